@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := pip==26.3.1
+EXTRAS := .[openai,svcs,temporal,watch]
+EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
+
+.PHONY: demo test lint format docs test-oldest
+
+demo: $(VENV)/.installed
+	@$(BIN)/needlr-gen generate $(EXAMPLES)
+	@cd generated_examples/support_desk && $(BIN)/python -m support_desk
+	@cd generated_examples/code_review && $(BIN)/python -m code_review
+	@cd generated_examples/content_pipeline && $(BIN)/python -m content_pipeline
+
+test: lint
+	$(BIN)/needlr-gen check --strict $(EXAMPLES)
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.installed
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m needlr_codegen.explain > docs/rules.md
+
+test-oldest:
+	$(MAKE) VENV=.tools/oldest .tools/oldest/.installed
+	.tools/oldest/bin/pip install --quiet agent-framework-core==1.26.0 click==8.2.0 \
+		jinja2==3.1.6 libcst==1.8.6 agent-framework-openai==1.18.2 svcs==25.1.0 \
+		temporalio==1.38.0 watchfiles==1.1.0
+	.tools/oldest/bin/pytest -n auto
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet $(PIP)
+	$(BIN)/python -m pip install --quiet --editable '$(EXTRAS)' --group dev
+	@touch $@

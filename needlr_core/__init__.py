@@ -1,0 +1,103 @@
+"""Declare multi-agent topologies on classes, and run them as Agent Framework workflows."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .decorators import (
+        agent,
+        agent_termination_condition,
+        group_chat_member,
+        handoffs_to,
+        sequence_member,
+        workflow_run_termination_condition,
+    )
+    from .errors import FormatError, NeedlrError, StaleGeneratedCodeWarning, TopologyError
+    from .factory import WorkflowFactory, WorkflowOptions
+    from .records import ApprovalRequest, StoppedBy, StopReason, ToolCall, Turn, Usage
+    from .runtime.agents import AgentOverrides
+    from .runtime.events import (
+        HandedOff,
+        RunEvent,
+        RunFinished,
+        TextDelta,
+        ToolCalled,
+        TurnCompleted,
+        TurnStarted,
+    )
+    from .runtime.result import WorkflowResult, WorkflowRunError
+    from .runtime.run import run_workflow, stream_workflow
+    from .termination import (
+        KeywordTerminationCondition,
+        RegexTerminationCondition,
+        TerminationCondition,
+        TerminationContext,
+        TokenBudgetTerminationCondition,
+        ToolCallTerminationCondition,
+    )
+
+__all__ = [
+    "AgentOverrides",
+    "ApprovalRequest",
+    "FormatError",
+    "HandedOff",
+    "KeywordTerminationCondition",
+    "NeedlrError",
+    "RegexTerminationCondition",
+    "RunEvent",
+    "RunFinished",
+    "StaleGeneratedCodeWarning",
+    "StopReason",
+    "StoppedBy",
+    "TerminationCondition",
+    "TerminationContext",
+    "TextDelta",
+    "TokenBudgetTerminationCondition",
+    "ToolCall",
+    "ToolCallTerminationCondition",
+    "ToolCalled",
+    "TopologyError",
+    "Turn",
+    "TurnCompleted",
+    "TurnStarted",
+    "Usage",
+    "WorkflowFactory",
+    "WorkflowOptions",
+    "WorkflowResult",
+    "WorkflowRunError",
+    "agent",
+    "agent_termination_condition",
+    "group_chat_member",
+    "handoffs_to",
+    "run_workflow",
+    "sequence_member",
+    "stream_workflow",
+    "workflow_run_termination_condition",
+]
+
+# Searched in order. Those that need Agent Framework come last, so that declaring agents
+# never pays for its import.
+_PROVIDERS = (
+    "errors",
+    "decorators",
+    "records",
+    "termination",
+    "runtime.result",
+    "runtime.events",
+    "runtime.agents",
+    "runtime.run",
+    "factory",
+)
+
+if not TYPE_CHECKING:  # Hidden from type checkers, which would then accept any name.
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            for provider in _PROVIDERS:
+                names = vars(import_module(f".{provider}", __name__))
+                if name in names:
+                    return globals().setdefault(name, names[name])
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

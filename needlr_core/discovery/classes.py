@@ -1,0 +1,102 @@
+"""The live classes of a factory, as the assembler asks for them."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from types import ModuleType
+
+from ..marks import marks_of
+from ..topology.declarations import ClassRef, Declaration, Kind
+from .modules import is_discoverable, is_within
+from .package import Package, Wanted
+from .reflection import Mirror, declared_classes
+
+
+class LiveClasses:
+    """Imports only what it is asked about, where a package's index allows that."""
+
+    def __init__(self, packages: Sequence[Package], agents: Iterable[type]) -> None:
+        self.mirror = Mirror()
+        self.searched = [package.name for package in packages]
+        self._packages = packages
+        self._read: set[ModuleType] = set()
+        self._discovered: dict[type, Declaration] = {}
+        self._by_name: dict[str, list[Declaration]] = {}
+        self._add(cls for cls in agents if marks_of(cls))
+
+    def declaration(self, ref: ClassRef) -> Declaration:
+        return self.mirror.reflect(self.mirror.classes[ref])
+
+    def defined_in(self, module: str, name: str) -> ClassRef | None:
+        if (ref := ClassRef(module, name)) in self.mirror.classes:
+            return ref
+        found = self._import(module)
+        cls = vars(found).get(name) if found else None
+        if isinstance(cls, type) and (cls.__module__, cls.__name__) == (module, name):
+            return self.mirror.ref(cls)
+        return None
+
+    def named(self, name: str) -> list[Declaration]:
+        self._discover(lambda class_name, _: class_name == name)
+        return self._by_name.get(name, [])
+
+    def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
+        """At least the members of that chat or pipeline."""
+        self._discover(lambda _, entry: any(fact[:2] == (kind, name) for fact in entry))
+        return list(self._discovered.values())
+
+    def everything(self) -> list[Declaration]:
+        for package in self._packages:
+            self._read_modules(package.all_modules())
+        return list(self._discovered.values())
+
+    def package_of(self, ref: ClassRef) -> str:
+        holders = [name for name in self.searched if is_within(ref.module, name)]
+        return min(holders, key=len, default=ref.module.partition(".")[0])
+
+    def follow_move(self, path: str) -> str:
+        """The dotted path of the class that a generated helper knows as `path`."""
+        module, _, name = path.rpartition(".")
+        for package in self._packages:
+            if package.once_held(module, name):
+                refs = [each.ref for each in self.named(name)]
+                paths = [str(ref) for ref in refs if is_within(ref.module, package.name)]
+                if len(paths) == 1:
+                    return paths[0]
+        return path
+
+    def holds(self, module: str) -> bool:
+        """Whether the module lies in one of the packages, or has a class that was given."""
+        return any(is_within(module, name) for name in self.searched) or self._knows(module)
+
+    def _knows(self, module: str) -> bool:
+        return any(ref.module == module for ref in self.mirror.classes)
+
+    def _import(self, module: str) -> ModuleType | None:
+        holders = [package for package in self._packages if is_within(module, package.name)]
+        if holders and not any(is_discoverable(module, each.exclude) for each in holders):
+            return sys.modules.get(module) if self._knows(module) else None
+        if module in sys.modules or self._knows(module) or not all(module.split(".")):
+            return sys.modules.get(module)
+        try:
+            return import_module(module)
+        except ModuleNotFoundError as error:
+            if error.name and is_within(module, error.name):
+                return None
+            raise
+
+    def _discover(self, wanted: Wanted) -> None:
+        for package in self._packages:
+            self._read_modules(package.modules_with(wanted))
+
+    def _read_modules(self, modules: Iterable[ModuleType]) -> None:
+        for module in modules:
+            if module not in self._read:
+                self._read.add(module)
+                self._add(declared_classes(module))
+
+    def _add(self, classes: Iterable[type]) -> None:
+        for cls in classes:
+            if cls not in self._discovered:
+                self._discovered[cls] = declaration = self.mirror.reflect(cls)
+                self._by_name.setdefault(cls.__name__, []).append(declaration)

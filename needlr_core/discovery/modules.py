@@ -1,0 +1,100 @@
+"""Lists a package's modules. Both readers use it, so they see the same ones."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from fnmatch import fnmatchcase
+
+GENERATED = "needlr_generated"
+
+
+def generated_name(name: str, *, is_package: bool) -> str:
+    return f"{name}.{GENERATED}" if is_package else f"{name}_{GENERATED}"
+
+
+def is_generated(module: str) -> bool:
+    return module.endswith((f".{GENERATED}", f"_{GENERATED}"))
+
+
+def is_within(module: str, package: str) -> bool:
+    return module == package or module.startswith(f"{package}.")
+
+
+def is_excluded(module: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern matches the module, or a package that holds it."""
+    return any(
+        fnmatchcase(module, pattern) or fnmatchcase(module, f"{pattern}.*") for pattern in patterns
+    )
+
+
+def is_discoverable(module: str, exclude: Iterable[str]) -> bool:
+    return not (
+        module.endswith(".__main__") or is_generated(module) or is_excluded(module, exclude)
+    )
+
+
+def is_package_folder(path: str) -> bool:
+    """Whether Python could import the folder, and it is no environment or project of its own."""
+    name = os.path.basename(path)
+    if "." in name or name in ("__pycache__", "node_modules"):
+        return False
+    if os.path.isfile(os.path.join(path, "__init__.py")):
+        return True
+    return name.isidentifier() and not any(
+        os.path.exists(os.path.join(path, marker))
+        for marker in ("pyvenv.cfg", "conda-meta", "pyproject.toml")
+    )
+
+
+def module_stem(file_name: str) -> str | None:
+    stem, _, suffix = file_name.partition(".")
+    return stem if stem and suffix == "py" else None
+
+
+def walk_package(
+    package: str, folder: str, on_error: Callable[[str, OSError], None]
+) -> Iterator[tuple[str, str]]:
+    """The dotted name and the path of each source file, folders without `__init__.py` included.
+
+    `on_error` is given the dotted name of each folder that cannot be listed.
+    """
+    return _walk(package, folder, [os.path.realpath(folder)], on_error)
+
+
+def _walk(
+    package: str, folder: str, trees: list[str], on_error: Callable[[str, OSError], None]
+) -> Iterator[tuple[str, str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        on_error(package, error)
+        return
+    # A link that leads nowhere, or round in a circle, is nothing to Python either.
+    entries = [entry for entry in entries if not entry.is_symlink() or os.path.exists(entry)]
+    files = {
+        stem: entry.path
+        for entry in entries
+        if (stem := module_stem(entry.name)) and entry.is_file()
+    }
+    if "__init__" in files:
+        yield package, files.pop("__init__")
+    for entry in entries:
+        if not entry.is_dir() or not is_package_folder(entry.path):
+            continue
+        if entry.is_symlink() and not _claim(os.path.realpath(entry), trees):
+            continue
+        # Python prefers a regular package to a module, and a module to a bare folder.
+        if entry.name not in files or os.path.isfile(os.path.join(entry, "__init__.py")):
+            files.pop(entry.name, None)
+            yield from _walk(f"{package}.{entry.name}", entry.path, trees, on_error)
+    for stem, path in files.items():
+        yield f"{package}.{stem}", path
+
+
+def _claim(target: str, trees: list[str]) -> bool:
+    """Add a linked folder to the trees being walked, unless it overlaps one of them."""
+    inside = target + os.sep
+    if any(inside.startswith(tree + os.sep) or tree.startswith(inside) for tree in trees):
+        return False
+    trees.append(target)
+    return True

@@ -1,0 +1,237 @@
+"""The factory, which turns declarations into workflows."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from typing import Any, Self, TypedDict, Unpack, overload
+
+from agent_framework import (
+    Agent,
+    CheckpointStorage,
+    SupportsAgentRun,
+    SupportsChatGetResponse,
+    Workflow,
+)
+
+from .discovery.catalog import Catalog, Plan
+from .errors import TopologyError
+from .marks import agent_id_of, description_of
+from .runtime import routing
+from .runtime.agents import AgentBuilder, Configure, Resolve
+from .runtime.conditions import Conditions, condition_marks, create_condition
+from .runtime.executor import Ensemble, build_workflow
+from .runtime.handoffs import Handoffs
+from .runtime.turn import Speaker
+from .termination import TerminationCondition
+from .topology import rules
+from .topology.assemble import repeats
+from .topology.declarations import Kind
+from .topology.diagnostics import diagnose
+
+Stage = type | SupportsAgentRun
+
+
+class WorkflowOptions(TypedDict, total=False):
+    """Settings for one workflow."""
+
+    # Instances that see every agent's turns.
+    termination_conditions: Sequence[TerminationCondition]
+    checkpoint_storage: CheckpointStorage | None
+    # Applies after the factory's `configure`.
+    configure: Configure | None
+    # Replaces the factory's `resolve`.
+    resolve: Resolve | None
+
+
+class WorkflowFactory:
+    """Builds workflows from declared agents. It owns all that it knows, and is safe to share.
+
+    Agents are the module-level classes of `packages` (dotted names, less the `exclude`
+    patterns), and the classes in `agents`. `configure(agent_class)` may override an agent's
+    settings as it is built, and `resolve(tool_class)` builds its tool classes.
+    """
+
+    def __init__(
+        self,
+        client: SupportsChatGetResponse[Any],
+        *,
+        packages: str | Iterable[str] = (),
+        agents: Iterable[type] = (),
+        exclude: str | Iterable[str] = (),
+        configure: Configure | None = None,
+        resolve: Resolve | None = None,
+    ) -> None:
+        classes = list(agents)
+        for cls in classes:
+            _require(cls, type, "agents must hold classes")
+        self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
+        self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
+        self._forced_resolve: Resolve | None = None
+
+    def create_handoff_workflow(
+        self,
+        initial_agent: type | str,
+        *,
+        max_iterations: int = 10,
+        **options: Unpack[WorkflowOptions],
+    ) -> Workflow:
+        """Every agent that `initial_agent` can reach. Ends when one answers without a handoff."""
+        _check_limit(max_iterations)
+        _require(initial_agent, (type, str), "initial_agent must be a class or its name")
+        plan = self._catalog.handoff(initial_agent)
+        targets = {
+            agent_id_of(cls): list(map(agent_id_of, plan.handoffs[cls])) for cls in plan.agents
+        }
+        route = routing.handoff(targets, max_iterations)
+        return self._build(route.first_seat, route, plan.agents, options, plan)
+
+    def create_group_chat_workflow(
+        self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
+    ) -> Workflow:
+        """A round-robin chat. `max_iterations` counts single turns, not rounds."""
+        _check_limit(max_iterations)
+        _require(group_name, str, "group_name must be a string")
+        name = str.__str__(group_name)
+        members = self._catalog.lineup(Kind.GROUP_CHAT, name).agents
+        route = routing.round_robin(list(map(agent_id_of, members)), max_iterations)
+        return self._build(name, route, members, options)
+
+    @overload
+    def create_sequential_workflow(
+        self, pipeline_name: str, *, previous_only: bool = False, **options: Unpack[WorkflowOptions]
+    ) -> Workflow: ...
+    @overload
+    def create_sequential_workflow(
+        self, *agents: Stage, previous_only: bool = False, **options: Unpack[WorkflowOptions]
+    ) -> Workflow: ...
+    def create_sequential_workflow(
+        self,
+        *agents: Any,
+        pipeline_name: str | None = None,
+        previous_only: bool = False,
+        **options: Any,
+    ) -> Workflow:
+        """The named pipeline, or one of the given agents and agent classes.
+
+        With `previous_only`, the first stage sees only the new message, and each later one only
+        the text of the stage before.
+        """
+        given = agents if pipeline_name is None else (pipeline_name, *agents)
+        stages: Sequence[Stage]
+        if len(given) == 1 and isinstance(given[0], str):
+            name = str.__str__(given[0])
+            stages = self._catalog.lineup(Kind.SEQUENTIAL, name).agents
+        else:
+            stages = self._check_stages(given)
+            name = ", ".join(map(_id_of, stages))
+        route = routing.pipeline(list(map(_id_of, stages)), previous_only=previous_only)
+        return self._build(name, route, stages, options)
+
+    def create_agent(self, agent_class: type) -> Agent[Any]:
+        """One agent on its own, without handoffs or conditions."""
+        _require(agent_class, type, "agent_class must be a class")
+        self._catalog.check_agents([agent_class])
+        return self._builder.build(agent_class)
+
+    def validate(self) -> None:
+        """Import and check everything, for start-up. Raises `TopologyError` with all the errors."""
+        classes, errors = self._catalog.check_everything()
+        for cls in classes:
+            for mark in condition_marks(cls):
+                try:
+                    create_condition(cls, mark)
+                except TopologyError as error:
+                    errors += error._diagnostics
+        if errors:
+            raise TopologyError(errors)
+
+    def _resolving(self, resolve: Resolve, *, always: bool = False) -> Self:
+        """A factory that shares what this one has discovered, but builds tool classes its own way.
+
+        With `always`, a workflow's own `resolve` option gives way too.
+        """
+        derived = copy(self)
+        derived._builder = self._builder.adjusted(None, resolve)
+        derived._forced_resolve = resolve if always else None
+        return derived
+
+    def _check_stages(self, stages: Sequence[Any]) -> Sequence[Stage]:
+        if not stages:
+            raise ValueError("A pipeline needs a name, or at least one agent.")
+        for stage in stages:
+            _require(stage, (type, SupportsAgentRun), "a stage must be an agent or an agent class")
+        self._catalog.check_agents([stage for stage in stages if isinstance(stage, type)])
+        clashes = [
+            diagnose(
+                rules.REPEATED_ID,
+                None,
+                agent=f"stage {stages.index(first) + 1}",
+                other=f"stage {stages.index(again) + 1}",
+                id=_id_of(again),
+                workflow="this pipeline",
+            )
+            for first, again in repeats(stages, key=_id_of)
+            if first is not again
+        ]
+        if clashes:
+            raise TopologyError(clashes)
+        return stages
+
+    def _build(
+        self,
+        name: str,
+        route: routing.Routing,
+        members: Sequence[Stage],
+        options: Mapping[str, Any],
+        plan: Plan | None = None,
+    ) -> Workflow:
+        if unknown := options.keys() - WorkflowOptions.__optional_keys__:
+            known = sorted(WorkflowOptions.__optional_keys__)
+            raise TypeError(
+                f"Unknown workflow options {sorted(unknown)}; the known ones are {known}"
+            )
+        by_id = {_id_of(member): member for member in members}
+        conditions = Conditions(
+            [member for member in by_id.values() if isinstance(member, type)],
+            options.get("termination_conditions", ()),
+            by_id,
+            is_chat=route.kind is Kind.GROUP_CHAT,
+        )
+        resolve = self._forced_resolve or options.get("resolve")
+        builder = self._builder.adjusted(options.get("configure"), resolve)
+        speakers = {
+            agent_id: Speaker(builder.build(member), _handoffs(member, plan))
+            if isinstance(member, type)
+            else Speaker(member, Handoffs({}))
+            for agent_id, member in by_id.items()
+        }
+        ensemble = Ensemble(route, speakers, conditions)
+        return build_workflow(name, ensemble, options.get("checkpoint_storage"))
+
+
+def _handoffs(cls: type, plan: Plan | None) -> Handoffs:
+    reasons = plan.handoffs[cls] if plan else {}
+    return Handoffs(
+        {agent_id_of(target): why or description_of(target) for target, why in reasons.items()}
+    )
+
+
+def _id_of(stage: Stage) -> str:
+    return agent_id_of(stage) if isinstance(stage, type) else stage.name or stage.id
+
+
+def _names(value: str | Iterable[str], parameter: str) -> list[str]:
+    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    for name in names:
+        _require(name, str, f"{parameter} must hold dotted names")
+    return list(dict.fromkeys(names))
+
+
+def _check_limit(max_iterations: int) -> None:
+    _require(max_iterations, int, "max_iterations must be an integer")
+    if max_iterations < 1:
+        raise ValueError(f"max_iterations must be at least 1, not {max_iterations}")
+
+
+def _require(value: object, kinds: type | tuple[type, ...], rule: str) -> None:
+    if not isinstance(value, kinds):
+        raise TypeError(f"{rule}, not {value!r}")

@@ -1,0 +1,1 @@
+"""Builds and runs the workflows: the layer that uses Agent Framework."""

@@ -1,0 +1,110 @@
+"""Builds a workflow's stop conditions, and asks them."""
+
+import inspect
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
+
+from ..errors import TopologyError
+from ..marks import ConditionMark, agent_id_of, marks_of
+from ..records import StoppedBy
+from ..termination import AgentCondition, TerminationCondition, TerminationContext
+from ..topology import rules
+from ..topology.declarations import ClassRef, Site
+from ..topology.diagnostics import diagnose
+from .baton import Baton
+
+
+class _Watch(NamedTuple):
+    condition: TerminationCondition
+    # The one agent whose turns it sees, or None for all.
+    agent_id: str | None
+
+
+class Conditions:
+    """The conditions of one workflow: the declared ones top to bottom, then the given ones."""
+
+    def __init__(
+        self,
+        classes: Sequence[type],
+        given: Iterable[TerminationCondition],
+        agent_ids: Collection[str],
+        *,
+        is_chat: bool,
+    ) -> None:
+        self._classes = classes
+        self._is_chat = is_chat
+        self._given = [_Watch(_checked(each, agent_ids, None), None) for each in given]
+        self._watches = self._create()  # Now, so that wrong arguments fail before any run.
+        self._used = False
+
+    def renew(self) -> None:
+        """Give the next run its own instances of the declared conditions."""
+        if self._used:
+            self._watches = self._create()
+        self._used = False
+
+    async def first_match(self, baton: Baton) -> StoppedBy | None:
+        self._used = True
+        turn = baton.turns[-1]
+        watching = [each for each, agent_id in self._watches if agent_id in (None, turn.agent_id)]
+        if not watching:
+            return None
+        context = TerminationContext(
+            agent_id=turn.agent_id,
+            text=turn.text,
+            tool_calls=turn.tool_calls,
+            turn_count=len(baton.turns),
+            turns=baton.turns,
+            usage=baton.usage,
+        )
+        for condition in watching:
+            verdict = condition.should_terminate(context)
+            if await verdict if inspect.isawaitable(verdict) else verdict:
+                return StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
+        return None
+
+    def _create(self) -> list[_Watch]:
+        declared = [
+            _Watch(create_condition(cls, mark), agent_id_of(cls))
+            for cls in self._classes
+            for mark in condition_marks(cls)
+            if self._is_chat or not mark.chat_only
+        ]
+        return declared + self._given
+
+
+def condition_marks(cls: type) -> Iterator[ConditionMark]:
+    return (mark for mark in marks_of(cls) if isinstance(mark, ConditionMark))
+
+
+def create_condition(cls: type, mark: ConditionMark) -> TerminationCondition:
+    site = Site(ClassRef(cls.__module__, cls.__name__))
+    try:
+        condition = mark.create()
+    except Exception as error:
+        problem = f"cannot be built: {type(error).__name__}: {error}"
+        raise _refusal("a stop condition", problem, site) from error
+    return _checked(condition, [agent_id_of(cls)], site)
+
+
+def _checked(
+    condition: object, agent_ids: Collection[str], site: Site | None
+) -> TerminationCondition:
+    if isinstance(condition, type):
+        raise _refusal(condition.__name__, "is a class, where an instance is needed", site)
+    if not callable(getattr(condition, "should_terminate", None)):
+        raise _refusal(_describe(condition), "has no should_terminate method", site)
+    if isinstance(condition, AgentCondition) and condition.agent_id not in (None, *agent_ids):
+        problem = f"can never fire: it sees only the turns of {', '.join(agent_ids)}"
+        raise _refusal(_describe(condition), problem, site)
+    return cast(TerminationCondition, condition)
+
+
+def _refusal(condition: str, problem: str, site: Site | None) -> TopologyError:
+    found = diagnose(rules.BAD_CONDITION, site, condition=condition, problem=problem)
+    return TopologyError([found])
+
+
+def _describe(condition: object) -> str:
+    text = str(condition)
+    return type(condition).__name__ if text == object.__repr__(condition) else text

@@ -1,0 +1,99 @@
+"""Reads and repairs the messages of a turn."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy
+
+from agent_framework import Content, Message, UsageDetails
+
+from ..records import NO_USAGE, ToolCall, Usage
+
+_APPROVAL_TYPES = ("function_approval_request", "function_approval_response")
+
+
+def text_of(messages: Iterable[Message]) -> str:
+    """What the assistant said, with a line end between its messages."""
+    texts = (
+        "".join(content.text or "" for content in message.contents if content.type == "text")
+        for message in messages
+        if message.role == "assistant"
+    )
+    return "\n".join(filter(None, texts))
+
+
+def usage_of(details: UsageDetails | None) -> Usage:
+    if not details:
+        return NO_USAGE
+    read = details.get("input_token_count") or 0
+    written = details.get("output_token_count") or 0
+    total = details.get("total_token_count") or read + written
+    return Usage(input_tokens=read, output_tokens=written, total_tokens=total)
+
+
+def with_contents(message: Message, contents: Iterable[Content]) -> Message:
+    changed = copy(message)
+    changed.contents = list(contents)
+    return changed
+
+
+def without_approvals(messages: Iterable[Message]) -> list[Message]:
+    """Approval requests and answers steer a run, and are no part of the conversation."""
+    kept = (
+        with_contents(message, (c for c in message.contents if c.type not in _APPROVAL_TYPES))
+        for message in messages
+    )
+    return [message for message in kept if message.contents]
+
+
+def calls_and_results(messages: Iterable[Message]) -> list[tuple[Content, Content | None]]:
+    """Each tool call in order, with its result. Some providers use one call id many times."""
+    pairs: list[tuple[Content, Content | None]] = []
+    waiting: defaultdict[str | None, deque[int]] = defaultdict(deque)
+    for message in messages:
+        for content in message.contents:
+            if content.type == "function_call":
+                waiting[content.call_id].append(len(pairs))
+                pairs.append((content, None))
+            elif content.type == "function_result" and waiting[content.call_id]:
+                position = waiting[content.call_id].popleft()
+                pairs[position] = (pairs[position][0], content)
+    return pairs
+
+
+def unanswered_calls(messages: Iterable[Message]) -> list[Content]:
+    return [
+        call
+        for call, result in calls_and_results(messages)
+        if result is None and not call.informational_only
+    ]
+
+
+def settle(messages: Sequence[Message]) -> tuple[Message, ...]:
+    """Drop what providers refuse to be sent again: calls with no result, and empty messages."""
+    dangling = set(map(id, unanswered_calls(messages)))
+    settled = []
+    for message in messages:
+        contents = [
+            content
+            for content in message.contents
+            if id(content) not in dangling and (content.type != "text" or content.text)
+        ]
+        if contents:
+            settled.append(with_contents(message, contents))
+    return tuple(settled)
+
+
+def arguments_of(call: Content) -> dict[str, object]:
+    return dict(call.parse_arguments() or {})
+
+
+def tool_calls_of(
+    messages: Iterable[Message], *, handoff_tools: Collection[str], denied: Collection[str]
+) -> tuple[ToolCall, ...]:
+    return tuple(
+        ToolCall(
+            name=call.name or "", arguments=arguments_of(call), result=str(result.result or "")
+        )
+        for call, result in calls_and_results(messages)
+        if result is not None and call.name not in handoff_tools and call.id not in denied
+    )

@@ -1,0 +1,112 @@
+"""What a class declares, whether the scanner read it from source or reflection from the class."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import NamedTuple, Protocol
+
+
+class Kind(StrEnum):
+    """A kind of workflow, as it is spelled in helper names."""
+
+    HANDOFF = "handoff"
+    GROUP_CHAT = "group_chat"
+    SEQUENTIAL = "sequential"
+
+    @property
+    def noun(self) -> str:
+        return {"handoff": "handoff", "group_chat": "group chat", "sequential": "pipeline"}[self]
+
+
+class ClassRef(NamedTuple):
+    module: str
+    name: str
+    # Tells apart live classes that share a module and a name, as in a notebook.
+    serial: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.module}.{self.name}"
+
+
+class AgentName(NamedTuple):
+    """`@agent`, with its `name` if it has one."""
+
+    name: str | None
+
+
+class Handoff(NamedTuple):
+    target: ClassRef | str
+    reason: str | None = None
+
+
+class Membership(NamedTuple):
+    kind: Kind
+    name: str
+    order: int
+
+
+class StopCondition(NamedTuple):
+    chat_only: bool
+    label: str = ""
+
+
+Statement = AgentName | Handoff | Membership | StopCondition
+
+
+class Site(NamedTuple):
+    """One decorator of a class, counted among ours from the top."""
+
+    ref: ClassRef
+    position: int = 0
+
+
+class Declaration:
+    """A class and its decorators, top to bottom. A plain class has none."""
+
+    __slots__ = ("agent_id", "agent_site", "conditions", "handoffs", "memberships", "ref")
+
+    def __init__(self, ref: ClassRef, statements: Sequence[Statement] = ()) -> None:
+        self.ref = ref
+        self.agent_id = ref.name
+        self.agent_site: Site | None = None
+        self.handoffs: dict[Site, Handoff] = {}
+        self.memberships: dict[Site, Membership] = {}
+        self.conditions: dict[Site, StopCondition] = {}
+        for position, statement in enumerate(statements):
+            site = Site(ref, position)
+            match statement:
+                case AgentName(name):
+                    self.agent_site = site
+                    self.agent_id = ref.name if name is None else name
+                case Handoff():
+                    self.handoffs[site] = statement
+                case Membership():
+                    self.memberships[site] = statement
+                case StopCondition():
+                    self.conditions[site] = statement
+
+    @property
+    def is_agent(self) -> bool:
+        return self.agent_site is not None
+
+
+class Classes(Protocol):
+    """The classes that a reader can see. It may load them only as they are asked for."""
+
+    @property
+    def searched(self) -> Sequence[str]:
+        """The packages that were searched, for messages."""
+
+    def declaration(self, ref: ClassRef, /) -> Declaration | None:
+        """What the class declares, or None when it lies outside and is taken on trust."""
+
+    def defined_in(self, module: str, name: str, /) -> ClassRef | None:
+        """The class of that name that the module defines, decorated or not."""
+
+    def named(self, name: str, /) -> Sequence[Declaration]:
+        """The discovered decorated classes of that name."""
+
+    def everything(self) -> Sequence[Declaration]:
+        """All the discovered decorated classes."""
+
+    def package_of(self, ref: ClassRef, /) -> str:
+        """The package whose generated module would hold the class's helpers."""

@@ -1,0 +1,49 @@
+"""A broken rule, and where it was broken."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .declarations import Site
+from .rules import Rule
+
+_NAMES_SHOWN = 20
+
+
+class Diagnostic(NamedTuple):
+    code: str
+    is_error: bool
+    message: str
+    hint: str
+    # None when the mistake is in a call to the factory rather than in a declaration.
+    site: Site | None
+    # The other place, when two declarations conflict.
+    related: Site | None
+
+    def __str__(self) -> str:
+        place = f"{self.site.ref}: " if self.site else ""
+        return f"{place}{self.code} {self.message}\n  hint: {self.hint}"
+
+
+def diagnose(
+    rule: Rule,
+    site: Site | None,
+    *,
+    related: Site | None = None,
+    hint: str | None = None,
+    **details: object,
+) -> Diagnostic:
+    message = rule.message.format(**details)
+    return Diagnostic(rule.code, rule.is_error, message, hint or rule.hint, site, related)
+
+
+def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:
+    """A hint for an unknown name: the closest match, the known names and where they were sought."""
+    from difflib import get_close_matches  # Slow to import, and only failures need it.
+
+    names = {candidate.casefold(): candidate for candidate in sorted(known)}
+    closest = get_close_matches(name.casefold(), names, n=1, cutoff=0.5)
+    guess = f"did you mean {names[closest[0]]!r}? " if closest else ""
+    listed = ", ".join(map(repr, list(names.values())[:_NAMES_SHOWN])) or "none"
+    if len(names) > _NAMES_SHOWN:
+        listed += f" and {len(names) - _NAMES_SHOWN} more"
+    return f"{guess}Known: {listed}. Packages searched: {', '.join(searched) or 'none'}."

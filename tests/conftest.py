@@ -1,0 +1,54 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from needlr_core import run_workflow
+from tests.support.projects import App, Project
+from tests.support.runs import DESK, TOPOLOGIES, run_streamed
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("seeded"), max_examples=3000, derandomize=False
+)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    """No test may reach a developer's real model, or depend on where it runs."""
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "AZURE_OPENAI_", "GITHUB_", "GIT_", "NO_COLOR")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    with Project(tmp_path / "project").importable() as project:
+        yield project
+
+
+@pytest.fixture(params=["generated", "reflected"])
+def declare(request, project):
+    return lambda source: App.declare(project, source, generated=request.param == "generated")
+
+
+@pytest.fixture
+def desk(declare):
+    return declare(DESK)
+
+
+@pytest.fixture(params=TOPOLOGIES)
+def topology(request):
+    return request.param
+
+
+@pytest.fixture(params=[run_workflow, run_streamed], ids=["whole", "streamed"])
+def run(request):
+    return request.param

@@ -1,0 +1,87 @@
+"""Short ways to look at runs, and the agents that many tests share."""
+
+from needlr_core import stream_workflow
+
+# One cast for all three topologies: a handoff from Triage, the chat and the pipeline "desk".
+DESK = '''
+from agent_framework import FunctionInvocationContext, tool
+
+calls = []
+
+@tool
+def find_invoice(number: int, context: FunctionInvocationContext) -> str:
+    calls.append(("find_invoice", number, *context.kwargs.get("seen", ())))
+    return f"invoice {number}: 49 EUR"
+
+@tool(approval_mode="always_require")
+async def refund(number: int) -> str:
+    calls.append(("refund", number))
+    return f"refunded {number}"
+
+@agent(instructions="Triage.")
+@handoffs_to("Billing", reason="Money matters")
+@handoffs_to("Tech")
+@group_chat_member("desk", 1)
+@sequence_member("desk", 1)
+class Triage: ...
+
+@agent(instructions="Billing.", tools=[find_invoice, refund])
+@handoffs_to(Triage)
+@group_chat_member("desk", 2)
+@sequence_member("desk", 2)
+class Billing: ...
+
+@agent(instructions="Tech.")
+@group_chat_member("desk", 3)
+@sequence_member("desk", 3)
+class Tech:
+    """Logins and
+    outages.
+
+    Not shown.
+    """
+'''
+TOPOLOGIES = ["handoff", "chat", "pipeline"]
+
+
+def build(app, topology, client, **options):
+    """The DESK workflow in which Triage, then Billing, then perhaps Tech speak once."""
+    if topology == "handoff":
+        return app.handoff("Triage", client, **options)
+    if topology == "chat":
+        return app.chat("desk", client, **{"max_iterations": 3, **options})
+    return app.pipeline("desk", client, **options)
+
+
+def speakers(result):
+    return [turn.agent_id for turn in result.turns]
+
+
+def seen(request):
+    return [(message.role, message.text) for message in request.messages]
+
+
+def results_in(request):
+    contents = [content for message in request.messages for content in message.contents]
+    return [content.result for content in contents if content.type == "function_result"]
+
+
+def assert_well_formed(client):
+    """Every request could go to a strict provider."""
+    assert client.requests
+    for request in client.requests:
+        assert request.messages[-1].role != "assistant"
+        contents = [content for message in request.messages for content in message.contents]
+        assert {content.type for content in contents} <= {
+            "text",
+            "function_call",
+            "function_result",
+        }
+        assert sorted(each.call_id for each in contents if each.type == "function_call") == sorted(
+            each.call_id for each in contents if each.type == "function_result"
+        )
+
+
+async def run_streamed(workflow, *arguments, **options):
+    events = [event async for event in stream_workflow(workflow, *arguments, **options)]
+    return events[-1].result
