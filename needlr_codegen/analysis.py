@@ -1,0 +1,88 @@
+"""Scans a project and applies the rules. It reads nothing but the sources that it is given."""
+
+import gc
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from needlr_core.discovery.modules import is_within
+from needlr_core.topology import rules
+from needlr_core.topology.assemble import Assembler
+from needlr_core.topology.declarations import Declaration, Site
+from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.project import check_project
+
+from .cache import Cache, FileCache
+from .layout import Unit
+from .problems import Place, Problem
+from .scan.library import Library
+from .scan.reader import ScannedClasses
+from .sources import Sources
+
+
+class Analysis:
+    """A project's declarations, its assembled topology, and every problem with them."""
+
+    def __init__(self, sources: Sources, cache: Cache) -> None:
+        self._sources = sources
+        files = FileCache(cache)
+        with _room_to_work():
+            self._library = Library(sources.modules, sources.aliases, files)
+            self.classes = ScannedClasses(self._library, [unit.name for unit in sources.units])
+            self.assembler = Assembler(self.classes)
+            check_project(self.assembler)
+            self.problems = [*sources.problems, *self._diagnostics(), *self._refusals()]
+        files.save()
+
+    def declarations_of(self, unit: Unit) -> list[Declaration]:
+        return [each for each in self.classes.everything() if is_within(each.ref.module, unit.name)]
+
+    def _diagnostics(self) -> Iterator[Problem]:
+        ignored = self._sources.project.config.ignore
+        for module, node, found in self.classes.findings:
+            if found.code not in ignored:
+                yield self._problem(found, self._library.locate(module, node), None, [module])
+        for found in self.assembler.diagnostics:
+            if found.code not in ignored and found.site:
+                related = found.related and self._place(found.related)
+                modules = [site.ref.module for site in (found.site, found.related) if site]
+                yield self._problem(found, self._place(found.site), related, modules)
+
+    def _refusals(self) -> Iterator[Problem]:
+        for module, refusal in self._library.refusals.items():
+            place = self._library.place(module, refusal.line, refusal.column)
+            problem = Problem.of(rules.RULES[refusal.code], place, problem=refusal.problem)
+            if concerns := self._units_of(self._library.relevance.dependents(module)):
+                yield problem._replace(concerns=concerns)
+
+    def _problem(
+        self, found: Diagnostic, place: Place, related: Place | None, modules: Iterable[str]
+    ) -> Problem:
+        return Problem(
+            place, found.code, found.message, found.hint, related, self._units_of(modules)
+        )
+
+    def _place(self, site: Site) -> Place:
+        return self._library.locate(site.ref.module, self.classes.nodes[site])
+
+    def _units_of(self, modules: Iterable[str]) -> list[str]:
+        discovered = [name for name in modules if self._sources.modules[name].is_discovered]
+        return [
+            unit.name
+            for unit in self._sources.units
+            if any(is_within(module, unit.name) for module in discovered)
+        ]
+
+
+@contextmanager
+def _room_to_work() -> Iterator[None]:
+    """Trees and chains of re-exports go deep, and their many objects keep the collector busy."""
+    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
+    sys.setrecursionlimit(max(limit, 50_000))
+    gc.disable()
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        if was_collecting:
+            gc.enable()

@@ -1,0 +1,37 @@
+"""A rule in Markdown, for `needlr-gen explain` and for the docs. Run it to print the docs page."""
+
+from needlr_core.topology.rules import RULES, Rule
+
+_INTRODUCTION = """\
+# Rules
+
+<!-- Generated from needlr_core/topology/rules.py by `make docs`. Do not edit. -->
+
+`needlr-gen explain CODE` prints one entry of this page. Each example is the body of
+`shop/agents.py`, with the names from `needlr_core` imported; a comment that holds only a path
+starts another file.
+
+| Codes | About | Checked by |
+|---|---|---|
+| NDL0xx | Files. These cannot be ignored. | `needlr-gen` |
+| NDL1xx | The topology | Both; NDL104 by `needlr-gen` alone, NDL115 and NDL116 by the factory |
+| NDL2xx | What cannot be read statically | `needlr-gen` |
+| NDL3xx | Warnings, which fail only with `--strict` | `needlr-gen` |
+"""
+
+
+def explain(rule: Rule) -> str:
+    return (
+        f"## {rule.code}: {rule.title}\n\n"
+        f"Severity: {'error' if rule.is_error else 'warning'}. Hint: {rule.hint}.\n\n"
+        f"Wrong:\n\n```python\n{rule.wrong}```\n\n"
+        f"Right:\n\n```python\n{rule.right}```\n"
+    )
+
+
+def rules_page() -> str:
+    return "\n".join([_INTRODUCTION, *map(explain, RULES.values())])
+
+
+if __name__ == "__main__":
+    print(rules_page(), end="")

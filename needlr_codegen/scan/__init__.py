@@ -1,0 +1,1 @@
+"""Reads declarations from source, without importing or running it."""

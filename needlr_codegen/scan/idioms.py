@@ -1,0 +1,46 @@
+"""Shapes of statement that the scanner recognises as a whole."""
+
+import libcst as cst
+
+from .expressions import dotted, read_expression
+from .summary import UNKNOWN, Expr
+from .text import fold
+
+
+def is_main_guard(test: cst.BaseExpression) -> bool:
+    if type(test) is not cst.Comparison or type(test.comparisons[0].operator) is not cst.Equal:
+        return False
+    sides = [read_expression(test.left), read_expression(test.comparisons[0].comparator)]
+    return ("name", "__name__") in sides and ("const", "__main__") in sides
+
+
+def unpacked_constants(target: cst.CSTNode, source: cst.CSTNode) -> list[tuple[cst.CSTNode, Expr]]:
+    """The pairs in `FIRST, SECOND = 1, 2`."""
+    if type(target) is not cst.Tuple or type(source) is not cst.Tuple:
+        return []
+    values = [read_expression(element.value) for element in source.elements]
+    if any(type(element) is not cst.Element for element in (*target.elements, *source.elements)):
+        return []
+    return [
+        (element.value, value if value[0] == "const" else UNKNOWN)
+        for element, value in zip(target.elements, values, strict=False)
+    ]
+
+
+def plain_attributes(node: cst.ClassDef) -> dict[str, Expr]:
+    """`NAME = literal` in the class body. With any branch or loop there, none can be trusted."""
+    attributes: dict[str, Expr] = {}
+    for line in node.body.body:
+        if type(line) is cst.FunctionDef:
+            attributes[fold(line.name.value)] = UNKNOWN
+        elif type(line) is not cst.ClassDef and isinstance(line, cst.BaseCompoundStatement):
+            return {}
+        for statement in line.body if type(line) is cst.SimpleStatementLine else [line]:
+            if type(statement) is cst.Assign:
+                value = read_expression(statement.value)
+                attributes |= {dotted(each.target): value for each in statement.targets}
+            elif type(statement) is cst.AnnAssign and statement.value:
+                attributes[dotted(statement.target)] = read_expression(statement.value)
+            elif type(statement) is cst.AugAssign:
+                attributes[dotted(statement.target)] = UNKNOWN
+    return attributes

@@ -1,0 +1,79 @@
+"""Parses one file with libcst. Run as a module, it does so for a parent process."""
+
+import json
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import libcst as cst
+
+from needlr_core.topology import rules
+
+from .summary import Refusal
+from .walker import Walker
+
+# The parser recurses in native code, so a stack that is too small is a segfault.
+_STACK_BYTES = 64 << 20
+
+
+def analyse(text: str, *, positions: bool) -> Any:
+    """The file's summary, or with `positions`, the line and column of each of its nodes."""
+    with _large_stacks(), ThreadPoolExecutor(1) as thread, warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Of invalid escapes in the user's strings.
+        return thread.submit(_analyse, text, positions).result()
+
+
+@contextmanager
+def _large_stacks() -> Iterator[None]:
+    usual = threading.stack_size(_STACK_BYTES)
+    try:
+        yield
+    finally:
+        threading.stack_size(usual)
+
+
+def _analyse(text: str, positions: bool) -> Any:
+    module = _parse(text)
+    walker = Walker()
+    summary = walker.summarize(module)
+    if not positions:
+        return summary
+    from libcst.metadata import MetadataWrapper, PositionProvider
+
+    ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+    return [(ranges[node].start.line, ranges[node].start.column + 1) for node in walker.nodes]
+
+
+def _parse(text: str) -> cst.Module:
+    try:
+        return cst.parse_module(text if text.endswith("\n") else f"{text}\n")
+    except cst.ParserSyntaxError as error:
+        raise _explain(text, error.message.splitlines()[0], error.raw_line) from None
+    except (SyntaxError, ValueError, cst.CSTLogicError) as error:
+        raise _explain(text, str(error), 1) from None
+
+
+def _explain(text: str, problem: str, line: int) -> Refusal:
+    """Prefer Python's own account of a syntax error, which is clearer and better placed."""
+    import ast
+
+    try:
+        ast.parse(text)
+    except SyntaxError as error:
+        return Refusal(rules.SYNTAX.code, error.msg, error.lineno or 1, error.offset or 1)
+    except (ValueError, RecursionError, MemoryError):
+        pass
+    return Refusal(rules.SYNTAX.code, problem, line)
+
+
+if __name__ == "__main__":
+    sys.setrecursionlimit(int(sys.argv[1]))
+    source, wants_positions = json.load(sys.stdin)
+    try:
+        json.dump({"answer": analyse(source, positions=wants_positions)}, sys.stdout)
+    except Refusal as refusal:
+        json.dump({"refusal": refusal.args}, sys.stdout)

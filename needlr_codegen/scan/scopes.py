@@ -1,0 +1,61 @@
+"""Python's scopes, as far as is needed to tell a module's `agent` from a local one."""
+
+from typing import Literal
+
+from .summary import END, Binding, Expr
+
+ScopeKind = Literal["module", "class", "function", "comprehension", "script"]
+
+
+class Scope:
+    """`script` is the body of `if __name__ == "__main__"`, which an import never runs."""
+
+    def __init__(self, kind: ScopeKind, parent: "Scope | None" = None) -> None:
+        self.kind = kind
+        self.parent = parent
+        self.runs_later: bool = kind in ("function", "script") or bool(parent and parent.runs_later)
+        self.globals: set[str] = set()
+        # Each local name, with what it imports, if anything.
+        self.names: dict[str, Expr | None] = {}
+
+    def bind(self, name: str, imported: Expr | None) -> None:
+        self.names[name] = imported or self.names.get(name)
+
+    def owner(self, name: str) -> "Scope | None":
+        """The function or comprehension that `name` is local to, once all of it has been seen."""
+        scope = self
+        while scope.parent is not None and name not in scope.globals:
+            if scope.kind != "class" and name in scope.names:
+                return scope
+            scope = scope.parent
+        return None
+
+
+class Timeline:
+    """The module's own bindings, in the order that they happen."""
+
+    def __init__(self) -> None:
+        self.bindings: list[Binding] = []
+        self._open_blocks: list[list[int]] = []
+
+    @property
+    def now(self) -> int:
+        return len(self.bindings)
+
+    @property
+    def is_conditional(self) -> bool:
+        return bool(self._open_blocks)
+
+    def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
+        if self._open_blocks and is_certain:
+            self._open_blocks[-1].append(self.now)
+        self.bindings.append(Binding(name, value, self.now, END if is_certain else self.now))
+
+    def __enter__(self) -> None:
+        """Enter a block that may not run."""
+        self._open_blocks.append([])
+
+    def __exit__(self, *exception: object) -> None:
+        for time in self._open_blocks.pop():
+            self.bindings[time] = self.bindings[time]._replace(until=self.now)
+        self.bind("", ("unknown",))  # Takes a tick, so that what follows is after the block.

@@ -1,0 +1,38 @@
+"""Source bytes as Python reads them."""
+
+import io
+import tokenize
+import unicodedata
+
+from needlr_core.topology import rules
+
+from .summary import Refusal
+
+
+def decode(data: bytes) -> str:
+    """Honour a BOM or a coding line, and turn every line end into a line feed."""
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    try:
+        encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refusal(rules.SYNTAX.code, f"it is not valid {error.encoding}", line) from None
+    except (SyntaxError, LookupError, UnicodeError) as error:
+        raise Refusal(rules.SYNTAX.code, str(error)) from None
+
+
+def fold(identifier: str) -> str:
+    """Python compares identifiers in this form."""
+    return identifier if identifier.isascii() else unicodedata.normalize("NFKC", identifier)
+
+
+def searchable(data: bytes) -> bytes:
+    """UTF-8 in which every identifier is spelled as Python sees it, even if the file is broken."""
+    if data.isascii() and b"coding" not in data[:400]:
+        return data
+    try:
+        text = decode(data)
+    except Refusal:
+        text = data.decode(errors="replace")
+    return fold(text).encode(errors="replace")

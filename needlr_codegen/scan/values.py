@@ -1,0 +1,95 @@
+"""What an expression can turn out to be."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+Literal = str | int | bool | None
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: Literal | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EnumMember:
+    name: str
+    value: Literal
+    # Whether it is itself a string or an integer, as a `StrEnum`'s members are.
+    is_primitive: bool
+
+
+@dataclass(frozen=True)
+class OurDecorator:
+    name: str
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A module, or anything outside the project, by its dotted name."""
+
+    path: str
+
+
+@dataclass(frozen=True)
+class ProjectClass:
+    module: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Unbound:
+    """A name that Python would not find."""
+
+    problem: str
+    # What it is for a type checker, or later on.
+    intended: tuple["Value", ...] = ()
+
+
+class Opaque(Enum):
+    UNKNOWN = auto()
+    # It comes from a file that was refused, which is reported in its own right.
+    REFUSED = auto()
+
+
+Value = Constant | EnumMember | OurDecorator | Imported | ProjectClass | Unbound | Opaque
+# Everything that it may be. More than one value means that it depends on a branch.
+Values = tuple[Value, ...]
+
+UNKNOWN: Values = (Opaque.UNKNOWN,)
+
+_MAX_LENGTH = 10_000
+
+
+def primitive(values: Values) -> Constant | None:
+    """The one plain value, counting an enum member that is a string or an integer."""
+    match values:
+        case (Constant() as constant,):
+            return constant
+        case (EnumMember(_, value, True),):
+            return Constant(value)
+    return None
+
+
+def combine(operator: str, left: Values, right: Values) -> Values:
+    if Opaque.REFUSED in (*left, *right):
+        return (Opaque.REFUSED,)
+    first, second = primitive(left), primitive(right)
+    match operator, first and first.value, second and second.value:
+        case "+", str(a), str(b) if len(a) + len(b) < _MAX_LENGTH:
+            return (Constant(a + b),)
+        case "+", tuple(a), tuple(b) if len(a) + len(b) < _MAX_LENGTH:
+            return (Constant(a + b),)
+        case _, int(a), int(b) if max(abs(a), abs(b)) < 1 << 64:
+            return (Constant({"+": a + b, "-": a - b, "*": a * b}[operator]),)
+    return UNKNOWN
+
+
+def formatted(values: Values) -> Values:
+    """As an f-string shows it. How enum members show depends on their bases, so they are left."""
+    match values:
+        case (Constant(str() | int() as value),):
+            return (Constant(f"{value}"),)
+        case (Opaque.REFUSED,):
+            return values
+    return UNKNOWN

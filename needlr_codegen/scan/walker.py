@@ -1,0 +1,327 @@
+"""One pass over a module's tree, which notes what it binds and which names it uses."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import libcst as cst
+
+from .expressions import dotted, read_arguments, read_expression
+from .idioms import is_main_guard, plain_attributes, unpacked_constants
+from .scopes import Scope, ScopeKind, Timeline
+from .summary import (
+    END,
+    STAR,
+    UNKNOWN,
+    ClassSummary,
+    Decorator,
+    Expr,
+    Summary,
+    Use,
+    last_name,
+    rerooted,
+    root_of,
+)
+from .text import fold
+from .tree import children
+
+_SETTINGS = {
+    "function": "it is inside a function",
+    "class": "it is inside a class",
+    "comprehension": "it is inside a comprehension",
+    "script": "it is inside an `if`",
+}
+
+
+class _Mention(NamedTuple):
+    value: Expr
+    scope: Scope
+    time: int
+    node: cst.CSTNode
+    setting: str
+
+
+class Walker:
+    def __init__(self) -> None:
+        # What the summary's node numbers stand for.
+        self.nodes: list[cst.CSTNode] = []
+        self._timeline = Timeline()
+        self._scope = Scope("module")
+        self._classes: list[ClassSummary] = []
+        self._mentions: list[_Mention] = []
+        self._rebound_later: list[str] = []
+        self._only_for_typing = False
+
+    def summarize(self, module: cst.Module) -> Summary:
+        self._visit_all(module.body)
+        for name in self._rebound_later:  # By a function, which may be called at any time.
+            times = [each.time for each in self._timeline.bindings if each.name == name]
+            for time in times:
+                binding = self._timeline.bindings[time]
+                self._timeline.bindings[time] = binding._replace(value=("rebound", binding.value))
+        bindings = [binding for binding in self._timeline.bindings if binding.name]
+        imported = {each.name for each in bindings if each.value[0] not in ("unknown", "class")}
+        return Summary(bindings, self._classes, list(self._uses(imported)))
+
+    def _uses(self, imported: set[str]) -> Iterator[Use]:
+        for value, scope, time, node, setting in self._mentions:
+            root = root_of(value)
+            if root[0] == "name":
+                owner = scope.owner(root[1])
+                if owner is not None and (local_import := owner.names[root[1]]):
+                    value = rerooted(value, local_import)  # noqa: PLW2901
+                elif owner is not None or (root[1] not in imported and STAR not in imported):
+                    continue
+            yield Use(value, END if scope.runs_later else time, self._number(node), setting)
+
+    def _number(self, node: cst.CSTNode) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def _visit(self, node: cst.CSTNode | None) -> None:
+        if node is None:
+            return
+        if handle := self._HANDLERS.get(type(node)):
+            handle(self, node)
+        else:
+            self._visit_all(children(node))
+
+    def _visit_all(self, nodes: Iterable[cst.CSTNode | None]) -> None:
+        for node in nodes:
+            self._visit(node)
+
+    @contextmanager
+    def _inside(self, kind: ScopeKind) -> Iterator[None]:
+        outer = self._scope
+        self._scope = Scope(kind, outer)
+        yield
+        self._scope = outer
+
+    def _bind(self, name: str, value: Expr = UNKNOWN, *, is_import: bool = False) -> None:
+        if self._scope.kind == "module":
+            if self._only_for_typing:
+                self._timeline.bind(name, ("typing", value), is_certain=False)
+            else:
+                self._timeline.bind(name, value)
+        elif name in self._scope.globals:
+            self._rebound_later.append(name)
+        else:
+            self._scope.bind(name, value if is_import else None)
+
+    def _bind_target(self, target: cst.CSTNode | None, value: Expr = UNKNOWN) -> None:
+        if type(target) is cst.Name:
+            self._bind(fold(target.value), value)
+        elif isinstance(target, cst.Tuple | cst.List):
+            for element in target.elements:
+                self._bind_target(element.value)
+        else:
+            self._visit(target)
+
+    def _reference(self, node: cst.Name | cst.Attribute | cst.Call) -> None:
+        value = read_expression(node)
+        root = root_of(value)
+        if last_name(value) is None or root[0] not in ("name", "module"):
+            self._visit_all(children(node))
+            return
+        scope = self._scope
+        if scope.kind == "class" and root[1] in scope.names:  # A class body binds as it goes.
+            if not (imported := scope.names[root[1]]):
+                return
+            value = rerooted(value, imported)
+        if scope.kind != "module":
+            setting = _SETTINGS[scope.kind]
+        elif self._timeline.is_conditional:
+            setting = "it is inside an `if`, a `try`, a `with` or a loop"
+        else:
+            setting = "it is not decorating a class"
+        self._mentions.append(_Mention(value, scope, self._timeline.now, node, setting))
+
+    def _call(self, node: cst.Call) -> None:
+        if type(node.func) is cst.Name and node.func.value == "getattr":
+            self._reference(node)
+            return
+        self._visit(node.func)
+        self._visit_all(argument.value for argument in node.args)
+        if type(node.func) is cst.Attribute and dotted(node.func.value) == "__all__":
+            self._bind("__all__")
+
+    def _import(self, node: cst.Import) -> None:
+        for alias in node.names:
+            module = dotted(alias.name)
+            if alias.asname is None:
+                name = module = module.partition(".")[0]
+            else:
+                name = dotted(alias.asname.name)
+            self._bind(name, ("module", 0, module), is_import=True)
+
+    def _import_from(self, node: cst.ImportFrom) -> None:
+        level, module = len(node.relative), dotted(node.module)
+        if isinstance(node.names, cst.ImportStar):
+            self._bind(STAR, ("module", level, module))
+            return
+        for alias in node.names:
+            name = dotted(alias.name)
+            local = dotted(alias.asname.name) if alias.asname else name
+            self._bind(local, ("from", level, module, name), is_import=True)
+
+    def _assign(self, node: cst.Assign) -> None:
+        self._assign_to([each.target for each in node.targets], node.value)
+
+    def _annotated_assign(self, node: cst.AnnAssign) -> None:
+        if node.value is not None:
+            self._assign_to([node.target], node.value)
+
+    def _assign_to(self, targets: Sequence[cst.BaseExpression], source: cst.BaseExpression) -> None:
+        value = read_expression(source) if self._scope.kind == "module" else UNKNOWN
+        is_alias = last_name(value) and all(type(target) is cst.Name for target in targets)
+        if not is_alias:
+            self._visit(source)
+        for target in targets:
+            if self._scope.kind == "module" and (pairs := unpacked_constants(target, source)):
+                for name, constant in pairs:
+                    self._bind_target(name, constant)
+            else:
+                self._bind_target(target, value)
+
+    def _augmented_assign(self, node: cst.AugAssign) -> None:
+        self._visit(node.value)
+        total = ("binary", "+", read_expression(node.target), read_expression(node.value))
+        self._bind_target(node.target, total if type(node.operator) is cst.AddAssign else UNKNOWN)
+
+    def _walrus(self, node: cst.NamedExpr) -> None:
+        self._visit(node.value)
+        inner = self._scope
+        while self._scope.kind == "comprehension" and self._scope.parent:
+            self._scope = self._scope.parent
+        self._bind_target(node.target)
+        self._scope = inner
+
+    def _delete(self, node: cst.Del) -> None:
+        self._bind_target(node.target, ("deleted",))
+
+    def _global(self, node: cst.Global) -> None:
+        self._scope.globals.update(dotted(item.name) for item in node.names)
+
+    def _as_name(self, node: cst.AsName) -> None:
+        self._bind_target(node.name)
+
+    def _capture(self, node: cst.MatchAs | cst.MatchStar | cst.TypeAlias) -> None:
+        self._visit_all(child for child in children(node) if child is not node.name)
+        self._bind_target(node.name)
+
+    def _function(self, node: cst.FunctionDef | cst.Lambda) -> None:
+        signature = node.params
+        parameters = [
+            each
+            for each in (
+                *(*signature.posonly_params, *signature.params, *signature.kwonly_params),
+                *(signature.star_arg, signature.star_kwarg),
+            )
+            if type(each) is cst.Param
+        ]
+        self._visit_all(parameter.default for parameter in parameters)
+        if isinstance(node, cst.FunctionDef):
+            self._visit_all(node.decorators)
+            self._bind_target(node.name)
+        with self._inside("function"):
+            for parameter in parameters:
+                self._bind_target(parameter.name)
+            self._visit(node.body)
+
+    def _comprehension(self, node: cst.BaseSimpleComp | cst.DictComp) -> None:
+        self._visit(node.for_in.iter)
+        with self._inside("comprehension"):
+            loop: cst.CompFor | None = node.for_in
+            while loop is not None:
+                self._bind_target(loop.target)
+                self._visit_all([None if loop is node.for_in else loop.iter, *loop.ifs])
+                loop = loop.inner_for_in
+            if isinstance(node, cst.DictComp):
+                self._visit_all([node.key, node.value])
+            else:
+                self._visit(node.elt)
+
+    def _class(self, node: cst.ClassDef) -> None:
+        name = fold(node.name.value)
+        always_runs = self._scope.kind == "module" and not self._timeline.is_conditional
+        decorators = [self._decorator(each) for each in node.decorators] if always_runs else []
+        self._visit_all([*([] if always_runs else node.decorators), *node.bases, *node.keywords])
+        time = self._timeline.now
+        with self._inside("class"):
+            self._visit(node.body)
+            attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
+        if always_runs:
+            bases = [read_expression(base.value) for base in (*node.bases, *node.keywords)]
+            self._classes.append(ClassSummary(name, time, decorators, bases, attributes))
+        self._bind(name, ("class", len(self._classes) - 1) if always_runs else UNKNOWN)
+
+    def _decorator(self, node: cst.Decorator) -> Decorator:
+        call = node.decorator if type(node.decorator) is cst.Call else None
+        target = call.func if call else node.decorator
+        callee = read_expression(target)
+        if last_name(callee) is None:
+            self._visit(target)
+        if call:
+            self._visit_all(argument.value for argument in call.args)
+        return Decorator(callee, read_arguments(call.args) if call else None, self._number(node))
+
+    def _if(self, node: cst.If) -> None:
+        self._visit(node.test)
+        if last_name(read_expression(node.test)) == "TYPE_CHECKING":
+            was_for_typing, self._only_for_typing = self._only_for_typing, True
+            with self._timeline:
+                self._visit(node.body)
+            self._only_for_typing = was_for_typing
+            self._visit(node.orelse)
+        elif is_main_guard(node.test):
+            with self._inside("script"):
+                self._visit(node.body)
+            self._visit(node.orelse)
+        else:
+            self._blocks([node.body, node.orelse])
+
+    def _for(self, node: cst.For) -> None:
+        self._visit(node.iter)
+        with self._timeline:
+            self._bind_target(node.target)
+            self._visit(node.body)
+        self._blocks([node.orelse])
+
+    def _branches(self, node: cst.Try | cst.TryStar | cst.While | cst.Match) -> None:
+        self._blocks(children(node))
+
+    def _with(self, node: cst.With) -> None:
+        self._visit_all(node.items)
+        self._blocks([node.body])
+
+    def _blocks(self, blocks: Iterable[cst.CSTNode | None]) -> None:
+        for block in blocks:
+            with self._timeline:
+                self._visit(block)
+
+    def _ignore(self, node: cst.CSTNode) -> None: ...
+
+    _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], None]]] = {
+        **dict.fromkeys([cst.Name, cst.Attribute], _reference),
+        **dict.fromkeys([cst.SimpleString, cst.Integer, cst.Nonlocal], _ignore),
+        **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.TypeAlias], _capture),
+        **dict.fromkeys([cst.FunctionDef, cst.Lambda], _function),
+        **dict.fromkeys(
+            [cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp], _comprehension
+        ),
+        **dict.fromkeys([cst.Try, cst.TryStar, cst.While, cst.Match], _branches),
+        cst.Call: _call,
+        cst.Import: _import,
+        cst.ImportFrom: _import_from,
+        cst.Assign: _assign,
+        cst.AnnAssign: _annotated_assign,
+        cst.AugAssign: _augmented_assign,
+        cst.NamedExpr: _walrus,
+        cst.Del: _delete,
+        cst.Global: _global,
+        cst.AsName: _as_name,
+        cst.ClassDef: _class,
+        cst.If: _if,
+        cst.For: _for,
+        cst.With: _with,
+    }
