@@ -1,0 +1,1 @@
+"""A group chat that ends when the reviewer approves."""

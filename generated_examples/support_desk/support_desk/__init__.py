@@ -1,0 +1,1 @@
+"""Handoffs, with a tool and a hand-back."""
