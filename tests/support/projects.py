@@ -94,8 +94,7 @@ class Project:
 
     def _holds(self, module):
         names = getattr(module, "__dict__", {})
-        places = [names.get("__file__")] if names.get("__file__") else names.get("__path__", ())
-        return any(str(place).startswith(str(self.root)) for place in places)
+        return str(self.root) in str(names.get("__file__") or names.get("__path__"))
 
     @contextlib.contextmanager
     def importable(self):

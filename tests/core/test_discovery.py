@@ -1,0 +1,244 @@
+"""How the factory finds classes: through the generated index, or by reflection."""
+
+import gc
+import importlib
+import pickle
+import sys
+import weakref
+import zipfile
+
+import pytest
+
+from needlr_core import (
+    StaleGeneratedCodeWarning,
+    TopologyError,
+    WorkflowFactory,
+    agent,
+    handoffs_to,
+)
+from needlr_core.testing import ScriptedChatClient
+
+
+def factory(packages="shop", **options):
+    return WorkflowFactory(ScriptedChatClient({}), packages=packages, **options)
+
+
+def member(name, order=0, group="review"):
+    return f"@agent\n@group_chat_member({group!r}, {order})\nclass {name}: ...\n"
+
+
+def chat(packages="shop", group="review", **options):
+    return list(factory(packages, **options).create_group_chat_workflow(group).executors)
+
+
+def helpers():
+    return importlib.import_module("shop.needlr_generated")
+
+
+@pytest.fixture
+def shop(project):
+    project.write({"shop/__init__.py": ""})
+    project.declare(member("Writer", 1), "shop/writer.py")
+    project.declare(member("Reviewer", 2), "shop/staff/reviewer.py")
+    project.declare("@agent\n@handoffs_to('Billing')\nclass Triage: ...", "shop/triage.py")
+    project.declare("@agent\n@handoffs_to('Triage')\nclass Billing: ...", "shop/billing.py")
+    return project
+
+
+@pytest.fixture(params=["generated", "reflected"])
+def ready(request, shop):
+    """Call it once the sources are written."""
+    return shop.generate if request.param == "generated" else lambda: None
+
+
+def test_the_index_imports_only_what_the_workflow_needs(shop):
+    shop.generate()
+    helpers().create_triage_handoff_workflow(factory())
+    assert {name for name in sys.modules if name.startswith("shop.")} == {
+        "shop.needlr_generated",
+        "shop.triage",
+        "shop.billing",
+    }
+
+
+@pytest.mark.parametrize("first", ["shop.triage", "shop.billing"])
+def test_string_targets_hold_in_either_import_order(ready, first):
+    ready()
+    importlib.import_module(first)
+    assert list(factory().create_handoff_workflow("Triage").executors) == ["Triage", "Billing"]
+
+
+def test_a_string_is_a_path_then_a_neighbour_then_the_one_of_that_name(shop, ready):
+    shop.declare(
+        """
+        @agent
+        @handoffs_to("Writer")
+        @handoffs_to("shop.writer.Writer")
+        @handoffs_to("Reviewer")
+        class Boss: ...
+        @agent(name="Ghost")
+        class Writer: ...
+        """,
+        "shop/boss.py",
+    )
+    ready()
+    workflow = factory().create_handoff_workflow("shop.boss.Boss")
+    assert list(workflow.executors) == ["Boss", "Ghost", "Writer", "Reviewer"]
+    with pytest.raises(TopologyError, match="NDL102"):
+        factory().create_handoff_workflow("Writer")
+
+
+def test_main_is_never_imported_and_exclude_covers_submodules(shop, ready):
+    shop.declare("raise SystemExit\n" + member("Script"), "shop/__main__.py")
+    shop.declare("raise SystemExit\n" + member("Old"), "shop/legacy_v1/deep/old.py")
+    shop.configure(exclude=["shop.legacy*"])
+    ready()
+    assert chat(exclude=["shop.legacy*"]) == ["Writer", "Reviewer"]
+
+
+def test_the_factorys_exclude_and_the_recorded_one_both_apply(shop):
+    shop.declare(member("Old"), "shop/legacy.py").declare(member("Extra"), "shop/extra.py")
+    shop.configure(exclude=["shop.legacy"]).generate()
+    assert chat(exclude="shop.extra") == ["Writer", "Reviewer"]
+    factory().validate()
+    assert "shop.legacy" not in sys.modules
+
+
+@pytest.mark.parametrize("fault", ["import missing_library", "from os import nothing", "1 / 0"])
+def test_an_error_in_the_users_module_surfaces(shop, ready, fault):
+    shop.declare(f"{fault}\n" + member("Broken"), "shop/broken.py")
+    ready()
+    with pytest.raises((ImportError, ZeroDivisionError), match=r"missing_library|nothing|zero"):
+        chat()
+
+
+def test_a_group_spans_packages_and_each_factory_sees_only_its_own(shop, ready):
+    shop.declare(member("Auditor") + member("Clerk", 9), "audit/agents.py")
+    ready()
+    assert chat(["shop", "audit", "shop.staff"]) == ["Auditor", "Writer", "Reviewer", "Clerk"]
+    assert (chat("shop"), chat("audit")) == (["Writer", "Reviewer"], ["Auditor", "Clerk"])
+
+
+def test_a_dropped_factory_is_collected(ready):
+    ready()
+    used = factory()
+    used.create_group_chat_workflow("review")
+    reference = weakref.ref(used)
+    del used
+    gc.collect()
+    assert reference() is None
+
+
+def test_an_unknown_name_gets_the_closest_the_known_and_the_packages(ready):
+    ready()
+    with pytest.raises(TopologyError) as caught:
+        chat(group="Review")
+    assert "did you mean 'review'? Known: 'review'. Packages searched: shop." in str(caught.value)
+    assert pickle.loads(pickle.dumps(caught.value)).codes == ("NDL115",)
+    with pytest.raises(TopologyError, match="did you mean 'Triage'"):
+        factory().create_handoff_workflow("Traige")
+    with pytest.raises(TopologyError, match="Writer declares no handoff"):
+        factory().create_handoff_workflow("Writer")
+    with pytest.raises(TopologyError, match="no pipeline is named 'review'"):
+        factory().create_sequential_workflow("review")
+
+
+def test_a_requested_name_imports_nothing_outside_the_packages(shop):
+    shop.write({"outside.py": "raise SystemExit"})
+    with pytest.raises(TopologyError, match="NDL101"):
+        factory().create_handoff_workflow("outside.Agent")
+
+
+def test_a_workflow_is_checked_alone_and_validate_checks_everything(shop):
+    shop.declare(
+        member("Lone", group="solo") + "@handoffs_to('Nobody')\nclass Bare: ...", "shop/x.py"
+    )
+    assert chat() == ["Writer", "Reviewer"]
+    with pytest.raises(TopologyError) as caught:
+        factory().validate()
+    assert sorted(caught.value.codes) == ["NDL101", "NDL107", "NDL108"]
+
+
+def test_classes_from_a_script_need_no_package():
+    def declare():
+        @agent
+        @handoffs_to("Second")
+        class First: ...
+
+        @agent
+        @handoffs_to(First)
+        class Second: ...
+
+        return First, Second
+
+    (first, second), (_, rerun_second) = declare(), declare()
+    workflow = factory((), agents=[first, second]).create_handoff_workflow("First")
+    assert list(workflow.executors) == ["First", "Second"]
+    with pytest.raises(TopologyError, match="NDL111"):
+        factory((), agents=[first, second]).create_handoff_workflow(
+            agent(handoffs_to(first)(handoffs_to(rerun_second)(type("Both", (), {}))))
+        )
+
+
+def test_a_zipped_package_is_reflected(project, monkeypatch):
+    with zipfile.ZipFile(project.root / "app.zip", "w") as archive:
+        archive.writestr("zipped/__init__.py", "")
+        archive.writestr(
+            "zipped/agents.py", "from needlr_core import *\n" + member("A") + member("B")
+        )
+    monkeypatch.syspath_prepend(project.root / "app.zip")
+    assert chat("zipped") == ["A", "B"]
+
+
+class TestStale:
+    @pytest.fixture(autouse=True)
+    def _generated(self, shop):
+        shop.generate()
+
+    def test_another_order(self, shop):
+        shop.declare(member("Writer", 3), "shop/writer.py")
+        shared = factory()
+        with pytest.warns(StaleGeneratedCodeWarning, match="shop.writer.Writer.*needlr-gen"):
+            workflow = helpers().create_review_group_chat_workflow(shared)
+        assert list(workflow.executors) == ["Reviewer", "Writer"]
+        helpers().create_review_group_chat_workflow(shared)  # It warns once.
+
+    @pytest.mark.parametrize("left_behind", [None, "", "from .moved import Triage"])
+    def test_a_moved_class(self, shop, left_behind):
+        (shop.root / "shop/triage.py").rename(shop.root / "shop/moved.py")
+        shop.write({} if left_behind is None else {"shop/triage.py": left_behind})
+        with pytest.warns(StaleGeneratedCodeWarning):
+            workflow = helpers().create_triage_handoff_workflow(factory())
+        assert list(workflow.executors) == ["Triage", "Billing"]
+
+    def test_a_class_that_is_gone(self, shop):
+        shop.write({"shop/writer.py": ""})
+        with pytest.warns(StaleGeneratedCodeWarning), pytest.raises(TopologyError, match="NDL108"):
+            chat()
+
+    def test_a_workflow_that_it_lacks(self, shop):
+        shop.declare(member("A", group="new") + member("B", group="new"), "shop/new.py")
+        with pytest.warns(StaleGeneratedCodeWarning):
+            assert chat(group="new") == ["A", "B"]
+
+    def test_a_new_member_counts_once_it_is_imported(self, shop):
+        shop.declare(member("Editor", 3), "shop/editor.py")
+        shared = factory()
+        assert len(shared.create_group_chat_workflow("review").executors) == 2
+        importlib.import_module("shop.editor")
+        with pytest.warns(StaleGeneratedCodeWarning):
+            assert len(shared.create_group_chat_workflow("review").executors) == 3
+
+    def test_validate_finds_a_member_that_nobody_imported(self, shop):
+        shop.declare(member("Editor", 3), "shop/editor.py")
+        with pytest.warns(StaleGeneratedCodeWarning, match="Editor"):
+            factory().validate()
+
+    @pytest.mark.parametrize(
+        ("new", "reason"),
+        [("NEEDLR_FORMAT = 2", "format 2"), ("<<<<<<< HEAD", "cannot be imported")],
+    )
+    def test_a_newer_or_broken_module(self, shop, new, reason):
+        shop.edit("shop/needlr_generated.py", "NEEDLR_FORMAT = 1", new)
+        with pytest.warns(StaleGeneratedCodeWarning, match=reason):
+            assert chat() == ["Writer", "Reviewer"]
