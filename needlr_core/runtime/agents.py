@@ -2,14 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import Any, NamedTuple, TypedDict
+from copy import copy
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypedDict, cast
 
 from agent_framework import (
     Agent,
     ContextProvider,
     FunctionTool,
     MiddlewareTypes,
+    RawAgent,
     SupportsChatGetResponse,
     tool,
 )
@@ -65,7 +67,9 @@ class AgentBuilder(NamedTuple):
         options = dict(settings["default_options"] or {})
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
-        return Agent(
+        agent = copy(_blank_agent())
+        RawAgent.__init__(
+            agent,
             settings["client"],
             settings["instructions"],
             id=agent_id,
@@ -77,10 +81,11 @@ class AgentBuilder(NamedTuple):
             middleware=_listed(settings["middleware"]) or None,
             context_providers=_listed(settings["context_providers"]),
         )
+        return agent
 
     def _expand(self, tools: object, owner: type) -> Iterator[object]:
         for item in _listed(tools):
-            if inspect.isfunction(item):
+            if inspect.isfunction(item) or inspect.ismethod(item):
                 yield self.function_tool(item)
             elif isinstance(item, type):
                 yield from self._resolve_tools(item, owner)
@@ -102,6 +107,12 @@ class AgentBuilder(NamedTuple):
             instance.close()
             raise TypeError(f"`resolve` must not be async; it was asked for {where}.")
         return [getattr(instance, name) for name in names]
+
+
+@cache
+def _blank_agent() -> Agent[Any]:
+    """Each `Agent()` makes meters that OpenTelemetry never frees, so agents are copies of this."""
+    return Agent(cast(Any, None))
 
 
 def _tool_methods(cls: type) -> list[str]:
