@@ -21,6 +21,7 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy $(foreach example,$(EXAMPLES),$(example)$(notdir $(example:/=)))
 	$(BIN)/lint-imports
 
 format: $(VENV)/.installed

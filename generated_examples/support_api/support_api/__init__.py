@@ -1,0 +1,1 @@
+"""A support desk behind a web API, with streaming and approved refunds."""

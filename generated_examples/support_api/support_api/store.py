@@ -1,0 +1,69 @@
+"""Conversations and invoices in SQLite. Every query names the user."""
+
+import sqlite3
+import time
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+from needlr_core import WorkflowResult
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS conversations (
+    id TEXT PRIMARY KEY, user TEXT NOT NULL, result TEXT, busy_until REAL NOT NULL DEFAULT 0
+);
+CREATE TABLE IF NOT EXISTS invoices (number INTEGER PRIMARY KEY, user TEXT NOT NULL, cents INTEGER);
+CREATE TABLE IF NOT EXISTS refunds (invoice INTEGER PRIMARY KEY);
+INSERT OR IGNORE INTO invoices VALUES (7, 'customer-1', 4900), (8, 'customer-2', 1500);
+"""
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        with closing(sqlite3.connect(path)) as connection:
+            connection.executescript(_SCHEMA)
+
+    def create_conversation(self, user: str) -> str:
+        conversation = uuid.uuid4().hex
+        self._run("INSERT INTO conversations (id, user) VALUES (?, ?)", conversation, user)
+        return conversation
+
+    def load(self, conversation: str, user: str) -> WorkflowResult | None:
+        """The latest result. Raises `KeyError` unless the conversation is this user's."""
+        query = "SELECT result FROM conversations WHERE id = ? AND user = ?"
+        if not (rows := self._run(query, conversation, user)):
+            raise KeyError(conversation)
+        return WorkflowResult.from_json(str(rows[0][0])) if rows[0][0] else None
+
+    def claim(self, conversation: str, user: str, seconds: float) -> bool:
+        """Take the right to run it. It lapses, so that a crashed server locks nobody out."""
+        now = time.time()
+        query = (
+            "UPDATE conversations SET busy_until = ? "
+            "WHERE id = ? AND user = ? AND busy_until < ? RETURNING id"
+        )
+        return bool(self._run(query, now + seconds, conversation, user, now))
+
+    def release(self, conversation: str, user: str, result: WorkflowResult | None) -> None:
+        query = (
+            "UPDATE conversations SET busy_until = 0, result = coalesce(?, result) "
+            "WHERE id = ? AND user = ?"
+        )
+        self._run(query, result and result.to_json(), conversation, user)
+
+    def invoice_cents(self, number: int, user: str) -> object | None:
+        rows = self._run("SELECT cents FROM invoices WHERE number = ? AND user = ?", number, user)
+        return rows[0][0] if rows else None
+
+    def refund(self, number: int, user: str) -> bool:
+        """False if it was refunded before, which holds even when a crash loses a result."""
+        query = (
+            "INSERT OR IGNORE INTO refunds "
+            "SELECT number FROM invoices WHERE number = ? AND user = ? RETURNING invoice"
+        )
+        return bool(self._run(query, number, user))
+
+    def _run(self, query: str, *parameters: object) -> list[tuple[object, ...]]:
+        with closing(sqlite3.connect(self._path)) as connection, connection:
+            return connection.execute(query, parameters).fetchall()
