@@ -1,13 +1,8 @@
-"""Keeps a user's text from becoming code, markup or a terminal's commands. All of it is here."""
+"""Keeps a user's text from becoming code, markup or commands, in all that the generator writes."""
 
+from needlr_core.escaping import mermaid, terminal
 
-def _escaped(char: str) -> str:
-    return char if char.isprintable() else char.encode("unicode_escape").decode()
-
-
-def terminal(text: str) -> str:
-    """One line, with no control characters."""
-    return text if text.isprintable() else "".join(map(_escaped, text))
+__all__ = ["github", "mermaid", "python_literal", "python_text", "terminal"]
 
 
 def python_text(text: str) -> str:
@@ -20,13 +15,6 @@ def python_literal(value: object) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(python_literal, value))}{',' if len(value) == 1 else ''})"
     return f'"{python_text(value)}"' if isinstance(value, str) else repr(value)
-
-
-def mermaid(text: str) -> str:
-    """For between double quotes. Whatever might be syntax, HTML or Markdown becomes an entity."""
-    return "".join(
-        char if char.isalnum() or char in " ,.-" else f"#{ord(char)};" for char in terminal(text)
-    )
 
 
 def github(text: str, *, is_property: bool = False) -> str:

@@ -1,7 +1,7 @@
 """The errors and warnings that every layer shares."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .topology.diagnostics import Diagnostic
@@ -32,3 +32,15 @@ class FormatError(NeedlrError, ValueError):
 
 class StaleGeneratedCodeWarning(UserWarning):
     """A generated module disagrees with the decorators, so the factory reflects instead."""
+
+
+def check_format(data: object, what: str, newest: int) -> Mapping[str, Any]:
+    """Refuse stored data that has no format number, or one that this release cannot read."""
+    if not isinstance(data, Mapping) or type(data.get("format")) is not int or data["format"] < 1:
+        raise FormatError(f"This is not a stored {what}: it has no format number.")
+    if data["format"] > newest:
+        raise FormatError(
+            f"This {what} has format {data['format']}, and this release reads up to {newest}. "
+            "Upgrade needlr-agents."
+        )
+    return data

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from agent_framework import Content, Message
 from agent_framework.exceptions import AgentFrameworkException
 
-from ..errors import FormatError
+from ..errors import FormatError, check_format
 from ..records import ApprovalRequest, StoppedBy, ToolCall, Turn, Usage
 from .state import Cursor, OpenTurn
 
@@ -21,15 +21,9 @@ Data = Mapping[str, Any]
 @contextmanager
 def reading(data: object, what: str) -> Iterator[Data]:
     """Check the version, and turn any fault in the data into a `FormatError`."""
-    if not isinstance(data, Mapping) or type(data.get("format")) is not int or data["format"] < 1:
-        raise FormatError(f"This is not a stored {what}: it has no format number.")
-    if data["format"] > FORMAT:
-        raise FormatError(
-            f"This {what} has format {data['format']}, and this release reads up to {FORMAT}. "
-            "Upgrade needlr-agents."
-        )
+    checked = check_format(data, what, FORMAT)
     try:
-        yield data
+        yield checked
     except (AgentFrameworkException, AttributeError, KeyError, TypeError, ValueError) as error:
         raise FormatError(f"This {what} is damaged: {error}") from error
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from needlr_core import WorkflowFactory
 from needlr_core.testing import ScriptedChatClient
-from tests.support.projects import REPOSITORY, Project
+from tests.support.projects import Project
 from tests.support.runs import DESK
 
 OUTPUT = "shop/needlr_generated.py"
@@ -171,12 +171,5 @@ def test_mypy_accepts_the_modules_and_refuses_wrong_arguments(project):
     project.declare(stage("old"), "empty.py").generate()
     project.write({"empty.py": ""}).generate()
     project.write({"use.py": TYPED})
-    done = project.python("-m", "mypy", "--strict", ".", env={"MYPYPATH": str(REPOSITORY)})
-
-    reported = {
-        tuple(line.split(":")[:2]) for line in done.stdout.splitlines() if ": error:" in line
-    }
-    wrong = [str(n) for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")]
-    assert {each for each in reported if each[0] != "shop/agents.py"} == {
-        ("use.py", n) for n in wrong
-    }
+    wrong = {("use.py", n) for n, line in enumerate(TYPED.splitlines(), 1) if "# wrong" in line}
+    assert {each for each in project.type_errors() if each[0] != "shop/agents.py"} == wrong

@@ -3,17 +3,15 @@
 import asyncio
 import importlib
 import json
-import socket
 import sqlite3
 import threading
 from contextlib import asynccontextmanager, closing
 
-import httpx
 import pytest
-import uvicorn
 
 from tests.support.openai_server import Call, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
+from tests.support.serving import served
 
 REFUND = [Call("handoff_to_billing"), Call("refund", '{"number": 7}')]
 
@@ -25,20 +23,11 @@ def serve(tmp_path, monkeypatch):
 
     @asynccontextmanager
     async def serving(replies):
-        with OpenAIServer(replies) as model, socket.create_server(("127.0.0.1", 0)) as listener:
+        with OpenAIServer(replies) as model:
             users = {"one": "customer-1", "two": "customer-2"}
             app = create_app(model.client(), tmp_path / "support.db", users)
-            server = uvicorn.Server(uvicorn.Config(app, log_level="critical", ws="none"))
-            url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-            task = asyncio.create_task(server.serve([listener]))
-            try:
-                async with httpx.AsyncClient(
-                    base_url=url, headers=as_user("one"), trust_env=False
-                ) as http:
-                    yield http
-            finally:
-                server.should_exit = True
-                await task
+            async with served(app, headers=as_user("one")) as http:
+                yield http
 
     return serving
 

@@ -87,6 +87,12 @@ class Project:
             check=False,
         )
 
+    def type_errors(self):
+        """The file and line of each error that `mypy --strict` finds."""
+        done = self.python("-m", "mypy", "--strict", ".", env={"MYPYPATH": str(REPOSITORY)})
+        errors = [line.split(":") for line in done.stdout.splitlines() if ": error:" in line]
+        return {(path, int(line)) for path, line, *_ in errors}
+
     def forget_modules(self):
         for name in [name for name, module in sys.modules.items() if self._holds(module)]:
             del sys.modules[name]

@@ -1,0 +1,1 @@
+"""A plan/execute flow, stepped from a web page."""

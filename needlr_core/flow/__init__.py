@@ -1,0 +1,32 @@
+"""A small deterministic state machine for plan/execute loops, on the standard library alone."""
+
+from .embodied import embodied_agent_flow
+from .graph import FlowGraph, FlowGraphError, Guard, Node
+from .records import FlowResult, FlowStatus, NodeOutcome, NodeResult, StepResult, TraceEvent
+from .stepping import FlowRunner, FlowStepError, FlowStepper
+from .tools import FunctionInvoker, ToolCallRequest, ToolCallResult, ToolInvoker, tool_call_node
+from .workflows import RunArguments, workflow_node
+
+__all__ = [
+    "FlowGraph",
+    "FlowGraphError",
+    "FlowResult",
+    "FlowRunner",
+    "FlowStatus",
+    "FlowStepError",
+    "FlowStepper",
+    "FunctionInvoker",
+    "Guard",
+    "Node",
+    "NodeOutcome",
+    "NodeResult",
+    "RunArguments",
+    "StepResult",
+    "ToolCallRequest",
+    "ToolCallResult",
+    "ToolInvoker",
+    "TraceEvent",
+    "embodied_agent_flow",
+    "tool_call_node",
+    "workflow_node",
+]
