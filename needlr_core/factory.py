@@ -7,6 +7,7 @@ from typing import Any, Self, TypedDict, Unpack, overload
 from agent_framework import (
     Agent,
     CheckpointStorage,
+    FunctionTool,
     SupportsAgentRun,
     SupportsChatGetResponse,
     Workflow,
@@ -60,6 +61,7 @@ class WorkflowFactory:
         configure: Configure | None = None,
         resolve: Resolve | None = None,
     ) -> None:
+        _require(agents, Iterable, "agents must be a list of classes")
         classes = list(agents)
         for cls in classes:
             _require(cls, type, "agents must hold classes")
@@ -189,30 +191,34 @@ class WorkflowFactory:
             raise TypeError(
                 f"Unknown workflow options {sorted(unknown)}; the known ones are {known}"
             )
+        given = options.get("termination_conditions") or ()
+        _require(given, Iterable, "termination_conditions must be a list of conditions")
+        storage = options.get("checkpoint_storage")
+        if storage is not None and not hasattr(storage, "save"):
+            raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
         by_id = {_id_of(member): member for member in members}
         conditions = Conditions(
             [member for member in by_id.values() if isinstance(member, type)],
-            options.get("termination_conditions", ()),
+            given,
             by_id,
             is_chat=route.kind is Kind.GROUP_CHAT,
         )
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
         speakers = {
-            agent_id: Speaker(builder.build(member), _handoffs(member, plan))
+            agent_id: _speaker(builder.build(member), plan.handoffs[member] if plan else {})
             if isinstance(member, type)
             else Speaker(member, Handoffs({}))
             for agent_id, member in by_id.items()
         }
         ensemble = Ensemble(route, speakers, conditions)
-        return build_workflow(name, ensemble, options.get("checkpoint_storage"))
+        return build_workflow(name, ensemble, storage)
 
 
-def _handoffs(cls: type, plan: Plan | None) -> Handoffs:
-    reasons = plan.handoffs[cls] if plan else {}
-    return Handoffs(
-        {agent_id_of(target): why or description_of(target) for target, why in reasons.items()}
-    )
+def _speaker(agent: Agent[Any], targets: Mapping[type, str | None]) -> Speaker:
+    reasons = {agent_id_of(each): why or description_of(each) for each, why in targets.items()}
+    taken = [each.name for each in agent.default_options["tools"] if isinstance(each, FunctionTool)]
+    return Speaker(agent, Handoffs(reasons, taken))
 
 
 def _id_of(stage: Stage) -> str:

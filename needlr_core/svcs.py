@@ -7,7 +7,7 @@ from agent_framework import SupportsChatGetResponse
 from svcs import Container, Registry
 
 from .factory import WorkflowFactory
-from .runtime.agents import Configure
+from .runtime.agents import Configure, Resolve
 
 __all__ = ["using_agent_framework"]
 
@@ -20,17 +20,18 @@ def using_agent_framework(
     agents: Iterable[type] = (),
     exclude: str | Iterable[str] = (),
     configure: Configure | None = None,
+    resolve: Resolve | None = None,
 ) -> None:
     """Register `WorkflowFactory`, with the factory's own arguments.
 
-    The factory that a container hands out gets its tool classes from that container. All of
-    them share one discovery.
+    The factory that a container hands out gets its tool classes from that container, unless
+    `resolve` is given. All of them share one discovery.
     """
     shared = WorkflowFactory(
         client, packages=packages, agents=agents, exclude=exclude, configure=configure
     )
 
     def for_container(svcs_container: Container) -> WorkflowFactory:
-        return shared._resolving(svcs_container.get)
+        return shared._resolving(resolve or svcs_container.get)
 
     registry.register_factory(WorkflowFactory, for_container)

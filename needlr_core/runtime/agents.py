@@ -1,10 +1,11 @@
 """Builds Agent Framework agents from declared classes."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
 from copy import copy
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple, TypedDict, cast
+from weakref import WeakKeyDictionary
 
 from agent_framework import (
     Agent,
@@ -45,13 +46,16 @@ class AgentBuilder(NamedTuple):
     configures: tuple[Configure, ...]
     resolve: Resolve
     # Working out a function's schema costs more than the rest of a workflow, so it is done once.
-    function_tool: Callable[[Callable[..., Any]], FunctionTool]
+    tool_templates: MutableMapping[object, FunctionTool]
 
     @classmethod
     def for_client(cls, client: SupportsChatGetResponse[Any]) -> "AgentBuilder":
-        return cls(client, (), lambda tool_class: tool_class(), lru_cache(maxsize=1024)(tool))
+        return cls(client, (), lambda tool_class: tool_class(), WeakKeyDictionary())
 
     def adjusted(self, configure: Configure | None, resolve: Resolve | None) -> "AgentBuilder":
+        for name, given in (("configure", configure), ("resolve", resolve)):
+            if given is not None and not callable(given):
+                raise TypeError(f"{name} must be a function of a class, not {given!r}")
         return self._replace(
             configures=self.configures if configure is None else (*self.configures, configure),
             resolve=self.resolve if resolve is None else resolve,
@@ -64,6 +68,9 @@ class AgentBuilder(NamedTuple):
         for configure in self.configures:
             settings.update(_checked(configure(cls), cls))
         agent_id = agent_id_of(cls)
+        if not hasattr(settings["client"], "get_response"):
+            given = type(settings["client"]).__name__
+            raise TypeError(f"{agent_id} needs an Agent Framework chat client, not a {given}.")
         options = dict(settings["default_options"] or {})
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
@@ -86,13 +93,25 @@ class AgentBuilder(NamedTuple):
     def _expand(self, tools: object, owner: type) -> Iterator[object]:
         for item in _listed(tools):
             if inspect.isfunction(item) or inspect.ismethod(item):
-                yield self.function_tool(item)
+                yield self._function_tool(item)
             elif isinstance(item, type):
                 yield from self._resolve_tools(item, owner)
             elif names := _tool_methods(type(item)):
                 yield from (getattr(item, name) for name in names)
+            elif isinstance(item, str):
+                raise TypeError(f"{owner.__name__} lists the string {item!r} where a tool belongs.")
             else:
                 yield item
+
+    def _function_tool(self, function: Callable[..., Any]) -> FunctionTool:
+        key = getattr(function, "__func__", function)
+        if (template := self.tool_templates.get(key)) is None:
+            template = tool(function)
+            template.func = None  # It must not keep one request's objects alive.
+            self.tool_templates[key] = template
+        made = copy(template)
+        made.func = function
+        return made
 
     def _resolve_tools(self, tool_class: type, owner: type) -> list[object]:
         where = f"the tool class {tool_class.__name__} of {owner.__name__}"
@@ -106,6 +125,8 @@ class AgentBuilder(NamedTuple):
         if inspect.iscoroutine(instance):
             instance.close()
             raise TypeError(f"`resolve` must not be async; it was asked for {where}.")
+        if not all(hasattr(instance, name) for name in names):
+            raise TypeError(f"`resolve` returned {instance!r} for {where}.")
         return [getattr(instance, name) for name in names]
 
 

@@ -9,7 +9,8 @@ from .result import WorkflowResult, summarize
 
 
 def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
-    ready: dict[str, Any] = json.loads(json.dumps(data, default=str))
+    # NaN and Infinity become strings, as they are not JSON to a browser.
+    ready: dict[str, Any] = json.loads(json.dumps(data, default=str), parse_constant=str)
     return ready
 
 

@@ -21,7 +21,7 @@ from ..records import StoppedBy, StopReason
 from .audience import Context, HelperCall, OutputReporter
 from .baton import Baton
 from .conditions import Conditions
-from .opening import check_arguments, open_run
+from .opening import check_arguments, open_plain_run
 from .result import WorkflowRunError
 from .routing import Routing
 from .transcript import entries_of
@@ -58,16 +58,11 @@ class TurnExecutor(Executor):
     async def start(self, message: str | Message | list[Message], ctx: Context) -> None:
         prompt = check_arguments(message, None, None, None)
         self.ensemble.reset()
-        await self._play(open_run(self.ensemble.routing, prompt), ctx)
+        await self._take(open_plain_run(self.ensemble.routing, prompt), ctx)
 
     @handler
     async def receive(self, message: Baton | dict, ctx: Context) -> None:  # type: ignore[type-arg]
-        baton = message if isinstance(message, Baton) else Baton.from_dict(message)
-        if baton.cursor.seat == self.id:
-            await self._play(baton, ctx)
-        else:  # A run that resumes elsewhere gets there along the declared edges.
-            hop = self.ensemble.routing.step_towards(self.id, baton.cursor.seat)
-            await ctx.send_message(baton, target_id=hop)
+        await self._take(message if isinstance(message, Baton) else Baton.from_dict(message), ctx)
 
     @response_handler
     async def decide(self, request: Content, answer: Content, ctx: Context) -> None:
@@ -91,6 +86,13 @@ class TurnExecutor(Executor):
     @property
     def _is_first(self) -> bool:
         return self.id == self.ensemble.routing.first_seat
+
+    async def _take(self, baton: Baton, ctx: Context) -> None:
+        if baton.cursor.seat == self.id:
+            await self._play(baton, ctx)
+        else:  # A run that resumes elsewhere gets there along the declared edges.
+            hop = self.ensemble.routing.step_towards(self.id, baton.cursor.seat)
+            await ctx.send_message(baton, target_id=hop)
 
     async def _play(self, baton: Baton, ctx: Context) -> None:
         if not baton.cursor.awaits_verdict:

@@ -1,7 +1,7 @@
 """The tools with which a model passes the conversation on."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import count
 
@@ -25,7 +25,8 @@ _NAME_LENGTH = 58
 class Handoffs:
     """One agent's handoff tools, given each target's id and the reason to show the model."""
 
-    def __init__(self, reasons: Mapping[str, str | None]) -> None:
+    def __init__(self, reasons: Mapping[str, str | None], taken: Collection[str] = ()) -> None:
+        self._taken = taken
         self.targets: dict[str, str] = {}
         self.tools: list[FunctionTool] = []
         for target, reason in reasons.items():
@@ -37,7 +38,7 @@ class Handoffs:
         stem = re.sub("[^a-z0-9]+", "_", agent_stem(target)).strip("_") or "agent"
         name = f"handoff_to_{stem}"[:_NAME_LENGTH]
         names = (name if number == 1 else f"{name}_{number}" for number in count(1))
-        return next(name for name in names if name not in self.targets)
+        return next(name for name in names if name not in self.targets and name not in self._taken)
 
 
 @lru_cache(maxsize=1024)

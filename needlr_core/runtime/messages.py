@@ -83,6 +83,24 @@ def settle(messages: Sequence[Message]) -> tuple[Message, ...]:
     return tuple(settled)
 
 
+def finished_calls(
+    messages: Sequence[Message], handoff_tools: Collection[str]
+) -> tuple[Message, ...]:
+    """What a retry must not repeat. A last reply may be the very thing that was refused."""
+    dropped = {
+        id(part)
+        for call, result in calls_and_results(messages)
+        if call.name in handoff_tools
+        for part in (call, result)
+    }
+    kept = settle(
+        [with_contents(m, (c for c in m.contents if id(c) not in dropped)) for m in messages]
+    )
+    while kept and kept[-1].role == "assistant":
+        kept = kept[:-1]
+    return kept
+
+
 def arguments_of(call: Content) -> dict[str, object]:
     return dict(call.parse_arguments() or {})
 

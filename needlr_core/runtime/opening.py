@@ -31,6 +31,9 @@ def check_arguments(
             f"previous must be a WorkflowResult, not {type(previous).__name__}; "
             "WorkflowResult.from_json() reads a stored one"
         )
+    for name, given in (("decisions", decisions), ("function_invocation_kwargs", tool_kwargs)):
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"{name} must be a dict, not a {type(given).__name__}")
     if reserved := [key for key in _RESERVED_KWARGS if key in (tool_kwargs or {})]:
         raise ValueError(
             f"Agent Framework keeps {reserved} for itself; "
@@ -65,8 +68,8 @@ def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, bool]) -
 def open_run(
     routing: Routing,
     prompt: tuple[Message, ...],
-    previous: WorkflowResult | None = None,
-    decisions: Mapping[str, bool] | None = None,
+    previous: WorkflowResult | None,
+    decisions: Mapping[str, bool] | None,
 ) -> Baton:
     """Start a run on `prompt`, or with none, go on with the unfinished run of `previous`."""
     if previous is not None and not prompt:
@@ -74,6 +77,15 @@ def open_run(
     history = () if previous is None else (*previous.history, *_abandoned_turn(previous._cursor))
     seat = routing.opening_seat(None if previous is None else _holder(previous))
     return Baton(entries_of((*history, *prompt)), (), Cursor(seat, routing.seats[seat], prompt))
+
+
+def open_plain_run(routing: Routing, messages: tuple[Message, ...]) -> Baton:
+    """With a session, `as_agent()` sends the earlier conversation before the new messages."""
+    entries = entries_of(messages)
+    spoken = [position for position, entry in enumerate(entries) if entry.speaker]
+    seat = routing.opening_seat(entries[spoken[-1]].speaker if spoken else None)
+    prompt = messages[spoken[-1] + 1 :] if spoken else ()
+    return Baton(entries, (), Cursor(seat, routing.seats[seat], prompt or messages))
 
 
 def _resume(routing: Routing, previous: WorkflowResult, decisions: Mapping[str, bool]) -> Baton:
@@ -122,7 +134,12 @@ def _messages(message: MessageInput) -> tuple[Message, ...]:
     messages = without_approvals(
         Message("user", [item]) if isinstance(item, str) else item for item in items
     )
-    contents = [content for each in messages for content in each.contents]
-    if all(content.type == "text" and not (content.text or "").strip() for content in contents):
+    if dangling := [call.name for call in unanswered_calls(messages)]:
+        raise ValueError(f"The messages call the tools {dangling}, but hold no result for them.")
+    if not (kept := tuple(each for each in messages if not _is_blank(each))):
         raise ValueError("The message is blank.")
-    return tuple(messages)
+    return kept
+
+
+def _is_blank(message: Message) -> bool:
+    return all(each.type == "text" and not (each.text or "").strip() for each in message.contents)

@@ -13,12 +13,20 @@ from agent_framework import (
     SupportsAgentRun,
 )
 
-from ..errors import NeedlrError
 from ..records import ToolCall, Turn
+from . import approvals
 from .agents import AGENT_OPTION, AgentAwareClient
 from .handoffs import HandoffCatcher, Handoffs
 from .journal import Journal
-from .messages import settle, text_of, tool_calls_of, unanswered_calls, usage_of, without_approvals
+from .messages import (
+    finished_calls,
+    settle,
+    text_of,
+    tool_calls_of,
+    unanswered_calls,
+    usage_of,
+    without_approvals,
+)
 from .state import OpenTurn
 
 OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
@@ -50,7 +58,10 @@ class Attempt:
         if self._outcome is not None:
             return self._outcome
         messages = self._signed(self._journal.messages)
-        return OpenTurn(settle(messages), self._journal.usage, self._denied)
+        if self._earlier.requests and len(messages) == len(self._earlier.messages):
+            return self._earlier  # No decision was carried out, so they all still stand.
+        kept = finished_calls(messages, self._handoffs.targets)
+        return OpenTurn(kept, self._journal.usage, self._denied)
 
     def tool_calls(self) -> tuple[ToolCall, ...]:
         messages = self._journal.messages if self._outcome is None else self._outcome.messages
@@ -58,9 +69,11 @@ class Attempt:
 
     def turn(self) -> Turn:
         progress = self.progress
+        # Structured output must parse, whatever the model said on its way there.
+        is_structured = "response_format" in getattr(self._agent, "default_options", ())
         return Turn(
             agent_id=self._agent_id,
-            text=text_of(progress.messages),
+            text=text_of(progress.messages[-1:] if is_structured else progress.messages),
             tool_calls=self.tool_calls(),
             handoff_to=self._catcher.target(progress.messages),
             usage=progress.usage,
@@ -74,15 +87,9 @@ class Attempt:
         arguments = self._arguments(streams=on_update is not None)
         if tool_kwargs:
             arguments["function_invocation_kwargs"] = tool_kwargs
-        if earlier.session is None:
-            messages = [*view, *earlier.messages]
-        else:  # The session holds the view and the turn so far.
-            arguments["session"] = AgentSession.from_dict(dict(earlier.session))
-            answers = [
-                request.to_function_approval_response(earlier.decisions[request.id or ""])
-                for request in earlier.requests
-            ]
-            messages = [Message("user", answers)]
+        messages = [*view, *earlier.messages]
+        if earlier.requests:
+            arguments["session"], messages = approvals.resume(self._agent, earlier, messages)
 
         response: AgentResponse[Any]
         if on_update is None:
@@ -107,7 +114,7 @@ class Attempt:
         if may_use_tools := _may_use_tools(agent):
             arguments["session"] = agent.create_session()
         if may_use_tools or streams:
-            middleware += self._journal.middleware()
+            middleware += self._journal.middleware(around_others=bool(agent.middleware))
         return {**arguments, "middleware": middleware}
 
     async def _relay(
@@ -126,14 +133,8 @@ class Attempt:
         requests = tuple(response.user_input_requests)
         if not requests:
             return OpenTurn(settle(messages), usage, self._denied)
-        for request in requests:
-            if request.type != "function_approval_request" or session is None:
-                raise NeedlrError(
-                    f"{self._agent_id} asked its host for {request.name or request.type!r}. "
-                    "A workflow can wait only for tool approvals: give every tool a function."
-                )
-        assert session is not None
-        paused = OpenTurn(tuple(messages), usage, self._denied, requests, session.to_dict())
+        stored = approvals.pause(self._agent_id, self._agent, requests, session)
+        paused = OpenTurn(tuple(messages), usage, self._denied, requests, stored)
         return paused.deciding(self._refuse_unknown_tools(paused))
 
     def _refuse_unknown_tools(self, paused: OpenTurn) -> dict[str, bool]:

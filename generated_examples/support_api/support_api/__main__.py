@@ -27,8 +27,11 @@ SCRIPT: dict[type, list[Reply]] = {
 def choose_client() -> SupportsChatGetResponse[Any]:
     if all(map(os.getenv, ["OPENAI_BASE_URL", "OPENAI_API_KEY", "OPENAI_MODEL"])):
         from agent_framework.openai import OpenAIChatCompletionClient
+        from openai import AsyncOpenAI
 
-        return OpenAIChatCompletionClient(base_url=os.environ["OPENAI_BASE_URL"])
+        # A call that times out here fails the run, which keeps what it has done.
+        sdk = AsyncOpenAI(base_url=os.environ["OPENAI_BASE_URL"], timeout=30, max_retries=2)
+        return OpenAIChatCompletionClient(async_client=sdk)
     print("On the scripted client, which plays one refund of invoice 7. No model is called.")
     return ScriptedChatClient(SCRIPT)
 

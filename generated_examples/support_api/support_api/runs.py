@@ -16,6 +16,7 @@ from needlr_core import RunFinished, WorkflowFactory, WorkflowRunError, stream_w
 from .needlr_generated import create_triage_handoff_workflow
 from .store import Store
 
+# A backstop. A run that it cancels has no result to save, so the model client must time out first.
 _SECONDS_ALLOWED = 300
 
 # Events, or the reason that the run was refused; then None.

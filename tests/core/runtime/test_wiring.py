@@ -109,6 +109,12 @@ async def later(cls): ...
         ({"configure": lambda cls: {"tools": [dict]}}, "No method of the tool class dict of Clerk"),
         ({"resolve": later}, "must not be async"),
         ({"resolve": lambda cls: cls(1, 2)}, "while building the tool class Till of Clerk"),
+        ({"resolve": {}.get}, "returned None for the tool class Till"),
+        ({"configure": {"instructions": "x"}}, "configure must be a function"),
+        ({"configure": lambda cls: {"client": "gpt"}}, "Clerk needs an Agent Framework chat"),
+        ({"configure": lambda cls: {"tools": ["look"]}}, "Clerk lists the string 'look'"),
+        ({"termination_conditions": 7}, "must be a list of conditions"),
+        ({"checkpoint_storage": "folder"}, "must be a CheckpointStorage"),
         ({"storage": None}, "Unknown workflow options"),
     ],
 )
