@@ -15,9 +15,12 @@ from needlr_core.topology.project import check_project
 from .cache import Cache, FileCache
 from .layout import Unit
 from .problems import Place, Problem
+from .roots import mistaken_roots
 from .scan.library import Library
 from .scan.reader import ScannedClasses
 from .sources import Sources
+
+_ABSENCES = {rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rules.UNUSED_AGENT)}
 
 
 class Analysis:
@@ -32,6 +35,7 @@ class Analysis:
             self.assembler = Assembler(self.classes)
             check_project(self.assembler)
             self.problems = [*sources.problems, *self._diagnostics(), *self._refusals()]
+            self.problems += mistaken_roots(sources)
         files.save()
 
     def declarations_of(self, unit: Unit) -> list[Declaration]:
@@ -41,12 +45,28 @@ class Analysis:
         ignored = self._sources.project.config.ignore
         for module, node, found in self.classes.findings:
             if found.code not in ignored:
-                yield self._problem(found, self._library.locate(module, node), None, [module])
+                # A wrapper round our decorators may declare agents wherever it is imported.
+                spreads = found.code == rules.UNFOLLOWABLE_USE.code
+                modules = self._library.relevance.dependents(module) if spreads else [module]
+                yield self._problem(found, self._library.locate(module, node), None, modules)
         for found in self.assembler.diagnostics:
-            if found.code not in ignored and found.site:
+            if found.code not in ignored and found.site and not self._is_echo(found, found.site):
                 related = found.related and self._place(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
                 yield self._problem(found, self._place(found.site), related, modules)
+
+    def _is_echo(self, found: Diagnostic, site: Site) -> bool:
+        """Whether what is said to be missing may stand in a file that could not be parsed."""
+        declaration = self.classes.declaration(site.ref)
+        if declaration is None or found.code not in _ABSENCES:
+            return False
+        name = site.ref.name
+        if site in declaration.handoffs:
+            name = str(declaration.handoffs[site].target).rpartition(".")[2]
+        elif site in declaration.memberships:
+            name = declaration.memberships[site].name
+        needle = name.encode(errors="replace")
+        return any(needle in self._sources.modules[each].data for each in self._library.refusals)
 
     def _refusals(self) -> Iterator[Problem]:
         for module, refusal in self._library.refusals.items():

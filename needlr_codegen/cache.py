@@ -20,7 +20,8 @@ class Cache:
     """With no folder, it keeps nothing."""
 
     def __init__(self, project_folder: Path | None) -> None:
-        self._folder = project_folder and project_folder / FOLDER
+        # Build tools that do not read our `.gitignore` still leave out a folder of this name.
+        self._folder = project_folder and project_folder / FOLDER / "__pycache__"
 
     def load(self, name: str, key: str) -> Any:
         """What was stored under this key by this very program, or None."""
@@ -37,9 +38,9 @@ class Cache:
             return
         body = json.dumps(value, separators=(",", ":")).encode()
         with suppress(OSError):
-            self._folder.mkdir(exist_ok=True)
-            if not os.path.lexists(self._folder / ".gitignore"):
-                replace_files({self._folder / ".gitignore": b"*\n"})
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(ignore := self._folder.with_name(".gitignore")):
+                replace_files({ignore: b"*\n"})
             replace_files({self._folder / name: _seal(key, body) + b"\n" + body})
 
 

@@ -145,5 +145,5 @@ def _print_problems(problems: Sequence[Problem], output_format: str) -> None:
 def _all_fresh(outcome: Outcome) -> str:
     count = len(outcome.modules)
     if not count:
-        return "No agents found."
+        return "No agents found. If there are some, list their packages in [tool.needlr] paths."
     return "1 generated module is fresh." if count == 1 else f"{count} generated modules are fresh."

@@ -12,7 +12,7 @@ from needlr_core.discovery.modules import is_within
 
 from .atomic import replace_files
 from .cache import Cache
-from .layout import Selection, select
+from .layout import Selection, Unit, select
 from .output import Change, Output, compare
 from .problems import ConfigError, Problem
 from .sources import Sources
@@ -72,8 +72,7 @@ def selected_problems(problems: Iterable[Problem], selection: Selection) -> list
 
 
 def _generate(sources: Sources, cache: Cache) -> tuple[list[Problem], list[Output]]:
-    key = _fingerprint(sources)
-    if stored := cache.load("project", key):
+    if stored := cache.load("project", _fingerprint(sources, sources.generated)):
         return list(map(Problem.from_json, stored[0])), list(map(Output._make, stored[1]))
 
     # Imported only now: with nothing changed, a run needs neither the scanner nor jinja2.
@@ -81,18 +80,23 @@ def _generate(sources: Sources, cache: Cache) -> tuple[list[Problem], list[Outpu
     from .render import render
 
     analysis = Analysis(sources, cache)
+    declared = {
+        unit: found
+        for unit in [*sources.units, *sources.generated]
+        if (found := analysis.declarations_of(unit)) or unit in sources.generated
+    }
     outputs = [
         Output(unit.name, str(unit.output), render(unit, found, sources.project.config.exclude))
-        for unit in dict.fromkeys([*sources.units, *sources.generated])
-        if (found := analysis.declarations_of(unit)) or unit in sources.generated
+        for unit, found in declared.items()
     ]
     # A file that was refused for want of time or memory may pass on the next run.
     if not any(problem.code.startswith("NDL0") for problem in analysis.problems):
-        cache.store("project", key, [analysis.problems, outputs])
+        # Keyed as the project will be once these modules are written.
+        cache.store("project", _fingerprint(sources, declared), [analysis.problems, outputs])
     return analysis.problems, outputs
 
 
-def _fingerprint(sources: Sources) -> str:
+def _fingerprint(sources: Sources, generated: Iterable[Unit]) -> str:
     files = [(each.module, each.path, each.digest) for each in sources.modules.values()]
-    inputs = (sources.project, sources.generated, sources.problems, files)
+    inputs = (sources.project, sorted(generated), sources.problems, files)
     return hashlib.sha256(ascii(inputs).encode()).hexdigest()

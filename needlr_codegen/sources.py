@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from needlr_core.discovery.modules import (
     is_generated,
     walk_package,
 )
+from needlr_core.topology import rules
 
 from .layout import Project, Unit, units_in_root
-from .problems import Problem
+from .problems import Place, Problem
 
 
 class Source(NamedTuple):
@@ -38,12 +40,13 @@ class Sources:
         self.project = project
         self.modules: dict[str, Source] = {}
         self.problems: list[Problem] = []
+        distinct = self._one_for_each_name(project.units)
         self.units = [
-            unit for unit in project.units if not is_excluded(unit.name, project.config.exclude)
+            unit for unit in distinct if not is_excluded(unit.name, project.config.exclude)
         ]
         # Those that have a generated module already, wherever it is, so that none is left over.
         self.generated = [unit for unit in self.units if os.path.lexists(unit.output)]
-        for unit in project.units:
+        for unit in distinct:
             self._read_unit(unit, is_listed=True)
         self._read_neighbours()
 
@@ -57,6 +60,35 @@ class Sources:
             if folder and folder in unit.root.parents and unit.root.name != "src"
         }
 
+    def _one_for_each_name(self, units: Iterable[Unit]) -> list[Unit]:
+        """Of two with one name, the one that uses the core, and then the regular package."""
+        by_name: dict[str, Unit] = {}
+        for unit in units:
+            first = by_name.setdefault(unit.name, unit)
+            if first is unit:
+                continue
+            ranks = [
+                (_mentions_core(each), os.path.isfile(each.path / "__init__.py"))
+                for each in (first, unit)
+            ]
+            if ranks[1] > ranks[0]:
+                by_name[unit.name] = unit
+            elif (
+                ranks[0] == ranks[1]
+                and ranks[0][0]
+                and not is_excluded(unit.name, self.project.config.exclude)
+            ):
+                why = f"two packages or modules that use needlr_core are named {unit.name}"
+                problem = Problem.of(rules.BAD_CONFIG, Place(str(unit.path)), problem=why)
+                self.problems.append(
+                    problem._replace(
+                        hint="rename one, or list in `paths` only the one with the agents",
+                        related=Place(str(first.path)),
+                        concerns=[unit.name],
+                    )
+                )
+        return list(by_name.values())
+
     def _read_unit(self, unit: Unit, *, is_listed: bool) -> None:
         exclude = self.project.config.exclude
 
@@ -65,12 +97,7 @@ class Sources:
                 problem = Problem.of_access("read", error.filename, error)
                 self.problems.append(problem._replace(concerns=[unit.name]))
 
-        files: Iterable[tuple[str, str]]
-        if unit.is_package:
-            files = walk_package(unit.name, str(unit.path), fail)
-        else:
-            files = [(unit.name, str(unit.path))] if os.path.isfile(unit.path) else []
-        for module, path in files:
+        for module, path in _files(unit, fail):
             if is_generated(module):
                 if is_listed and not is_excluded(module, exclude):
                     self._note_generated(module, Path(path))
@@ -114,3 +141,17 @@ class Sources:
         for module in modules:
             source = self.modules[module]
             yield from imported_names(source, source.data.decode(errors="replace"))
+
+
+def _files(unit: Unit, on_error: Callable[[str, OSError], None]) -> Iterable[tuple[str, str]]:
+    if unit.is_package:
+        return walk_package(unit.name, str(unit.path), on_error)
+    return [(unit.name, str(unit.path))] if os.path.isfile(unit.path) else []
+
+
+def _mentions_core(unit: Unit) -> bool:
+    for module, path in _files(unit, lambda module, error: None):
+        with suppress(OSError):
+            if not is_generated(module) and b"needlr_core" in Path(path).read_bytes():
+                return True
+    return False

@@ -16,13 +16,13 @@ from needlr_core.topology.declarations import (
     StopCondition,
 )
 
+from .imports import import_each_other
 from .library import Module
-from .relevance import absolute_name
 from .summary import END, Argument, Expr, source_of
 from .symbols import Symbols
 from .values import Constant, EnumMember, Imported, Opaque, ProjectClass, Unbound, Values, primitive
 
-_QUOTE_IT = "quote the name; a string target may be defined anywhere"
+QUOTE_IT = "quote the name; a string target may be defined anywhere"
 
 
 class Unreadable(Exception):  # noqa: N818
@@ -90,17 +90,17 @@ class Call:
         return StopCondition(chat_only, f"{condition}({', '.join(rest)})")
 
     def _target(self, expr: Expr) -> ClassRef | str:
-        match found := self._evaluate(expr, hint=_QUOTE_IT):
+        match found := self._evaluate(expr, hint=QUOTE_IT):
             case (ProjectClass() as cls,):
                 module, summary = self._symbols.class_summary(cls)
                 if self._symbols.evaluate(module, ("name", summary.name), END) != found:
                     raise self._unreadable("the target")
-                if _import_each_other(self._module, module, summary.name):
+                if import_each_other(self._module, module, summary.name):
                     problem = (
                         f"cannot be imported, as {module.name} imports this module's class too"
                     )
                     raise Unreadable(
-                        rules.FORWARD_REFERENCE, _QUOTE_IT, name=summary.name, problem=problem
+                        rules.FORWARD_REFERENCE, QUOTE_IT, name=summary.name, problem=problem
                     )
                 return ClassRef(module.name, summary.name)
             case (Imported(path),):
@@ -155,25 +155,6 @@ def _parameters(decorator: str, keywords: tuple[str | None, ...]) -> Mapping[str
     expected: Signature = signature(getattr(decorators, decorator))
     positional = [position for position, keyword in enumerate(keywords) if keyword is None]
     named = {keyword: position for position, keyword in enumerate(keywords) if keyword}
+    if len(positional) + len(named) < len(keywords):
+        raise TypeError("a keyword is repeated")
     return expected.bind(*positional, **named).arguments
-
-
-def _import_each_other(importer: Module, definer: Module, class_name: str) -> bool:
-    """Whether each module imports a class that the other defines only after that import."""
-
-    def imports(module: Module, other: Module) -> dict[str, int]:
-        return {
-            binding.value[3]: binding.time
-            for binding in module.bindings
-            if binding.value[0] == "from"
-            and binding.until == END
-            and absolute_name(module.source, *binding.value[1:3]) == other.name
-        }
-
-    if importer is definer or (asked := imports(importer, definer).get(class_name)) is None:
-        return False
-    defined = max(cls.time for cls in definer.classes if cls.name == class_name)
-    asked_back = imports(definer, importer)
-    return any(
-        cls.time > asked and asked_back.get(cls.name, END) < defined for cls in importer.classes
-    )

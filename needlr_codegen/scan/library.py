@@ -1,14 +1,14 @@
 """The project's modules, each parsed at most once and only when asked for."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ..cache import FileCache
 from ..problems import Place
 from ..sources import Source
 from .guard import analyse_safely
-from .relevance import Relevance
-from .summary import STAR, Binding, Refusal, Summary, summary_from_json
+from .relevance import Relevance, absolute_name
+from .summary import END, STAR, Binding, Expr, Refusal, Summary, summary_from_json
 from .text import decode
 
 
@@ -29,6 +29,23 @@ class Module:
         if STAR in self._by_name:
             found = sorted(found + self._by_name[STAR], key=lambda binding: binding.time)
         return found[::-1]
+
+    def first_import_of(self, other: str) -> int:
+        """The time at which this module surely imports the other one, or `END`."""
+        for binding in self.bindings:
+            if binding.until == END and binding.value[0] in ("from", "module"):
+                _, level, origin, *name = binding.value
+                origin = absolute_name(self.source, level, origin)
+                if other in (origin, ".".join([origin, *name])):
+                    return binding.time
+        return END
+
+    def lazy_export(self, name: str) -> Expr | None:
+        """What type checkers are told about a name that the module's `__getattr__` provides."""
+        match [binding.value for binding in self._by_name.get(name, ())]:
+            case [["typing", value]] if "__getattr__" in self._by_name:
+                return cast(Expr, value)
+        return None
 
 
 class Library:

@@ -1,6 +1,6 @@
 """Finds every declaration of a project, and every use of our decorators that it cannot follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
@@ -8,9 +8,10 @@ from needlr_core.topology import rules
 from needlr_core.topology.declarations import AgentName, ClassRef, Declaration, Site, Statement
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 
-from .arguments import Call, Unreadable
+from .arguments import QUOTE_IT, Call, Unreadable
+from .imports import decorated_by, import_ring
 from .library import Library, Module
-from .summary import END, STAR, ClassSummary, Decorator, Expr, last_name, source_of
+from .summary import END, STAR, ClassSummary, Decorator, Expr, Use, last_name, source_of
 from .symbols import DECORATORS, Symbols
 from .values import OurDecorator, ProjectClass, Unbound, Value, Values
 
@@ -39,6 +40,9 @@ class ScannedClasses:
         for module in self._modules_that_matter():
             if module.source.is_discovered:
                 self._read_module(module)
+            elif next(self._unfollowable_uses(module), None):
+                self._report_wrappers(module)
+        self._report_import_ring()
 
     @property
     def searched(self) -> list[str]:
@@ -99,12 +103,33 @@ class ScannedClasses:
     def _read_module(self, module: Module) -> None:
         for index, cls in enumerate(module.classes):
             self._read_class(module, cls, ProjectClass(module.name, index))
+        for use, name in self._unfollowable_uses(module):
+            self._report(
+                module, use.node, rules.UNFOLLOWABLE_USE, decorator=name, problem=use.setting
+            )
+
+    def _unfollowable_uses(self, module: Module) -> Iterator[tuple[Use, str]]:
         for use in module.uses:
             meanings = self._meanings(module, use.value, use.time)
-            if ours := _ours([each for each in meanings if not isinstance(each, Unbound)]):
-                self._report(
-                    module, use.node, rules.UNFOLLOWABLE_USE, decorator=ours, problem=use.setting
-                )
+            bound = [each for each in meanings if not isinstance(each, Unbound)]
+            # A name that was also given to something else, and is only read, is that variable.
+            if (name := _ours(bound)) and (use.is_applied or len(bound) == 1):
+                yield use, name
+
+    def _report_wrappers(self, hidden: Module) -> None:
+        """An excluded module may do as it likes, until it decorates a class that counts."""
+        for module, decorator in decorated_by(self._library, hidden):
+            problem = f"{source_of(decorator.callee)} comes from {hidden.name}, which applies them"
+            details = {"decorator": "our decorators", "problem": problem}
+            self._report(module, decorator.node, rules.UNFOLLOWABLE_USE, **details)
+
+    def _report_import_ring(self) -> None:
+        for site, target in import_ring(self._library, self.everything()):
+            problem = f"cannot be imported, as the targets of {target.module} lead back here"
+            found = diagnose(
+                rules.FORWARD_REFERENCE, None, hint=QUOTE_IT, name=target.name, problem=problem
+            )
+            self.findings.append(Finding(site.ref.module, self.nodes[site], found))
 
     def _read_class(self, module: Module, cls: ClassSummary, identity: ProjectClass) -> None:
         found: list[tuple[Statement, int]] = []

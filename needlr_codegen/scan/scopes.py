@@ -37,6 +37,7 @@ class Timeline:
     def __init__(self) -> None:
         self.bindings: list[Binding] = []
         self._open_blocks: list[list[int]] = []
+        self._volatile: set[str] = set()
 
     @property
     def now(self) -> int:
@@ -47,9 +48,16 @@ class Timeline:
         return bool(self._open_blocks)
 
     def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
+        if name in self._volatile:
+            value = ("rebound", value)
         if self._open_blocks and is_certain:
             self._open_blocks[-1].append(self.now)
         self.bindings.append(Binding(name, value, self.now, END if is_certain else self.now))
+
+    def rebind_at_any_time(self, name: str) -> None:
+        """A function that sets this global now exists, and may be called from here on."""
+        self.bind(name, ("unknown",), is_certain=False)
+        self._volatile.add(name)
 
     def __enter__(self) -> None:
         """Enter a block that may not run."""

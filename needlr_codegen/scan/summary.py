@@ -62,6 +62,8 @@ class Use(NamedTuple):
     node: int
     # Where it stands, for the message.
     setting: str
+    # Whether it is called, or stands after an `@`.
+    is_applied: bool
 
 
 class Summary(NamedTuple):

@@ -46,6 +46,7 @@ class Symbols:
         # Answers inside an import cycle hold only for the question that entered the cycle.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
         self._in_cycle = False
+        self._open_attributes: set[tuple[ProjectClass, str]] = set()
 
     def evaluate(self, module: Module, expr: Expr, time: int) -> Values:
         match expr:
@@ -55,7 +56,7 @@ class Symbols:
                 return (Constant(value),)
             case ["from", level, source, name]:
                 origin = self._absolute(module, level, source)
-                return self._member(origin, name, time if origin == module.name else END)
+                return self._member_for(module, time, origin, name)
             case ["attr", base, name]:
                 owners = self.evaluate(module, base, time)
                 found = [self._attribute(each, name, module, time) for each in owners]
@@ -163,6 +164,22 @@ class Symbols:
                 return (self._member(origin, name, END) if name in exported else ()), True
         return self._lookup(source, name, END)[0], False
 
+    def _member_for(self, asker: Module, time: int, origin: str, name: str) -> Values:
+        """The member as `asker` finds it. Its own packages may still be half run."""
+        if origin == asker.name:
+            return self._member(origin, name, time)
+        in_the_end = self._member(origin, name, END)
+        if time == END or not asker.name.startswith(f"{origin}.") or in_the_end == UNKNOWN:
+            return in_the_end
+        if in_the_end == (Imported(f"{origin}.{name}"),) or not (
+            package := self._library.parse(origin)
+        ):
+            return in_the_end
+        if (paused_at := package.first_import_of(asker.name)) == END:
+            return in_the_end
+        too_early = Unbound(f"is not yet defined when {origin} imports this module", in_the_end)
+        return self._lookup(package, name, paused_at)[0] or (too_early,)
+
     def _member(self, origin: str, name: str, time: int) -> Values:
         """`from origin import name`."""
         path = f"{origin}.{name}"
@@ -179,6 +196,8 @@ class Symbols:
         module = library.parse(origin)
         if module is None:
             return (Opaque.REFUSED,)
+        if lazy := module.lazy_export(name):
+            return self.evaluate(module, lazy, END)
         found, is_sure = self._lookup(module, name, time)
         if is_sure or (found := _union(found, submodule)):
             return found
@@ -190,17 +209,25 @@ class Symbols:
     def _attribute(self, owner: Value, name: str, asker: Module, time: int) -> Values:
         match owner:
             case Imported(path):
-                return self._member(path, name, time if path == asker.name else END)
+                return self._member_for(asker, time, path, name)
             case Unbound(problem, intended):
                 later = [self._attribute(each, name, asker, END) for each in intended]
                 return (Unbound(problem, _union(*later)),)
             case ProjectClass() if not self._decorators_only:
-                return class_attribute(self, owner, name)
+                return self._class_attribute(owner, name)
             case EnumMember() if name in ("name", "value"):
                 return (Constant(getattr(owner, name)),)
             case Opaque.REFUSED:
                 return (owner,)
         return UNKNOWN
+
+    def _class_attribute(self, cls: ProjectClass, name: str) -> Values:
+        if (cls, name) in self._open_attributes:  # It is defined in terms of itself.
+            return UNKNOWN
+        self._open_attributes.add((cls, name))
+        found = class_attribute(self, cls, name)
+        self._open_attributes.remove((cls, name))
+        return found
 
 
 def _union(*alternatives: Values) -> Values:

@@ -17,6 +17,8 @@ class EnumMember:
     value: Literal
     # Whether it is itself a string or an integer, as a `StrEnum`'s members are.
     is_primitive: bool
+    # Whether an f-string surely shows its value.
+    shows_value: bool
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,9 @@ def combine(operator: str, left: Values, right: Values) -> Values:
 
 
 def formatted(values: Values) -> Values:
-    """As an f-string shows it. How enum members show depends on their bases, so they are left."""
+    """As an f-string shows it."""
     match values:
-        case (Constant(str() | int() as value),):
+        case (Constant(str() | int() as value) | EnumMember(value=value, shows_value=True),):
             return (Constant(f"{value}"),)
         case (Opaque.REFUSED,):
             return values

@@ -39,6 +39,7 @@ class _Mention(NamedTuple):
     time: int
     node: cst.CSTNode
     setting: str
+    is_applied: bool
 
 
 class Walker:
@@ -49,22 +50,17 @@ class Walker:
         self._scope = Scope("module")
         self._classes: list[ClassSummary] = []
         self._mentions: list[_Mention] = []
-        self._rebound_later: list[str] = []
         self._only_for_typing = False
+        self._callee: cst.CSTNode | None = None
 
     def summarize(self, module: cst.Module) -> Summary:
         self._visit_all(module.body)
-        for name in self._rebound_later:  # By a function, which may be called at any time.
-            times = [each.time for each in self._timeline.bindings if each.name == name]
-            for time in times:
-                binding = self._timeline.bindings[time]
-                self._timeline.bindings[time] = binding._replace(value=("rebound", binding.value))
         bindings = [binding for binding in self._timeline.bindings if binding.name]
         imported = {each.name for each in bindings if each.value[0] not in ("unknown", "class")}
         return Summary(bindings, self._classes, list(self._uses(imported)))
 
     def _uses(self, imported: set[str]) -> Iterator[Use]:
-        for value, scope, time, node, setting in self._mentions:
+        for value, scope, time, node, setting, is_applied in self._mentions:
             root = root_of(value)
             if root[0] == "name":
                 owner = scope.owner(root[1])
@@ -72,7 +68,8 @@ class Walker:
                     value = rerooted(value, local_import)  # noqa: PLW2901
                 elif owner is not None or (root[1] not in imported and STAR not in imported):
                     continue
-            yield Use(value, END if scope.runs_later else time, self._number(node), setting)
+            when = END if scope.runs_later else time
+            yield Use(value, when, self._number(node), setting, is_applied)
 
     def _number(self, node: cst.CSTNode) -> int:
         self.nodes.append(node)
@@ -104,7 +101,7 @@ class Walker:
             else:
                 self._timeline.bind(name, value)
         elif name in self._scope.globals:
-            self._rebound_later.append(name)
+            self._timeline.rebind_at_any_time(name)
         else:
             self._scope.bind(name, value if is_import else None)
 
@@ -134,13 +131,18 @@ class Walker:
             setting = "it is inside an `if`, a `try`, a `with` or a loop"
         else:
             setting = "it is not decorating a class"
-        self._mentions.append(_Mention(value, scope, self._timeline.now, node, setting))
+        now, is_applied = self._timeline.now, node is self._callee
+        self._mentions.append(_Mention(value, scope, now, node, setting, is_applied))
+
+    def _apply(self, callee: cst.BaseExpression) -> None:
+        self._callee = callee
+        self._visit(callee)
 
     def _call(self, node: cst.Call) -> None:
         if type(node.func) is cst.Name and node.func.value == "getattr":
             self._reference(node)
             return
-        self._visit(node.func)
+        self._apply(node.func)
         self._visit_all(argument.value for argument in node.args)
         if type(node.func) is cst.Attribute and dotted(node.func.value) == "__all__":
             self._bind("__all__")
@@ -170,6 +172,8 @@ class Walker:
     def _annotated_assign(self, node: cst.AnnAssign) -> None:
         if node.value is not None:
             self._assign_to([node.target], node.value)
+        elif self._scope.kind == "function":
+            self._bind_target(node.target)
 
     def _assign_to(self, targets: Sequence[cst.BaseExpression], source: cst.BaseExpression) -> None:
         value = read_expression(source) if self._scope.kind == "module" else UNKNOWN
@@ -205,9 +209,12 @@ class Walker:
     def _as_name(self, node: cst.AsName) -> None:
         self._bind_target(node.name)
 
-    def _capture(self, node: cst.MatchAs | cst.MatchStar | cst.TypeAlias) -> None:
-        self._visit_all(child for child in children(node) if child is not node.name)
-        self._bind_target(node.name)
+    def _capture(
+        self, node: cst.MatchAs | cst.MatchStar | cst.MatchMapping | cst.TypeAlias
+    ) -> None:
+        name = node.rest if isinstance(node, cst.MatchMapping) else node.name
+        self._visit_all(child for child in children(node) if child is not name)
+        self._bind_target(name)
 
     def _function(self, node: cst.FunctionDef | cst.Lambda) -> None:
         signature = node.params
@@ -304,13 +311,14 @@ class Walker:
     _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], None]]] = {
         **dict.fromkeys([cst.Name, cst.Attribute], _reference),
         **dict.fromkeys([cst.SimpleString, cst.Integer, cst.Nonlocal], _ignore),
-        **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.TypeAlias], _capture),
+        **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias], _capture),
         **dict.fromkeys([cst.FunctionDef, cst.Lambda], _function),
         **dict.fromkeys(
             [cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp], _comprehension
         ),
         **dict.fromkeys([cst.Try, cst.TryStar, cst.While, cst.Match], _branches),
         cst.Call: _call,
+        cst.Decorator: lambda self, node: self._apply(node.decorator),
         cst.Import: _import,
         cst.ImportFrom: _import_from,
         cst.Assign: _assign,

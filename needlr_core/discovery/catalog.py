@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from ..errors import TopologyError
 from ..topology import rules
 from ..topology.assemble import Assembler, members_by_workflow
-from ..topology.declarations import Declaration, Kind, Site
+from ..topology.declarations import ClassRef, Declaration, Kind, Site
 from ..topology.diagnostics import Diagnostic, suggest
 from ..topology.project import check_project
 from .classes import LiveClasses
@@ -120,16 +120,18 @@ def _handoff(initial_agent: type | str, assembler: Assembler, classes: LiveClass
 def _find_initial(
     assembler: Assembler, classes: LiveClasses, initial_agent: type | str
 ) -> Declaration | None:
+    target: ClassRef | str
     if isinstance(initial_agent, type):
-        ref = assembler.find_agent(classes.mirror.ref(initial_agent))
-    elif (module := initial_agent.rpartition(".")[0]) and not classes.holds(module):
-        # The name may come from a request, so it must not import whatever it likes.
-        known = [str(each.ref) for each in classes.everything() if each.handoffs]
-        hint = suggest(initial_agent, known, classes.searched)
-        assembler.report(rules.UNKNOWN_TARGET, None, target=initial_agent, hint=hint)
-        return None
+        target = classes.mirror.ref(initial_agent)
     else:
-        ref = assembler.find_agent(classes.follow_move(initial_agent))
+        target = classes.follow_move(initial_agent)
+        if (module := target.rpartition(".")[0]) and not classes.holds(module):
+            # The name may come from a request, so it must not import whatever it likes.
+            known = [str(each.ref) for each in classes.everything() if each.handoffs]
+            hint = suggest(target, known, classes.searched)
+            assembler.report(rules.UNKNOWN_TARGET, None, target=target, hint=hint)
+            return None
+    ref = assembler.find_agent(target)
     return None if ref is None else classes.declaration(ref)
 
 

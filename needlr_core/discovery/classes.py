@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from ..marks import marks_of
@@ -57,6 +58,8 @@ class LiveClasses:
     def follow_move(self, path: str) -> str:
         """The dotted path of the class that a generated helper knows as `path`."""
         module, _, name = path.rpartition(".")
+        if (scripted := ClassRef("__main__", name)) in self.mirror.classes and _is_script(module):
+            return str(scripted)
         for package in self._packages:
             if package.once_held(module, name):
                 refs = [each.ref for each in self.named(name)]
@@ -100,3 +103,11 @@ class LiveClasses:
             if cls not in self._discovered:
                 self._discovered[cls] = declaration = self.mirror.reflect(cls)
                 self._by_name.setdefault(cls.__name__, []).append(declaration)
+
+
+def _is_script(module: str) -> bool:
+    """Whether Python runs this module as `__main__`."""
+    main = sys.modules["__main__"]
+    return module == (
+        main.__spec__.name if main.__spec__ else Path(getattr(main, "__file__", "")).stem
+    )

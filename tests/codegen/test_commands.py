@@ -171,6 +171,6 @@ def test_colour_is_for_terminals(project, env, coloured):
 
 def test_usage(project):
     assert project.gen("--version").stdout.startswith("needlr-gen, version 0.")
-    assert project.gen().stdout == "No agents found.\n"
+    assert project.gen().stdout.startswith("No agents found.")
     for arguments in (["chekc"], ["check", "nowhere"], ["--bogus"]):
         assert project.gen(*arguments).exit_code == 2

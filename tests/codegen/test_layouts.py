@@ -100,6 +100,29 @@ def test_a_package_that_paths_leaves_out_can_still_feed_a_declaration(project):
     assert project.configure(paths=["lib/shop"]).workflows() == {"news": ["A"]}
 
 
+@pytest.mark.parametrize("paths", [["."], ["backend"]])
+def test_a_plain_folder_that_is_used_as_a_root_is_pointed_out(project, paths):
+    project.declare("N = 'news'", "backend/app/names.py")
+    project.write({"backend/app/a.py": "from app.names import *\n" + stage()})
+    (problem,) = project.configure(paths=paths).problems()
+    assert (problem["code"], problem["path"]) == ("NDL004", "backend/app/a.py")
+    assert "paths = ['backend/app']" in problem["hint"]
+    assert project.configure(paths=["backend/app"]).workflows() == {"news": ["Writer"]}
+
+
+@pytest.mark.parametrize("other", ["shop.py", "shop/prompt.md", "src/shop.py"])
+def test_a_namesake_of_a_package_does_not_hide_it(project, other):
+    project.declare(stage(), "src/shop/__init__.py").declare("", other).generate()
+    assert outputs(project) == ["src/shop/needlr_generated.py"]
+
+
+def test_two_packages_with_one_name_are_refused(project):
+    project.declare(stage(), "shop/__init__.py").declare(stage("B"), "src/shop/__init__.py")
+    result = project.gen()
+    assert (result.exit_code, outputs(project)) == (2, [])
+    assert "are named shop" in result.stderr
+
+
 def test_no_generated_module_is_left_over(project):
     project.declare(stage(), "solo.py").declare(stage("Editor", order=2), "src/shop/sub/a.py")
     project.configure(paths=["solo.py", "src/shop/sub"]).generate()

@@ -123,6 +123,31 @@ for agent in []:
     print(agent)
 """
     ),
+    **{
+        f"a variable named agent, {how}": agents(CORE + stage() + source)
+        for how, source in {
+            "global": "def start():\n    global agent\n    agent = 1\ndef get(): return agent",
+            "branches": "if Writer: agent = 1\nelse: agent = 2\ndef get(): return agent",
+            "after a loop": "for agent in 1, 2: pass\nprint(agent)",
+            "annotated": "def f():\n    agent: object\n    return lambda: agent()",
+            "matched": "def f(x):\n    match x:\n        case {'a': 1, **agent}: agent()",
+        }.items()
+    },
+    "StrEnum in an f-string": named(
+        "f'{E.N}ws'", "from enum import StrEnum\nclass E(StrEnum):\n    N = 'ne'"
+    ),
+    "inherited constant": named("B.N", "class A:\n    N = 'news'\nclass B(A): ..."),
+    "constant rebound after the import": {
+        **named("N", "from . import N"),
+        "shop/__init__.py": "N = 'news'\nfrom .agents import Writer\nN = 'later'",
+    },
+    "lazy re-export": named(
+        "N",
+        "from .lazy import N",
+        names="N = 'news'",
+        lazy="from typing import TYPE_CHECKING\nif TYPE_CHECKING: from .names import N\n"
+        "def __getattr__(name):\n    from . import names\n    return getattr(names, name)",
+    ),
     "another library's agent": agents(
         CORE + stage(),
         library="def agent(cls): return cls\ndef sequence_member(*a): return agent",
@@ -190,6 +215,7 @@ REFUSED = {
     "not called": ("NDL203", "@agent\n@sequence_member #!\nclass A: ..."),
     "unknown keyword": ("NDL203", "@agent(prompt='a') #!\nclass A: ..."),
     "positional": ("NDL203", "@agent('a') #!\nclass A: ..."),
+    "repeated keyword": ("NDL203", "@agent(name='a', name='b') #!\nclass A: ..."),
     "twice": ("NDL203", "@agent\n@agent #!\nclass A: ..."),
 }
 
