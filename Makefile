@@ -5,7 +5,7 @@ PIP := pip==26.3.1
 EXTRAS := .[openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
 
-.PHONY: demo test lint format docs test-oldest
+.PHONY: demo test lint format docs bench test-oldest
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -31,6 +31,9 @@ format: $(VENV)/.installed
 docs: $(VENV)/.installed
 	$(BIN)/python -m needlr_codegen.explain > docs/rules.md
 
+bench: .venv-bench/.installed
+	.venv-bench/bin/python -m tests.benchmarks $(SUITES)
+
 test-oldest:
 	$(MAKE) VENV=.tools/oldest .tools/oldest/.installed
 	.tools/oldest/bin/pip install --quiet agent-framework-core==1.26.0 click==8.2.0 \
@@ -42,4 +45,10 @@ $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PIP)
 	$(BIN)/python -m pip install --quiet --editable '$(EXTRAS)' --group dev
+	@touch $@
+
+.venv-bench/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet $(PIP)
+	$(@D)/bin/python -m pip install --quiet --editable . --group bench
 	@touch $@

@@ -1,9 +1,7 @@
 """Scans a project and applies the rules. It reads nothing but the sources that it is given."""
 
-import gc
-import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from typing import Self
 
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
@@ -18,6 +16,7 @@ from .problems import Place, Problem
 from .roots import mistaken_roots
 from .scan.library import Library
 from .scan.reader import ScannedClasses
+from .scan.stack import on_large_stack
 from .sources import Sources
 
 _ABSENCES = {rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rules.UNUSED_AGENT)}
@@ -26,17 +25,21 @@ _ABSENCES = {rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rul
 class Analysis:
     """A project's declarations, its assembled topology, and every problem with them."""
 
-    def __init__(self, sources: Sources, cache: Cache) -> None:
+    def __init__(self, sources: Sources, files: FileCache) -> None:
         self._sources = sources
+        self._library = Library(sources.modules, sources.aliases, files)
+        self.classes = ScannedClasses(self._library, [unit.name for unit in sources.units])
+        self.assembler = Assembler(self.classes)
+        check_project(self.assembler)
+        self.problems = [*sources.problems, *self._diagnostics(), *self._refusals()]
+        self.problems += mistaken_roots(sources)
+
+    @classmethod
+    def of(cls, sources: Sources, cache: Cache) -> Self:
         files = FileCache(cache)
-        with _room_to_work():
-            self._library = Library(sources.modules, sources.aliases, files)
-            self.classes = ScannedClasses(self._library, [unit.name for unit in sources.units])
-            self.assembler = Assembler(self.classes)
-            check_project(self.assembler)
-            self.problems = [*sources.problems, *self._diagnostics(), *self._refusals()]
-            self.problems += mistaken_roots(sources)
+        analysis = on_large_stack(lambda: cls(sources, files))
         files.save()
+        return analysis
 
     def declarations_of(self, unit: Unit) -> list[Declaration]:
         return [each for each in self.classes.everything() if is_within(each.ref.module, unit.name)]
@@ -92,17 +95,3 @@ class Analysis:
             for unit in self._sources.units
             if any(is_within(module, unit.name) for module in discovered)
         ]
-
-
-@contextmanager
-def _room_to_work() -> Iterator[None]:
-    """Trees and chains of re-exports go deep, and their many objects keep the collector busy."""
-    limit, was_collecting = sys.getrecursionlimit(), gc.isenabled()
-    sys.setrecursionlimit(max(limit, 50_000))
-    gc.disable()
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        if was_collecting:
-            gc.enable()

@@ -54,6 +54,8 @@ def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
     outcome = plan(paths, use_cache=use_cache)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])
+    for change in outcome.changes:  # Never write what cannot load.
+        compile(change.new, change.path, "exec", dont_inherit=True)
     try:
         replace_files({change.path: change.new.encode() for change in outcome.changes})
     except OSError as error:
@@ -79,7 +81,7 @@ def _generate(sources: Sources, cache: Cache) -> tuple[list[Problem], list[Outpu
     from .analysis import Analysis
     from .render import render
 
-    analysis = Analysis(sources, cache)
+    analysis = Analysis.of(sources, cache)
     declared = {
         unit: found
         for unit in [*sources.units, *sources.generated]

@@ -45,9 +45,20 @@ def compare(output: Output) -> Change | Problem | None:
         return Problem.of_access("read", output.path, error)
     if not _HAS_HEADER.match(old):
         return Problem.of(rules.FOREIGN_OUTPUT, Place(output.path))
-    if old == output.text or _meaning(old) == _meaning(output.text):
-        return None
-    return Change(path, old, output.text)
+    return None if _is_equivalent(old, output.text) else Change(path, old, output.text)
+
+
+def _is_equivalent(old: str, new: str) -> bool:
+    if old == new:
+        return True
+    # Parsing is slow, and most real changes show without it. Added comments would mislead here.
+    if old.count("#") == new.count("#") and _letters(old) != _letters(new):
+        return False
+    return _meaning(old) == _meaning(new)
+
+
+def _letters(source: str) -> bytes:
+    return source.encode().translate(None, b" \t\n\"'(),\\").lower()
 
 
 def _meaning(source: str) -> str | None:

@@ -50,7 +50,7 @@ def render(unit: Unit, declarations: Sequence[Declaration], exclude: Sequence[st
     ]
     # Of helpers that collide, which only `ignore` lets through, the first is kept.
     helpers = {each.function: each for each in reversed(helpers_of(ordered)) if each.function}
-    text = _template().render(
+    return _template().render(
         header=HEADER,
         format=index.FORMAT,
         own_suffix=generated_name("", is_package=unit.is_package),
@@ -58,8 +58,6 @@ def render(unit: Unit, declarations: Sequence[Declaration], exclude: Sequence[st
         modules=modules,
         functions=[_function(name, helpers[name], unit) for name in sorted(helpers)],
     )
-    compile(text, str(unit.output), "exec", dont_inherit=True)  # Never write what cannot load.
-    return text
 
 
 def _function(name: str, helper: Helper, unit: Unit) -> _Function:

@@ -46,7 +46,9 @@ def describe(paths: Sequence[str], *, use_cache: bool) -> tuple[list[Problem], l
     problems: list[Problem] = []
     diagrams: list[Diagram] = []
     for selection in select(paths):
-        analysis = Analysis(Sources(selection.project), cache_for(selection, use_cache=use_cache))
+        analysis = Analysis.of(
+            Sources(selection.project), cache_for(selection, use_cache=use_cache)
+        )
         problems += selected_problems(analysis.problems, selection)
         diagrams += _diagrams(analysis, selection.units)
     return problems, diagrams

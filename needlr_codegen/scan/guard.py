@@ -34,7 +34,7 @@ def _in_own_process(text: str, positions: bool) -> Any:
     import subprocess
 
     # -P keeps the user's folder off the path, where a `json.py` of theirs would be run.
-    command = [sys.executable, "-P", "-m", f"{__package__}.parse", str(sys.getrecursionlimit())]
+    command = [sys.executable, "-P", "-m", f"{__package__}.parse"]
     request = json.dumps([text, positions]).encode()
     try:
         done = subprocess.run(

@@ -49,7 +49,10 @@ class _Frame:
 
 
 def check_nesting(text: str) -> None:
-    _Gauge(f"\n{text}").run()
+    # Each level needs a word or a mark, so most files are too short to go deep.
+    brackets, others = sum(map(text.count, "([{")), sum(map(text.count, "-+*/%@&|^~.<>'\""))
+    if brackets > MAX_BRACKETS or 2 * (brackets + others + len(text.split())) > MAX_DEPTH:
+        _Gauge(f"\n{text}").run()
 
 
 class _Gauge:

@@ -2,44 +2,27 @@
 
 import json
 import sys
-import threading
 import warnings
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import libcst as cst
 
 from needlr_core.topology import rules
 
+from .stack import on_large_stack
 from .summary import Refusal
 from .walker import Walker
 
-# The parser recurses in native code, so a stack that is too small is a segfault.
-_STACK_BYTES = 64 << 20
-
 
 def analyse(text: str, *, positions: bool) -> Any:
-    """The file's summary, or with `positions`, the line and column of each of its nodes."""
-    with _large_stacks(), ThreadPoolExecutor(1) as thread, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Of invalid escapes in the user's strings.
-        return thread.submit(_analyse, text, positions).result()
+    """The file's summary, or with `positions`, the line and column of each of its nodes.
 
-
-@contextmanager
-def _large_stacks() -> Iterator[None]:
-    usual = threading.stack_size(_STACK_BYTES)
-    try:
-        yield
-    finally:
-        threading.stack_size(usual)
-
-
-def _analyse(text: str, positions: bool) -> Any:
-    module = _parse(text)
+    It must be called `on_large_stack`.
+    """
     walker = Walker()
-    summary = walker.summarize(module)
+    with warnings.catch_warnings(action="ignore"):  # Of invalid escapes in the user's strings.
+        module = _parse(text)
+        summary = walker.summarize(module)
     if not positions:
         return summary
     from libcst.metadata import MetadataWrapper, PositionProvider
@@ -71,9 +54,9 @@ def _explain(text: str, problem: str, line: int) -> Refusal:
 
 
 if __name__ == "__main__":
-    sys.setrecursionlimit(int(sys.argv[1]))
     source, wants_positions = json.load(sys.stdin)
     try:
-        json.dump({"answer": analyse(source, positions=wants_positions)}, sys.stdout)
+        answer = on_large_stack(lambda: analyse(source, positions=wants_positions))
+        json.dump({"answer": answer}, sys.stdout)
     except Refusal as refusal:
         json.dump({"refusal": refusal.args}, sys.stdout)

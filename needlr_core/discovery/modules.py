@@ -1,10 +1,12 @@
 """Lists a package's modules. Both readers use it, so they see the same ones."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
 
 GENERATED = "needlr_generated"
+
+_FOREIGN = {"pyvenv.cfg", "conda-meta", "pyproject.toml"}
 
 
 def generated_name(name: str, *, is_package: bool) -> str:
@@ -19,14 +21,14 @@ def is_within(module: str, package: str) -> bool:
     return module == package or module.startswith(f"{package}.")
 
 
-def is_excluded(module: str, patterns: Iterable[str]) -> bool:
+def is_excluded(module: str, patterns: Collection[str]) -> bool:
     """Whether a pattern matches the module, or a package that holds it."""
-    return any(
+    return bool(patterns) and any(
         fnmatchcase(module, pattern) or fnmatchcase(module, f"{pattern}.*") for pattern in patterns
     )
 
 
-def is_discoverable(module: str, exclude: Iterable[str]) -> bool:
+def is_discoverable(module: str, exclude: Collection[str]) -> bool:
     return not (
         module.endswith(".__main__") or is_generated(module) or is_excluded(module, exclude)
     )
@@ -37,12 +39,11 @@ def is_package_folder(path: str) -> bool:
     name = os.path.basename(path)
     if "." in name or name in ("__pycache__", "node_modules"):
         return False
-    if os.path.isfile(os.path.join(path, "__init__.py")):
-        return True
-    return name.isidentifier() and not any(
-        os.path.exists(os.path.join(path, marker))
-        for marker in ("pyvenv.cfg", "conda-meta", "pyproject.toml")
-    )
+    try:
+        held = os.listdir(path)
+    except OSError:  # Walking it will say why.
+        held = []
+    return "__init__.py" in held or (name.isidentifier() and _FOREIGN.isdisjoint(held))
 
 
 def module_stem(file_name: str) -> str | None:

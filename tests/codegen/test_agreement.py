@@ -100,7 +100,9 @@ def decorators(draw, classes, position, careless):
 def shape(workflow):
     edges = [edge for group in workflow.edge_groups for edge in group.edges]
     declared = [edge for edge in edges if edge.source_id in workflow.executors]
-    return set(workflow.executors), {(edge.source_id, edge.target_id) for edge in declared}
+    agent_at = {seat: seat.partition(" #")[0] for seat in workflow.executors}  # Of two stages.
+    links = {(agent_at[edge.source_id], agent_at[edge.target_id]) for edge in declared}
+    return set(agent_at.values()), links
 
 
 def assert_the_factory_builds(shown):

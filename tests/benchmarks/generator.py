@@ -1,0 +1,180 @@
+"""`needlr-gen` as whole processes, on Django, SymPy and 200 modules of 5 agents."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+
+from .measure import medians, report
+
+ROUNDS = 9
+BIN = Path(sys.executable).parent
+GENERATE, CHECK = [BIN / "needlr-gen", "generate"], [BIN / "needlr-gen", "check"]
+
+MODULE = '''\
+"""The desk of team {n}."""
+
+from agent_framework import tool
+
+from needlr_core import (
+    KeywordTerminationCondition,
+    agent,
+    agent_termination_condition,
+    group_chat_member,
+    handoffs_to,
+    sequence_member,
+)
+
+
+@tool
+def find_invoice(number: int) -> str:
+    """Look up an invoice."""
+    return f"Invoice {{number}} of team {n}"
+
+
+@agent(instructions="Find out what the customer needs.")
+@handoffs_to("Billing{n}", reason="Invoices and refunds")
+class Triage{n}: ...
+
+
+@agent(instructions="Settle billing questions.", tools=[find_invoice])
+class Billing{n}:
+    """Knows the invoices."""
+
+
+@agent(instructions="Write a draft.")
+@group_chat_member("review-{n}", order=1)
+@sequence_member("publish-{n}", 1)
+class Writer{n}: ...
+
+
+@agent(instructions="Review the draft.")
+@group_chat_member("review-{n}", order=2)
+@agent_termination_condition(KeywordTerminationCondition, "APPROVED", whole_line=True)
+class Reviewer{n}: ...
+
+
+@agent(instructions="Publish it.")
+@sequence_member("publish-{n}", 2)
+class Publisher{n}: ...
+'''
+READ = """
+import os
+sources = {}
+for folder, _, names in os.walk("."):
+    for name in names:
+        if name.endswith(".py"):
+            with open(os.path.join(folder, name), "rb") as file:
+                sources[folder, name] = file.read()
+"""
+PARSE = (
+    READ
+    + """
+import libcst
+for (folder, name), source in sources.items():
+    if folder == "./shop" and name.startswith("team_"):
+        libcst.parse_module(source)
+"""
+)
+FIRST_WORKFLOW = """
+import time
+from agent_framework import Agent, BaseChatClient, FunctionInvocationLayer, WorkflowBuilder
+
+class Client(FunctionInvocationLayer, BaseChatClient):
+    def _inner_get_response(self, **arguments): ...
+
+WorkflowBuilder(start_executor=Agent(Client())).build().as_agent()  # It imports itself lazily.
+start = time.perf_counter()
+from needlr_core import WorkflowFactory
+WorkflowFactory(Client(), packages=["shop"]).create_group_chat_workflow("review-7")
+print(time.perf_counter() - start)
+"""
+
+
+def write_project(root, modules, *, libraries=("django", "sympy")):
+    def only_python(folder, names):
+        files = [name for name in names if Path(folder, name).is_file()]
+        return ["__pycache__", *(name for name in files if not name.endswith(".py"))]
+
+    (root / "shop").mkdir(parents=True)
+    for name in libraries:
+        shutil.copytree(Path(find_spec(name).origin).parent, root / name, ignore=only_python)
+    (root / "pyproject.toml").touch()
+    (root / "shop/__init__.py").touch()
+    for n in range(modules):
+        (root / f"shop/team_{n}.py").write_text(MODULE.format(n=n))
+    return root
+
+
+def run(command, root, *, allowed=(0,)):
+    """The process's seconds, and its peak memory in bytes."""
+    start = perf_counter()
+    process = subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode in allowed, command
+    return perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def cold(root):
+    shutil.rmtree(root / ".needlr_cache", ignore_errors=True)
+    (root / "shop/needlr_generated.py").unlink(missing_ok=True)
+    return run(GENERATE, root)
+
+
+def everyday_use(root):
+    numbers = count(3)
+
+    def after_edit(n, old, new):
+        (root / f"shop/team_{n}.py").write_text(MODULE.format(n=n).replace(old, new))
+        return run(GENERATE, root)[0]
+
+    ruff = [BIN / "ruff", "check", "--no-cache", "--silent"]
+    time = medians(
+        {
+            "parse": lambda: run([sys.executable, "-c", PARSE], root)[0],
+            "cold": lambda: cold(root)[0],
+            "an order": lambda: after_edit(0, "order=2", f"order={next(numbers)}"),
+            "instructions": lambda: after_edit(1, "a draft", f"{next(numbers)} drafts"),
+            "check": lambda: run(CHECK, root)[0],
+            "read": lambda: run([sys.executable, "-c", READ], root)[0],
+            "ruff": lambda: run(ruff, root, allowed=(0, 1))[0],
+        },
+        ROUNDS,
+    )
+    report("Cold `generate`", time["cold"], "read all, parse 200", time["parse"], 1.5)
+    report("`check`, nothing changed", time["check"], "read all", time["read"], 3)
+    report("`check`, nothing changed", time["check"], "`ruff check --no-cache`", time["ruff"], 1)
+    for what in ("instructions", "an order"):
+        report(f"`generate` after editing {what}", time[what], "cold", time["cold"], 0.5)
+
+
+def scaling(small, large):
+    time = medians({root: lambda root=root: cold(root)[0] for root in (small, large)}, 3)
+    report("2,000 agent modules, time", time[large], "200 modules", time[small], 12)
+    memory = cold(large)[1], cold(small)[1]
+    megabytes = lambda size: f"{size / 1e6:.0f} MB"  # noqa: E731
+    report("2,000 agent modules, memory", memory[0], "200 modules", memory[1], 12, megabytes)
+
+
+def first_workflow(generated, reflected):
+    def first(root):
+        return float(subprocess.check_output([sys.executable, "-c", FIRST_WORKFLOW], cwd=root))
+
+    run(GENERATE, generated)
+    time = medians({root: lambda root=root: first(root) for root in (generated, reflected)}, ROUNDS)
+    report("First workflow, generated", time[generated], "reflected", time[reflected], 0.2)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        project = write_project(folder / "project", 200)
+        everyday_use(project)
+        scaling(project, write_project(folder / "large", 2000))
+        first_workflow(*(write_project(folder / name, 200, libraries=()) for name in "gr"))
