@@ -3,10 +3,13 @@
 import os
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
+from functools import partial
+from operator import attrgetter
 
 GENERATED = "needlr_generated"
 
 _FOREIGN = {"pyvenv.cfg", "conda-meta", "pyproject.toml"}
+_Listing = dict[str, os.DirEntry[str]]
 
 
 def generated_name(name: str, *, is_package: bool) -> str:
@@ -36,14 +39,7 @@ def is_discoverable(module: str, exclude: Collection[str]) -> bool:
 
 def is_package_folder(path: str) -> bool:
     """Whether Python could import the folder, and it is no environment or project of its own."""
-    name = os.path.basename(path)
-    if "." in name or name in ("__pycache__", "node_modules"):
-        return False
-    try:
-        held = os.listdir(path)
-    except OSError:  # Walking it will say why.
-        held = []
-    return "__init__.py" in held or (name.isidentifier() and _FOREIGN.isdisjoint(held))
+    return _package_listing(path, lambda error: None) is not None
 
 
 def module_stem(file_name: str) -> str | None:
@@ -58,38 +54,52 @@ def walk_package(
 
     `on_error` is given the dotted name of each folder that cannot be listed.
     """
-    return _walk(package, folder, [os.path.realpath(folder)], on_error)
+    listing = _listing(folder, partial(on_error, package))
+    return _walk(package, listing, [os.path.realpath(folder)], on_error)
 
 
 def _walk(
-    package: str, folder: str, trees: list[str], on_error: Callable[[str, OSError], None]
+    package: str, listing: _Listing, trees: list[str], on_error: Callable[[str, OSError], None]
 ) -> Iterator[tuple[str, str]]:
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: entry.name)
-    except OSError as error:
-        on_error(package, error)
-        return
-    # A link that leads nowhere, or round in a circle, is nothing to Python either.
-    entries = [entry for entry in entries if not entry.is_symlink() or os.path.exists(entry)]
     files = {
         stem: entry.path
-        for entry in entries
-        if (stem := module_stem(entry.name)) and entry.is_file()
+        for name, entry in listing.items()
+        if (stem := module_stem(name)) and entry.is_file()
     }
     if "__init__" in files:
         yield package, files.pop("__init__")
-    for entry in entries:
-        if not entry.is_dir() or not is_package_folder(entry.path):
+    for name, entry in listing.items():
+        if not entry.is_dir():
             continue
-        if entry.is_symlink() and not _claim(os.path.realpath(entry), trees):
+        inner = _package_listing(entry.path, partial(on_error, f"{package}.{name}"))
+        if inner is None or (entry.is_symlink() and not _claim(os.path.realpath(entry), trees)):
             continue
         # Python prefers a regular package to a module, and a module to a bare folder.
-        if entry.name not in files or os.path.isfile(os.path.join(entry, "__init__.py")):
-            files.pop(entry.name, None)
-            yield from _walk(f"{package}.{entry.name}", entry.path, trees, on_error)
+        if name not in files or "__init__.py" in inner:
+            files.pop(name, None)
+            yield from _walk(f"{package}.{name}", inner, trees, on_error)
     for stem, path in files.items():
         yield f"{package}.{stem}", path
+
+
+def _package_listing(path: str, on_error: Callable[[OSError], None]) -> _Listing | None:
+    name = os.path.basename(path)
+    if "." in name or name in ("__pycache__", "node_modules"):
+        return None
+    held = _listing(path, on_error if name.isidentifier() else lambda error: None)
+    is_package = "__init__.py" in held or (name.isidentifier() and _FOREIGN.isdisjoint(held))
+    return held if is_package else None
+
+
+def _listing(folder: str, on_error: Callable[[OSError], None]) -> _Listing:
+    try:
+        with os.scandir(folder) as entries:
+            # A link that leads nowhere, or round in a circle, is nothing to Python either.
+            found = [each for each in entries if not each.is_symlink() or os.path.exists(each)]
+    except OSError as error:
+        on_error(error)
+        return {}
+    return {entry.name: entry for entry in sorted(found, key=attrgetter("name"))}
 
 
 def _claim(target: str, trees: list[str]) -> bool:
