@@ -4,8 +4,11 @@ BIN := $(abspath $(VENV))/bin
 PIP := pip==26.3.1
 EXTRAS := .[openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
+TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temporal))
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 
-.PHONY: demo test lint format docs bench test-oldest
+.PHONY: demo demo-temporal test test-temporal lint format docs bench test-oldest
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -13,9 +16,16 @@ demo: $(VENV)/.installed
 	@cd generated_examples/code_review && $(BIN)/python -m code_review
 	@cd generated_examples/content_pipeline && $(BIN)/python -m content_pipeline
 
+demo-temporal: $(VENV)/.installed $(TEMPORAL)
+	@cd generated_examples/durable && $(WITH_TEMPORAL) $(BIN)/python -m durable
+
 test: lint
 	$(BIN)/needlr-gen check --strict $(EXAMPLES)
 	$(BIN)/pytest -n auto
+
+# The tests start and stop their own servers.
+test-temporal: $(VENV)/.installed $(TEMPORAL)
+	$(WITH_TEMPORAL) $(BIN)/pytest -m temporal -n 2
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
@@ -52,3 +62,8 @@ $(VENV)/.installed: pyproject.toml
 	$(@D)/bin/python -m pip install --quiet $(PIP)
 	$(@D)/bin/python -m pip install --quiet --editable . --group bench
 	@touch $@
+
+$(TEMPORAL):
+	$(if $(CONDA),,$(error Put Temporal's CLI on PATH, or micromamba, mamba or conda to install it))
+	$(CONDA) create --quiet --yes --prefix $(abspath .tools/temporal) \
+		--override-channels --channel conda-forge temporalio-cli

@@ -37,6 +37,7 @@ class Ensemble:
         self.routing = routing
         self.speakers = speakers
         self.conditions = conditions
+        self.is_checkpointed = False
         # Set while a run helper drives the workflow.
         self.call: HelperCall | None = None
         # Set while a plain run waits for the answers to its `request_info` events.
@@ -158,6 +159,7 @@ def _failure(culprit: str, error: Exception, baton: Baton) -> WorkflowRunError:
 
 def build_workflow(name: str, ensemble: Ensemble, storage: CheckpointStorage | None) -> Workflow:
     routing = ensemble.routing
+    ensemble.is_checkpointed = storage is not None
     executors = {seat: TurnExecutor(seat, ensemble) for seat in routing.seats}
     builder = WorkflowBuilder(
         name=f"{name} {routing.kind.noun}",

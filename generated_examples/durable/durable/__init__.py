@@ -1,0 +1,1 @@
+"""A refund desk on Temporal, with a worker and a starter."""

@@ -1,0 +1,20 @@
+from agent_framework import tool
+
+from needlr_core import agent, handoffs_to
+from needlr_core.temporal import idempotency_key
+
+
+@tool(approval_mode="always_require")
+def refund(number: int) -> str:
+    """Refund an invoice in full."""
+    # A payment provider that is given this key pays once, however often it is asked.
+    return f"Refunded invoice {number}, with the key {idempotency_key()}."
+
+
+@agent(instructions="Find out what the customer needs.")
+@handoffs_to("BillingAgent", reason="Invoices, charges and refunds")
+class TriageAgent: ...
+
+
+@agent(instructions="Settle billing questions.", tools=[refund])
+class BillingAgent: ...

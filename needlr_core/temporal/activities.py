@@ -1,0 +1,127 @@
+"""The two activities: a model call and a tool call. Each finds the real agent by name."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+from agent_framework import (
+    Agent,
+    FunctionInvocationContext,
+    FunctionInvocationLayer,
+    FunctionTool,
+    Message,
+    MiddlewareFailure,
+)
+from temporalio import activity
+from temporalio.common import RawValue
+
+from ..runtime.agents import AGENT_OPTION, AgentAwareClient
+from ..runtime.executor import ensemble_of
+from ..runtime.turn import Speaker
+from . import wire
+from .failures import cannot_pass, failure_of
+from .hosting import Host, durable_agent, tools_of
+from .wire import Data, DurabilityError
+
+_RUNS_KEPT = 256
+_BEATS_PER_TIMEOUT = 5
+
+Call = Callable[[Agent[Any], Sequence[Any], Data], Awaitable[RawValue]]
+
+
+def idempotency_key() -> str | None:
+    """In a tool: the same for every attempt at this call, and for no other. None off Temporal."""
+    if not activity.in_activity():
+        return None
+    info = activity.info()
+    return str(uuid5(NAMESPACE_URL, f"needlr:{info.workflow_run_id}/{info.activity_id}"))
+
+
+class Activities:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        # As in one process, the calls of a run share their agents, while they reach this worker.
+        self._speakers = lru_cache(_RUNS_KEPT)(self._build)
+
+    @activity.defn(name=wire.MODEL_CALL)
+    async def call_model(self, request: dict[str, Any]) -> RawValue:
+        return await self._serve(request, _call_model, cannot_pass)
+
+    @activity.defn(name=wire.TOOL_CALL)
+    async def call_tool(self, request: dict[str, Any]) -> RawValue:
+        return await self._serve(request, _call_tool, lambda error: False)
+
+    def _build(self, workflow: str, run_id: str | None) -> dict[str, Speaker]:
+        return ensemble_of(self._host.build(workflow, with_tool_instances=True)).speakers
+
+    async def _serve(
+        self, request: Data, call: Call, is_final: Callable[[Exception], bool]
+    ) -> RawValue:
+        beating = asyncio.create_task(_beat())
+        agent = None
+        try:
+            agent, tools = self._find(wire.unpack(request))
+            return await call(agent, tools, request)
+        except Exception as error:
+            fatal = agent is None or isinstance(error, DurabilityError | MiddlewareFailure)
+            failure = failure_of(
+                error,
+                agent and agent.client,
+                is_final=fatal or is_final(error),
+                kind=wire.FATAL if fatal else None,
+            )
+        finally:
+            beating.cancel()
+        raise failure  # Out here it has no context, which Temporal would store.
+
+    def _find(self, request: Data) -> tuple[Agent[Any], list[Any]]:
+        agent_id = request["agent_id"]
+        speakers = self._speakers(request["workflow"], activity.info().workflow_run_id)
+        if agent_id not in speakers:
+            raise DurabilityError(f"On this worker, {request['workflow']} has no {agent_id}.")
+        agent = durable_agent(agent_id, speakers[agent_id].agent)
+        return agent, [*tools_of(agent_id, agent), *speakers[agent_id].handoffs.tools]
+
+
+async def _beat() -> None:
+    timeout = activity.info().heartbeat_timeout
+    while timeout:
+        activity.heartbeat()
+        await asyncio.sleep(timeout.total_seconds() / _BEATS_PER_TIMEOUT)
+
+
+async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
+    defaults, client = agent.default_options, agent.client
+    options = {key: defaults[key] for key in request["declared_options"] if key in defaults}
+    options |= request["options"]
+    if request["tools"]:
+        options["tools"] = [_tool(tools, key) for key in request["tools"]]
+    if isinstance(client, AgentAwareClient):
+        options[AGENT_OPTION] = request["agent_id"]
+    # The tool loop runs in the workflow, so this enters the client below its own.
+    has_loop = isinstance(client, FunctionInvocationLayer)
+    entry: Any = super(FunctionInvocationLayer, client) if has_loop else client
+    messages = list(map(Message.from_dict, request["messages"]))
+    response = await entry.get_response(messages=messages, stream=False, options=options)
+    return wire.pack({"response": response.to_dict()}, f"The reply to {request['agent_id']}")
+
+
+async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
+    function: FunctionTool = _tool(tools, request["name"])
+    kwargs = {**request["kwargs"], **agent.default_options.get("additional_function_arguments", {})}
+    context = FunctionInvocationContext(function, request["arguments"], kwargs=kwargs)
+    result = await function.invoke(arguments=request["arguments"], context=context)
+    contents = [each.to_dict() for each in FunctionTool.parse_result(result or None)]
+    return wire.pack({"contents": contents}, f"The result of the tool {function.name!r}")
+
+
+def _tool(tools: Sequence[Any], key: str | int) -> Any:
+    """A function by its name, or a tool of the provider's by its position among those."""
+    functions = {each.name: each for each in tools if isinstance(each, FunctionTool)}
+    hosted = dict(enumerate(each for each in tools if not isinstance(each, FunctionTool)))
+    found = functions.get(key) if isinstance(key, str) else hosted.get(key)
+    if found is None:
+        raise DurabilityError(f"On this worker, the agent has no tool {key!r}.")
+    return found

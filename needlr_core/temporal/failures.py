@@ -1,0 +1,62 @@
+"""Turns an activity's exception into a failure that is fit for a history."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from agent_framework import exceptions
+from temporalio.exceptions import ApplicationError
+
+from ..errors import NeedlrError
+
+_PERMANENT = (
+    exceptions.ChatClientInvalidAuthException,
+    exceptions.ChatClientInvalidRequestException,
+    exceptions.ChatClientContentFilterException,
+    NeedlrError,
+    TypeError,
+)
+_PASSING_STATUSES = {408, 409, 425, 429}
+_SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
+_SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]+|\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)")
+_MAX_LENGTH = 2000
+
+
+def failure_of(
+    error: Exception, client: object, *, is_final: bool, kind: str | None = None
+) -> ApplicationError:
+    """Providers quote a key when they refuse it, so the text is cleaned and the causes left."""
+    text = str(error)
+    for secret in sorted(_secrets(client, depth=3), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    text = _SECRET_TEXT.sub("***", text)[:_MAX_LENGTH].encode(errors="replace").decode()
+    return ApplicationError(text, type=kind or type(error).__name__, non_retryable=is_final)
+
+
+def cannot_pass(error: Exception) -> bool:
+    """Whether a model call would only fail in the same way again."""
+    for cause in _causes(error):
+        status = getattr(cause, "status_code", None)
+        if isinstance(status, int):
+            is_out_of_credit = getattr(cause, "code", None) == "insufficient_quota"
+            return is_out_of_credit or (400 <= status < 500 and status not in _PASSING_STATUSES)
+    return isinstance(error, _PERMANENT)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__
+
+
+def _secrets(holder: object, depth: int) -> Iterator[str]:
+    """What a client, the SDK inside it, or their headers keep under a telling name."""
+    held = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
+    for name, value in list(held.items()):
+        if _SECRET_NAME.search(str(name)):
+            secret = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+            if isinstance(secret, str) and len(secret) >= 6:
+                yield secret
+        if depth > 1 and not isinstance(value, type):
+            yield from _secrets(value, depth - 1)

@@ -1,0 +1,105 @@
+import asyncio
+import sys
+from contextlib import AsyncExitStack
+from importlib import import_module
+from uuid import uuid4
+
+import pytest
+from temporalio.client import Client
+
+from needlr_core import WorkflowFactory
+from needlr_core.temporal import create_worker, start_workflow
+from tests.support.projects import App
+from tests.support.runs import DESK
+from tests.support.temporal import TemporalServer
+
+# Each is known to Temporal as `shop.flows.<name>`.
+FLOWS = """
+from .needlr_generated import *
+
+options = {}
+
+def handoff(factory):
+    return create_triage_handoff_workflow(factory, **options)
+
+def chat(factory):
+    return create_desk_group_chat_workflow(factory, **{"max_iterations": 3, **options})
+
+def pipeline(factory):
+    return create_desk_sequential_workflow(factory, **options)
+
+def billing(factory):
+    return create_billing_handoff_workflow(factory, **options)
+"""
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with TemporalServer(tmp_path_factory.mktemp("temporal")) as running:
+        yield running
+
+
+@pytest.fixture
+def shop(project):
+    app = App.declare(project.write({"shop/flows.py": FLOWS}), DESK, generated=True)
+    app.flows = import_module("shop.flows")
+    return app
+
+
+class Cluster:
+    """A task queue of the test's own, with workers in this process or in others."""
+
+    def __init__(self, client, shop, stack):
+        self.client, self.queue = client, uuid4().hex
+        self._shop, self._stack = shop, stack
+
+    def worker(self, model, *, configure=None, resolve=None, **options):
+        factory = WorkflowFactory(model, packages="shop", configure=configure, resolve=resolve)
+        flows = [
+            getattr(self._shop.flows, name) for name in ("handoff", "chat", "pipeline", "billing")
+        ]
+        options.setdefault("workflows", flows)
+        return create_worker(self.client, factory, task_queue=self.queue, **options)
+
+    async def serve(self, model, **options):
+        await self._stack.enter_async_context(self.worker(model, **options))
+
+    async def spawn(self, model_url):
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "tests.temporal.worker_process"),
+            *(self._shop.project.root, self.client.service_client.config.target_host),
+            *(self.queue, model_url),
+            stdout=asyncio.subprocess.PIPE,
+        )
+        self._stack.push_async_callback(kill, process)
+        assert await process.stdout.readline() == b"ready\n"
+        return process
+
+    async def start(self, flow, message=None, **arguments):
+        function = getattr(self._shop.flows, flow)
+        arguments = {"id": uuid4().hex, "task_queue": self.queue, **arguments}
+        return await start_workflow(self.client, function, message, **arguments)
+
+    async def run(self, flow, message=None, **arguments):
+        return await asyncio.wait_for((await self.start(flow, message, **arguments)).result(), 120)
+
+
+async def kill(process):
+    if process.returncode is None:
+        process.kill()
+    await process.wait()
+
+
+@pytest.fixture
+async def cluster_on(shop):
+    async with AsyncExitStack() as stack:
+
+        async def connect(server):
+            return Cluster(await Client.connect(server.address), shop, stack)
+
+        yield connect
+
+
+@pytest.fixture
+async def cluster(cluster_on, server):
+    return await cluster_on(server)

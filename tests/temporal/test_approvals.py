@@ -1,0 +1,79 @@
+"""Approvals wait durably, and are answered from anywhere."""
+
+import asyncio
+
+import pytest
+from temporalio.client import Client
+
+from needlr_core import WorkflowFactory, run_workflow
+from needlr_core.temporal import get_run
+from needlr_core.testing import ScriptedChatClient, tool_call
+from tests.support.temporal import TemporalServer
+
+pytestmark = pytest.mark.temporal
+
+
+def refund(number):
+    return tool_call("refund", number=number)
+
+
+@pytest.mark.parametrize("cached", [100, 0], ids=["cached", "replayed at every step"])
+async def test_several_some_denied_and_then_another(cluster, shop, cached):
+    await cluster.serve(
+        ScriptedChatClient({"Billing": [[refund(1), refund(2)], refund(3), "Done."]}),
+        max_cached_workflows=cached,
+    )
+    run = await cluster.start("billing", "Refund")
+    first, second = await run.pending()
+    assert (first.agent_id, first.tool_name, first.arguments) == (
+        "Billing",
+        "refund",
+        {"number": 1},
+    )
+
+    for wrong in ({"nope": True}, {first.id: True}, {first.id: "no", second.id: True}, {}):
+        with pytest.raises(ValueError, match=r"[Dd]ecisions|Unknown approval"):
+            await run.decide(wrong)
+    assert (await run.pending(), shop.module.calls) == ((first, second), [])
+
+    await get_run(cluster.client, run.id).decide({first.id: False, second.id: True})
+    (third,) = await run.pending()
+    await run.decide({third.id: True})
+    assert (await run.result()).text == "Done."
+    assert (await run.pending(), shop.module.calls) == ((), [("refund", 2), ("refund", 3)])
+
+
+async def test_of_two_answers_at_once_one_is_refused(cluster, shop):
+    await cluster.serve(ScriptedChatClient({"Billing": [refund(1), "Done."]}))
+    run = await cluster.start("billing", "Refund")
+    (request,) = await run.pending()
+    answers = [run.decide({request.id: True}) for _ in range(2)]
+    outcomes = await asyncio.gather(*answers, return_exceptions=True)
+    await run.result()
+    assert {type(each) for each in outcomes} == {type(None), ValueError}
+    assert shop.module.calls == [("refund", 1)]
+
+
+async def test_one_outlives_its_worker_and_a_restart_of_the_server(cluster_on, shop, tmp_path):
+    model, server = ScriptedChatClient({"Billing": [refund(1), "Done."]}), TemporalServer(tmp_path)
+    with server:
+        cluster = await cluster_on(server)
+        async with cluster.worker(model):
+            started = await cluster.start("billing", "Refund")
+            before = await started.pending()
+    with server:
+        cluster.client = await Client.connect(server.address)
+        run = get_run(cluster.client, started.id)
+        assert await run.pending(wait=False) == before
+        await run.decide({before[0].id: True})  # No worker is alive.
+        async with cluster.worker(model):
+            assert (await run.result()).text == "Done."
+    assert (len(model.requests), shop.module.calls) == (2, [("refund", 1)])
+
+
+async def test_one_that_began_in_one_process_is_answered_on_temporal(cluster, shop):
+    model = ScriptedChatClient({"Billing": [refund(1), "Done."]})
+    paused = await run_workflow(shop.flows.billing(WorkflowFactory(model, packages="shop")), "Go")
+    await cluster.serve(model)
+    result = await cluster.run("billing", previous=paused, decisions={paused.pending[0].id: True})
+    assert (result.text, shop.module.calls) == ("Done.", [("refund", 1)])

@@ -1,0 +1,41 @@
+"""A worker to kill. It writes each tool call that it makes to `tools.log`."""
+
+import asyncio
+import os
+import sys
+from datetime import timedelta
+from importlib import import_module
+
+from temporalio.client import Client
+
+from needlr_core import WorkflowFactory
+from needlr_core.temporal import CallPolicy, create_worker
+from tests.support.openai_server import client_for
+
+
+class ToolLog:
+    def append(self, call):
+        with open("tools.log", "a") as log:
+            print(os.getpid(), *call, file=log)
+
+
+async def main(root, address, queue, model_url):
+    os.chdir(root)
+    sys.path.insert(0, root)
+    import_module("shop.agents").calls = ToolLog()
+    flows = import_module("shop.flows")
+    worker = create_worker(
+        await Client.connect(address),
+        WorkflowFactory(client_for(model_url), packages="shop"),
+        task_queue=queue,
+        workflows=[flows.handoff, flows.chat, flows.pipeline],
+        model_calls=CallPolicy(heartbeat_timeout=timedelta(seconds=6)),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+    )
+    async with worker:
+        print("ready", flush=True)
+        await asyncio.Event().wait()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))
