@@ -24,7 +24,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
 def _plain_environment(monkeypatch):
     """No test may reach a developer's real model, or depend on where it runs."""
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "AZURE_OPENAI_", "GITHUB_", "GIT_", "NO_COLOR")):
+        if name.startswith(
+            ("OPENAI_", "AZURE_OPENAI_", "TEMPORAL_", "GITHUB_", "GIT_", "NO_COLOR")
+        ):
             monkeypatch.delenv(name)
 
 

@@ -42,7 +42,7 @@ class _Walk(Generic[S]):
         trace = []
         for step in range(self.steps, self.steps + steps):
             if monotonic() > self._slice_ends:
-                await self._let_others_run()
+                await self.let_others_run()
             node_id = self.node_id
             node, transitions = self._stations[node_id]
             message = next_id = guarded = None
@@ -78,7 +78,7 @@ class _Walk(Generic[S]):
             self.node_id = next_id
         return trace
 
-    async def _let_others_run(self) -> None:
+    async def let_others_run(self) -> None:
         await asyncio.sleep(0)  # A timeout that is due joins the queue, but behind this task.
         await asyncio.sleep(0)
         self._slice_ends = monotonic() + _TIME_SLICE
@@ -111,8 +111,11 @@ class FlowRunner(Generic[S]):
             raise TypeError(f"max_steps must be an integer, not {max_steps!r}")
         if max_steps < 1:
             raise ValueError(f"max_steps must be at least 1, not {max_steps}")
+        if on_event is not None and not callable(on_event):
+            raise TypeError(f"on_event must be a function of a trace event, not {on_event!r}")
         walk = _Walk(self._stations, self._start)
         trace = await walk.advance(state, max_steps, on_event)
+        await walk.let_others_run()  # A timeout may have fallen due during the last node.
         return FlowResult(
             state=state,
             status=walk.status or FlowStatus.MAX_STEPS,

@@ -39,6 +39,9 @@ def tool_call_node(
     Success gives `SUCCESS`, a retryable failure `RETRY`, and any other, or no request, `FAILED`.
     """
 
+    if not callable(getattr(invoker, "invoke", None)):
+        raise TypeError(f"{invoker!r} has no invoke method; FunctionInvoker takes plain functions.")
+
     async def call_tool(state: S) -> NodeResult:
         request = await awaited(request_selector(state))
         if request is None:
@@ -68,6 +71,8 @@ class FunctionInvoker:
     def __init__(
         self, functions: Iterable[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
     ) -> None:
+        if not isinstance(functions, Iterable):
+            raise TypeError(f"Give a list or a mapping of functions, not {functions!r}")
         self._functions = dict(functions) if isinstance(functions, Mapping) else _named(functions)
         for name, function in self._functions.items():
             if not callable(function):
@@ -82,10 +87,17 @@ class FunctionInvoker:
             if iscoroutinefunction(function):
                 output = await function(**request.arguments)
             else:
-                output = await awaited(await asyncio.to_thread(function, **request.arguments))
+                output = await awaited(await asyncio.to_thread(_call, function, request.arguments))
         except Exception as error:
             return _failure(error)
         return output if isinstance(output, ToolCallResult) else ToolCallResult(True, output)
+
+
+def _call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> object:
+    try:
+        return function(**arguments)
+    except StopIteration as error:  # A future cannot carry it, and would never finish.
+        return _failure(error)
 
 
 def _named(functions: Iterable[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
@@ -93,7 +105,9 @@ def _named(functions: Iterable[Callable[..., Any]]) -> dict[str, Callable[..., A
     for function in functions:
         name = getattr(function, "__name__", "")
         if not name.isidentifier() or name in named:
-            raise ValueError(f"{function!r} has no name of its own; give a mapping of names.")
+            raise ValueError(
+                f"{function!r} is no function with a name of its own; give a mapping of names."
+            )
         named[name] = function
     return named
 

@@ -8,6 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from agent_framework import (
     Agent,
+    Content,
     FunctionInvocationContext,
     FunctionInvocationLayer,
     FunctionTool,
@@ -23,6 +24,7 @@ from ..runtime.turn import Speaker
 from . import wire
 from .failures import cannot_pass, failure_of
 from .hosting import Host, durable_agent, tools_of
+from .patches import patched
 from .wire import Data, DurabilityError
 
 _RUNS_KEPT = 256
@@ -65,7 +67,7 @@ class Activities:
             agent, tools = self._find(wire.unpack(request))
             return await call(agent, tools, request)
         except Exception as error:
-            fatal = agent is None or isinstance(error, DurabilityError | MiddlewareFailure)
+            fatal = isinstance(error, DurabilityError | MiddlewareFailure)
             failure = failure_of(
                 error,
                 agent and agent.client,
@@ -93,9 +95,7 @@ async def _beat() -> None:
 
 
 async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
-    defaults, client = agent.default_options, agent.client
-    options = {key: defaults[key] for key in request["declared_options"] if key in defaults}
-    options |= request["options"]
+    client, options = agent.client, patched(agent.default_options, request["options"])
     if request["tools"]:
         options["tools"] = [_tool(tools, key) for key in request["tools"]]
     if isinstance(client, AgentAwareClient):
@@ -110,10 +110,19 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: Data) ->
 
 async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
     function: FunctionTool = _tool(tools, request["name"])
-    kwargs = {**request["kwargs"], **agent.default_options.get("additional_function_arguments", {})}
-    context = FunctionInvocationContext(function, request["arguments"], kwargs=kwargs)
+    declared = agent.default_options.get("additional_function_arguments", {})
+    context = FunctionInvocationContext(
+        function,
+        request["arguments"],
+        metadata=request["metadata"],
+        kwargs=patched(declared, request["kwargs"]),
+        tools=[],
+    )
     result = await function.invoke(arguments=request["arguments"], context=context)
-    contents = [each.to_dict() for each in FunctionTool.parse_result(result or None)]
+    if context.tools:
+        raise DurabilityError(f"The tool {function.name!r} adds tools, which no activity can find.")
+    items = Content.from_function_result("", result=result).items or FunctionTool.parse_result(None)
+    contents = [each.to_dict() for each in items]
     return wire.pack({"contents": contents}, f"The result of the tool {function.name!r}")
 
 

@@ -30,8 +30,9 @@ _SECONDS_BETWEEN_LOOKS = (0.05, 1.0)
 class DurableRun:
     """A run on Temporal. `handle` is Temporal's own, for anything else."""
 
-    def __init__(self, handle: WorkflowHandle[Any, Any]) -> None:
-        self.handle = handle
+    def __init__(self, client: Client, id: str, run_id: str | None = None) -> None:
+        self.handle: WorkflowHandle[Any, Any] = client.get_workflow_handle(id, run_id=run_id)
+        self._converter = client.data_converter
 
     @property
     def id(self) -> str:
@@ -88,7 +89,19 @@ class DurableRun:
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
             if not patience.expired():  # The SDK reports the caller's own cancellation this way.
                 raise
-            await self.handle.signal(wire.DECIDE, decisions)
+            await self._leave(decisions)
+
+    async def _leave(self, decisions: dict[str, bool]) -> None:
+        """No worker can refuse it, so the history must tell whether it was the first answer."""
+        await self.handle.signal(wire.DECIDE, decisions)
+        async for event in self.handle.fetch_history_events():
+            signal = event.workflow_execution_signaled_event_attributes
+            if signal.signal_name == wire.DECIDE:
+                (first,) = await self._converter.decode(signal.input.payloads)
+                if first.keys() == decisions.keys():
+                    if first != decisions:
+                        raise ValueError(f"These approvals were answered already, with {first}.")
+                    return
 
 
 async def start_workflow(
@@ -121,16 +134,17 @@ async def start_workflow(
     # Time for another worker to replay a long history, yet not long to wait for a dead one.
     start_options.setdefault("task_timeout", timedelta(seconds=20))
     payload = wire.pack(request, "The message with its conversation")
+    wire.check_size(wire.opening_size(request), "With this message, the run's result")
     started = await client.start_workflow(
         wire.WORKFLOW, payload, id=id, task_queue=task_queue, **start_options
     )
     # Bound to this very run, as the next message of the conversation may take the same id.
-    return DurableRun(client.get_workflow_handle(id, run_id=started.result_run_id))
+    return DurableRun(client, id, started.result_run_id)
 
 
 def get_run(client: Client, id: str) -> DurableRun:
     """The latest run with that id."""
-    return DurableRun(client.get_workflow_handle(id))
+    return DurableRun(client, id)
 
 
 def _result_in(payload: object) -> WorkflowResult:

@@ -12,6 +12,8 @@ from .wire import Data, DurabilityError
 # Temporal ends a run at 50 MiB or 51,200 events. The rest is room for the last call and the result.
 MAX_HISTORY_BYTES = 45_000_000
 MAX_HISTORY_EVENTS = 48_000
+# Calls that are made at once travel in one message, of 4 MiB at most.
+MAX_BATCH_BYTES = 3_800_000
 
 # How many times each kind of text stands in a result, which must fit one payload.
 _COPIES = {wire.MODEL_CALL: 2, wire.TOOL_CALL: 3}
@@ -31,6 +33,8 @@ class Dispatcher:
         self._name = name
         self._result_bytes = opening_bytes
         self._counts: Counter[str] = Counter()
+        # When the latest calls were scheduled, and their bytes.
+        self._batch = (0, 0)
 
     async def call_model(self, agent_id: str, request: Data) -> Data:
         policy = self._host.model_policy
@@ -51,6 +55,7 @@ class Dispatcher:
         addressed = {"workflow": self._name, "agent_id": agent_id, **request}
         payload = wire.pack(addressed, f"The request of {call_id}")
         _check_history(len(payload.payload.data))
+        self._add_to_batch(len(payload.payload.data), call_id)
         try:
             reply = await workflow.execute_activity(
                 activity,
@@ -62,16 +67,17 @@ class Dispatcher:
             )
         except exceptions.ActivityError as error:
             raise _local_form(error, call_id) from None
-        self._add_to_result(_COPIES[activity] * len(wire.encode(reply)), call_id)
+        self._result_bytes += _COPIES[activity] * len(wire.encode(reply))
+        wire.check_size(self._result_bytes, f"With the answer to {call_id}, the run's result")
         return wire.unpack(reply)
 
-    def _add_to_result(self, size: int, call_id: str) -> None:
-        self._result_bytes += size
-        if self._result_bytes > wire.MAX_PAYLOAD:
+    def _add_to_batch(self, size: int, call_id: str) -> None:
+        moment = workflow.info().get_current_history_length()
+        self._batch = (moment, size + (self._batch[1] if self._batch[0] == moment else 0))
+        if self._batch[1] > MAX_BATCH_BYTES:
             raise DurabilityError(
-                f"With the answer to {call_id}, the run's result would have about "
-                f"{self._result_bytes:,} bytes, and the limit for a payload on Temporal is "
-                f"{wire.MAX_PAYLOAD:,}. Keep large data elsewhere, or go on in one process."
+                f"With {call_id}, the calls made at once have {self._batch[1]:,} bytes, and "
+                f"the limit on Temporal is {MAX_BATCH_BYTES:,}. Keep large data elsewhere."
             )
 
 
@@ -90,8 +96,8 @@ def _local_form(error: exceptions.ActivityError, call_id: str) -> BaseException:
     match cause := error.cause:
         case exceptions.CancelledError():  # As an ordinary error, the tool loop would go on.
             return asyncio.CancelledError()
-        case exceptions.TimeoutError():
-            return TimeoutError(f"{call_id} timed out, or its worker died: {cause.message}")
-        case exceptions.ApplicationError() if cause.type != wire.FATAL:
+        case exceptions.ApplicationError(details=[wire.RAISED], type=wire.FATAL):
+            return DurabilityError(cause.message)
+        case exceptions.ApplicationError(details=[wire.RAISED]):
             return CallFailed(cause.message, cause.type)
-    return DurabilityError(getattr(cause, "message", None) or str(error))
+    return TimeoutError(f"{call_id} timed out, or its worker stopped: {cause}")

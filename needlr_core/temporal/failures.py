@@ -1,4 +1,4 @@
-"""Turns an activity's exception into a failure that is fit for a history."""
+"""Turns exceptions into failures that are fit for a history."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -7,6 +7,8 @@ from agent_framework import exceptions
 from temporalio.exceptions import ApplicationError
 
 from ..errors import NeedlrError
+from ..runtime.result import WorkflowRunError
+from . import wire
 
 _PERMANENT = (
     exceptions.ChatClientInvalidAuthException,
@@ -17,19 +19,36 @@ _PERMANENT = (
 )
 _PASSING_STATUSES = {408, 409, 425, 429}
 _SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
-_SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]+|\bsk-[\w*-]{8,}|(?<=://)[^/\s@]+(?=@)")
+_SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 _MAX_LENGTH = 2000
+_IMPURE = (
+    "(Middleware, context providers and conditions run inside the Temporal workflow, "
+    "where there is no I/O and no thread. Move that work to a tool.)"
+)
 
 
 def failure_of(
     error: Exception, client: object, *, is_final: bool, kind: str | None = None
 ) -> ApplicationError:
     """Providers quote a key when they refuse it, so the text is cleaned and the causes left."""
-    text = str(error)
+    text = " ".join([str(error), *getattr(error, "__notes__", ())])
     for secret in sorted(_secrets(client, depth=3), key=len, reverse=True):
         text = text.replace(secret, "***")
-    text = _SECRET_TEXT.sub("***", text)[:_MAX_LENGTH].encode(errors="replace").decode()
-    return ApplicationError(text, type=kind or type(error).__name__, non_retryable=is_final)
+    text = _storable(_SECRET_TEXT.sub("***", text))
+    kind = kind or type(error).__name__
+    return ApplicationError(text, wire.RAISED, type=kind, non_retryable=is_final)
+
+
+def account_of(error: Exception) -> str:
+    """Why a run failed."""
+    text = str(error) if isinstance(error, WorkflowRunError) else f"{type(error).__name__}: {error}"
+    if any(isinstance(cause, NotImplementedError) for cause in _causes(error)):
+        return f"{_storable(text)} {_IMPURE}"  # That is how Temporal's event loop refuses.
+    return _storable(text)
+
+
+def _storable(text: str) -> str:
+    return text[:_MAX_LENGTH].encode(errors="replace").decode()
 
 
 def cannot_pass(error: Exception) -> bool:
@@ -47,7 +66,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__
+        error = error.__cause__ or error.__context__
 
 
 def _secrets(holder: object, depth: int) -> Iterator[str]:

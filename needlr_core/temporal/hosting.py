@@ -46,19 +46,21 @@ class Host:
         tool_calls: CallPolicy | None = None,
         tools: Mapping[str, CallPolicy] | None = None,
     ) -> None:
+        if not isinstance(workflows, Iterable) or not isinstance(tools, Mapping | None):
+            raise TypeError("workflows is a list of functions, and tools a dict of CallPolicy.")
         self.functions = {name_of(function): function for function in workflows}
         if not self.functions:
             raise ValueError("A worker needs at least one workflow.")
         self.model_policy = _completed(model_calls, _MODEL_RETRIES)
         self._tool_policy = _completed(tool_calls, _ONE_ATTEMPT)
-        self._policies = {
+        self.named_policies = {
             name: _completed(each, _ONE_ATTEMPT) for name, each in (tools or {}).items()
         }
         self._factory = factory
         self._toolless = factory._resolving(lambda tool_class: tool_class, always=True)
 
     def tool_policy(self, name: str) -> CallPolicy:
-        return self._policies.get(name, self._tool_policy)
+        return self.named_policies.get(name, self._tool_policy)
 
     def build(self, name: str, *, with_tool_instances: bool) -> Workflow:
         """A replay must have no effects, so only activities build tool classes."""
@@ -74,7 +76,7 @@ class Host:
 
 def name_of(function: WorkflowFunction) -> str:
     name = getattr(function, "__qualname__", "")
-    if not callable(function) or not name.isidentifier():
+    if not callable(function) or isinstance(function, type) or not name.isidentifier():
         raise TypeError(
             "A workflow is known by its module and name, so it must be a module-level "
             f"function from a factory to a Workflow, not {function!r}"

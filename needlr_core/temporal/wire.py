@@ -20,6 +20,8 @@ PENDING = "needlr.pending"
 RUN_FAILED = "WorkflowRunError"
 # The type of an activity's failure that ends the run, where a tool's own is shown to the model.
 FATAL = "DurabilityError"
+# The detail that tells what a call raised from what Temporal says of a worker that shut down.
+RAISED = "raised"
 
 # Temporal's default is 2 MiB. A larger payload does not fail a run: it stalls it.
 MAX_PAYLOAD = 1_900_000
@@ -34,12 +36,16 @@ class DurabilityError(NeedlrError):
 def pack(data: Data, what: str) -> RawValue:
     """As JSON made here, so that its size is known and no data converter reorders it."""
     encoded = encode({"format": FORMAT, **data})
-    if len(encoded) > MAX_PAYLOAD:
+    check_size(len(encoded), what)
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=encoded))
+
+
+def check_size(size: int, what: str) -> None:
+    if size > MAX_PAYLOAD:
         raise DurabilityError(
-            f"{what} has {len(encoded):,} bytes, and the limit for a payload on Temporal is "
+            f"{what} needs {size:,} bytes, and the limit for a payload on Temporal is "
             f"{MAX_PAYLOAD:,}. Keep large data elsewhere, and pass a reference to it."
         )
-    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=encoded))
 
 
 def unpack(data: object) -> Data:
@@ -62,3 +68,11 @@ def is_json(value: object) -> bool:
 def stored(result: WorkflowResult) -> Data:
     """Without `text`, which only repeats a turn."""
     return {key: value for key, value in dump_result(result).items() if key != "text"}
+
+
+def opening_size(request: Data) -> int:
+    """The bytes that a run's result starts with. For a retry, it holds the message twice."""
+    messages, previous = request["messages"], request["previous"]
+    return len(
+        encode([messages, messages, previous and previous["history"]] if messages else previous)
+    )

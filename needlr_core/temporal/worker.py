@@ -18,8 +18,9 @@ from temporalio.worker import (
 
 from ..errors import TopologyError
 from ..factory import WorkflowFactory
+from ..runtime.executor import ensemble_of
 from .activities import Activities
-from .hosting import CallPolicy, Host, WorkflowFunction
+from .hosting import CallPolicy, Host, WorkflowFunction, durable_agent, tools_of
 from .workflow import DurableWorkflow
 
 _logger = logging.getLogger(__name__)
@@ -45,6 +46,8 @@ def create_worker(
     calls = Activities(host)
     # Temporal would otherwise hold heartbeats back until just before they are due.
     worker_options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
+    # A worker that is stopped lets the calls that are being paid for finish.
+    worker_options.setdefault("graceful_shutdown_timeout", timedelta(seconds=30))
     activities = [calls.call_model, calls.call_tool, *worker_options.pop("activities", ())]
     return Worker(
         client, task_queue=task_queue, activities=activities, **_hosting(host, worker_options)
@@ -66,13 +69,20 @@ def _hosting(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _warm_up(host: Host) -> None:
     """Import the agents now: inside a workflow, two seconds of that would count as a deadlock."""
+    unknown = set(host.named_policies)
     for name in host.functions:
         try:
-            host.build(name, with_tool_instances=False)
+            speakers = ensemble_of(host.build(name, with_tool_instances=False)).speakers
+            for agent_id, (agent, _) in speakers.items():
+                tools = tools_of(agent_id, durable_agent(agent_id, agent))
+                unknown -= {getattr(each, "name", None) for each in tools}
         except TopologyError:
             raise
-        except Exception:  # What it lacks may be opened after the worker is created.
-            _logger.warning("%s cannot be built yet, so its runs would fail", name, exc_info=True)
+        except Exception as error:  # What it lacks may be opened after the worker is created.
+            _logger.warning("As things stand, runs of %s would fail: %s", name, error)
+            unknown.clear()
+    if unknown:
+        raise ValueError(f"No agent of these workflows has the tools {sorted(unknown)}.")
 
 
 class _GivesHost(Interceptor):

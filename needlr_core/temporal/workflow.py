@@ -16,6 +16,7 @@ from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
 from . import wire
 from .dispatch import Dispatcher
+from .failures import account_of
 from .hosting import Host
 from .stand_ins import stand_in_for
 from .wire import Data, DurabilityError
@@ -39,10 +40,12 @@ class DurableWorkflow:
         try:
             return _packed(await self._converse(wire.unpack(request)))
         except WorkflowRunError as error:
-            message, result = str(error), error.result
+            message, result = account_of(error), error.result
         except Exception as error:  # Left alone, Temporal would retry it for ever.
-            message = f"{type(error).__name__}: {error}"
-            result = replace(self._so_far, stop_reason=StopReason.FAILED)
+            message, result = (
+                account_of(error),
+                replace(self._so_far, stop_reason=StopReason.FAILED),
+            )
         try:
             details = [_packed(result)]
         except DurabilityError as error:
@@ -85,10 +88,7 @@ class DurableWorkflow:
             self._so_far = previous
 
         built = self.host.build(request["workflow"], with_tool_instances=False)
-        # A result holds the history, and for a retry the prompt again, or else the earlier turns.
-        opening = [request["messages"]] * 2 + [previous and request["previous"]["history"]]
-        size = len(wire.encode(opening if prompt else request["previous"]))
-        dispatcher = Dispatcher(self.host, request["workflow"], size)
+        dispatcher = Dispatcher(self.host, request["workflow"], wire.opening_size(request))
         speakers = ensemble_of(built).speakers
         speakers.update(
             {key: stand_in_for(key, each, dispatcher) for key, each in speakers.items()}

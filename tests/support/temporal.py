@@ -37,3 +37,9 @@ class TemporalServer:
     def __exit__(self, *exception):
         self._process.kill()
         self._process.wait()
+
+
+async def history_of(run):
+    return b"".join(
+        [event.SerializeToString() async for event in run.handle.fetch_history_events()]
+    )

@@ -66,6 +66,8 @@ async def test_one_outlives_its_worker_and_a_restart_of_the_server(cluster_on, s
         run = get_run(cluster.client, started.id)
         assert await run.pending(wait=False) == before
         await run.decide({before[0].id: True})  # No worker is alive.
+        with pytest.raises(ValueError, match="answered already"):
+            await run.decide({before[0].id: False})
         async with cluster.worker(model):
             assert (await run.result()).text == "Done."
     assert (len(model.requests), shop.module.calls) == (2, [("refund", 1)])

@@ -1,40 +1,27 @@
-"""Retries, timeouts, cancellation, and what is refused."""
+"""Retries, timeouts and cancellation."""
 
 import asyncio
 from datetime import timedelta
 
 import pytest
 from agent_framework import (
-    ContextProvider,
-    FunctionTool,
-    InMemoryCheckpointStorage,
-    MCPStdioTool,
+    chat_middleware,
     tool,
 )
 from temporalio.client import WorkflowFailureError
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import CancelledError
 
-from needlr_core import StopReason, TopologyError, WorkflowRunError
-from needlr_core.temporal import CallPolicy, DurabilityError, idempotency_key
-from needlr_core.testing import ScriptedChatClient, handoff, tool_call
+from needlr_core.temporal import CallPolicy, idempotency_key
+from needlr_core.testing import ScriptedChatClient, tool_call
 from tests.support.openai_server import API_KEY, Call, OpenAIServer, Status
 from tests.support.runs import speakers
+from tests.support.temporal import history_of
+from tests.temporal.support import failure_of, with_tools
 
 pytestmark = pytest.mark.temporal
 
 THRICE = CallPolicy(retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum_attempts=3))
-
-
-def with_tools(*tools):
-    return lambda cls: {"tools": list(tools)}
-
-
-async def failure_of(running, match):
-    with pytest.raises(WorkflowRunError, match=match) as caught:
-        await running
-    assert caught.value.result.stop_reason is StopReason.FAILED
-    return caught.value.result
 
 
 async def test_a_model_call_is_retried(cluster):
@@ -53,9 +40,24 @@ async def test_a_failure_keeps_the_turns_and_not_the_key(cluster, shop, status, 
         assert speakers(failed) == ["Triage"]
         assert (await cluster.run("handoff", previous=failed)).text == "Done."
     assert shop.module.calls == [("find_invoice", 7)]
-    history = b"".join(e.SerializeToString() for e in (await run.handle.fetch_history()).events)
+    history = await history_of(run)
     assert f"status {status}".encode() in history
     assert API_KEY.encode() not in history
+
+
+async def test_a_declared_header_stays_out_when_middleware_adds_another(cluster):
+    @chat_middleware
+    async def adds(context, call_next):
+        context.options["extra_headers"] = {**context.options["extra_headers"], "tenant": "t"}
+        await call_next()
+
+    model = ScriptedChatClient({"Billing": ["Hi."]})
+    overrides = {"default_options": {"extra_headers": {"key": API_KEY}}, "middleware": [adds]}
+    await cluster.serve(model, configure=lambda cls: overrides)
+    run = await cluster.start("billing", "Go")
+    await run.result()
+    assert model.requests[0].options["extra_headers"] == {"key": API_KEY, "tenant": "t"}
+    assert API_KEY.encode() not in await history_of(run)
 
 
 async def test_a_key_of_any_shape_is_kept_out(cluster):
@@ -110,6 +112,29 @@ async def test_the_model_is_told_that_a_tool_timed_out(cluster):
     assert "may or may not" in call.result
 
 
+async def test_a_tool_that_a_shutdown_cuts_short_is_not_called_a_failure(cluster):
+    model, waits = ScriptedChatClient({"Billing": [tool_call("wait"), "Sorry."]}), Waits()
+    options = {"configure": with_tools(waits), "graceful_shutdown_timeout": timedelta()}
+    async with cluster.worker(model, **options):
+        run = await cluster.start("billing", "Go")
+        await waits.started.wait()
+    await cluster.serve(model, **options)
+    assert "may or may not" in (await run.result()).turns[0].tool_calls[0].result
+
+
+async def test_a_passing_error_in_resolve_is_retried(cluster):
+    errors = [ConnectionError()]
+
+    def resolve(cls):
+        if errors:
+            raise errors.pop()
+        return cls()
+
+    model = ScriptedChatClient({"Billing": ["Hi."]})
+    await cluster.serve(model, configure=with_tools(Waits), resolve=resolve)
+    assert ((await cluster.run("billing", "Go")).text, errors) == ("Hi.", [])
+
+
 @pytest.mark.parametrize("call", [tool_call("wait"), tool_call("refund", number=1)])
 async def test_cancelling_stops_the_run_and_its_call(cluster, shop, call):
     model, waits = ScriptedChatClient({"Billing": [call, "Never."]}), Waits()
@@ -122,82 +147,3 @@ async def test_cancelling_stops_the_run_and_its_call(cluster, shop, call):
     assert (type(caught.value.cause), len(model.requests)) == (CancelledError, 1)
     if call.name == "wait":
         await asyncio.wait_for(waits.cancelled.wait(), 60)
-
-
-async def test_a_workflow_that_the_worker_was_not_given(cluster, shop):
-    await cluster.serve(ScriptedChatClient({}), workflows=[shop.flows.chat])
-    failed = await failure_of(cluster.run("billing", "Go"), "not given .*shop.flows.billing")
-    assert [message.text for message in failed.history] == ["Go"]
-
-
-class AddsTool(ContextProvider):
-    async def before_run(self, *, context, **arguments):
-        context.extend_tools(self.source_id, [tool(lambda: "", name="extra")])
-
-
-@pytest.mark.parametrize(
-    ("overrides", "problem"),
-    [
-        ({"tools": [MCPStdioTool("sums", "unused")]}, "MCP tool 'sums' of Billing"),
-        ({"tools": [FunctionTool(name="ask", input_model={})]}, "'ask' of Billing has no function"),
-        ({"context_providers": [AddsTool("x")]}, "the tool 'extra' during the run"),
-        ({"tools": [dict]}, "No method of the tool class"),
-    ],
-)
-async def test_a_tool_that_cannot_run_this_way(cluster, overrides, problem):
-    model = ScriptedChatClient({})
-    await cluster.serve(model, configure=lambda cls: overrides)
-    await failure_of(cluster.run("billing", "Go"), problem)
-    assert model.requests == []
-
-
-async def test_checkpoints_are_refused(cluster, shop):
-    shop.flows.options["checkpoint_storage"] = InMemoryCheckpointStorage()
-    await cluster.serve(ScriptedChatClient({}))
-    await failure_of(cluster.run("billing", "Go"), "Temporal takes its place")
-
-
-async def test_a_failing_condition(cluster, shop):
-    class Broken:
-        def should_terminate(self, context):
-            raise KeyError("oops")
-
-    shop.flows.options["termination_conditions"] = [Broken()]
-    await cluster.serve(ScriptedChatClient({"Billing": ["Hi."]}))
-    assert speakers(await failure_of(cluster.run("billing", "Go"), "oops")) == ["Billing"]
-
-
-async def test_mistakes_that_are_refused_before_anything_starts(cluster, shop):
-    with pytest.raises(TypeError, match="module-level function"):
-        cluster.worker(ScriptedChatClient({}), workflows=[lambda factory: None])
-    with pytest.raises(TypeError, match=r"must be JSON; \['db'\]"):
-        await cluster.start("billing", "Go", function_invocation_kwargs={"db": object()})
-    with pytest.raises(ValueError, match="blank"):
-        await cluster.start("billing", " ")
-    with pytest.raises(DurabilityError, match="limit for a payload"):
-        await cluster.start("billing", "x" * 2_000_000)
-    with pytest.raises(ValueError, match="timedelta"):
-        CallPolicy(timeout=30)
-    shop.flows.create_desk_sequential_workflow = lambda f: f.create_sequential_workflow("dsek")
-    with pytest.raises(TopologyError, match="did you mean"):
-        cluster.worker(ScriptedChatClient({}))
-
-
-@pytest.mark.parametrize("size", [1_000_000, 3_000_000])
-@pytest.mark.parametrize("source", ["model", "tool"])
-async def test_a_payload_near_the_limit_fails_with_the_finished_turns(cluster, source, size):
-    reply = "x" * size if source == "model" else tool_call("dump")
-    model = ScriptedChatClient({"Triage": [handoff("Billing")], "Billing": [reply, "Never."]})
-    await cluster.serve(model, configure=with_tools(tool(lambda: "x" * size, name="dump")))
-    failed = await failure_of(cluster.run("handoff", "Go"), "limit for a payload")
-    assert (speakers(failed), len(model.requests)) == (["Triage"], 2)
-
-
-async def test_a_history_near_the_limit_fails_and_a_new_run_goes_on(cluster, shop):
-    shop.flows.options["max_iterations"] = 60
-    await cluster.serve(
-        ScriptedChatClient({name: ["On."] * 20 for name in ("Triage", "Billing", "Tech")})
-    )
-    failed = await failure_of(cluster.run("chat", "x" * 850_000), "history has .* bytes")
-    assert 45 < len(failed.turns) < 60
-    assert len((await cluster.run("chat", previous=failed)).turns) == 60

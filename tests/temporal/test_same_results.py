@@ -4,16 +4,26 @@ import json
 import sys
 from datetime import date
 from enum import Enum
+from typing import Annotated
 
 import pytest
-from agent_framework import Agent, MCPStdioTool, chat_middleware, function_middleware, tool
-from pydantic import BaseModel
+from agent_framework import (
+    SKIP_PARSING,
+    Agent,
+    FunctionInvocationContext,
+    MCPStdioTool,
+    chat_middleware,
+    function_middleware,
+    tool,
+)
+from pydantic import AfterValidator, BaseModel, SecretStr
 
 from needlr_core import KeywordTerminationCondition, StopReason, WorkflowFactory, run_workflow
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
 from tests.support.openai_server import Call, OpenAIServer
 from tests.support.projects import REPOSITORY
 from tests.support.runs import results_in, seen
+from tests.support.temporal import history_of
 
 pytestmark = pytest.mark.temporal
 
@@ -112,6 +122,29 @@ async def test_tool_classes_and_middleware(compare):
     ]
 
 
+async def test_arguments_are_validated_once_and_results_come_back_whole(compare):
+    def pay(cents: Annotated[int, AfterValidator(lambda n: n * 100)], pin: SecretStr) -> str:
+        return f"{cents} {pin.get_secret_value()}"
+
+    def lose(context: FunctionInvocationContext) -> str:
+        raise KeyError(context.metadata["call_id"])
+
+    @function_middleware
+    async def forgives(context, call_next):
+        try:
+            await call_next()
+        except KeyError:
+            context.result = "not found"
+
+    tools = [pay, lose, tool(lambda: 0, name="zero", result_parser=SKIP_PARSING)]
+    calls = [tool_call("pay", cents=5, pin="1234"), tool_call("lose"), tool_call("zero")]
+    overrides = {"tools": tools, "middleware": [forgives]}
+    result = await compare(
+        "billing", {"Billing": [calls, "Done."]}, "Go", configure=lambda cls: overrides
+    )
+    assert [call.result for call in result.turns[0].tool_calls] == ["500 1234", "not found", "0"]
+
+
 async def test_an_mcp_server_opened_at_start_up(compare):
     arguments = ["-m", "tests.support.mcp_server"]
     async with MCPStdioTool("sums", sys.executable, args=arguments, cwd=REPOSITORY) as sums:
@@ -140,6 +173,4 @@ async def test_a_pipeline_of_plain_agents_with_a_tool_of_the_providers(cluster, 
     await cluster.serve(model)
     run = await cluster.start("pipeline", "Go")
     assert ((await run.result()).text, model.requests[0].options["tools"]) == ("Found.", [search])
-    assert not any(
-        b"s3cret" in e.SerializeToString() for e in (await run.handle.fetch_history()).events
-    )
+    assert b"s3cret" not in await history_of(run)

@@ -89,6 +89,18 @@ async def test_functions_as_tools():
     assert (await named.invoke(ToolCallRequest("nap"))).output == "rested"
 
 
+async def test_a_sync_tool_may_raise_stop_iteration():
+    invoker = FunctionInvoker({"first": lambda: next(iter([]))})
+    assert (await invoker.invoke(ToolCallRequest("first"))).error.startswith("StopIteration")
+
+
+def test_a_function_is_not_an_invoker_or_a_list():
+    with pytest.raises(TypeError, match="no invoke method"):
+        tool_call_node(len, print, print)
+    with pytest.raises(TypeError, match="a list or a mapping"):
+        FunctionInvoker(len)
+
+
 @pytest.mark.parametrize("functions", [[lambda: 1], [len, len]])
 def test_functions_need_names_of_their_own(functions):
     with pytest.raises(ValueError, match="give a mapping"):

@@ -163,6 +163,16 @@ async def test_a_timeout_stops_nodes_that_never_await(go_on):
         await asyncio.wait_for(go_on(endless()), 0.01)
 
 
+async def test_a_timeout_that_falls_due_in_the_last_node():
+    def overrun(deadline):
+        deadline.reschedule(0)
+        return SUCCESS
+
+    with pytest.raises(TimeoutError):
+        async with asyncio.timeout(None) as deadline:
+            await FlowRunner(single(overrun)).run(deadline)
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_events_are_seen_as_they_happen(is_async):
     log = []
