@@ -1,0 +1,7 @@
+from enum import StrEnum
+
+FIRST = -1
+
+
+class Group(StrEnum):
+    REVIEW = "審査"

@@ -1,0 +1,6 @@
+import shop
+
+
+@shop.route(target="Front")
+@shop.bot
+class BillingAgent: ...

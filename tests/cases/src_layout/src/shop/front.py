@@ -1,0 +1,7 @@
+from . import bot, route
+from .desks.billing import BillingAgent
+
+
+@bot(name="HTTPRouterAgent")
+@route(BillingAgent, "Invoices")
+class Front: ...

@@ -1,0 +1,1 @@
+raise ImportError("This module is excluded, so nothing may import it.")
