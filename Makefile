@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+GROUP := dev
 BIN := $(abspath $(VENV))/bin
 PIP := pip==26.3.1
 EXTRAS := .[openai,svcs,temporal,watch]
@@ -8,7 +9,7 @@ TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temp
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 
-.PHONY: demo demo-temporal test test-temporal lint format docs bench test-oldest
+.PHONY: demo demo-temporal devui test test-temporal lint format docs bench test-oldest
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -18,6 +19,11 @@ demo: $(VENV)/.installed
 
 demo-temporal: $(VENV)/.installed $(TEMPORAL)
 	@cd generated_examples/durable && $(WITH_TEMPORAL) $(BIN)/python -m durable
+
+# DevUI is a pre-release with many dependencies, so it has an environment of its own.
+devui:
+	$(MAKE) VENV=.tools/devui GROUP=devui .tools/devui/.installed
+	.tools/devui/bin/python generated_examples/dev_ui.py
 
 test: lint
 	$(BIN)/needlr-gen check --strict $(EXAMPLES)
@@ -41,8 +47,9 @@ format: $(VENV)/.installed
 docs: $(VENV)/.installed
 	$(BIN)/python -m needlr_codegen.explain > docs/rules.md
 
-bench: .venv-bench/.installed
-	.venv-bench/bin/python -m tests.benchmarks $(SUITES)
+bench:
+	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS=. .tools/bench/.installed
+	.tools/bench/bin/python -m tests.benchmarks $(SUITES)
 
 test-oldest:
 	$(MAKE) VENV=.tools/oldest .tools/oldest/.installed
@@ -54,13 +61,7 @@ test-oldest:
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PIP)
-	$(BIN)/python -m pip install --quiet --editable '$(EXTRAS)' --group dev
-	@touch $@
-
-.venv-bench/.installed: pyproject.toml
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet $(PIP)
-	$(@D)/bin/python -m pip install --quiet --editable . --group bench
+	$(BIN)/python -m pip install --quiet --editable '$(EXTRAS)' --group $(GROUP)
 	@touch $@
 
 $(TEMPORAL):

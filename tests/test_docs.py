@@ -1,0 +1,97 @@
+"""The code blocks of the README and the docs.
+
+A block whose first line is `# <path>` is a file. A `console` block is run, with `...` for any
+text. The other Python blocks of a page are one program, whose output is its `text` blocks. Each
+page starts from the README's project.
+"""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.openai_server import API_KEY, OpenAIServer
+from tests.support.projects import REPOSITORY
+from tests.support.temporal import TemporalServer
+
+README = REPOSITORY / "README.md"
+PAGES = [README, *sorted(REPOSITORY.glob("docs/*.md"))]
+# The rules' examples have tests of their own.
+RUNNABLE = [
+    page
+    for page in PAGES
+    if re.search("```(python|console)", page.read_text()) and page.stem not in ("rules", "temporal")
+]
+WITH_TOP_LEVEL_AWAIT = """
+import ast, asyncio, sys
+sys.path.insert(0, "")
+if started := eval(compile(sys.argv[1], "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)):
+    asyncio.run(started)
+"""
+
+
+def blocks_of(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def write_if_file(project, block):
+    if named := re.match(r"# (\S+)\n", block):
+        project.write({named[1]: block.encode()})
+    return named
+
+
+def run_console(project, block):
+    command, expected = block.removeprefix("$ ").split("\n", 1)
+    env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        command.split(), cwd=project.root, env=env, capture_output=True, text=True, check=False
+    )
+    output = done.stdout + done.stderr
+    assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), output
+
+
+def follow(project, page, env):
+    if page != README:
+        write_if_file(project, blocks_of(README)[0][1])
+        project.generate()
+    program = printed = ""
+    for language, block in blocks_of(page):
+        if language == "console":
+            run_console(project, block)
+        elif language == "text":
+            printed += block
+        elif not write_if_file(project, block) and language == "python":
+            program += block
+    done = project.python("-c", WITH_TOP_LEVEL_AWAIT, program, env=env)
+    assert (done.returncode, done.stdout) == (0, printed), done.stderr
+
+
+@pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.stem)
+def test_the_examples_run(project, page):
+    with OpenAIServer(lambda body: '{"approved": true}') as model:
+        env = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "test"}
+        follow(project, page, env)
+
+
+@pytest.mark.temporal
+def test_the_temporal_examples_run(project, tmp_path):
+    with TemporalServer(tmp_path) as server:
+        env = {"TEMPORAL_ADDRESS": server.address, "TEMPORAL_CONFIG_FILE": os.devnull}
+        follow(project, REPOSITORY / "docs/temporal.md", env)
+
+
+def test_the_readmes_diagram_is_the_real_one(project):
+    write_if_file(project, blocks_of(README)[0][1])
+    assert dict(blocks_of(README))["mermaid"] in project.gen("show", "--format=mermaid").stdout
+
+
+def test_every_link_leads_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w/-]+\.md)?#?([\w-]*)\)", page.read_text()):
+            text = (page.parent / path if path else page).read_text()
+            headings = [each.lower().replace(" ", "-") for each in re.findall("#+ (.*)", text)]
+            assert not anchor or anchor in headings, (page.name, path, anchor)
