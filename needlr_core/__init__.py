@@ -83,10 +83,10 @@ _PROVIDERS = (
     "records",
     "termination",
     "runtime.result",
-    "runtime.events",
     "runtime.agents",
-    "runtime.run",
     "factory",
+    "runtime.events",
+    "runtime.run",
 )
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would then accept any name.

@@ -6,11 +6,12 @@ from typing import Any
 
 from agent_framework import Workflow
 
-from .audience import RUN_EVENT, HelperCall
+from .audience import HelperCall
 from .events import RunEvent, RunFinished
 from .executor import ensemble_of
 from .opening import MessageInput, check_arguments, open_run
 from .result import WorkflowResult
+from .streaming import RUN_EVENT, EventReporter
 
 
 async def run_workflow(
@@ -29,7 +30,7 @@ async def run_workflow(
 
     Raises `WorkflowRunError`, which holds the finished turns, when a model or a condition fails.
     """
-    call = HelperCall(function_invocation_kwargs or {}, streams=False)
+    call = HelperCall(function_invocation_kwargs)
     (finished,) = [event async for event in _drive(workflow, call, message, previous, decisions)]
     assert isinstance(finished, RunFinished)
     return finished.result
@@ -44,7 +45,7 @@ async def stream_workflow(
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> AsyncGenerator[RunEvent, None]:
     """Like `run_workflow`, but yield events as they happen. Closing the stream cancels the run."""
-    call = HelperCall(function_invocation_kwargs or {}, streams=True)
+    call = HelperCall(function_invocation_kwargs, EventReporter)
     async with aclosing(_drive(workflow, call, message, previous, decisions)) as events:
         async for event in events:
             yield event

@@ -12,7 +12,7 @@ from time import perf_counter
 
 from .measure import medians, report
 
-ROUNDS = 9
+ROUNDS = 21
 BIN = Path(sys.executable).parent
 GENERATE, CHECK = [BIN / "needlr-gen", "generate"], [BIN / "needlr-gen", "check"]
 
@@ -167,7 +167,7 @@ def first_workflow(generated, reflected):
         return float(subprocess.check_output([sys.executable, "-c", FIRST_WORKFLOW], cwd=root))
 
     run(GENERATE, generated)
-    time = medians({root: lambda root=root: first(root) for root in (generated, reflected)}, ROUNDS)
+    time = medians({root: lambda root=root: first(root) for root in (generated, reflected)}, 41)
     report("First workflow, generated", time[generated], "reflected", time[reflected], 0.2)
 
 

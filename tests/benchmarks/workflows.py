@@ -19,5 +19,5 @@ def main():
     compare("10-turn chat", "chat", 10, targets)
     compare("3-agent handoff", "handoff", 3, targets)
     compare("5-stage pipeline", "pipeline", 5, {"MAF's builder": 0.9})
-    time = seconds({"ours": lambda: ours.chat(200), "bare": ours.bare_chat}, 21, expect=200)
+    time = seconds({"ours": lambda: ours.chat(200), "bare": ours.bare_chat}, 61, expect=200)
     report("200-turn chat", time["ours"], "bare `agent.run` loop", time["bare"], 1.5)
