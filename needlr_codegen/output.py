@@ -31,7 +31,7 @@ class Change(NamedTuple):
         from difflib import unified_diff
 
         old, new = (self.old or "").split("\n"), self.new.split("\n")
-        return list(unified_diff(old, new, name, name, "on disk", "generated", lineterm=""))
+        return list(unified_diff(old, new, f"{name} (on disk)", f"{name} (generated)", lineterm=""))
 
 
 def compare(output: Output) -> Change | Problem | None:

@@ -115,7 +115,7 @@ async def test_the_model_is_told_that_a_tool_timed_out(cluster):
 async def test_a_tool_that_a_shutdown_cuts_short_is_not_called_a_failure(cluster):
     model, waits = ScriptedChatClient({"Billing": [tool_call("wait"), "Sorry."]}), Waits()
     options = {"configure": with_tools(waits), "graceful_shutdown_timeout": timedelta()}
-    async with cluster.worker(model, **options):
+    async with cluster.worker(model, max_cached_workflows=0, **options):
         run = await cluster.start("billing", "Go")
         await waits.started.wait()
     await cluster.serve(model, **options)

@@ -13,7 +13,7 @@ from agent_framework import (
 )
 
 from needlr_core import TopologyError
-from needlr_core.temporal import CallPolicy, DurabilityError
+from needlr_core.temporal import CallPolicy, DurabilityError, get_run
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
 from tests.support.runs import speakers
 from tests.temporal.support import failure_of, with_tools
@@ -25,6 +25,14 @@ async def test_a_workflow_that_the_worker_was_not_given(cluster, shop):
     await cluster.serve(ScriptedChatClient({}), workflows=[shop.flows.chat])
     failed = await failure_of(cluster.run("billing", "Go"), "not given .*shop.flows.billing")
     assert [message.text for message in failed.history] == ["Go"]
+
+
+async def test_a_newer_format(cluster):
+    await cluster.serve(ScriptedChatClient({}))
+    await cluster.client.start_workflow(
+        "needlr.run", {"format": 2}, id=cluster.queue, task_queue=cluster.queue
+    )
+    await failure_of(get_run(cluster.client, cluster.queue).result(), "Upgrade needlr-agents")
 
 
 class AddsTool(ContextProvider):
