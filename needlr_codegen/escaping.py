@@ -2,11 +2,15 @@
 
 from needlr_core.escaping import mermaid, terminal
 
-__all__ = ["github", "mermaid", "python_literal", "python_text", "terminal"]
+__all__ = ["github", "mermaid", "python_docstring", "python_literal", "terminal"]
 
 
-def python_text(text: str) -> str:
-    """For between double quotes, in a string or a docstring."""
+def python_docstring(text: str) -> str:
+    """From Python 3.13, a docstring cannot hold a lone surrogate."""
+    return _between_quotes(text.encode(errors="backslashreplace").decode())
+
+
+def _between_quotes(text: str) -> str:
     return terminal(text.replace("\\", "\\\\").replace('"', '\\"'))
 
 
@@ -14,7 +18,7 @@ def python_literal(value: object) -> str:
     """A string, an integer, or a tuple of them."""
     if isinstance(value, tuple):
         return f"({', '.join(map(python_literal, value))}{',' if len(value) == 1 else ''})"
-    return f'"{python_text(value)}"' if isinstance(value, str) else repr(value)
+    return f'"{_between_quotes(value)}"' if isinstance(value, str) else repr(value)
 
 
 def github(text: str, *, is_property: bool = False) -> str:

@@ -90,6 +90,6 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(literal=escaping.python_literal, text=escaping.python_text)
+    environment.filters.update(literal=escaping.python_literal, text=escaping.python_docstring)
     path = Path(__file__).with_name("templates") / "module.py.jinja"
     return environment.from_string(path.read_text(encoding="utf-8"))
