@@ -19,9 +19,8 @@ def mistaken_roots(sources: Sources) -> Iterator[Problem]:
         held: dict[str, list[Source]] = {}
         for source in sources.modules.values():
             if source.is_discovered and source.module.startswith(f"{unit.name}."):
-                held.setdefault(source.module[len(unit.name) + 1 :].split(".")[0], []).append(
-                    source
-                )
+                child = source.module.removeprefix(f"{unit.name}.").partition(".")[0]
+                held.setdefault(child, []).append(source)
         for name, modules in held.items():
             is_ours = any(CORE.encode() in each.data for each in modules)
             if is_ours and name not in sources.modules and (found := _importer(unit.name, modules)):

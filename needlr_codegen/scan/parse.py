@@ -19,6 +19,13 @@ def analyse(text: str, *, positions: bool) -> Any:
 
     It must be called `on_large_stack`.
     """
+    try:
+        return _analyse(text, positions)
+    except RecursionError:  # Python 3.12 has a limit on native calls that cannot be raised.
+        raise Refusal(rules.TOO_COMPLEX.code, "is nested too deeply for this Python") from None
+
+
+def _analyse(text: str, positions: bool) -> Any:
     walker = Walker()
     with warnings.catch_warnings(action="ignore"):  # Of invalid escapes in the user's strings.
         module = _parse(text)
