@@ -21,8 +21,17 @@ def analyse(text: str, *, positions: bool) -> Any:
     """
     try:
         return _analyse(text, positions)
-    except RecursionError:  # Python 3.12 has a limit on native calls that cannot be raised.
+    except Exception as error:
+        if not _began_with_recursion(error):
+            raise
         raise Refusal(rules.TOO_COMPLEX.code, "is nested too deeply for this Python") from None
+
+
+def _began_with_recursion(error: BaseException | None) -> bool:
+    """Python 3.12 has a fixed limit on native calls, and libcst may fail again as it unwinds."""
+    while error is not None and not isinstance(error, RecursionError):
+        error = error.__context__
+    return error is not None
 
 
 def _analyse(text: str, positions: bool) -> Any:
