@@ -6,6 +6,7 @@ and its imports lead to `needlr_core`. Both tests may err only towards "yes".
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
 
 from ..sources import Source
 from .text import searchable
@@ -75,15 +76,20 @@ class Relevance:
 
     def dependents(self, module: str) -> set[str]:
         """The module, and all those whose imports lead to it."""
-        importers: dict[str, list[str]] = {}
-        for name in self._sources:
-            for imported in self._imports_of(name):
-                importers.setdefault(imported, []).append(name)
+        importers = self._importers
         found, queue = {module}, [module]
         for reached in queue:
             queue += (new := [name for name in importers.get(reached, ()) if name not in found])
             found.update(new)
         return found
+
+    @cached_property
+    def _importers(self) -> dict[str, list[str]]:
+        importers: dict[str, list[str]] = {}
+        for name in self._sources:
+            for imported in self._imports_of(name):
+                importers.setdefault(imported, []).append(name)
+        return importers
 
     def _search(self, module: str) -> set[str]:
         seen, queue = {module}, [module]

@@ -21,7 +21,7 @@ RUN_EVENT = cast(WorkflowEventType, "needlr")
 
 
 class EventReporter(Reporter):
-    """A turn's deltas add up to its text."""
+    """A turn's deltas add up to its text, of which structured output keeps only the last reply."""
 
     streams = True
 

@@ -16,7 +16,7 @@ from temporalio.client import (
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
-from ..records import ApprovalRequest, StopReason
+from ..records import ApprovalRequest
 from ..runtime.codec import load_request
 from ..runtime.opening import MessageInput, check_arguments, check_decisions
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
@@ -46,8 +46,7 @@ class DurableRun:
             failure = error.cause
             if not isinstance(failure, ApplicationError) or failure.type != wire.RUN_FAILED:
                 raise
-            nothing = WorkflowResult(turns=(), history=(), stop_reason=StopReason.FAILED)
-            result = next(map(_result_in, failure.details), nothing)
+            result = next(map(_result_in, failure.details), wire.NO_RESULT)
             raise WorkflowRunError(failure.message, result) from failure
 
     async def pending(self, *, wait: bool = True) -> tuple[ApprovalRequest, ...]:

@@ -8,6 +8,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
 from ..errors import NeedlrError, check_format
+from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
 
 FORMAT = 1
@@ -25,6 +26,9 @@ RAISED = "raised"
 
 # Temporal's default is 2 MiB. A larger payload does not fail a run: it stalls it.
 MAX_PAYLOAD = 1_900_000
+
+# The result of a failed run of which nothing more is known.
+NO_RESULT = WorkflowResult(turns=(), history=(), stop_reason=StopReason.FAILED)
 
 Data = Mapping[str, Any]
 

@@ -33,7 +33,7 @@ class DurableWorkflow:
         self._pending: dict[str, str] = {}
         self._decisions: dict[str, bool] = {}
         # All that is known, should the run fail outside a turn.
-        self._so_far = WorkflowResult(turns=(), history=(), stop_reason=StopReason.FAILED)
+        self._so_far = wire.NO_RESULT
 
     @workflow.run
     async def run(self, request: dict[str, Any]) -> RawValue:
@@ -42,10 +42,8 @@ class DurableWorkflow:
         except WorkflowRunError as error:
             message, result = account_of(error), error.result
         except Exception as error:  # Left alone, Temporal would retry it for ever.
-            message, result = (
-                account_of(error),
-                replace(self._so_far, stop_reason=StopReason.FAILED),
-            )
+            message = account_of(error)
+            result = replace(self._so_far, stop_reason=StopReason.FAILED)
         try:
             details = [_packed(result)]
         except DurabilityError as error:

@@ -1,6 +1,9 @@
 """Short ways to look at runs, and the agents that many tests share."""
 
-from needlr_core import stream_workflow
+import pytest
+
+from needlr_core import WorkflowResult, WorkflowRunError, stream_workflow
+from needlr_core.testing import tool_call
 
 # One cast for all three topologies: a handoff from Triage, the chat and the pipeline "desk".
 DESK = '''
@@ -85,3 +88,21 @@ def assert_well_formed(client):
 async def run_streamed(workflow, *arguments, **options):
     events = [event async for event in stream_workflow(workflow, *arguments, **options)]
     return events[-1].result
+
+
+def stored(result):
+    return WorkflowResult.from_json(result.to_json())
+
+
+def refund(number):
+    return tool_call("refund", number=number)
+
+
+def approve_all(result):
+    return {"previous": stored(result), "decisions": {each.id: True for each in result.pending}}
+
+
+async def failure_of(running):
+    with pytest.raises(WorkflowRunError) as caught:
+        await running
+    return stored(caught.value.result)

@@ -7,14 +7,11 @@ from temporalio.client import Client
 
 from needlr_core import WorkflowFactory, run_workflow
 from needlr_core.temporal import get_run
-from needlr_core.testing import ScriptedChatClient, tool_call
+from needlr_core.testing import ScriptedChatClient
+from tests.support.runs import refund
 from tests.support.temporal import TemporalServer
 
 pytestmark = pytest.mark.temporal
-
-
-def refund(number):
-    return tool_call("refund", number=number)
 
 
 @pytest.mark.parametrize("cached", [100, 0], ids=["cached", "replayed at every step"])
@@ -41,6 +38,27 @@ async def test_several_some_denied_and_then_another(cluster, shop, cached):
     await run.decide({third.id: True})
     assert (await run.result()).text == "Done."
     assert (await run.pending(), shop.module.calls) == ((), [("refund", 2), ("refund", 3)])
+
+
+APPROVE = """
+import asyncio, sys
+from temporalio.client import Client
+from needlr_core.temporal import get_run
+
+async def main(address, run_id):
+    run = get_run(await Client.connect(address), run_id)
+    await run.decide({request.id: True for request in await run.pending()})
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+async def test_another_process_answers_by_the_runs_id(cluster, shop, project, server):
+    await cluster.serve(ScriptedChatClient({"Billing": [refund(1), "Done."]}))
+    run = await cluster.start("billing", "Refund")
+    done = await asyncio.to_thread(project.python, "-c", APPROVE, server.address, run.id)
+    assert done.returncode == 0, done.stderr
+    assert ((await run.result()).text, shop.module.calls) == ("Done.", [("refund", 1)])
 
 
 async def test_of_two_answers_at_once_one_is_refused(cluster, shop):

@@ -173,6 +173,11 @@ async def test_a_timeout_that_falls_due_in_the_last_node():
             await FlowRunner(single(overrun)).run(deadline)
 
 
+async def test_a_wrong_listener_is_refused_before_any_node_runs():
+    with pytest.raises(TypeError, match="on_event must be"):
+        await FlowRunner(single(explode)).run(None, on_event=[])
+
+
 @pytest.mark.parametrize("is_async", [False, True])
 async def test_events_are_seen_as_they_happen(is_async):
     log = []

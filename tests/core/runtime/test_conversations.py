@@ -18,37 +18,28 @@ from needlr_core import (
     KeywordTerminationCondition,
     StopReason,
     WorkflowFactory,
-    WorkflowResult,
     WorkflowRunError,
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
-from tests.support.runs import assert_well_formed, build, results_in, seen, speakers
+from tests.support.runs import (
+    approve_all,
+    assert_well_formed,
+    build,
+    failure_of,
+    refund,
+    results_in,
+    seen,
+    speakers,
+    stored,
+)
 
 LOOKUP = tool_call("find_invoice", number=7)
-
-
-def stored(result):
-    return WorkflowResult.from_json(result.to_json())
-
-
-def refund(number):
-    return tool_call("refund", number=number)
 
 
 def script(topology, *billing):
     first = handoff("Billing") if topology == "handoff" else "Over to billing."
     return ScriptedChatClient({"Triage": [first, "t2"], "Billing": billing, "Tech": ["x1", "x2"]})
-
-
-def approve_all(result):
-    return {"previous": stored(result), "decisions": {each.id: True for each in result.pending}}
-
-
-async def failure_of(running):
-    with pytest.raises(WorkflowRunError) as caught:
-        await running
-    return stored(caught.value.result)
 
 
 async def test_a_later_message_goes_to_the_holder_or_the_first_member(desk, topology):

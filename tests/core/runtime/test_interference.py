@@ -19,30 +19,26 @@ from agent_framework import (
 from needlr_core import (
     StopReason,
     WorkflowFactory,
-    WorkflowResult,
     WorkflowRunError,
     run_workflow,
     stream_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
 from tests.support.openai_server import Call, OpenAIServer
-from tests.support.runs import assert_well_formed, results_in, seen, speakers
+from tests.support.runs import (
+    approve_all,
+    assert_well_formed,
+    failure_of,
+    results_in,
+    seen,
+    speakers,
+)
 
 LOOKUP, REFUND = tool_call("find_invoice", number=7), tool_call("refund", number=7)
 
 
 def billing(desk, client, **overrides):
     return desk.handoff("Billing", client, configure=lambda cls: overrides)
-
-
-async def failure_of(running):
-    with pytest.raises(WorkflowRunError) as caught:
-        await running
-    return WorkflowResult.from_json(caught.value.result.to_json())
-
-
-def approving(paused):
-    return {"previous": paused, "decisions": {each.id: True for each in paused.pending}}
 
 
 class FailsBefore(ContextProvider):
@@ -126,7 +122,7 @@ async def test_decisions_outlive_a_failure_that_comes_before_their_tools(desk, r
     client = ScriptedChatClient({"Billing": [REFUND, "Done."]})
     paused = await run(billing(desk, client), "Refund")
     broken = billing(desk, client, context_providers=FailsBefore("x"))
-    failed = await failure_of(run(broken, **approving(paused)))
+    failed = await failure_of(run(broken, **approve_all(paused)))
     assert (failed.pending, desk.module.calls) == ((), [])
 
     assert (await run(billing(desk, client), previous=failed)).text == "Done."
@@ -144,7 +140,7 @@ async def test_decisions_outlive_a_failure_that_comes_before_their_tools(desk, r
 async def test_an_approval_goes_on_with_the_whole_conversation(desk, run, overrides):
     with OpenAIServer([Call("refund", '{"number": 7}'), "Done."]) as server:
         paused = await run(billing(desk, server.client(), **overrides), "Refund")
-        result = await run(billing(desk, server.client(), **overrides), **approving(paused))
+        result = await run(billing(desk, server.client(), **overrides), **approve_all(paused))
     before, after = (request["messages"] for request in server.requests)
     assert (result.text, after[:-2]) == ("Done.", before)
 
