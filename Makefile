@@ -45,7 +45,7 @@ format: $(VENV)/.installed
 	$(BIN)/ruff format
 
 docs: $(VENV)/.installed
-	$(BIN)/python -m needlr_codegen.explain > docs/rules.md
+	$(BIN)/python -m needlr_codegen.cli.explain > docs/rules.md
 
 bench:
 	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS=. .tools/bench/.installed

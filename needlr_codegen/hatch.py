@@ -10,8 +10,8 @@ from hatchling.plugin import hookimpl
 
 from needlr_core.discovery.modules import GENERATED
 
-from .generation import generate
-from .report import format_problems, shown_path
+from .cli.report import format_problems, shown_path
+from .generate.generation import generate
 
 # All but the first are Hatchling's own, for any hook.
 _KEYS = {

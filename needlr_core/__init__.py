@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from .errors import FormatError, NeedlrError, StaleGeneratedCodeWarning, TopologyError
     from .factory import WorkflowFactory, WorkflowOptions
     from .records import ApprovalRequest, StoppedBy, StopReason, ToolCall, Turn, Usage
-    from .runtime.agents import AgentOverrides
+    from .runtime.agent.build import AgentOverrides
     from .runtime.events import (
         HandedOff,
         RunEvent,
@@ -83,7 +83,7 @@ _PROVIDERS = (
     "records",
     "termination",
     "runtime.result",
-    "runtime.agents",
+    "runtime.agent.build",
     "factory",
     "runtime.events",
     "runtime.run",

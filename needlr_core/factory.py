@@ -17,11 +17,11 @@ from .discovery.catalog import Catalog, Plan
 from .errors import TopologyError
 from .marks import agent_id_of, description_of
 from .runtime import routing
-from .runtime.agents import AgentBuilder, Configure, Resolve
+from .runtime.agent.build import AgentBuilder, Configure, Resolve
+from .runtime.agent.handoffs import Handoffs
+from .runtime.agent.turn import Participant
 from .runtime.conditions import Conditions, condition_marks, create_condition
-from .runtime.executor import Ensemble, build_workflow
-from .runtime.handoffs import Handoffs
-from .runtime.turn import Speaker
+from .runtime.executor import WorkflowRuntime, build_workflow
 from .termination import TerminationCondition
 from .topology import rules
 from .topology.assemble import repeats
@@ -84,7 +84,7 @@ class WorkflowFactory:
             agent_id_of(cls): list(map(agent_id_of, plan.handoffs[cls])) for cls in plan.agents
         }
         route = routing.handoff(targets, max_iterations)
-        return self._build(route.first_seat, route, plan.agents, options, plan)
+        return self._build(route.first_node, route, plan.agents, options, plan)
 
     def create_group_chat_workflow(
         self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
@@ -205,20 +205,20 @@ class WorkflowFactory:
         )
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
-        speakers = {
+        participants = {
             agent_id: _speaker(builder.build(member), plan.handoffs[member] if plan else {})
             if isinstance(member, type)
-            else Speaker(member, Handoffs({}))
+            else Participant(member, Handoffs({}))
             for agent_id, member in by_id.items()
         }
-        ensemble = Ensemble(route, speakers, conditions)
-        return build_workflow(name, ensemble, storage)
+        runtime = WorkflowRuntime(route, participants, conditions)
+        return build_workflow(name, runtime, storage)
 
 
-def _speaker(agent: Agent[Any], targets: Mapping[type, str | None]) -> Speaker:
+def _speaker(agent: Agent[Any], targets: Mapping[type, str | None]) -> Participant:
     reasons = {agent_id_of(each): why or description_of(each) for each, why in targets.items()}
     taken = [each.name for each in agent.default_options["tools"] if isinstance(each, FunctionTool)]
-    return Speaker(agent, Handoffs(reasons, taken))
+    return Participant(agent, Handoffs(reasons, taken))
 
 
 def _id_of(stage: Stage) -> str:

@@ -7,7 +7,7 @@ from agent_framework import SupportsChatGetResponse
 from svcs import Container, Registry
 
 from .factory import WorkflowFactory
-from .runtime.agents import Configure, Resolve
+from .runtime.agent.build import Configure, Resolve
 
 __all__ = ["using_agent_framework"]
 

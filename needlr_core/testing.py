@@ -23,8 +23,8 @@ from agent_framework import (
 
 from .errors import NeedlrError
 from .marks import agent_id_of
-from .runtime.agents import AGENT_OPTION, AgentAwareClient
-from .runtime.handoffs import TARGET_PROPERTY
+from .runtime.agent.build import AGENT_OPTION, AgentAwareClient
+from .runtime.agent.handoffs import TARGET_PROPERTY
 
 __all__ = ["Reply", "ScriptError", "ScriptedChatClient", "ScriptedRequest", "handoff", "tool_call"]
 

@@ -11,7 +11,7 @@ from ..termination import AgentCondition, TerminationCondition, TerminationConte
 from ..topology import rules
 from ..topology.declarations import ClassRef, Site
 from ..topology.diagnostics import diagnose
-from .baton import Baton
+from .state.run_state import RunState
 
 
 class _Watch(NamedTuple):
@@ -43,9 +43,9 @@ class Conditions:
             self._watches = self._create()
         self._used = False
 
-    async def first_match(self, baton: Baton) -> StoppedBy | None:
+    async def first_match(self, state: RunState) -> StoppedBy | None:
         self._used = True
-        turn = baton.turns[-1]
+        turn = state.turns[-1]
         watching = [each for each, agent_id in self._watches if agent_id in (None, turn.agent_id)]
         if not watching:
             return None
@@ -53,9 +53,9 @@ class Conditions:
             agent_id=turn.agent_id,
             text=turn.text,
             tool_calls=turn.tool_calls,
-            turn_count=len(baton.turns),
-            turns=baton.turns,
-            usage=baton.usage,
+            turn_count=len(state.turns),
+            turns=state.turns,
+            usage=state.usage,
         )
         for condition in watching:
             verdict = condition.should_terminate(context)

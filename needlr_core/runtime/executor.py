@@ -18,30 +18,30 @@ from agent_framework import (
 )
 
 from ..records import StoppedBy, StopReason
-from .audience import Context, HelperCall, OutputReporter
-from .baton import Baton
+from .agent.turn import Attempt, Participant
 from .conditions import Conditions
-from .opening import check_arguments, open_plain_run
+from .reporters import Context, OutputReporter, RunCall
 from .result import WorkflowRunError
 from .routing import Routing
-from .transcript import entries_of
-from .turn import Attempt, Speaker
+from .start import check_arguments, open_plain_run
+from .state.run_state import RunState
+from .state.transcript import entries_of
 
 
-class Ensemble:
+class WorkflowRuntime:
     """What the executors of one workflow share."""
 
     def __init__(
-        self, routing: Routing, speakers: dict[str, Speaker], conditions: Conditions
+        self, routing: Routing, participants: dict[str, Participant], conditions: Conditions
     ) -> None:
         self.routing = routing
-        self.speakers = speakers
+        self.participants = participants
         self.conditions = conditions
         self.is_checkpointed = False
         # Set while a run helper drives the workflow.
-        self.call: HelperCall | None = None
+        self.call: RunCall | None = None
         # Set while a plain run waits for the answers to its `request_info` events.
-        self.paused: Baton | None = None
+        self.paused: RunState | None = None
 
     def reset(self) -> None:
         self.paused = None
@@ -51,119 +51,125 @@ class Ensemble:
 class TurnExecutor(Executor):
     """Runs the agent, asks the conditions, then asks the routing who speaks next."""
 
-    def __init__(self, seat: str, ensemble: Ensemble) -> None:
-        super().__init__(seat)
-        self.ensemble = ensemble
+    def __init__(self, node_id: str, runtime: WorkflowRuntime) -> None:
+        super().__init__(node_id)
+        self.runtime = runtime
 
     @handler
     async def start(self, message: str | Message | list[Message], ctx: Context) -> None:
         prompt = check_arguments(message, None, None, None)
-        self.ensemble.reset()
-        await self._take(open_plain_run(self.ensemble.routing, prompt), ctx)
+        self.runtime.reset()
+        await self._take(open_plain_run(self.runtime.routing, prompt), ctx)
 
     @handler
-    async def receive(self, message: Baton | dict, ctx: Context) -> None:  # type: ignore[type-arg]
-        await self._take(message if isinstance(message, Baton) else Baton.from_dict(message), ctx)
+    async def receive(self, message: RunState | dict, ctx: Context) -> None:  # type: ignore[type-arg]
+        await self._take(
+            message if isinstance(message, RunState) else RunState.from_dict(message), ctx
+        )
 
     @response_handler
     async def decide(self, request: Content, answer: Content, ctx: Context) -> None:
-        baton = self.ensemble.paused
-        if baton is None or request not in baton.cursor.open_turn.requests:
+        state = self.runtime.paused
+        if state is None or request not in state.cursor.open_turn.requests:
             raise ValueError(f"Approval {request.id} belongs to a run that a new message replaced.")
-        open_turn = baton.cursor.open_turn.deciding({request.id or "": answer.approved is True})
-        self.ensemble.paused = baton.during(open_turn) if open_turn.undecided else None
+        open_turn = state.cursor.open_turn.deciding({request.id or "": answer.approved is True})
+        self.runtime.paused = state.during(open_turn) if open_turn.undecided else None
         if not open_turn.undecided:
-            await self._play(baton.during(open_turn), ctx)
+            await self._play(state.during(open_turn), ctx)
 
     async def on_checkpoint_save(self) -> dict[str, Any]:
-        paused = self.ensemble.paused
+        paused = self.runtime.paused
         return {"paused": paused.to_dict()} if paused and self._is_first else {}
 
     async def on_checkpoint_restore(self, state: dict[str, Any]) -> None:
         if self._is_first:
-            self.ensemble.reset()
-            self.ensemble.paused = Baton.from_dict(state["paused"]) if state else None
+            self.runtime.reset()
+            self.runtime.paused = RunState.from_dict(state["paused"]) if state else None
 
     @property
     def _is_first(self) -> bool:
-        return self.id == self.ensemble.routing.first_seat
+        return self.id == self.runtime.routing.first_node
 
-    async def _take(self, baton: Baton, ctx: Context) -> None:
-        if baton.cursor.seat == self.id:
-            await self._play(baton, ctx)
+    async def _take(self, state: RunState, ctx: Context) -> None:
+        if state.cursor.node_id == self.id:
+            await self._play(state, ctx)
         else:  # A run that resumes elsewhere gets there along the declared edges.
-            hop = self.ensemble.routing.step_towards(self.id, baton.cursor.seat)
-            await ctx.send_message(baton, target_id=hop)
+            hop = self.runtime.routing.step_towards(self.id, state.cursor.node_id)
+            await ctx.send_message(state, target_id=hop)
 
-    async def _play(self, baton: Baton, ctx: Context) -> None:
-        if not baton.cursor.awaits_verdict:
-            baton = await self._speak(baton, ctx)
-        if baton.cursor.open_turn.requests:
-            await self._pause(baton, ctx)
+    async def _play(self, state: RunState, ctx: Context) -> None:
+        if not state.cursor.awaits_conditions:
+            state = await self._speak(state, ctx)
+        if state.cursor.open_turn.requests:
+            await self._pause(state, ctx)
             return
         try:
-            stopped_by = await self.ensemble.conditions.first_match(baton)
+            stopped_by = await self.runtime.conditions.first_match(state)
         except Exception as error:
-            culprit = f"A stop condition on the turn of {baton.cursor.agent_id}"
-            raise _failure(culprit, error, baton) from error
+            culprit = f"A stop condition on the turn of {state.cursor.agent_id}"
+            raise _failure(culprit, error, state) from error
 
-        routing = self.ensemble.routing
-        seat = routing.next_seat(self.id, baton.turns[-1])
+        routing = self.runtime.routing
+        node_id = routing.next_node(self.id, state.turns[-1])
         if stopped_by is not None:
-            self._stop(baton, StopReason.CONDITION, stopped_by)
-        elif seat is None:
-            self._stop(baton, StopReason.COMPLETED)
-        elif routing.max_turns is not None and len(baton.turns) >= routing.max_turns:
-            self._stop(baton, StopReason.MAX_ITERATIONS)
+            self._stop(state, StopReason.CONDITION, stopped_by)
+        elif node_id is None:
+            self._stop(state, StopReason.COMPLETED)
+        elif routing.max_turns is not None and len(state.turns) >= routing.max_turns:
+            self._stop(state, StopReason.MAX_ITERATIONS)
         else:
-            await ctx.send_message(baton.at(seat, routing.seats[seat]), target_id=seat)
+            await ctx.send_message(state.at(node_id, routing.nodes[node_id]), target_id=node_id)
 
-    async def _speak(self, baton: Baton, ctx: Context) -> Baton:
-        agent_id, call = baton.cursor.agent_id, self.ensemble.call
-        attempt = Attempt(agent_id, self.ensemble.speakers[agent_id], baton.cursor.open_turn)
-        reporter = call.reporter(ctx, baton, attempt) if call else OutputReporter(ctx)
+    async def _speak(self, state: RunState, ctx: Context) -> RunState:
+        agent_id, call = state.cursor.agent_id, self.runtime.call
+        attempt = Attempt(agent_id, self.runtime.participants[agent_id], state.cursor.open_turn)
+        reporter = call.reporter(ctx, state, attempt) if call else OutputReporter(ctx)
         await reporter.started()
         try:
             response = await attempt.run(
-                self.ensemble.routing.view(baton),
+                self.runtime.routing.view(state),
                 call.tool_kwargs if call else {},
                 reporter.updated if reporter.streams else None,
             )
         except Exception as error:
-            raise _failure(agent_id, error, baton.during(attempt.progress)) from error
+            raise _failure(agent_id, error, state.during(attempt.progress)) from error
         await reporter.responded(response)
         if attempt.progress.requests:
-            return baton.during(attempt.progress)
+            return state.during(attempt.progress)
         turn = attempt.turn()
         await reporter.completed(turn)
-        return baton.after(turn, entries_of(attempt.progress.messages))
+        return state.after(turn, entries_of(attempt.progress.messages))
 
-    async def _pause(self, baton: Baton, ctx: Context) -> None:
-        if self.ensemble.call:  # The result carries the pause, so the workflow keeps nothing.
-            self._stop(baton, StopReason.AWAITING_APPROVAL)
+    async def _pause(self, state: RunState, ctx: Context) -> None:
+        if self.runtime.call:  # The result carries the pause, so the workflow keeps nothing.
+            self._stop(state, StopReason.AWAITING_APPROVAL)
             return
-        self.ensemble.paused = baton
-        for request in baton.cursor.open_turn.undecided:
+        self.runtime.paused = state
+        for request in state.cursor.open_turn.undecided:
             await ctx.request_info(request, Content, request_id=request.id)
 
-    def _stop(self, baton: Baton, reason: StopReason, stopped_by: StoppedBy | None = None) -> None:
-        if self.ensemble.call:
-            self.ensemble.call.result = baton.result(reason, stopped_by)
+    def _stop(
+        self, state: RunState, reason: StopReason, stopped_by: StoppedBy | None = None
+    ) -> None:
+        if self.runtime.call:
+            self.runtime.call.result = state.result(reason, stopped_by)
 
 
-def _failure(culprit: str, error: Exception, baton: Baton) -> WorkflowRunError:
+def _failure(culprit: str, error: Exception, state: RunState) -> WorkflowRunError:
     return WorkflowRunError(
-        f"{culprit} failed with {type(error).__name__}: {error}", baton.result(StopReason.FAILED)
+        f"{culprit} failed with {type(error).__name__}: {error}", state.result(StopReason.FAILED)
     )
 
 
-def build_workflow(name: str, ensemble: Ensemble, storage: CheckpointStorage | None) -> Workflow:
-    routing = ensemble.routing
-    ensemble.is_checkpointed = storage is not None
-    executors = {seat: TurnExecutor(seat, ensemble) for seat in routing.seats}
+def build_workflow(
+    name: str, runtime: WorkflowRuntime, storage: CheckpointStorage | None
+) -> Workflow:
+    routing = runtime.routing
+    runtime.is_checkpointed = storage is not None
+    executors = {node_id: TurnExecutor(node_id, runtime) for node_id in routing.nodes}
     builder = WorkflowBuilder(
         name=f"{name} {routing.kind.noun}",
-        start_executor=executors[routing.first_seat],
+        start_executor=executors[routing.first_node],
         max_iterations=sys.maxsize,  # Counts supersteps; it is our own limit that ends a run.
         checkpoint_storage=storage,
     )
@@ -173,8 +179,8 @@ def build_workflow(name: str, ensemble: Ensemble, storage: CheckpointStorage | N
     return builder.build()
 
 
-def ensemble_of(workflow: Workflow) -> Ensemble:
+def runtime_of(workflow: Workflow) -> WorkflowRuntime:
     start = workflow.get_start_executor() if isinstance(workflow, Workflow) else None
     if not isinstance(start, TurnExecutor):
         raise TypeError(f"Expected a workflow that a WorkflowFactory built, not {workflow!r}")
-    return start.ensemble
+    return start.runtime

@@ -8,8 +8,8 @@ from agent_framework import Message
 
 from ..errors import FormatError, NeedlrError
 from ..records import NO_USAGE, ApprovalRequest, StoppedBy, StopReason, Turn, Usage
-from . import codec
-from .state import Cursor
+from .state import codec
+from .state.cursor import Cursor
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

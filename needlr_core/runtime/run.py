@@ -6,11 +6,11 @@ from typing import Any
 
 from agent_framework import Workflow
 
-from .audience import HelperCall
 from .events import RunEvent, RunFinished
-from .executor import ensemble_of
-from .opening import MessageInput, check_arguments, open_run
+from .executor import runtime_of
+from .reporters import RunCall
 from .result import WorkflowResult
+from .start import MessageInput, check_arguments, open_run
 from .streaming import RUN_EVENT, EventReporter
 
 
@@ -30,7 +30,7 @@ async def run_workflow(
 
     Raises `WorkflowRunError`, which holds the finished turns, when a model or a condition fails.
     """
-    call = HelperCall(function_invocation_kwargs)
+    call = RunCall(function_invocation_kwargs)
     (finished,) = [event async for event in _drive(workflow, call, message, previous, decisions)]
     assert isinstance(finished, RunFinished)
     return finished.result
@@ -45,7 +45,7 @@ async def stream_workflow(
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> AsyncGenerator[RunEvent, None]:
     """Like `run_workflow`, but yield events as they happen. Closing the stream cancels the run."""
-    call = HelperCall(function_invocation_kwargs, EventReporter)
+    call = RunCall(function_invocation_kwargs, EventReporter)
     async with aclosing(_drive(workflow, call, message, previous, decisions)) as events:
         async for event in events:
             yield event
@@ -53,23 +53,23 @@ async def stream_workflow(
 
 async def _drive(
     workflow: Workflow,
-    call: HelperCall,
+    call: RunCall,
     message: MessageInput | None,
     previous: WorkflowResult | None,
     decisions: Mapping[str, bool] | None,
 ) -> AsyncGenerator[RunEvent, None]:
-    ensemble = ensemble_of(workflow)
+    runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs)
-    baton = open_run(ensemble.routing, prompt, previous, decisions)
+    state = open_run(runtime.routing, prompt, previous, decisions)
     # This refuses a workflow that is running, so it comes before anything is changed.
-    async with workflow.run(baton, stream=True) as stream:
-        ensemble.reset()
-        ensemble.call = call
+    async with workflow.run(state, stream=True) as stream:
+        runtime.reset()
+        runtime.call = call
         try:
             async for event in stream:
                 if event.type == RUN_EVENT:
                     yield event.data
         finally:
-            ensemble.call = None
+            runtime.call = None
     assert call.result is not None, "every run that does not raise sets its result"
     yield RunFinished(result=call.result)

@@ -11,11 +11,11 @@ from agent_framework import (
 )
 
 from ..records import Turn
-from .audience import Context, Reporter
-from .baton import Baton
+from .agent.turn import Attempt
 from .events import HandedOff, RunEvent, TextDelta, ToolCalled, TurnCompleted, TurnStarted
 from .messages import text_of
-from .turn import Attempt
+from .reporters import Context, Reporter
+from .state.run_state import RunState
 
 RUN_EVENT = cast(WorkflowEventType, "needlr")
 
@@ -25,15 +25,15 @@ class EventReporter(Reporter):
 
     streams = True
 
-    def __init__(self, ctx: Context, baton: Baton, attempt: Attempt) -> None:
+    def __init__(self, ctx: Context, state: RunState, attempt: Attempt) -> None:
         self._ctx = ctx
         self._attempt = attempt
         self._turn: dict[str, Any] = {
-            "agent_id": baton.cursor.agent_id,
-            "turn_id": len(baton.turns) + 1,
+            "agent_id": state.cursor.agent_id,
+            "turn_id": len(state.turns) + 1,
         }
         self._calls_reported = len(attempt.tool_calls())
-        self._has_spoken = bool(text_of(baton.cursor.open_turn.messages))
+        self._has_spoken = bool(text_of(state.cursor.open_turn.messages))
         self._starts_message = True
 
     async def started(self) -> None:

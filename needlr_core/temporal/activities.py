@@ -18,9 +18,9 @@ from agent_framework import (
 from temporalio import activity
 from temporalio.common import RawValue
 
-from ..runtime.agents import AGENT_OPTION, AgentAwareClient
-from ..runtime.executor import ensemble_of
-from ..runtime.turn import Speaker
+from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
+from ..runtime.agent.turn import Participant
+from ..runtime.executor import runtime_of
 from . import wire
 from .failures import cannot_pass, failure_of
 from .hosting import Host, durable_agent, tools_of
@@ -55,8 +55,8 @@ class Activities:
     async def call_tool(self, request: dict[str, Any]) -> RawValue:
         return await self._serve(request, _call_tool, lambda error: False)
 
-    def _build(self, workflow: str, run_id: str | None) -> dict[str, Speaker]:
-        return ensemble_of(self._host.build(workflow, with_tool_instances=True)).speakers
+    def _build(self, workflow: str, run_id: str | None) -> dict[str, Participant]:
+        return runtime_of(self._host.build(workflow, with_tool_instances=True)).participants
 
     async def _serve(
         self, request: Data, call: Call, is_final: Callable[[Exception], bool]
@@ -80,11 +80,11 @@ class Activities:
 
     def _find(self, request: Data) -> tuple[Agent[Any], list[Any]]:
         agent_id = request["agent_id"]
-        speakers = self._speakers(request["workflow"], activity.info().workflow_run_id)
-        if agent_id not in speakers:
+        participants = self._speakers(request["workflow"], activity.info().workflow_run_id)
+        if agent_id not in participants:
             raise DurabilityError(f"On this worker, {request['workflow']} has no {agent_id}.")
-        agent = durable_agent(agent_id, speakers[agent_id].agent)
-        return agent, [*tools_of(agent_id, agent), *speakers[agent_id].handoffs.tools]
+        agent = durable_agent(agent_id, participants[agent_id].agent)
+        return agent, [*tools_of(agent_id, agent), *participants[agent_id].handoffs.tools]
 
 
 async def _beat() -> None:

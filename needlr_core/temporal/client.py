@@ -17,9 +17,9 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..records import ApprovalRequest
-from ..runtime.codec import load_request
-from ..runtime.opening import MessageInput, check_arguments, check_decisions
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
+from ..runtime.start import MessageInput, check_arguments, check_decisions
+from ..runtime.state.codec import load_request
 from . import wire
 from .hosting import WorkflowFunction, name_of
 

@@ -9,7 +9,7 @@ from agent_framework import Agent, FunctionTool, SupportsAgentRun, Workflow
 from temporalio.common import RetryPolicy
 
 from ..factory import WorkflowFactory
-from ..runtime.executor import ensemble_of
+from ..runtime.executor import runtime_of
 from .wire import DurabilityError
 
 WorkflowFunction = Callable[[WorkflowFactory], Workflow]
@@ -69,7 +69,7 @@ class Host:
                 f"This worker was not given the workflow {name}; it has {list(self.functions)}."
             )
         workflow = self.functions[name](self._factory if with_tool_instances else self._toolless)
-        if ensemble_of(workflow).is_checkpointed:
+        if runtime_of(workflow).is_checkpointed:
             raise DurabilityError(f"{name} has a checkpoint_storage; Temporal takes its place.")
         return workflow
 

@@ -18,7 +18,7 @@ from temporalio.worker import (
 
 from ..errors import TopologyError
 from ..factory import WorkflowFactory
-from ..runtime.executor import ensemble_of
+from ..runtime.executor import runtime_of
 from .activities import Activities
 from .hosting import CallPolicy, Host, WorkflowFunction, durable_agent, tools_of
 from .workflow import DurableWorkflow
@@ -72,8 +72,8 @@ def _warm_up(host: Host) -> None:
     unknown = set(host.named_policies)
     for name in host.functions:
         try:
-            speakers = ensemble_of(host.build(name, with_tool_instances=False)).speakers
-            for agent_id, (agent, _) in speakers.items():
+            participants = runtime_of(host.build(name, with_tool_instances=False)).participants
+            for agent_id, (agent, _) in participants.items():
                 tools = tools_of(agent_id, durable_agent(agent_id, agent))
                 unknown -= {getattr(each, "name", None) for each in tools}
         except TopologyError:

@@ -10,15 +10,15 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from ..records import StopReason
-from ..runtime.executor import ensemble_of
-from ..runtime.opening import check_decisions
+from ..runtime.executor import runtime_of
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
+from ..runtime.start import check_decisions
 from . import wire
 from .dispatch import Dispatcher
 from .failures import account_of
 from .hosting import Host
-from .stand_ins import stand_in_for
+from .proxies import stand_in_for
 from .wire import Data, DurabilityError
 
 
@@ -87,9 +87,9 @@ class DurableWorkflow:
 
         built = self.host.build(request["workflow"], with_tool_instances=False)
         dispatcher = Dispatcher(self.host, request["workflow"], wire.opening_size(request))
-        speakers = ensemble_of(built).speakers
-        speakers.update(
-            {key: stand_in_for(key, each, dispatcher) for key, each in speakers.items()}
+        participants = runtime_of(built).participants
+        participants.update(
+            {key: stand_in_for(key, each, dispatcher) for key, each in participants.items()}
         )
 
         message, decisions = prompt or None, request["decisions"]

@@ -20,7 +20,7 @@ FILES = {
 HEAVY_IMPORTS = """
 import atexit, sys
 atexit.register(lambda: print(sorted({"libcst", "jinja2"} & sys.modules.keys())))
-from needlr_codegen.cli import main
+from needlr_codegen.cli.commands import main
 main()
 """
 

@@ -95,8 +95,9 @@ def test_an_unknown_coding(project):
 
 # Root may read and write anything, so it gives up its rights once the tool is loaded.
 AS_A_USER = """
-import os, needlr_codegen.analysis, needlr_codegen.render, needlr_codegen.scan.parse
-from needlr_codegen.cli import main
+import os, needlr_codegen.scan.analysis, needlr_codegen.generate.render
+import needlr_codegen.scan.parse.parser
+from needlr_codegen.cli.commands import main
 try:
     main(["check", "--no-cache", os.environ["WARM_UP"]])
 except SystemExit:
@@ -134,7 +135,7 @@ def test_a_run_killed_while_writing_leaves_the_old_module(project):
     project.declare(STAGE.replace("news", "sport"))
     die_on_a_long_write = """
 import resource, signal
-from needlr_codegen.cli import main
+from needlr_codegen.cli.commands import main
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
 main(["--no-cache"])

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from needlr_codegen.explain import rules_page
+from needlr_codegen.cli.explain import rules_page
 from needlr_core import TopologyError, WorkflowFactory
 from needlr_core.testing import ScriptedChatClient
 from needlr_core.topology.rules import RULES

@@ -12,7 +12,7 @@ from textwrap import dedent
 
 from click.testing import CliRunner
 
-from needlr_codegen.cli import main
+from needlr_codegen.cli.commands import main
 from needlr_core import WorkflowFactory
 from needlr_core.topology.declarations import Kind
 from needlr_core.topology.naming import helper_name

@@ -1,0 +1,1 @@
+"""The commands of `needlr-gen`, and what they print."""

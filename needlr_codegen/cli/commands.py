@@ -1,0 +1,151 @@
+"""The command line."""
+
+import io
+import os
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from needlr_core.topology import rules
+
+from .. import escaping
+from ..generate import generation
+from ..generate.generation import Outcome
+from ..problems import ConfigError, Place, Problem
+from . import report
+
+FRESH, STALE, FAILED = 0, 1, 2
+
+
+class _GenerateByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = (*self.commands, "--version", *ctx.help_option_names)
+        # Any other word is a mistyped command, which click reports with the closest match.
+        if not args or (args[0] not in own and (args[0][:1] == "-" or os.path.exists(args[0]))):
+            args = ["generate", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_GenerateByDefault, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="needlr-agents", prog_name="needlr-gen")
+def main() -> None:
+    """Check agent topologies, and generate typed workflow helpers. With no command: generate.
+
+    Exit status: 0 done or fresh, 1 stale or missing, 2 cannot generate.
+    """
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _scanning_command(function: Callable[..., None]) -> click.Command:
+    decorators: list[Callable[[Any], Any]] = [
+        click.option("--no-cache", is_flag=True, help="Neither read nor write .needlr_cache."),
+        click.option(
+            "--output-format",
+            type=click.Choice(list(report.FORMATS)),
+            default="text",
+            help="How problems are written to stderr.",
+        ),
+        click.option("--strict", is_flag=True, help="Fail on warnings too."),
+        click.argument(
+            "paths", nargs=-1, metavar="[PATH]...", type=click.Path(exists=True, readable=False)
+        ),
+    ]
+    for decorate in decorators:
+        function = decorate(function)
+    return main.command()(function)
+
+
+@_scanning_command
+@click.option("--watch", is_flag=True, help="Generate again on every change, until interrupted.")
+def generate(
+    paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, watch: bool
+) -> None:
+    """Write the generated modules, of the packages that hold or lie in each PATH."""
+
+    def run() -> int:
+        outcome = generation.generate(paths, use_cache=not no_cache, strict=strict)
+        _print_problems(outcome.problems, output_format)
+        if outcome.is_blocked(strict=strict):
+            return FAILED
+        for change in outcome.changes:
+            click.echo(f"Wrote {escaping.terminal(report.shown_path(change.path))}")
+        if not outcome.changes:
+            click.echo(_all_fresh(outcome))
+        return FRESH
+
+    if not watch:
+        sys.exit(run())
+    from .watch import watch_and_run
+
+    watch_and_run(paths, run)
+
+
+@_scanning_command
+def check(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool) -> None:
+    """Fail if a generated module is stale or missing. Changes no source."""
+    outcome = generation.plan(paths, use_cache=not no_cache)
+    if outcome.is_blocked(strict=strict):
+        _print_problems(outcome.problems, output_format)
+        sys.exit(FAILED)
+    remedy = escaping.terminal(f"run `{shlex.join(['needlr-gen', 'generate', *paths])}`")
+    stale = []
+    for change in outcome.changes:
+        name = report.shown_path(change.path)
+        state = "missing" if change.old is None else "stale"
+        for line in change.diff(name):
+            colour = {"+": "green", "-": "red"}.get(line[:1])
+            click.secho(escaping.terminal(line), fg=colour)
+        click.echo(f"{escaping.terminal(name)} is {state}: {remedy}")
+        problem = Problem.of(rules.STALE_OUTPUT, Place(str(change.path)), state=state)
+        stale.append(problem._replace(hint=remedy))
+    # In text, the line after each diff has said it already.
+    _print_problems([*outcome.problems, *(stale if output_format != "text" else [])], output_format)
+    if not stale:
+        click.echo(_all_fresh(outcome))
+    sys.exit(STALE if stale else FRESH)
+
+
+@_scanning_command
+@click.option("--format", "style", type=click.Choice(["text", "mermaid", "json"]), default="text")
+def show(
+    paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, style: str
+) -> None:
+    """Print the topology, with one diagram for each workflow."""
+    from .show import FORMATS, describe
+
+    try:
+        problems, diagrams = describe(paths, use_cache=not no_cache)
+    except ConfigError as error:
+        problems, diagrams = list(error.problems), []
+    _print_problems(problems, output_format)
+    if any(strict or problem.is_error for problem in problems):
+        sys.exit(FAILED)
+    click.echo(FORMATS[style](diagrams) or "No workflows found.")
+
+
+@main.command()
+@click.argument("code")
+def explain(code: str) -> None:
+    """Print a rule, with a wrong and a right example."""
+    from .explain import explain as explain_rule
+
+    if (rule := rules.RULES.get(code.upper())) is None:
+        raise click.UsageError(f"No rule is {code!r}. The codes are {', '.join(rules.RULES)}.")
+    click.echo(explain_rule(rule), nl=False)
+
+
+def _print_problems(problems: Sequence[Problem], output_format: str) -> None:
+    if text := report.format_problems(problems, output_format):
+        click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
+
+
+def _all_fresh(outcome: Outcome) -> str:
+    count = len(outcome.modules)
+    if not count:
+        return "No agents found. If there are some, list their packages in [tool.needlr] paths."
+    return "1 generated module is fresh." if count == 1 else f"{count} generated modules are fresh."

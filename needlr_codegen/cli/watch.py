@@ -1,0 +1,71 @@
+"""`generate --watch`. Needs the `watch` extra."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from needlr_core.discovery.modules import GENERATED
+
+from ..problems import ConfigError
+from ..project.cache import FOLDER
+from ..project.config import FILE_NAME, nearest_project
+from ..project.layout import select
+
+
+def watch_and_run(paths: Sequence[str], run: Callable[[], object]) -> None:
+    """Call `run` now, and after each change that may matter, until interrupted."""
+    with suppress(KeyboardInterrupt):
+        while True:
+            folders = _folders(paths)
+            for number in _changes(folders):
+                _require_working_folder()
+                if _folders(paths) != folders:  # The configuration has changed.
+                    break
+                run()
+                if number == 0:
+                    click.echo("Watching for changes. Press Ctrl+C to stop.")
+
+
+def _changes(folders: Sequence[Path]) -> Iterator[int]:
+    """Yields 0 as soon as no edit can be missed any more, and then once for each change."""
+    try:
+        import watchfiles
+    except ImportError:
+        raise click.UsageError("--watch needs watchfiles: install the `watch` extra.") from None
+
+    usual = watchfiles.DefaultFilter(ignore_dirs=[*watchfiles.DefaultFilter.ignore_dirs, FOLDER])
+
+    def matters(change: watchfiles.Change, path: str) -> bool:
+        name = os.path.basename(path)
+        if name.endswith(f"{GENERATED}.py"):  # Our own writing is no news.
+            return change is watchfiles.Change.deleted
+        is_source = name.endswith(".py") or name == FILE_NAME or "." not in name  # Or a folder.
+        inner = min((path.removeprefix(str(folder)) for folder in folders), key=len)
+        return is_source and usual(change, inner)
+
+    batches = watchfiles.watch(
+        *folders,
+        watch_filter=matters,
+        rust_timeout=200,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
+    return (number for number, changes in enumerate(batches) if changes or number == 0)
+
+
+def _require_working_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise click.UsageError("The working folder has been removed.") from None
+
+
+def _folders(paths: Sequence[str]) -> list[Path]:
+    given = [Path(path).resolve() for path in paths or ["."]]
+    folders = {nearest_project(path) or (path if path.is_dir() else path.parent) for path in given}
+    with suppress(ConfigError):  # Each run reports it, until it is mended.
+        folders |= {unit.root for each in select(paths) for unit in each.project.units}
+    return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))

@@ -1,0 +1,87 @@
+"""`.needlr_cache/`: plain data keyed by content, which is passed over when anything is amiss."""
+
+import hashlib
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from ..atomic import replace_files
+
+FOLDER = ".needlr_cache"
+
+
+class Cache:
+    """With no folder, it keeps nothing."""
+
+    def __init__(self, project_folder: Path | None) -> None:
+        # Build tools that do not read our `.gitignore` still leave out a folder of this name.
+        self._folder = project_folder and project_folder / FOLDER / "__pycache__"
+
+    def load(self, name: str, key: str) -> Any:
+        """What was stored under this key by this very program, or None."""
+        if self._folder is None:
+            return None
+        try:
+            seal, _, body = (self._folder / name).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        return json.loads(body) if seal == _seal(key, body) else None
+
+    def store(self, name: str, key: str, value: object) -> None:
+        if self._folder is None or os.path.islink(self._folder / name):
+            return
+        body = json.dumps(value, separators=(",", ":")).encode()
+        with suppress(OSError):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            if not os.path.lexists(ignore := self._folder.with_name(".gitignore")):
+                replace_files({ignore: b"*\n"})
+            replace_files({self._folder / name: _seal(key, body) + b"\n" + body})
+
+
+class FileCache:
+    """What was worked out from single files. It keeps only what the latest run used."""
+
+    def __init__(self, store: Cache) -> None:
+        self._store = store
+        self._stored: dict[str, Any] = store.load("files", "") or {}
+        self._used: dict[str, Any] = {}
+
+    def get(self, key: str, compute: Callable[[], Any]) -> Any:
+        if key not in self._used:
+            self._used[key] = self._stored[key] if key in self._stored else compute()
+        return self._used[key]
+
+    def save(self) -> None:
+        if self._used.keys() != self._stored.keys():
+            self._store.store("files", "", self._used)
+
+
+def _seal(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(_program() + key.encode() + body).hexdigest().encode()
+
+
+@cache
+def _program() -> bytes:
+    """Changes with any upgrade: of Python, of the parser, or of one line of this tool."""
+    digest = hashlib.sha256(sys.version.encode())
+    for path in _program_files():
+        with suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.digest()
+
+
+def _program_files() -> Iterator[Path]:
+    for name, pattern in (
+        ("needlr_codegen", "**/*.py"),
+        ("needlr_codegen", "generate/templates/*"),
+        ("needlr_core", "**/*.py"),
+        ("libcst", "_version.py"),
+    ):
+        if (spec := find_spec(name)) and spec.origin:
+            yield from sorted(Path(spec.origin).parent.glob(pattern))

@@ -1,0 +1,94 @@
+"""`[tool.needlr]` in `pyproject.toml`."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from needlr_core.topology import rules
+
+from ..problems import ConfigError, Place, Problem
+
+FILE_NAME = "pyproject.toml"
+
+
+class Config(NamedTuple):
+    paths: tuple[str, ...] = (".",)
+    exclude: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+def nearest_project(path: Path) -> Path | None:
+    return next((each for each in (path, *path.parents) if os.path.isfile(each / FILE_NAME)), None)
+
+
+def load_config(folder: Path) -> Config:
+    path = str(folder / FILE_NAME)
+    text, document = _read(path)
+    tools = document.get("tool", {})
+    table = tools.get("needlr", {}) if isinstance(tools, dict) else {}
+    faults = list(_faults(table, folder))
+    if faults:
+        raise ConfigError(
+            [
+                Problem.of(rules.BAD_CONFIG, _place(path, text, key), problem=why)
+                for key, why in faults
+            ]
+        )
+    return Config(**{key: tuple(value) for key, value in table.items()})
+
+
+def _read(path: str) -> tuple[str, dict[str, Any]]:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+        return text, tomllib.loads(text)
+    except OSError as error:
+        raise ConfigError([Problem.of_access("read", path, error)]) from None
+    except (ValueError, RecursionError) as error:
+        at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
+        place = Place(path, int(at[1]), int(at[2])) if at else Place(path)
+        reason = str(error).replace(at[0], "") if at else str(error)
+        problem = Problem.of(rules.BAD_CONFIG, place, problem=f"this is not valid TOML: {reason}")
+        raise ConfigError([problem._replace(hint="mend the file, and save it as UTF-8")]) from None
+
+
+def _faults(table: object, folder: Path) -> Iterator[tuple[str, str]]:
+    if not isinstance(table, dict):
+        yield "needlr", "tool.needlr must be a table"
+        return
+    for key, value in table.items():
+        if key not in Config._fields:
+            yield key, f"unknown key {key!r} in [tool.needlr]"
+        elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            yield key, f"{key} must be a list of strings"
+        elif key == "paths" and not value:
+            yield key, "paths is empty; leave it out to scan the project's folder"
+        else:
+            yield from ((key, why) for item in value if (why := _item_fault(key, item, folder)))
+
+
+def _item_fault(key: str, item: str, folder: Path) -> str | None:
+    if key == "paths" and not os.path.exists(folder / item):
+        return f"{item!r} in paths does not exist"
+    if key == "paths" and not (os.path.isdir(folder / item) or item.endswith(".py")):
+        return f"{item!r} in paths is neither a folder nor a Python module"
+    if key == "exclude" and (not item.strip() or "/" in item or "\\" in item):
+        return f"{item!r} in exclude is not a pattern of dotted module names, like 'shop.legacy'"
+    if key == "ignore" and item not in rules.RULES:
+        return f"{item!r} in ignore is not the code of a rule"
+    if key == "ignore" and not rules.RULES[item].can_be_ignored:
+        return f"{item} cannot be ignored, as it is not about the topology"
+    return None
+
+
+def _place(path: str, text: str, key: str) -> Place:
+    """Where the key is written. tomllib keeps no positions."""
+    table = re.search(r"^[^#\n]*\btool\W+needlr\b", text, re.MULTILINE)
+    pattern = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})[\"']?\s*[=.\]]", re.MULTILINE)
+    found = pattern.search(text, table.start() if table else 0)
+    if found is None:
+        return Place(path)
+    line = text.count("\n", 0, found.start(1))
+    return Place(path, line + 1, found.start(1) - found.start() + 1, text.split("\n")[line])

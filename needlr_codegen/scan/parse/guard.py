@@ -1,0 +1,52 @@
+"""Stands between a file and the parser, which can crash or exhaust the memory."""
+
+import json
+import sys
+from typing import Any
+
+from needlr_core.topology import rules
+
+from .nesting import check_nesting
+from .summary import Refusal
+from .text import decode
+
+MAX_BYTES = 2_000_000
+# Dense code takes about 350 MB for each MB, and the parser aborts when it cannot have them.
+_IN_PROCESS_BYTES = 100_000
+_SECONDS = 30
+
+
+def analyse_safely(data: bytes, *, positions: bool = False) -> Any:
+    """`parse.analyse`, or a `Refusal`."""
+    if len(data) > MAX_BYTES:
+        problem = f"has {len(data):,} bytes, and the limit is {MAX_BYTES // 1_000_000} MB"
+        raise Refusal(rules.TOO_COMPLEX.code, problem)
+    text = decode(data)
+    check_nesting(text)
+    if len(data) > _IN_PROCESS_BYTES:
+        return _in_own_process(text, positions)
+    from .parser import analyse  # Loads libcst, which a cached run never needs.
+
+    return analyse(text, positions=positions)
+
+
+def _in_own_process(text: str, positions: bool) -> Any:
+    import subprocess
+
+    # -P keeps the user's folder off the path, where a `json.py` of theirs would be run.
+    command = [sys.executable, "-P", "-m", f"{__package__}.parser"]
+    request = json.dumps([text, positions]).encode()
+    try:
+        done = subprocess.run(
+            command, input=request, capture_output=True, timeout=_SECONDS, check=True
+        )
+    except subprocess.TimeoutExpired:
+        problem = f"takes the parser longer than its limit of {_SECONDS} seconds"
+        raise Refusal(rules.TOO_COMPLEX.code, problem) from None
+    except (subprocess.CalledProcessError, OSError):
+        problem = "is too large for the parser within this machine's memory limit"
+        raise Refusal(rules.TOO_COMPLEX.code, problem) from None
+    reply = json.loads(done.stdout)
+    if "refusal" in reply:
+        raise Refusal(*reply["refusal"])
+    return reply["answer"]

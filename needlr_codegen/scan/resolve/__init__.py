@@ -1,0 +1,1 @@
+"""Follows names across the summaries of a project, and gives its declarations."""

@@ -1,0 +1,93 @@
+"""The project's modules, each parsed at most once and only when asked for."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from ...problems import Place
+from ...project.cache import FileCache
+from ...project.sources import Source
+from ..parse.guard import analyse_safely
+from ..parse.summary import END, STAR, Binding, Expr, Refusal, Summary, summary_from_json
+from ..parse.text import decode
+from .relevance import Relevance, absolute_name
+
+
+class Module:
+    """A parsed module."""
+
+    def __init__(self, source: Source, summary: Summary) -> None:
+        self.source = source
+        self.name = source.module
+        self.bindings, self.classes, self.uses = summary
+        self._by_name: dict[str, list[Binding]] = {}
+        for binding in self.bindings:
+            self._by_name.setdefault(binding.name, []).append(binding)
+
+    def bindings_of(self, name: str) -> list[Binding]:
+        """What may bind the name, star imports included, latest first."""
+        found = self._by_name.get(name, [])
+        if STAR in self._by_name:
+            found = sorted(found + self._by_name[STAR], key=lambda binding: binding.time)
+        return found[::-1]
+
+    def first_import_of(self, other: str) -> int:
+        """The time at which this module surely imports the other one, or `END`."""
+        for binding in self.bindings:
+            if binding.until == END and binding.value[0] in ("from", "module"):
+                _, level, origin, *name = binding.value
+                origin = absolute_name(self.source, level, origin)
+                if other in (origin, ".".join([origin, *name])):
+                    return binding.time
+        return END
+
+    def lazy_export(self, name: str) -> Expr | None:
+        """What type checkers are told about a name that the module's `__getattr__` provides."""
+        match [binding.value for binding in self._by_name.get(name, ())]:
+            case [["typing", value]] if "__getattr__" in self._by_name:
+                return cast(Expr, value)
+        return None
+
+
+class Library:
+    def __init__(
+        self, sources: Mapping[str, Source], aliases: Mapping[str, str], cache: FileCache
+    ) -> None:
+        self.sources = sources
+        self.relevance = Relevance(sources, aliases)
+        # Why each module that was needed could not be parsed.
+        self.refusals: dict[str, Refusal] = {}
+        self._cache = cache
+        self._modules: dict[str, Module] = {}
+
+    def has(self, module: str) -> bool:
+        return module in self.sources or module in self.relevance.children
+
+    def parse(self, name: str) -> Module | None:
+        """None for a module that has no source here, or that is refused."""
+        if name in self.sources and name not in self._modules and name not in self.refusals:
+            source = self.sources[name]
+            try:
+                self._modules[name] = Module(source, summary_from_json(self._analyse(source)))
+            except Refusal as refusal:
+                self.refusals[name] = refusal
+        return self._modules.get(name)
+
+    def locate(self, module: str, node: int) -> Place:
+        source = self.sources[module]
+        try:
+            line, column = self._analyse(source, positions=True)[node]
+        except Refusal:  # A file at the edge of the limits; positions cost more than a summary.
+            return Place(source.path)
+        return self.place(module, line, column)
+
+    def place(self, module: str, line: int, column: int) -> Place:
+        source = self.sources[module]
+        try:
+            excerpt = "".join(decode(source.data).split("\n")[line - 1 : line])
+        except Refusal:
+            excerpt = ""
+        return Place(source.path, line, column, excerpt if len(excerpt) <= 200 else "")
+
+    def _analyse(self, source: Source, *, positions: bool = False) -> Any:
+        key = f"{'positions' if positions else 'summary'}:{source.digest}"
+        return self._cache.get(key, lambda: analyse_safely(source.data, positions=positions))

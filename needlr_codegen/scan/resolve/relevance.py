@@ -1,0 +1,149 @@
+"""Tells, without parsing, which files cannot matter. Parsing them all takes a minute.
+
+A file can hold or pass on one of our decorators only if it mentions a name that stands for one,
+and its imports lead to `needlr_core`. Both tests may err only towards "yes".
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+
+from ...project.sources import Source
+from ..parse.text import searchable
+
+CORE = "needlr_core"
+
+_NAME = r"(?!import\b)[^\s.,;:()#*'\"]++"
+_DOTTED = rf"{_NAME}(?:[ \t]*+\.[ \t]*+{_NAME})*+"
+_IMPORT = re.compile(
+    rf"from\b(?P<dots>[. \t]*+)(?P<module>{_DOTTED})?[ \t]*+import\b|import\b(?P<list>[^\n\r;#]*)"
+)
+_STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
+
+
+def absolute_name(importer: Source, level: int, module: str) -> str:
+    """What a relative import means in `importer`; empty if it climbs out of the top package."""
+    if not level:
+        return module
+    package = importer.module.split(".")
+    kept = len(package) - level + importer.is_package
+    return ".".join(filter(None, [*package[:kept], module])) if kept > 0 else ""
+
+
+class Relevance:
+    def __init__(self, sources: Mapping[str, Source], aliases: Mapping[str, str]) -> None:
+        self._sources = sources
+        self._aliases = aliases
+        self._texts = {name: searchable(source.data) for name, source in sources.items()}
+        self._imports: dict[str, set[str]] = {}
+        self._reaches_core = dict.fromkeys(self._containing(CORE, self._texts), True)
+        # Every package, those without `__init__.py` too, with the last names of what it holds.
+        self.children: dict[str, set[str]] = {}
+        for name in sources:
+            package = name
+            while "." in package:
+                package, _, child = package.rpartition(".")
+                self.children.setdefault(package, set()).add(child)
+        self._suspects = self._in_packages_near_core()
+
+    def canonical(self, module: str) -> str:
+        for alias, name in self._aliases.items():
+            if module == alias or module.startswith(f"{alias}."):
+                return name + module.removeprefix(alias)
+        return module
+
+    def mentioning(self, names: Collection[str]) -> set[str]:
+        """The modules in which one of the names could be a decorator of ours."""
+        found: set[str] = set()
+        for name in names:
+            word = re.escape(name.encode())
+            pattern = re.compile(word + rb"(?!\w)(?<!\w" + word + rb")")
+            holders = self._containing(name, self._suspects - found)
+            found.update(module for module in holders if pattern.search(self._texts[module]))
+        return set(filter(self.reaches_core, found))
+
+    def may_bind(self, module: str, name: str) -> bool:
+        """Whether the module could have the name, by its own statements or by a star import."""
+        text = self._texts.get(module, b"")
+        return name.encode() in text or _STAR_IMPORT.search(text) is not None
+
+    def reaches_core(self, module: str) -> bool:
+        if module not in self._reaches_core:
+            seen = self._search(module)
+            if not self._reaches_core.get(module):  # Then nothing that it imports does either.
+                self._reaches_core.update(dict.fromkeys(seen, False))
+        return self._reaches_core[module]
+
+    def dependents(self, module: str) -> set[str]:
+        """The module, and all those whose imports lead to it."""
+        importers = self._importers
+        found, queue = {module}, [module]
+        for reached in queue:
+            queue += (new := [name for name in importers.get(reached, ()) if name not in found])
+            found.update(new)
+        return found
+
+    @cached_property
+    def _importers(self) -> dict[str, list[str]]:
+        importers: dict[str, list[str]] = {}
+        for name in self._sources:
+            for imported in self._imports_of(name):
+                importers.setdefault(imported, []).append(name)
+        return importers
+
+    def _search(self, module: str) -> set[str]:
+        seen, queue = {module}, [module]
+        for reached in queue:
+            known = self._reaches_core.get(reached)
+            if known:
+                self._reaches_core[module] = True
+                break
+            if known is None:
+                queue += (new := self._imports_of(reached) - seen)
+                seen |= new
+        return seen
+
+    def _in_packages_near_core(self) -> set[str]:
+        """Rules out whole top-level packages that name neither the core nor a package that does."""
+        far = set(self._sources)
+        near = {_top(module) for module in self._reaches_core}
+        while near:
+            far = {module for module in far if _top(module) not in near}
+            near |= {_top(alias) for alias, name in self._aliases.items() if _top(name) in near}
+            near = {_top(module) for top in near for module in self._containing(top, far)}
+        return self._sources.keys() - far
+
+    def _containing(self, word: str, modules: Iterable[str]) -> list[str]:
+        needle = word.encode(errors="replace")
+        return [module for module in modules if needle in self._texts[module]]
+
+    def _imports_of(self, module: str) -> set[str]:
+        if module not in self._imports:
+            found: set[str] = set()
+            if module in self._sources:
+                text = self._texts[module].decode(errors="replace")
+                queue = list(map(self.canonical, imported_names(self._sources[module], text)))
+                for name in queue:
+                    if name not in found:
+                        found.add(name)
+                        # A package gives access to whichever of its modules the file names.
+                        children = self.children.get(name, ())
+                        queue += [f"{name}.{child}" for child in children if child in text]
+            self._imports[module] = found & self._sources.keys()
+        return self._imports[module]
+
+
+def imported_names(source: Source, text: str) -> Iterator[str]:
+    """The modules in everything that looks like an import, even in a string or a comment."""
+    for found in _IMPORT.finditer(re.sub(r"\\(?:\r\n?|\n)|\f", " ", text)):
+        if found["list"] is None:
+            module = "".join((found["module"] or "").split())
+            yield absolute_name(source, found["dots"].count("."), module)
+            continue
+        for name in re.findall(_DOTTED, found["list"]):
+            parts = "".join(name.split()).split(".")[:32]
+            yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
+
+
+def _top(module: str) -> str:
+    return module.partition(".")[0]

@@ -1,0 +1,70 @@
+"""Pauses an agent that asks for approvals, and brings it the decisions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from agent_framework import (
+    Agent,
+    AgentSession,
+    Content,
+    HistoryProvider,
+    InMemoryHistoryProvider,
+    Message,
+    SupportsAgentRun,
+    WorkflowAgent,
+)
+
+from ...errors import NeedlrError
+from ..messages import with_contents
+from ..state.cursor import OpenTurn
+
+
+def pause(
+    agent_id: str,
+    agent: SupportsAgentRun,
+    requests: Sequence[Content],
+    session: AgentSession | None,
+) -> dict[str, Any]:
+    """The session to store, which alone can honour the answers."""
+    if isinstance(agent, WorkflowAgent):
+        raise NeedlrError(
+            f"{agent_id} is a workflow inside a workflow, and cannot wait for approval: "
+            "it keeps its pause to itself. Make its agents members of this workflow."
+        )
+    for request in requests:
+        if request.type != "function_approval_request" or session is None:
+            raise NeedlrError(
+                f"{agent_id} asked its host for {request.name or request.type!r}. "
+                "A workflow can wait only for tool approvals: give every tool a function."
+            )
+    assert session is not None
+    return session.to_dict()
+
+
+def resume(
+    agent: SupportsAgentRun, paused: OpenTurn, conversation: list[Message]
+) -> tuple[AgentSession, list[Message]]:
+    """The session and the input with which the agent goes on."""
+    stored = AgentSession.from_dict(dict(paused.session or {}))
+    answers = Message(
+        "user",
+        [
+            request.to_function_approval_response(paused.decisions[request.id or ""])
+            for request in paused.requests
+        ],
+    )
+    if stored.service_session_id is not None or not isinstance(agent, Agent):
+        return stored, [answers]  # The conversation is kept on the other side.
+
+    # Were the history to come from the session, what a context provider adds would land between
+    # a call and its result. So it is sent again, on a session that has none.
+    histories = {
+        each.source_id for each in agent.context_providers if isinstance(each, HistoryProvider)
+    }
+    histories.add(InMemoryHistoryProvider.DEFAULT_SOURCE_ID)
+    session = agent.create_session()
+    session.state = {key: value for key, value in stored.state.items() if key not in histories}
+    *before, last = conversation
+    if last.role == "assistant":
+        return session, [*before, with_contents(last, [*last.contents, *paused.requests]), answers]
+    return session, [*conversation, Message("assistant", paused.requests), answers]

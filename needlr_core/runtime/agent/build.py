@@ -1,0 +1,161 @@
+"""Builds Agent Framework agents from declared classes."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
+from copy import copy
+from functools import cache
+from typing import Any, NamedTuple, TypedDict, cast
+from weakref import WeakKeyDictionary
+
+from agent_framework import (
+    Agent,
+    ContextProvider,
+    FunctionTool,
+    MiddlewareTypes,
+    RawAgent,
+    SupportsChatGetResponse,
+    tool,
+)
+
+from ...marks import agent_id_of, agent_mark_of, description_of
+
+AGENT_OPTION = "needlr_agent_id"
+
+
+class AgentAwareClient:
+    """A chat client that is told, in the option `AGENT_OPTION`, which agent is calling."""
+
+
+class AgentOverrides(TypedDict, total=False):
+    """What `configure` may return. Each key replaces the declared value."""
+
+    client: SupportsChatGetResponse[Any]
+    instructions: str | None
+    tools: Any
+    default_options: Mapping[str, Any] | None
+    middleware: Sequence[MiddlewareTypes]
+    context_providers: Sequence[ContextProvider]
+
+
+Configure = Callable[[type], AgentOverrides | None]
+Resolve = Callable[[type[Any]], object]
+
+
+class AgentBuilder(NamedTuple):
+    client: SupportsChatGetResponse[Any]
+    configures: tuple[Configure, ...]
+    resolve: Resolve
+    # Working out a function's schema costs more than the rest of a workflow, so it is done once.
+    tool_templates: MutableMapping[object, FunctionTool]
+
+    @classmethod
+    def for_client(cls, client: SupportsChatGetResponse[Any]) -> "AgentBuilder":
+        return cls(client, (), lambda tool_class: tool_class(), WeakKeyDictionary())
+
+    def adjusted(self, configure: Configure | None, resolve: Resolve | None) -> "AgentBuilder":
+        for name, given in (("configure", configure), ("resolve", resolve)):
+            if given is not None and not callable(given):
+                raise TypeError(f"{name} must be a function of a class, not {given!r}")
+        return self._replace(
+            configures=self.configures if configure is None else (*self.configures, configure),
+            resolve=self.resolve if resolve is None else resolve,
+        )
+
+    def build(self, cls: type) -> Agent[Any]:
+        mark = agent_mark_of(cls)
+        assert mark is not None, "the catalog lets only agents through"
+        settings: dict[str, Any] = {"client": self.client, **mark.settings}
+        for configure in self.configures:
+            settings.update(_checked(configure(cls), cls))
+        agent_id = agent_id_of(cls)
+        if not hasattr(settings["client"], "get_response"):
+            given = type(settings["client"]).__name__
+            raise TypeError(f"{agent_id} needs an Agent Framework chat client, not a {given}.")
+        options = dict(settings["default_options"] or {})
+        if isinstance(settings["client"], AgentAwareClient):
+            options[AGENT_OPTION] = agent_id
+        agent = copy(_blank_agent())
+        RawAgent.__init__(
+            agent,
+            settings["client"],
+            settings["instructions"],
+            id=agent_id,
+            name=agent_id,
+            description=description_of(cls),
+            tools=list(self._expand(settings["tools"], cls)) or None,
+            default_options=options,
+            # Copies, because an agent adds to these lists.
+            middleware=_listed(settings["middleware"]) or None,
+            context_providers=_listed(settings["context_providers"]),
+        )
+        return agent
+
+    def _expand(self, tools: object, owner: type) -> Iterator[object]:
+        for item in _listed(tools):
+            if inspect.isfunction(item) or inspect.ismethod(item):
+                yield self._function_tool(item)
+            elif isinstance(item, type):
+                yield from self._resolve_tools(item, owner)
+            elif names := _tool_methods(type(item)):
+                yield from (getattr(item, name) for name in names)
+            elif isinstance(item, str):
+                raise TypeError(f"{owner.__name__} lists the string {item!r} where a tool belongs.")
+            else:
+                yield item
+
+    def _function_tool(self, function: Callable[..., Any]) -> FunctionTool:
+        key = getattr(function, "__func__", function)
+        if (template := self.tool_templates.get(key)) is None:
+            template = tool(function)
+            template.func = None  # It must not keep one request's objects alive.
+            self.tool_templates[key] = template
+        made = copy(template)
+        made.func = function
+        return made
+
+    def _resolve_tools(self, tool_class: type, owner: type) -> list[object]:
+        where = f"the tool class {tool_class.__name__} of {owner.__name__}"
+        if not (names := _tool_methods(tool_class)):
+            raise TypeError(f"No method of {where} has Agent Framework's @tool.")
+        try:
+            instance = self.resolve(tool_class)
+        except Exception as error:
+            error.add_note(f"Raised while building {where}; `resolve=` decides how it is built.")
+            raise
+        if inspect.iscoroutine(instance):
+            instance.close()
+            raise TypeError(f"`resolve` must not be async; it was asked for {where}.")
+        if not all(hasattr(instance, name) for name in names):
+            raise TypeError(f"`resolve` returned {instance!r} for {where}.")
+        return [getattr(instance, name) for name in names]
+
+
+@cache
+def _blank_agent() -> Agent[Any]:
+    """Each `Agent()` makes meters that OpenTelemetry never frees, so agents are copies of this."""
+    return Agent(cast(Any, None))
+
+
+def _tool_methods(cls: type) -> list[str]:
+    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
+    return [name for name, value in members.items() if isinstance(value, FunctionTool)]
+
+
+def _listed(value: object) -> list[Any]:
+    """Agent Framework takes one item wherever it takes several."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+
+
+def _checked(overrides: object, cls: type) -> Mapping[str, Any]:
+    if overrides is None:
+        return {}
+    if not isinstance(overrides, Mapping):
+        raise TypeError(f"configure({cls.__name__}) must return a dict or None, not {overrides!r}")
+    if unknown := overrides.keys() - AgentOverrides.__optional_keys__:
+        raise TypeError(
+            f"configure({cls.__name__}) returned the unknown keys {sorted(unknown)}; "
+            f"the known ones are {sorted(AgentOverrides.__optional_keys__)}"
+        )
+    return overrides

@@ -1,0 +1,1 @@
+"""A run as data: what is kept between turns, and how it is stored."""

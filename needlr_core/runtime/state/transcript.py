@@ -1,0 +1,49 @@
+"""The conversation, and how each agent sees it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from agent_framework import Message
+
+from ..messages import text_of
+
+_AGENT_ROLES = ("assistant", "tool")
+
+
+class TranscriptEntry(NamedTuple):
+    """A message, with the form that other agents get. That is made once, not on every turn."""
+
+    message: Message
+    speaker: str | None
+    for_others: Message | None
+
+
+def entries_of(messages: Iterable[Message]) -> tuple[TranscriptEntry, ...]:
+    return tuple(map(_entry, messages))
+
+
+def _entry(message: Message) -> TranscriptEntry:
+    speaker = message.author_name
+    if not speaker or message.role not in _AGENT_ROLES:
+        return TranscriptEntry(message, None, message)
+    text = text_of([message])
+    heard = Message("user", [f"{speaker}: {text}"], author_name=speaker) if text.strip() else None
+    return TranscriptEntry(message, speaker, heard)
+
+
+def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Message]:
+    """The user's messages, the agent's own in full, and what the other agents said."""
+    return prompting(
+        [
+            seen
+            for message, speaker, for_others in transcript
+            if (seen := message if speaker == agent_id else for_others) is not None
+        ]
+    )
+
+
+def prompting(view: list[Message]) -> list[Message]:
+    """Make sure there is something to answer; servers refuse input that ends on an answer."""
+    if not view or view[-1].role in _AGENT_ROLES:
+        view.append(Message("user", ["Continue."]))
+    return view
