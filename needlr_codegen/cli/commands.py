@@ -12,9 +12,9 @@ import click
 from needlr_core.topology import rules
 
 from .. import escaping
+from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..generate import generation
 from ..generate.generation import Outcome
-from ..problems import ConfigError, Place, Problem
 from . import report
 
 FRESH, STALE, FAILED = 0, 1, 2
@@ -101,7 +101,7 @@ def check(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool
             colour = {"+": "green", "-": "red"}.get(line[:1])
             click.secho(escaping.terminal(line), fg=colour)
         click.echo(f"{escaping.terminal(name)} is {state}: {remedy}")
-        problem = Problem.of(rules.STALE_OUTPUT, Place(str(change.path)), state=state)
+        problem = FileDiagnostic.of(rules.STALE_OUTPUT, Place(str(change.path)), state=state)
         stale.append(problem._replace(hint=remedy))
     # In text, the line after each diff has said it already.
     _print_problems([*outcome.problems, *(stale if output_format != "text" else [])], output_format)
@@ -139,7 +139,7 @@ def explain(code: str) -> None:
     click.echo(explain_rule(rule), nl=False)
 
 
-def _print_problems(problems: Sequence[Problem], output_format: str) -> None:
+def _print_problems(problems: Sequence[FileDiagnostic], output_format: str) -> None:
     if text := report.format_problems(problems, output_format):
         click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from click import style
 
 from .. import escaping
-from ..problems import Place, Problem
+from ..diagnostics import FileDiagnostic, Place
 
 
 def shown_path(path: str | Path) -> str:
@@ -17,7 +17,7 @@ def shown_path(path: str | Path) -> str:
     return Path(path).relative_to(here).as_posix() if Path(path).is_relative_to(here) else str(path)
 
 
-def format_problems(problems: Iterable[Problem], output_format: str) -> str:
+def format_problems(problems: Iterable[FileDiagnostic], output_format: str) -> str:
     """Sorted by place. The colours of `text` are for `click.echo`, which drops them in a pipe."""
     return FORMATS[output_format](sorted(problems, key=lambda problem: problem[:3]))
 
@@ -32,7 +32,7 @@ def _excerpt(place: Place) -> Iterator[str]:
         yield f"{gutter} {escaping.terminal(place.excerpt.expandtabs(4))}"
 
 
-def _text(problems: Sequence[Problem]) -> str:
+def _text(problems: Sequence[FileDiagnostic]) -> str:
     lines = []
     for problem in problems:
         code = style(problem.code, fg="red" if problem.is_error else "yellow", bold=True)
@@ -45,7 +45,7 @@ def _text(problems: Sequence[Problem]) -> str:
     return "\n".join(lines)
 
 
-def _json(problems: Sequence[Problem]) -> str:
+def _json(problems: Sequence[FileDiagnostic]) -> str:
     def place(at: Place) -> dict[str, object]:
         return {"path": shown_path(at.path), "line": at.line, "column": at.column}
 
@@ -63,7 +63,7 @@ def _json(problems: Sequence[Problem]) -> str:
     return json.dumps(records, indent=2)
 
 
-def _github(problems: Sequence[Problem]) -> str:
+def _github(problems: Sequence[FileDiagnostic]) -> str:
     lines = []
     for problem in problems:
         place = problem.place
@@ -79,11 +79,11 @@ def _github(problems: Sequence[Problem]) -> str:
     return "\n".join(lines)
 
 
-def _severity(problem: Problem) -> str:
+def _severity(problem: FileDiagnostic) -> str:
     return "error" if problem.is_error else "warning"
 
 
-FORMATS: dict[str, Callable[[Sequence[Problem]], str]] = {
+FORMATS: dict[str, Callable[[Sequence[FileDiagnostic]], str]] = {
     "text": _text,
     "json": _json,
     "github": _github,

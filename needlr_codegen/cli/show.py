@@ -11,8 +11,8 @@ from needlr_core.topology.naming import helper_name
 from needlr_core.topology.project import helpers_of
 
 from .. import escaping
+from ..diagnostics import FileDiagnostic
 from ..generate.generation import cache_for, selected_problems
-from ..problems import Problem
 from ..project.layout import Unit, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
@@ -42,8 +42,10 @@ class Diagram(NamedTuple):
         return f"{self.name} ({self.kind.noun})"
 
 
-def describe(paths: Sequence[str], *, use_cache: bool) -> tuple[list[Problem], list[Diagram]]:
-    problems: list[Problem] = []
+def describe(
+    paths: Sequence[str], *, use_cache: bool
+) -> tuple[list[FileDiagnostic], list[Diagram]]:
+    problems: list[FileDiagnostic] = []
     diagrams: list[Diagram] = []
     for selection in select(paths):
         analysis = Analysis.of(

@@ -9,7 +9,7 @@ import click
 
 from needlr_core.discovery.modules import GENERATED
 
-from ..problems import ConfigError
+from ..diagnostics import ConfigError
 from ..project.cache import FOLDER
 from ..project.config import FILE_NAME, nearest_project
 from ..project.layout import select

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from needlr_core.discovery.modules import is_within
 
 from ..atomic import replace_files
-from ..problems import ConfigError, Problem
+from ..diagnostics import ConfigError, FileDiagnostic
 from ..project.cache import Cache
 from ..project.layout import Selection, Unit, select
 from ..project.sources import Sources
@@ -19,7 +19,7 @@ from .output import Change, Output, compare
 
 
 class Outcome(NamedTuple):
-    problems: list[Problem]
+    problems: list[FileDiagnostic]
     changes: list[Change]
     # The path of every selected generated module, changed or not.
     modules: list[Path]
@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
 
 
 def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
-    problems: list[Problem] = []
+    problems: list[FileDiagnostic] = []
     outputs: list[Output] = []
     try:
         for selection in select(paths):
@@ -44,7 +44,7 @@ def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
     except ConfigError as error:
         return Outcome(list(error.problems), [], [])
     differences = list(map(compare, outputs))
-    problems += [each for each in differences if isinstance(each, Problem)]
+    problems += [each for each in differences if isinstance(each, FileDiagnostic)]
     changes = [each for each in differences if isinstance(each, Change)]
     return Outcome(problems, changes, [Path(output.path) for output in outputs])
 
@@ -59,7 +59,7 @@ def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
     try:
         replace_files({change.path: change.new.encode() for change in outcome.changes})
     except OSError as error:
-        problem = Problem.of_access("write", error.filename, error)
+        problem = FileDiagnostic.of_access("write", error.filename, error)
         return outcome._replace(problems=[*outcome.problems, problem], changes=[])
     return outcome
 
@@ -68,14 +68,16 @@ def cache_for(selection: Selection, *, use_cache: bool) -> Cache:
     return Cache(selection.project.folder if use_cache else None)
 
 
-def selected_problems(problems: Iterable[Problem], selection: Selection) -> list[Problem]:
+def selected_problems(
+    problems: Iterable[FileDiagnostic], selection: Selection
+) -> list[FileDiagnostic]:
     names = {unit.name for unit in selection.units}
     return [each for each in problems if not each.concerns or names.intersection(each.concerns)]
 
 
-def _generate(sources: Sources, cache: Cache) -> tuple[list[Problem], list[Output]]:
+def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], list[Output]]:
     if stored := cache.load("project", _fingerprint(sources, sources.generated)):
-        return list(map(Problem.from_json, stored[0])), list(map(Output._make, stored[1]))
+        return list(map(FileDiagnostic.from_json, stored[0])), list(map(Output._make, stored[1]))
 
     # Imported only now: with nothing changed, a run needs neither the scanner nor jinja2.
     from ..scan.analysis import Analysis

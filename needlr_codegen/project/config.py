@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from needlr_core.topology import rules
 
-from ..problems import ConfigError, Place, Problem
+from ..diagnostics import ConfigError, FileDiagnostic, Place
 
 FILE_NAME = "pyproject.toml"
 
@@ -33,7 +33,7 @@ def load_config(folder: Path) -> Config:
     if faults:
         raise ConfigError(
             [
-                Problem.of(rules.BAD_CONFIG, _place(path, text, key), problem=why)
+                FileDiagnostic.of(rules.BAD_CONFIG, _place(path, text, key), problem=why)
                 for key, why in faults
             ]
         )
@@ -45,12 +45,14 @@ def _read(path: str) -> tuple[str, dict[str, Any]]:
         text = Path(path).read_text(encoding="utf-8-sig")
         return text, tomllib.loads(text)
     except OSError as error:
-        raise ConfigError([Problem.of_access("read", path, error)]) from None
+        raise ConfigError([FileDiagnostic.of_access("read", path, error)]) from None
     except (ValueError, RecursionError) as error:
         at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
         place = Place(path, int(at[1]), int(at[2])) if at else Place(path)
         reason = str(error).replace(at[0], "") if at else str(error)
-        problem = Problem.of(rules.BAD_CONFIG, place, problem=f"this is not valid TOML: {reason}")
+        problem = FileDiagnostic.of(
+            rules.BAD_CONFIG, place, problem=f"this is not valid TOML: {reason}"
+        )
         raise ConfigError([problem._replace(hint="mend the file, and save it as UTF-8")]) from None
 
 

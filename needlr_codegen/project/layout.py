@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from needlr_core.discovery.modules import GENERATED, is_package_folder, module_stem
 
-from ..problems import ConfigError, Problem
+from ..diagnostics import ConfigError, FileDiagnostic
 from .config import FILE_NAME, Config, load_config, nearest_project
 
 _SKIPPED = ("tests", "docs", "build", "dist")
@@ -88,7 +88,7 @@ def units_in_root(root: Path) -> Iterator[Unit]:
     try:
         names = sorted(os.listdir(root))
     except OSError as error:
-        raise ConfigError([Problem.of_access("read", str(root), error)]) from None
+        raise ConfigError([FileDiagnostic.of_access("read", str(root), error)]) from None
     for name in names:
         path = root / name
         if not os.path.isdir(path):

@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from needlr_core.discovery.modules import (
     GENERATED,
@@ -16,21 +15,9 @@ from needlr_core.discovery.modules import (
 )
 from needlr_core.topology import rules
 
-from ..problems import Place, Problem
+from ..diagnostics import FileDiagnostic, Place
 from .layout import Project, Unit, units_in_root
-
-
-class Source(NamedTuple):
-    module: str
-    path: str
-    data: bytes
-    digest: str
-    # Whether its declarations count. Any other module can still feed them a name or a constant.
-    is_discovered: bool
-
-    @property
-    def is_package(self) -> bool:
-        return os.path.basename(self.path) == "__init__.py"
+from .source import Source, imported_names
 
 
 class Sources:
@@ -39,7 +26,7 @@ class Sources:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.modules: dict[str, Source] = {}
-        self.problems: list[Problem] = []
+        self.problems: list[FileDiagnostic] = []
         distinct = self._one_for_each_name(project.units)
         self.units = [
             unit for unit in distinct if not is_excluded(unit.name, project.config.exclude)
@@ -79,7 +66,7 @@ class Sources:
                 and not is_excluded(unit.name, self.project.config.exclude)
             ):
                 why = f"two packages or modules that use needlr_core are named {unit.name}"
-                problem = Problem.of(rules.BAD_CONFIG, Place(str(unit.path)), problem=why)
+                problem = FileDiagnostic.of(rules.BAD_CONFIG, Place(str(unit.path)), problem=why)
                 self.problems.append(
                     problem._replace(
                         hint="rename one, or list in `paths` only the one with the agents",
@@ -94,7 +81,7 @@ class Sources:
 
         def fail(module: str, error: OSError) -> None:
             if is_listed and is_discoverable(module, exclude):
-                problem = Problem.of_access("read", error.filename, error)
+                problem = FileDiagnostic.of_access("read", error.filename, error)
                 self.problems.append(problem._replace(concerns=[unit.name]))
 
         for module, path in _files(unit, fail):
@@ -136,8 +123,6 @@ class Sources:
             unread = [unit for unit in unread if unit.name not in imported]
 
     def _imports(self, modules: Iterable[str]) -> Iterator[str]:
-        from ..scan.resolve.relevance import imported_names
-
         for module in modules:
             source = self.modules[module]
             yield from imported_names(source, source.data.decode(errors="replace"))

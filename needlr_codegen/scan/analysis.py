@@ -10,7 +10,7 @@ from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.project import check_project
 
-from ..problems import Place, Problem
+from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
 from ..project.layout import Unit
 from ..project.sources import Sources
@@ -44,7 +44,7 @@ class Analysis:
     def declarations_of(self, unit: Unit) -> list[Declaration]:
         return [each for each in self.classes.everything() if is_within(each.ref.module, unit.name)]
 
-    def _diagnostics(self) -> Iterator[Problem]:
+    def _diagnostics(self) -> Iterator[FileDiagnostic]:
         ignored = self._sources.project.config.ignore
         for module, node, found in self.classes.findings:
             if found.code not in ignored:
@@ -71,17 +71,17 @@ class Analysis:
         needle = name.encode(errors="replace")
         return any(needle in self._sources.modules[each].data for each in self._library.refusals)
 
-    def _refusals(self) -> Iterator[Problem]:
+    def _refusals(self) -> Iterator[FileDiagnostic]:
         for module, refusal in self._library.refusals.items():
             place = self._library.place(module, refusal.line, refusal.column)
-            problem = Problem.of(rules.RULES[refusal.code], place, problem=refusal.problem)
+            problem = FileDiagnostic.of(rules.RULES[refusal.code], place, problem=refusal.problem)
             if concerns := self._units_of(self._library.relevance.dependents(module)):
                 yield problem._replace(concerns=concerns)
 
     def _problem(
         self, found: Diagnostic, place: Place, related: Place | None, modules: Iterable[str]
-    ) -> Problem:
-        return Problem(
+    ) -> FileDiagnostic:
+        return FileDiagnostic(
             place, found.code, found.message, found.hint, related, self._units_of(modules)
         )
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from needlr_core.topology import rules
 
-from ..problems import Place, Problem
-from ..project.sources import Source, Sources
-from .resolve.relevance import CORE, imported_names
+from ..diagnostics import FileDiagnostic, Place
+from ..project.source import Source, imported_names
+from ..project.sources import Sources
+from .resolve.relevance import CORE
 
 
-def mistaken_roots(sources: Sources) -> Iterator[Problem]:
+def mistaken_roots(sources: Sources) -> Iterator[FileDiagnostic]:
     """With `backend/app` scanned as `backend.app`, `from app.x import y` would lead nowhere."""
     project = sources.project
     for unit in sources.units:
@@ -27,7 +28,7 @@ def mistaken_roots(sources: Sources) -> Iterator[Problem]:
                 folder = os.path.relpath(unit.path / name, project.folder)
                 problem = f"this imports {name} as a top-level package, not as {unit.name}.{name}"
                 hint = f"list the package in [tool.needlr]: paths = [{folder!r}]"
-                mistake = Problem.of(rules.BAD_CONFIG, Place(found.path), problem=problem)
+                mistake = FileDiagnostic.of(rules.BAD_CONFIG, Place(found.path), problem=problem)
                 yield mistake._replace(hint=hint, concerns=[unit.name])
 
 

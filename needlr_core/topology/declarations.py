@@ -1,20 +1,9 @@
 """What a class declares, whether the scanner read it from source or reflection from the class."""
 
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-
-class Kind(StrEnum):
-    """A kind of workflow, as it is spelled in helper names."""
-
-    HANDOFF = "handoff"
-    GROUP_CHAT = "group_chat"
-    SEQUENTIAL = "sequential"
-
-    @property
-    def noun(self) -> str:
-        return {"handoff": "handoff", "group_chat": "group chat", "sequential": "pipeline"}[self]
+from .kinds import Kind as Kind
 
 
 class ClassRef(NamedTuple):

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 from needlr_core.topology.declarations import ClassRef, Declaration, Site
 
+from ...project.source import absolute_name
 from ..parse.summary import END, Decorator, last_name
 from .modules import Library, Module
-from .relevance import absolute_name
 
 
 def import_each_other(importer: Module, definer: Module, class_name: str) -> bool:

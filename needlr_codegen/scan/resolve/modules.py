@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, cast
 
-from ...problems import Place
+from ...diagnostics import Place
 from ...project.cache import FileCache
-from ...project.sources import Source
+from ...project.source import Source, absolute_name
 from ..parse.guard import analyse_safely
 from ..parse.summary import END, STAR, Binding, Expr, Refusal, Summary, summary_from_json
 from ..parse.text import decode
-from .relevance import Relevance, absolute_name
+from .relevance import Relevance
 
 
 class Module:

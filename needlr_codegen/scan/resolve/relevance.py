@@ -5,29 +5,15 @@ and its imports lead to `needlr_core`. Both tests may err only towards "yes".
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
-from ...project.sources import Source
+from ...project.source import Source, imported_names
 from ..parse.text import searchable
 
 CORE = "needlr_core"
 
-_NAME = r"(?!import\b)[^\s.,;:()#*'\"]++"
-_DOTTED = rf"{_NAME}(?:[ \t]*+\.[ \t]*+{_NAME})*+"
-_IMPORT = re.compile(
-    rf"from\b(?P<dots>[. \t]*+)(?P<module>{_DOTTED})?[ \t]*+import\b|import\b(?P<list>[^\n\r;#]*)"
-)
 _STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
-
-
-def absolute_name(importer: Source, level: int, module: str) -> str:
-    """What a relative import means in `importer`; empty if it climbs out of the top package."""
-    if not level:
-        return module
-    package = importer.module.split(".")
-    kept = len(package) - level + importer.is_package
-    return ".".join(filter(None, [*package[:kept], module])) if kept > 0 else ""
 
 
 class Relevance:
@@ -131,18 +117,6 @@ class Relevance:
                         queue += [f"{name}.{child}" for child in children if child in text]
             self._imports[module] = found & self._sources.keys()
         return self._imports[module]
-
-
-def imported_names(source: Source, text: str) -> Iterator[str]:
-    """The modules in everything that looks like an import, even in a string or a comment."""
-    for found in _IMPORT.finditer(re.sub(r"\\(?:\r\n?|\n)|\f", " ", text)):
-        if found["list"] is None:
-            module = "".join((found["module"] or "").split())
-            yield absolute_name(source, found["dots"].count("."), module)
-            continue
-        for name in re.findall(_DOTTED, found["list"]):
-            parts = "".join(name.split()).split(".")[:32]
-            yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))
 
 
 def _top(module: str) -> str:

@@ -5,11 +5,12 @@ from functools import reduce
 
 import needlr_core
 
+from ...project.source import absolute_name
 from ..parse.summary import END, STAR, Binding, ClassSummary, Expr
 from . import values
 from .attributes import class_attribute
 from .modules import Library, Module
-from .relevance import CORE, absolute_name
+from .relevance import CORE
 from .values import (
     UNKNOWN,
     Constant,

@@ -13,7 +13,7 @@ class Place(NamedTuple):
     excerpt: str = ""
 
 
-class Problem(NamedTuple):
+class FileDiagnostic(NamedTuple):
     place: Place
     code: str
     message: str
@@ -27,22 +27,22 @@ class Problem(NamedTuple):
         return rules.RULES[self.code].is_error
 
     @classmethod
-    def of(cls, rule: rules.Rule, place: Place, **details: object) -> "Problem":
+    def of(cls, rule: rules.Rule, place: Place, **details: object) -> "FileDiagnostic":
         return cls(place, rule.code, rule.message.format(**details), rule.hint)
 
     @classmethod
-    def of_access(cls, action: str, path: str, error: OSError) -> "Problem":
+    def of_access(cls, action: str, path: str, error: OSError) -> "FileDiagnostic":
         return cls.of(
             rules.FILE_ACCESS, Place(path), action=action, problem=error.strerror or error
         )
 
     @classmethod
-    def from_json(cls, data: Any) -> "Problem":
+    def from_json(cls, data: Any) -> "FileDiagnostic":
         place, code, message, hint, related, concerns = data
         return cls(Place(*place), code, message, hint, related and Place(*related), concerns)
 
 
 class ConfigError(Exception):
-    def __init__(self, problems: Sequence[Problem]) -> None:
+    def __init__(self, problems: Sequence[FileDiagnostic]) -> None:
         super().__init__(problems)
         self.problems = problems

@@ -1,0 +1,29 @@
+"""The kinds of workflow.
+
+Code that depends on the kind uses a `match` that ends in `assert_never`. So, after you add a
+kind here, mypy lists every place that must handle it.
+"""
+
+from enum import StrEnum
+from typing import assert_never
+
+
+class Kind(StrEnum):
+    """A kind of workflow. The values are stored in generated modules, so they never change."""
+
+    HANDOFF = "handoff"
+    GROUP_CHAT = "group_chat"
+    SEQUENTIAL = "sequential"
+
+    @property
+    def noun(self) -> str:
+        """What messages and diagrams call this kind."""
+        match self:
+            case Kind.HANDOFF:
+                return "handoff"
+            case Kind.GROUP_CHAT:
+                return "group chat"
+            case Kind.SEQUENTIAL:
+                return "pipeline"
+            case _:
+                assert_never(self)
