@@ -1,23 +1,23 @@
 """Turns what an agent does into the events of `stream_workflow`."""
 
-from typing import Any, cast
+from typing import Any
 
 from agent_framework import (
     AgentResponse,
     AgentResponseUpdate,
     Content,
     WorkflowEvent,
-    WorkflowEventType,
 )
 
 from ..records import Turn
 from .agent.turn import Attempt
 from .events import HandedOff, RunEvent, TextDelta, ToolCalled, TurnCompleted, TurnStarted
+from .maf_internals import custom_event_type
 from .messages import text_of
 from .reporters import Context, Reporter
 from .state.run_state import RunState
 
-RUN_EVENT = cast(WorkflowEventType, "needlr")
+RUN_EVENT = custom_event_type("needlr")
 
 
 class EventReporter(Reporter):

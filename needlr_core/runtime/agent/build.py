@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from copy import copy
-from functools import cache
-from typing import Any, NamedTuple, TypedDict, cast
+from typing import Any, NamedTuple, TypedDict
 from weakref import WeakKeyDictionary
 
 from agent_framework import (
@@ -12,12 +10,12 @@ from agent_framework import (
     ContextProvider,
     FunctionTool,
     MiddlewareTypes,
-    RawAgent,
     SupportsChatGetResponse,
     tool,
 )
 
 from ...marks import agent_id_of, agent_mark_of, description_of
+from .. import maf_internals
 
 AGENT_OPTION = "needlr_agent_id"
 
@@ -74,9 +72,7 @@ class AgentBuilder(NamedTuple):
         options = dict(settings["default_options"] or {})
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
-        agent = copy(_blank_agent())
-        RawAgent.__init__(
-            agent,
+        return maf_internals.new_agent(
             settings["client"],
             settings["instructions"],
             id=agent_id,
@@ -88,7 +84,6 @@ class AgentBuilder(NamedTuple):
             middleware=_listed(settings["middleware"]) or None,
             context_providers=_listed(settings["context_providers"]),
         )
-        return agent
 
     def _expand(self, tools: object, owner: type) -> Iterator[object]:
         for item in _listed(tools):
@@ -106,12 +101,10 @@ class AgentBuilder(NamedTuple):
     def _function_tool(self, function: Callable[..., Any]) -> FunctionTool:
         key = getattr(function, "__func__", function)
         if (template := self.tool_templates.get(key)) is None:
-            template = tool(function)
-            template.func = None  # It must not keep one request's objects alive.
+            # With no function, so that it keeps no object of one request alive.
+            template = maf_internals.tool_with_function(tool(function), None)
             self.tool_templates[key] = template
-        made = copy(template)
-        made.func = function
-        return made
+        return maf_internals.tool_with_function(template, function)
 
     def _resolve_tools(self, tool_class: type, owner: type) -> list[object]:
         where = f"the tool class {tool_class.__name__} of {owner.__name__}"
@@ -128,12 +121,6 @@ class AgentBuilder(NamedTuple):
         if not all(hasattr(instance, name) for name in names):
             raise TypeError(f"`resolve` returned {instance!r} for {where}.")
         return [getattr(instance, name) for name in names]
-
-
-@cache
-def _blank_agent() -> Agent[Any]:
-    """Each `Agent()` makes meters that OpenTelemetry never frees, so agents are copies of this."""
-    return Agent(cast(Any, None))
 
 
 def _tool_methods(cls: type) -> list[str]:

@@ -14,6 +14,7 @@ from agent_framework import (
 )
 
 from ...topology.naming import agent_stem
+from .. import maf_internals
 from ..messages import calls_and_results
 
 TARGET_PROPERTY = "needlr_handoff_to"
@@ -73,7 +74,7 @@ class HandoffCatcher(FunctionMiddleware):
             if self._caught
             else f"Passed the conversation to {self._targets[name]}."
         )
-        self._caught.add((context.metadata.get("call_id"), name))
+        self._caught.add((maf_internals.call_id_of(context), name))
         raise MiddlewareTermination
 
     def target(self, messages: Iterable[Message]) -> str | None:

@@ -21,12 +21,12 @@ from agent_framework import (
 )
 
 from ...records import Usage
+from .. import maf_internals
 from ..messages import unanswered_calls, usage_of, with_contents
 
 Next = Callable[[], Awaitable[None]]
 
 INTERRUPTED = "Error: the call was interrupted. It may or may not have taken effect."
-_FAILED = "Error: Function failed."  # As Agent Framework words it.
 _REACHED = "needlr_reached_tool"
 
 
@@ -66,7 +66,7 @@ class TurnRecorder:
                 self._provisional = []
 
     def record_tool(self, context: FunctionInvocationContext, result: object) -> None:
-        call_id = context.metadata["call_id"]
+        call_id = maf_internals.call_id_of(context)
         if all(call.call_id != call_id for call in unanswered_calls(self.messages)):
             # The reply came from the client's own middleware, which stood in for the model.
             call = Content.from_function_call(
@@ -84,9 +84,7 @@ class _Outermost(AgentMiddleware):
         self._middleware = middleware
 
     async def process(self, context: AgentContext, call_next: Next) -> None:
-        given = context.client_kwargs.get("middleware", ())
-        others = [each for each in given if each not in self._middleware]
-        context.client_kwargs["middleware"] = [*self._middleware, *others]
+        maf_internals.put_outermost(context, self._middleware)
         await call_next()
 
 
@@ -101,7 +99,7 @@ class _ToolRecorder(FunctionMiddleware):
             raise
         except BaseException as error:
             if isinstance(error, Exception) and not isinstance(error, MiddlewareFailure):
-                self._recorder.record_tool(context, _FAILED)
+                self._recorder.record_tool(context, maf_internals.TOOL_FAILED)
             elif _REACHED in context.metadata:
                 self._recorder.record_tool(context, INTERRUPTED)
             raise
