@@ -14,7 +14,7 @@ from ..topology.diagnostics import diagnose
 from .state.run_state import RunState
 
 
-class _Watch(NamedTuple):
+class _ScopedCondition(NamedTuple):
     condition: TerminationCondition
     # The one agent whose turns it sees, or None for all.
     agent_id: str | None
@@ -33,20 +33,22 @@ class Conditions:
     ) -> None:
         self._classes = classes
         self._is_chat = is_chat
-        self._given = [_Watch(_checked(each, agent_ids, None), None) for each in given]
-        self._watches = self._create()  # Now, so that wrong arguments fail before any run.
+        self._given = [_ScopedCondition(_checked(each, agent_ids, None), None) for each in given]
+        self._conditions = self._create()  # Now, so that wrong arguments fail before any run.
         self._used = False
 
     def renew(self) -> None:
-        """Give the next run its own instances of the declared conditions."""
+        """Give the next run new instances of the declared conditions, which may keep state."""
         if self._used:
-            self._watches = self._create()
+            self._conditions = self._create()
         self._used = False
 
     async def first_match(self, state: RunState) -> StoppedBy | None:
         self._used = True
         turn = state.turns[-1]
-        watching = [each for each, agent_id in self._watches if agent_id in (None, turn.agent_id)]
+        watching = [
+            each for each, agent_id in self._conditions if agent_id in (None, turn.agent_id)
+        ]
         if not watching:
             return None
         context = TerminationContext(
@@ -58,14 +60,14 @@ class Conditions:
             usage=state.usage,
         )
         for condition in watching:
-            verdict = condition.should_terminate(context)
-            if await verdict if inspect.isawaitable(verdict) else verdict:
+            answer = condition.should_terminate(context)
+            if await answer if inspect.isawaitable(answer) else answer:
                 return StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
         return None
 
-    def _create(self) -> list[_Watch]:
+    def _create(self) -> list[_ScopedCondition]:
         declared = [
-            _Watch(create_condition(cls, mark), agent_id_of(cls))
+            _ScopedCondition(create_condition(cls, mark), agent_id_of(cls))
             for cls in self._classes
             for mark in condition_marks(cls)
             if self._is_chat or not mark.chat_only
@@ -83,7 +85,7 @@ def create_condition(cls: type, mark: ConditionMark) -> TerminationCondition:
         condition = mark.create()
     except Exception as error:
         problem = f"cannot be built: {type(error).__name__}: {error}"
-        raise _refusal("a stop condition", problem, site) from error
+        raise _condition_error("a stop condition", problem, site) from error
     return _checked(condition, [agent_id_of(cls)], site)
 
 
@@ -91,16 +93,16 @@ def _checked(
     condition: object, agent_ids: Collection[str], site: Site | None
 ) -> TerminationCondition:
     if isinstance(condition, type):
-        raise _refusal(condition.__name__, "is a class, where an instance is needed", site)
+        raise _condition_error(condition.__name__, "is a class, where an instance is needed", site)
     if not callable(getattr(condition, "should_terminate", None)):
-        raise _refusal(_describe(condition), "has no should_terminate method", site)
+        raise _condition_error(_describe(condition), "has no should_terminate method", site)
     if isinstance(condition, AgentCondition) and condition.agent_id not in (None, *agent_ids):
         problem = f"can never fire: it sees only the turns of {', '.join(agent_ids)}"
-        raise _refusal(_describe(condition), problem, site)
+        raise _condition_error(_describe(condition), problem, site)
     return cast(TerminationCondition, condition)
 
 
-def _refusal(condition: str, problem: str, site: Site | None) -> TopologyError:
+def _condition_error(condition: str, problem: str, site: Site | None) -> TopologyError:
     found = diagnose(rules.BAD_CONDITION, site, condition=condition, problem=problem)
     return TopologyError([found])
 

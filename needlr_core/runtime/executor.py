@@ -18,18 +18,18 @@ from agent_framework import (
 )
 
 from ..records import StoppedBy, StopReason
-from .agent.turn import Attempt, Participant
+from .agent.turn import Participant, TurnAttempt
 from .conditions import Conditions
 from .reporters import Context, OutputReporter, RunCall
-from .result import WorkflowRunError
+from .result import WorkflowRunError, result_of
 from .routing import Routing
-from .start import check_arguments, open_plain_run
+from .start import check_arguments, start_plain_run
 from .state.run_state import RunState
 from .state.transcript import entries_of
 
 
 class WorkflowRuntime:
-    """What the executors of one workflow share."""
+    """What the executors of one workflow share: its routing, its agents and its conditions."""
 
     def __init__(
         self, routing: Routing, participants: dict[str, Participant], conditions: Conditions
@@ -38,7 +38,7 @@ class WorkflowRuntime:
         self.participants = participants
         self.conditions = conditions
         self.is_checkpointed = False
-        # Set while a run helper drives the workflow.
+        # Set while a run function drives the workflow.
         self.call: RunCall | None = None
         # Set while a plain run waits for the answers to its `request_info` events.
         self.paused: RunState | None = None
@@ -59,11 +59,11 @@ class TurnExecutor(Executor):
     async def start(self, message: str | Message | list[Message], ctx: Context) -> None:
         prompt = check_arguments(message, None, None, None)
         self.runtime.reset()
-        await self._take(open_plain_run(self.runtime.routing, prompt), ctx)
+        await self._forward_or_advance(start_plain_run(self.runtime.routing, prompt), ctx)
 
     @handler
     async def receive(self, message: RunState | dict, ctx: Context) -> None:  # type: ignore[type-arg]
-        await self._take(
+        await self._forward_or_advance(
             message if isinstance(message, RunState) else RunState.from_dict(message), ctx
         )
 
@@ -72,10 +72,12 @@ class TurnExecutor(Executor):
         state = self.runtime.paused
         if state is None or request not in state.cursor.open_turn.requests:
             raise ValueError(f"Approval {request.id} belongs to a run that a new message replaced.")
-        open_turn = state.cursor.open_turn.deciding({request.id or "": answer.approved is True})
-        self.runtime.paused = state.during(open_turn) if open_turn.undecided else None
+        open_turn = state.cursor.open_turn.with_decisions(
+            {request.id or "": answer.approved is True}
+        )
+        self.runtime.paused = state.with_open_turn(open_turn) if open_turn.undecided else None
         if not open_turn.undecided:
-            await self._play(state.during(open_turn), ctx)
+            await self._advance(state.with_open_turn(open_turn), ctx)
 
     async def on_checkpoint_save(self) -> dict[str, Any]:
         paused = self.runtime.paused
@@ -90,24 +92,24 @@ class TurnExecutor(Executor):
     def _is_first(self) -> bool:
         return self.id == self.runtime.routing.first_node
 
-    async def _take(self, state: RunState, ctx: Context) -> None:
+    async def _forward_or_advance(self, state: RunState, ctx: Context) -> None:
         if state.cursor.node_id == self.id:
-            await self._play(state, ctx)
+            await self._advance(state, ctx)
         else:  # A run that resumes elsewhere gets there along the declared edges.
             hop = self.runtime.routing.step_towards(self.id, state.cursor.node_id)
             await ctx.send_message(state, target_id=hop)
 
-    async def _play(self, state: RunState, ctx: Context) -> None:
+    async def _advance(self, state: RunState, ctx: Context) -> None:
         if not state.cursor.awaits_conditions:
-            state = await self._speak(state, ctx)
+            state = await self._run_agent(state, ctx)
         if state.cursor.open_turn.requests:
             await self._pause(state, ctx)
             return
         try:
             stopped_by = await self.runtime.conditions.first_match(state)
         except Exception as error:
-            culprit = f"A stop condition on the turn of {state.cursor.agent_id}"
-            raise _failure(culprit, error, state) from error
+            source = f"A stop condition on the turn of {state.cursor.agent_id}"
+            raise _failure(source, error, state) from error
 
         routing = self.runtime.routing
         node_id = routing.next_node(self.id, state.turns[-1])
@@ -118,11 +120,13 @@ class TurnExecutor(Executor):
         elif routing.max_turns is not None and len(state.turns) >= routing.max_turns:
             self._stop(state, StopReason.MAX_ITERATIONS)
         else:
-            await ctx.send_message(state.at(node_id, routing.nodes[node_id]), target_id=node_id)
+            await ctx.send_message(
+                state.at_node(node_id, routing.nodes[node_id]), target_id=node_id
+            )
 
-    async def _speak(self, state: RunState, ctx: Context) -> RunState:
+    async def _run_agent(self, state: RunState, ctx: Context) -> RunState:
         agent_id, call = state.cursor.agent_id, self.runtime.call
-        attempt = Attempt(agent_id, self.runtime.participants[agent_id], state.cursor.open_turn)
+        attempt = TurnAttempt(agent_id, self.runtime.participants[agent_id], state.cursor.open_turn)
         reporter = call.reporter(ctx, state, attempt) if call else OutputReporter(ctx)
         await reporter.started()
         try:
@@ -132,13 +136,13 @@ class TurnExecutor(Executor):
                 reporter.updated if reporter.streams else None,
             )
         except Exception as error:
-            raise _failure(agent_id, error, state.during(attempt.progress)) from error
+            raise _failure(agent_id, error, state.with_open_turn(attempt.progress)) from error
         await reporter.responded(response)
         if attempt.progress.requests:
-            return state.during(attempt.progress)
+            return state.with_open_turn(attempt.progress)
         turn = attempt.turn()
         await reporter.completed(turn)
-        return state.after(turn, entries_of(attempt.progress.messages))
+        return state.after_turn(turn, entries_of(attempt.progress.messages))
 
     async def _pause(self, state: RunState, ctx: Context) -> None:
         if self.runtime.call:  # The result carries the pause, so the workflow keeps nothing.
@@ -152,12 +156,12 @@ class TurnExecutor(Executor):
         self, state: RunState, reason: StopReason, stopped_by: StoppedBy | None = None
     ) -> None:
         if self.runtime.call:
-            self.runtime.call.result = state.result(reason, stopped_by)
+            self.runtime.call.result = result_of(state, reason, stopped_by)
 
 
-def _failure(culprit: str, error: Exception, state: RunState) -> WorkflowRunError:
+def _failure(source: str, error: Exception, state: RunState) -> WorkflowRunError:
     return WorkflowRunError(
-        f"{culprit} failed with {type(error).__name__}: {error}", state.result(StopReason.FAILED)
+        f"{source} failed with {type(error).__name__}: {error}", result_of(state, StopReason.FAILED)
     )
 
 

@@ -68,10 +68,10 @@ def unanswered_calls(messages: Iterable[Message]) -> list[Content]:
     ]
 
 
-def settle(messages: Sequence[Message]) -> tuple[Message, ...]:
+def without_unanswered(messages: Sequence[Message]) -> tuple[Message, ...]:
     """Drop what providers refuse to be sent again: calls with no result, and empty messages."""
     dangling = set(map(id, unanswered_calls(messages)))
-    settled = []
+    kept = []
     for message in messages:
         contents = [
             content
@@ -79,21 +79,25 @@ def settle(messages: Sequence[Message]) -> tuple[Message, ...]:
             if id(content) not in dangling and (content.type != "text" or content.text)
         ]
         if contents:
-            settled.append(with_contents(message, contents))
-    return tuple(settled)
+            kept.append(with_contents(message, contents))
+    return tuple(kept)
 
 
 def finished_calls(
     messages: Sequence[Message], handoff_tools: Collection[str]
 ) -> tuple[Message, ...]:
-    """What a retry must not repeat. A last reply may be the very thing that was refused."""
+    """The messages of a failed turn that a retry keeps: its finished tool calls.
+
+    A last reply is dropped, because it may be what middleware refused. So is a handoff, which
+    the model must make again.
+    """
     dropped = {
         id(part)
         for call, result in calls_and_results(messages)
         if call.name in handoff_tools
         for part in (call, result)
     }
-    kept = settle(
+    kept = without_unanswered(
         [with_contents(m, (c for c in m.contents if id(c) not in dropped)) for m in messages]
     )
     while kept and kept[-1].role == "assistant":

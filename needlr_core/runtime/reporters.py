@@ -1,4 +1,4 @@
-"""Who a run reports to: Agent Framework's own callers, or one of the run helpers."""
+"""Reports turns to the caller: that of `workflow.run`, or that of a run function."""
 
 from collections.abc import Callable, Mapping
 from copy import copy
@@ -11,7 +11,7 @@ from agent_framework import (
 )
 
 from ..records import Turn
-from .agent.turn import Attempt
+from .agent.turn import TurnAttempt
 from .messages import without_approvals
 from .result import WorkflowResult
 from .state.run_state import RunState
@@ -20,7 +20,7 @@ Context = WorkflowContext[RunState, AgentResponse | AgentResponseUpdate]
 
 
 class Reporter:
-    """Reports one turn. This base says nothing, and does not have the model stream."""
+    """Reports one turn. This base class reports nothing, so the model need not stream."""
 
     streams = False
 
@@ -57,12 +57,12 @@ class OutputReporter(Reporter):
 
 
 class RunCall:
-    """One call of a run helper. It stays off the state, which checkpoints store."""
+    """One call of a run function. It is kept out of `RunState`, which checkpoints store."""
 
     def __init__(
         self,
         tool_kwargs: Mapping[str, Any] | None,
-        reporter: Callable[[Context, RunState, Attempt], Reporter] = lambda *_: Reporter(),
+        reporter: Callable[[Context, RunState, TurnAttempt], Reporter] = lambda *_: Reporter(),
     ) -> None:
         self.tool_kwargs = tool_kwargs or {}
         self.reporter = reporter

@@ -9,7 +9,7 @@ from agent_framework import Message
 from ..records import Turn
 from ..topology.declarations import Kind
 from .state.run_state import RunState
-from .state.transcript import entries_of, prompting, view_of
+from .state.transcript import ending_on_user, entries_of, view_of
 
 
 class Routing(NamedTuple):
@@ -55,7 +55,7 @@ class Routing(NamedTuple):
             return view_of(entries_of(cursor.prompt), cursor.agent_id)
         last = state.turns[-1]
         passed_on = Message("user", [last.text], author_name=last.agent_id)
-        return prompting([passed_on] if last.text.strip() else [])
+        return ending_on_user([passed_on] if last.text.strip() else [])
 
 
 def handoff(targets: Mapping[str, Sequence[str]], max_turns: int) -> Routing:

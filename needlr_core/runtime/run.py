@@ -10,7 +10,7 @@ from .events import RunEvent, RunFinished
 from .executor import runtime_of
 from .reporters import RunCall
 from .result import WorkflowResult
-from .start import MessageInput, check_arguments, open_run
+from .start import MessageInput, check_arguments, start_run
 from .streaming import RUN_EVENT, EventReporter
 
 
@@ -60,7 +60,7 @@ async def _drive(
 ) -> AsyncGenerator[RunEvent, None]:
     runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs)
-    state = open_run(runtime.routing, prompt, previous, decisions)
+    state = start_run(runtime.routing, prompt, previous, decisions)
     # This refuses a workflow that is running, so it comes before anything is changed.
     async with workflow.run(state, stream=True) as stream:
         runtime.reset()

@@ -1,4 +1,4 @@
-"""Turns the arguments of a run into its first state, or refuses them."""
+"""Turns the arguments of a run into its first `RunState`, or refuses them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -60,12 +60,12 @@ def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, bool]) -
         raise ValueError(f"Unknown approval ids {unknown}; the pending ones are {pending_ids}.")
     if missing := [key for key in pending_ids if key not in decisions]:
         raise ValueError(f"Decisions are missing for the approval ids {missing}.")
-    # Anything else is refused rather than read for its truth: "no" is true.
+    # Only a real bool is accepted, because the string "no" would count as true.
     if unclear := [key for key, value in decisions.items() if not isinstance(value, bool)]:
         raise ValueError(f"The decisions for {unclear} must be True or False.")
 
 
-def open_run(
+def start_run(
     routing: Routing,
     prompt: tuple[Message, ...],
     previous: WorkflowResult | None,
@@ -75,14 +75,14 @@ def open_run(
     if previous is not None and not prompt:
         return _resume(routing, previous, decisions or {})
     history = () if previous is None else (*previous.history, *_abandoned_turn(previous._cursor))
-    node_id = routing.opening_node(None if previous is None else _holder(previous))
+    node_id = routing.opening_node(None if previous is None else _current_agent(previous))
     return RunState(
         entries_of((*history, *prompt)), (), Cursor(node_id, routing.nodes[node_id], prompt)
     )
 
 
-def open_plain_run(routing: Routing, messages: tuple[Message, ...]) -> RunState:
-    """With a session, `as_agent()` sends the earlier conversation before the new messages."""
+def start_plain_run(routing: Routing, messages: tuple[Message, ...]) -> RunState:
+    """Start a `workflow.run`. From `as_agent()`, the messages may begin with earlier turns."""
     entries = entries_of(messages)
     spoken = [position for position, entry in enumerate(entries) if entry.speaker]
     node_id = routing.opening_node(entries[spoken[-1]].speaker if spoken else None)
@@ -93,17 +93,18 @@ def open_plain_run(routing: Routing, messages: tuple[Message, ...]) -> RunState:
 def _resume(routing: Routing, previous: WorkflowResult, decisions: Mapping[str, bool]) -> RunState:
     cursor = previous._cursor
     assert cursor is not None, "check_arguments refuses a finished run"
-    needed = {cursor.agent_id, _holder(previous)}
+    needed = {cursor.agent_id, _current_agent(previous)}
     if routing.nodes.get(cursor.node_id) != cursor.agent_id or needed - {*routing.nodes.values()}:
         raise ValueError(
             f"That run stopped at {cursor.node_id}, and cannot go on in a workflow of "
             f"{', '.join(routing.nodes)}. Use the workflow that it ran on, or give a new message."
         )
     state = RunState(entries_of(previous.history), previous.turns, cursor)
-    return state.during(cursor.open_turn.deciding(decisions))
+    return state.with_open_turn(cursor.open_turn.with_decisions(decisions))
 
 
-def _holder(previous: WorkflowResult) -> str | None:
+def _current_agent(previous: WorkflowResult) -> str | None:
+    """The agent that had the conversation when the run stopped."""
     cursor = previous._cursor
     if cursor is not None and not cursor.awaits_conditions:
         return cursor.agent_id
@@ -115,7 +116,7 @@ def _holder(previous: WorkflowResult) -> str | None:
 
 
 def _abandoned_turn(cursor: Cursor | None) -> list[Message]:
-    """What an unfinished turn did. Its agent must remember the tools that ran."""
+    """The messages of a turn that a new message cut short. They show the tools that ran."""
     if cursor is None:
         return []
     messages = list(cursor.open_turn.messages)

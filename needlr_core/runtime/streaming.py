@@ -10,7 +10,7 @@ from agent_framework import (
 )
 
 from ..records import Turn
-from .agent.turn import Attempt
+from .agent.turn import TurnAttempt
 from .events import HandedOff, RunEvent, TextDelta, ToolCalled, TurnCompleted, TurnStarted
 from .maf_internals import custom_event_type
 from .messages import text_of
@@ -21,11 +21,11 @@ RUN_EVENT = custom_event_type("needlr")
 
 
 class EventReporter(Reporter):
-    """A turn's deltas add up to its text, of which structured output keeps only the last reply."""
+    """Reports a turn as events. Its deltas add up to its text, except in structured output."""
 
     streams = True
 
-    def __init__(self, ctx: Context, state: RunState, attempt: Attempt) -> None:
+    def __init__(self, ctx: Context, state: RunState, attempt: TurnAttempt) -> None:
         self._ctx = ctx
         self._attempt = attempt
         self._turn: dict[str, Any] = {

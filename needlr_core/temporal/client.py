@@ -19,7 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..records import ApprovalRequest
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.start import MessageInput, check_arguments, check_decisions
-from ..runtime.state.codec import load_request
+from ..runtime.state import codec
 from . import wire
 from .hosting import WorkflowFunction, name_of
 
@@ -55,7 +55,7 @@ class DurableRun:
         while (run := await self.handle.describe()).status is WorkflowExecutionStatus.RUNNING:
             requests = await run.memo_value(wire.PENDING, [])
             if requests or not wait:
-                return tuple(map(load_request, requests))
+                return tuple(codec.load(ApprovalRequest, each) for each in requests)
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, longest)
         return ()

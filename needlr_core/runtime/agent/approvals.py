@@ -25,11 +25,11 @@ def pause(
     requests: Sequence[Content],
     session: AgentSession | None,
 ) -> dict[str, Any]:
-    """The session to store, which alone can honour the answers."""
+    """Check that the agent can wait for these requests, and return its session for storing."""
     if isinstance(agent, WorkflowAgent):
         raise NeedlrError(
             f"{agent_id} is a workflow inside a workflow, and cannot wait for approval: "
-            "it keeps its pause to itself. Make its agents members of this workflow."
+            "its pause cannot be stored in the result. Make its agents members of this workflow."
         )
     for request in requests:
         if request.type != "function_approval_request" or session is None:
@@ -54,10 +54,10 @@ def resume(
         ],
     )
     if stored.service_session_id is not None or not isinstance(agent, Agent):
-        return stored, [answers]  # The conversation is kept on the other side.
+        return stored, [answers]  # The service keeps the conversation.
 
-    # Were the history to come from the session, what a context provider adds would land between
-    # a call and its result. So it is sent again, on a session that has none.
+    # With the history in the session, a context provider's messages would come between a call
+    # and its result. So the whole conversation is sent again, on a session with no history.
     histories = {
         each.source_id for each in agent.context_providers if isinstance(each, HistoryProvider)
     }

@@ -25,14 +25,27 @@ class AgentAwareClient:
 
 
 class AgentOverrides(TypedDict, total=False):
-    """What `configure` may return. Each key replaces the declared value."""
+    """What a `configure` function may return. Each key replaces the value that `@agent` declared.
+
+    Example:
+        ```python
+        def configure(agent_class: type) -> AgentOverrides | None:
+            return {"client": cheap_client} if agent_class is TriageAgent else None
+        ```
+    """
 
     client: SupportsChatGetResponse[Any]
+    """The chat client, in place of the factory's."""
     instructions: str | None
+    """The system prompt."""
     tools: Any
+    """The tools, in any form that `@agent` takes."""
     default_options: Mapping[str, Any] | None
+    """Agent Framework's chat options, such as `temperature`."""
     middleware: Sequence[MiddlewareTypes]
+    """Agent, chat and function middleware."""
     context_providers: Sequence[ContextProvider]
+    """Agent Framework's context providers."""
 
 
 Configure = Callable[[type], AgentOverrides | None]
@@ -40,6 +53,8 @@ Resolve = Callable[[type[Any]], object]
 
 
 class AgentBuilder(NamedTuple):
+    """Builds an `Agent` from a class, with the overrides of a factory and a workflow."""
+
     client: SupportsChatGetResponse[Any]
     configures: tuple[Configure, ...]
     resolve: Resolve

@@ -45,7 +45,7 @@ class Handoffs:
 @lru_cache(maxsize=1024)
 def _handoff_tool(name: str, target: str, reason: str | None) -> FunctionTool:
     async def hand_off() -> None:
-        """Never runs, as `HandoffCatcher` answers first. A tool must have a function."""
+        """A tool needs a function. This one never runs, because `HandoffCatcher` answers."""
 
     return FunctionTool(
         name=name,

@@ -1,4 +1,8 @@
-"""Records a turn as it happens. A failed `Agent.run` returns nothing, but its tools have run."""
+"""Records a turn as it happens.
+
+A failed `Agent.run` returns nothing, although its tools may have run. A retry needs this record
+so that it does not run them again.
+"""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from functools import partial
@@ -39,17 +43,17 @@ class TurnRecorder:
         # The names of the tools that the model was last offered, if that is known.
         self.offered: set[str] | None = None
         # Results of single tools, until Agent Framework has put the whole batch in a message.
-        self._provisional: list[Content] = []
+        self._early_results: list[Content] = []
 
     @property
     def messages(self) -> list[Message]:
-        results = [Message("tool", self._provisional)] if self._provisional else []
+        results = [Message("tool", self._early_results)] if self._early_results else []
         return [*self._messages, *results]
 
     def middleware(self, *, around_others: bool) -> list[object]:
         recorders = [_ToolRecorder(self), _ModelRecorder(self)]
-        outer = [_Outermost(recorders)] if around_others else recorders
-        return [*outer, _ToolWatch(), _ModelWatch(self)]
+        outer = [_PutOutermost(recorders)] if around_others else recorders
+        return [*outer, _ToolObserver(), _ModelObserver(self)]
 
     def record_reply(self, response: ChatResponse[Any]) -> ChatResponse[Any]:
         # Copies, because the tool loop goes on to add to these very messages.
@@ -63,22 +67,22 @@ class TurnRecorder:
             waiting = {call.call_id for call in unanswered_calls(self._messages)}
             if results := [result for result in results if result.call_id in waiting]:
                 self._messages.append(Message("tool", results))
-                self._provisional = []
+                self._early_results = []
 
     def record_tool(self, context: FunctionInvocationContext, result: object) -> None:
         call_id = maf_internals.call_id_of(context)
         if all(call.call_id != call_id for call in unanswered_calls(self.messages)):
-            # The reply came from the client's own middleware, which stood in for the model.
+            # The reply came from the client's own middleware, in place of the model.
             call = Content.from_function_call(
                 call_id, context.function.name, arguments=dict(context.arguments)
             )
             self._messages = [*self.messages, Message("assistant", [call])]
-            self._provisional = []
-        self._provisional.append(Content.from_function_result(call_id, result=result))
+            self._early_results = []
+        self._early_results.append(Content.from_function_result(call_id, result=result))
 
 
-class _Outermost(AgentMiddleware):
-    """Puts middleware around the agent's own. What is given to a run goes inside that."""
+class _PutOutermost(AgentMiddleware):
+    """Moves middleware outside the agent's own, so that it sees only what that lets through."""
 
     def __init__(self, middleware: Sequence[object]) -> None:
         self._middleware = middleware
@@ -106,7 +110,7 @@ class _ToolRecorder(FunctionMiddleware):
         self._recorder.record_tool(context, context.result)
 
 
-class _ToolWatch(FunctionMiddleware):
+class _ToolObserver(FunctionMiddleware):
     """Sees whether the agent's middleware lets a call through to its tool."""
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
@@ -127,7 +131,7 @@ class _ModelRecorder(ChatMiddleware):
             context.stream_result_transforms.append(self._recorder.record_reply)
 
 
-class _ModelWatch(ChatMiddleware):
+class _ModelObserver(ChatMiddleware):
     """Sees what the model is really offered, and how its stream really ends."""
 
     def __init__(self, recorder: TurnRecorder) -> None:

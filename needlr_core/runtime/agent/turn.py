@@ -16,7 +16,6 @@ from agent_framework import (
 from ...records import ToolCall, Turn
 from ..messages import (
     finished_calls,
-    settle,
     text_of,
     tool_calls_of,
     unanswered_calls,
@@ -33,11 +32,13 @@ OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
 
 
 class Participant(NamedTuple):
+    """An agent in a workflow, with the handoff tools that it has there."""
+
     agent: SupportsAgentRun
     handoffs: Handoffs
 
 
-class Attempt:
+class TurnAttempt:
     """One `run` of the agent. `progress` holds all that the turn has done, however it ends."""
 
     def __init__(self, agent_id: str, speaker: Participant, earlier: OpenTurn) -> None:
@@ -57,7 +58,7 @@ class Attempt:
     def progress(self) -> OpenTurn:
         if self._outcome is not None:
             return self._outcome
-        messages = self._signed(self._recorder.messages)
+        messages = self._with_author(self._recorder.messages)
         if self._earlier.requests and len(messages) == len(self._earlier.messages):
             return self._earlier  # No decision was carried out, so they all still stand.
         kept = finished_calls(messages, self._handoffs.targets)
@@ -96,8 +97,8 @@ class Attempt:
             response = await self._agent.run(messages, **arguments)
         else:
             stream = self._agent.run(messages, stream=True, **arguments)
-            response = await self._relay(stream, on_update)
-        self._outcome = self._conclude(response, arguments.get("session"))
+            response = await self._read_stream(stream, on_update)
+        self._outcome = self._outcome_of(response, arguments.get("session"))
         return response
 
     def _arguments(self, *, streams: bool) -> dict[str, Any]:
@@ -117,7 +118,7 @@ class Attempt:
             middleware += self._recorder.middleware(around_others=bool(agent.middleware))
         return {**arguments, "middleware": middleware}
 
-    async def _relay(
+    async def _read_stream(
         self, stream: ResponseStream[AgentResponseUpdate, AgentResponse[Any]], on_update: OnUpdate
     ) -> AgentResponse[Any]:
         async with stream:
@@ -127,18 +128,21 @@ class Attempt:
                 await on_update(update)
             return await stream.get_final_response()
 
-    def _conclude(self, response: AgentResponse[Any], session: AgentSession | None) -> OpenTurn:
-        messages = self._signed([*self._earlier.messages, *response.messages])
+    def _outcome_of(self, response: AgentResponse[Any], session: AgentSession | None) -> OpenTurn:
+        messages = self._with_author([*self._earlier.messages, *response.messages])
         usage = self._earlier.usage + usage_of(response.usage_details)
         requests = tuple(response.user_input_requests)
         if not requests:
-            return OpenTurn(settle(messages), usage, self._denied)
+            return OpenTurn(without_unanswered(messages), usage, self._denied)
         stored = approvals.pause(self._agent_id, self._agent, requests, session)
         paused = OpenTurn(tuple(messages), usage, self._denied, requests, stored)
-        return paused.deciding(self._refuse_unknown_tools(paused))
+        return paused.with_decisions(self._refuse_unknown_tools(paused))
 
     def _refuse_unknown_tools(self, paused: OpenTurn) -> dict[str, bool]:
-        """Beside a real approval, Agent Framework also asks about tools that the model made up."""
+        """Deny calls of tools that do not exist.
+
+        When one call of a reply needs approval, Agent Framework asks about those calls too.
+        """
         offered = self._recorder.offered
         made_up = {
             call.id or ""
@@ -148,7 +152,7 @@ class Attempt:
         asked = [request.id or "" for request in paused.requests]
         return {} if made_up.issuperset(asked) else {key: False for key in asked if key in made_up}
 
-    def _signed(self, messages: list[Message]) -> list[Message]:
+    def _with_author(self, messages: list[Message]) -> list[Message]:
         copies = without_approvals(messages)
         for message in copies:
             message.author_name = self._agent_id
@@ -156,7 +160,7 @@ class Attempt:
 
 
 def _may_use_tools(agent: Agent[Any]) -> bool:
-    """Without tools there is nothing to approve or to recorder, and the turn is much cheaper."""
+    """Without tools there is nothing to approve or to record, and the turn is much cheaper."""
     return bool(
         agent.default_options.get("tools")
         or agent.mcp_tools

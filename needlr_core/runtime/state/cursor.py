@@ -1,32 +1,43 @@
-"""Where a run stands. This is all that a turn needs, so a run can go on anywhere."""
+"""Where an unfinished run stands. With the conversation, it is all that the next turn needs."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from agent_framework import Content, Message
+from pydantic import StrictBool
 
 from ...records import NO_USAGE, ApprovalRequest, Usage
 from ..messages import arguments_of
+from . import codec
+from .codec import StoredContent, StoredMessage
 
 
-class OpenTurn(NamedTuple):
-    """The part of a turn that is done, while the rest waits for approval or a retry."""
+@dataclass(frozen=True)
+class OpenTurn:
+    """The part of a turn that is done, while the rest waits for an approval or a retry."""
 
-    messages: tuple[Message, ...] = ()
+    messages: tuple[StoredMessage, ...] = ()
     usage: Usage = NO_USAGE
-    # The ids of the tool calls that a person refused.
     denied: tuple[str, ...] = ()
-    # Agent Framework's approval requests, and the session that alone can honour their answers.
-    requests: tuple[Content, ...] = ()
-    session: Mapping[str, Any] | None = None
-    decisions: Mapping[str, bool] = {}
+    """The ids of the tool calls that a person refused."""
+    requests: tuple[StoredContent, ...] = ()
+    """Agent Framework's approval requests."""
+    session: dict[str, Any] | None = None
+    """The agent's session. Agent Framework accepts an approval only on the session that asked."""
+    decisions: dict[str, StrictBool] = field(default_factory=dict)
+    """The answers so far, by request id."""
+
+    def __post_init__(self) -> None:
+        if self.requests and self.session is None:
+            raise ValueError("it has approval requests, but no 'session'")
 
     @property
     def undecided(self) -> list[Content]:
         return [request for request in self.requests if request.id not in self.decisions]
 
-    def deciding(self, decisions: Mapping[str, bool]) -> "OpenTurn":
-        return self._replace(decisions={**self.decisions, **decisions})
+    def with_decisions(self, decisions: Mapping[str, bool]) -> Self:
+        return replace(self, decisions={**self.decisions, **decisions})
 
     def pending(self, agent_id: str) -> tuple[ApprovalRequest, ...]:
         return tuple(
@@ -41,14 +52,37 @@ class OpenTurn(NamedTuple):
         )
 
 
-class Cursor(NamedTuple):
-    """What comes next in an unfinished run."""
+NEW_TURN = OpenTurn()
 
-    # A place in the workflow; one agent may hold two stages of a pipeline.
+
+@dataclass(frozen=True)
+class Cursor:
+    """The turn that comes next, or that is under way."""
+
     node_id: str
+    """Differs from `agent_id` where one agent holds two stages of a pipeline."""
     agent_id: str
-    # The message that began the run.
     prompt: tuple[Message, ...]
-    open_turn: OpenTurn = OpenTurn()
-    # The node_id's turn is over, but the conditions have not given their answer.
+    """The messages that began the run."""
+    open_turn: OpenTurn = NEW_TURN
     awaits_conditions: bool = False
+    """The turn is over, but the stop conditions have not been asked about it yet."""
+
+    def to_dict(self) -> dict[str, Any]:
+        stored = _StoredCursor(self.node_id, self.agent_id, self.prompt, self.awaits_conditions)
+        return {**codec.dump(stored), **codec.dump(self.open_turn)}
+
+    @classmethod
+    def from_dict(cls, data: object) -> Self:
+        stored, open_turn = codec.load(_StoredCursor, data), codec.load(OpenTurn, data)
+        return cls(stored.seat, stored.agent_id, stored.prompt, open_turn, stored.awaits_verdict)
+
+
+@dataclass(frozen=True)
+class _StoredCursor:
+    """The keys of a stored cursor. Those of its open turn stand beside them."""
+
+    seat: str
+    agent_id: str
+    prompt: tuple[StoredMessage, ...]
+    awaits_verdict: StrictBool

@@ -11,7 +11,7 @@ _AGENT_ROLES = ("assistant", "tool")
 
 
 class TranscriptEntry(NamedTuple):
-    """A message, with the form that other agents get. That is made once, not on every turn."""
+    """A message, and the form in which other agents see it. That form is made only once."""
 
     message: Message
     speaker: str | None
@@ -27,13 +27,15 @@ def _entry(message: Message) -> TranscriptEntry:
     if not speaker or message.role not in _AGENT_ROLES:
         return TranscriptEntry(message, None, message)
     text = text_of([message])
-    heard = Message("user", [f"{speaker}: {text}"], author_name=speaker) if text.strip() else None
-    return TranscriptEntry(message, speaker, heard)
+    labelled = (
+        Message("user", [f"{speaker}: {text}"], author_name=speaker) if text.strip() else None
+    )
+    return TranscriptEntry(message, speaker, labelled)
 
 
 def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Message]:
     """The user's messages, the agent's own in full, and what the other agents said."""
-    return prompting(
+    return ending_on_user(
         [
             seen
             for message, speaker, for_others in transcript
@@ -42,8 +44,8 @@ def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Messag
     )
 
 
-def prompting(view: list[Message]) -> list[Message]:
-    """Make sure there is something to answer; servers refuse input that ends on an answer."""
+def ending_on_user(view: list[Message]) -> list[Message]:
+    """Add "Continue." if needed, because servers refuse input that ends on the model's reply."""
     if not view or view[-1].role in _AGENT_ROLES:
         view.append(Message("user", ["Continue."]))
     return view
