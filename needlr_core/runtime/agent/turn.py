@@ -21,6 +21,7 @@ from ..messages import (
     unanswered_calls,
     usage_of,
     without_approvals,
+    without_unanswered,
 )
 from ..state.cursor import OpenTurn
 from . import approvals
