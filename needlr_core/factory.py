@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, Self, TypedDict, Unpack, overload
+from typing import Any, Self, TypedDict, Unpack, assert_never, overload
 
 from agent_framework import (
     Agent,
@@ -13,20 +13,21 @@ from agent_framework import (
     Workflow,
 )
 
-from .discovery.catalog import Catalog, Plan
+from .discovery.catalog import Catalog
 from .errors import TopologyError
 from .marks import agent_id_of, description_of
-from .runtime import routing
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
 from .runtime.agent.handoffs import Handoffs
 from .runtime.agent.turn import Participant
 from .runtime.conditions import Conditions, condition_marks, create_condition
 from .runtime.executor import WorkflowRuntime, build_workflow
+from .runtime.routing import Routing
 from .termination import TerminationCondition
 from .topology import rules
 from .topology.assemble import repeats
-from .topology.declarations import Kind
 from .topology.diagnostics import diagnose
+from .topology.kinds import Kind
+from .topology.topology import Topology, pipeline
 
 Stage = type | SupportsAgentRun
 
@@ -79,12 +80,8 @@ class WorkflowFactory:
         """Every agent that `initial_agent` can reach. Ends when one answers without a handoff."""
         _check_limit(max_iterations)
         _require(initial_agent, (type, str), "initial_agent must be a class or its name")
-        plan = self._catalog.handoff(initial_agent)
-        targets = {
-            agent_id_of(cls): list(map(agent_id_of, plan.handoffs[cls])) for cls in plan.agents
-        }
-        route = routing.handoff(targets, max_iterations)
-        return self._build(route.first_node, route, plan.agents, options, plan)
+        topology, classes = self._catalog.handoff(initial_agent)
+        return self._build(topology, classes, options, max_turns=max_iterations)
 
     def create_group_chat_workflow(
         self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
@@ -92,10 +89,8 @@ class WorkflowFactory:
         """A round-robin chat. `max_iterations` counts single turns, not rounds."""
         _check_limit(max_iterations)
         _require(group_name, str, "group_name must be a string")
-        name = str.__str__(group_name)
-        members = self._catalog.lineup(Kind.GROUP_CHAT, name).agents
-        route = routing.round_robin(list(map(agent_id_of, members)), max_iterations)
-        return self._build(name, route, members, options)
+        topology, classes = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
+        return self._build(topology, classes, options, max_turns=max_iterations)
 
     @overload
     def create_sequential_workflow(
@@ -117,16 +112,16 @@ class WorkflowFactory:
         With `previous_only`, the first stage sees only the new message, and each later one only
         the text of the stage before.
         """
-        given = agents if pipeline_name is None else (pipeline_name, *agents)
-        stages: Sequence[Stage]
+        given: Sequence[Any] = agents if pipeline_name is None else (pipeline_name, *agents)
+        stages: Mapping[str, Stage]
         if len(given) == 1 and isinstance(given[0], str):
-            name = str.__str__(given[0])
-            stages = self._catalog.lineup(Kind.SEQUENTIAL, name).agents
+            topology, stages = self._catalog.named_workflow(Kind.SEQUENTIAL, _plain(given[0]))
         else:
-            stages = self._check_stages(given)
-            name = ", ".join(map(_id_of, stages))
-        route = routing.pipeline(list(map(_id_of, stages)), previous_only=previous_only)
-        return self._build(name, route, stages, options)
+            self._check_stages(given)
+            ids = list(map(_id_of, given))
+            stages = dict(zip(ids, given, strict=True))
+            topology = pipeline(", ".join(ids), [(agent_id, None) for agent_id in ids])
+        return self._build(topology, stages, options, previous_only=previous_only)
 
     def create_agent(self, agent_class: type) -> Agent[Any]:
         """One agent on its own, without handoffs or conditions."""
@@ -156,7 +151,7 @@ class WorkflowFactory:
         derived._forced_resolve = resolve if always else None
         return derived
 
-    def _check_stages(self, stages: Sequence[Any]) -> Sequence[Stage]:
+    def _check_stages(self, stages: Sequence[Any]) -> None:
         if not stages:
             raise ValueError("A pipeline needs a name, or at least one agent.")
         for stage in stages:
@@ -176,15 +171,15 @@ class WorkflowFactory:
         ]
         if clashes:
             raise TopologyError(clashes)
-        return stages
 
     def _build(
         self,
-        name: str,
-        route: routing.Routing,
-        members: Sequence[Stage],
+        topology: Topology,
+        members: Mapping[str, Stage],
         options: Mapping[str, Any],
-        plan: Plan | None = None,
+        *,
+        max_turns: int | None = None,
+        previous_only: bool = False,
     ) -> Workflow:
         if unknown := options.keys() - WorkflowOptions.__optional_keys__:
             known = sorted(WorkflowOptions.__optional_keys__)
@@ -196,33 +191,55 @@ class WorkflowFactory:
         storage = options.get("checkpoint_storage")
         if storage is not None and not hasattr(storage, "save"):
             raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
-        by_id = {_id_of(member): member for member in members}
         conditions = Conditions(
-            [member for member in by_id.values() if isinstance(member, type)],
+            [member for member in members.values() if isinstance(member, type)],
             given,
-            by_id,
-            is_chat=route.kind is Kind.GROUP_CHAT,
+            members,
+            is_chat=topology.kind.uses_chat_conditions,
         )
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
+        handoffs = _handoff_reasons(topology, members)
         participants = {
-            agent_id: _speaker(builder.build(member), plan.handoffs[member] if plan else {})
+            agent_id: _participant(builder.build(member), handoffs.get(agent_id, {}))
             if isinstance(member, type)
             else Participant(member, Handoffs({}))
-            for agent_id, member in by_id.items()
+            for agent_id, member in members.items()
         }
-        runtime = WorkflowRuntime(route, participants, conditions)
-        return build_workflow(name, runtime, storage)
+        routing = Routing.of(topology, max_turns, previous_only=previous_only)
+        runtime = WorkflowRuntime(routing, participants, conditions)
+        return build_workflow(topology.name, runtime, storage)
 
 
-def _speaker(agent: Agent[Any], targets: Mapping[type, str | None]) -> Participant:
-    reasons = {agent_id_of(each): why or description_of(each) for each, why in targets.items()}
+def _handoff_reasons(
+    topology: Topology, members: Mapping[str, Stage]
+) -> dict[str, dict[str, str | None]]:
+    """For each agent, the agents that it may hand off to, and what the model is told of each."""
+    reasons: dict[str, dict[str, str | None]] = {}
+    match topology.kind:
+        case Kind.HANDOFF:
+            for source, target, reason in topology.edges:
+                if isinstance(cls := members[target], type):
+                    reasons.setdefault(source, {})[target] = reason or description_of(cls)
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            pass  # The model does not choose who speaks next.
+        case _:
+            assert_never(topology.kind)
+    return reasons
+
+
+def _participant(agent: Agent[Any], reasons: Mapping[str, str | None]) -> Participant:
     taken = [each.name for each in agent.default_options["tools"] if isinstance(each, FunctionTool)]
     return Participant(agent, Handoffs(reasons, taken))
 
 
 def _id_of(stage: Stage) -> str:
     return agent_id_of(stage) if isinstance(stage, type) else stage.name or stage.id
+
+
+def _plain(name: str) -> str:
+    """The text of a `str` subclass, such as an enum member, as a plain `str`."""
+    return str.__str__(name)
 
 
 def _names(value: str | Iterable[str], parameter: str) -> list[str]:
@@ -238,6 +255,6 @@ def _check_limit(max_iterations: int) -> None:
         raise ValueError(f"max_iterations must be at least 1, not {max_iterations}")
 
 
-def _require(value: object, kinds: type | tuple[type, ...], rule: str) -> None:
-    if not isinstance(value, kinds):
-        raise TypeError(f"{rule}, not {value!r}")
+def _require(value: object, types: type | tuple[type, ...], message: str) -> None:
+    if not isinstance(value, types):
+        raise TypeError(f"{message}, not {value!r}")

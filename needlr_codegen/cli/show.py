@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from needlr_core.topology.assemble import members_by_workflow
-from needlr_core.topology.declarations import ClassRef, Kind
+from needlr_core.topology.helpers import helpers_of
+from needlr_core.topology.kinds import Kind
 from needlr_core.topology.naming import helper_name
-from needlr_core.topology.project import helpers_of
+from needlr_core.topology.topology import Node, Topology
 
 from .. import escaping
 from ..diagnostics import FileDiagnostic
@@ -18,28 +18,26 @@ from ..project.sources import Sources
 from ..scan.analysis import Analysis
 
 
-class Node(NamedTuple):
-    agent_id: str
-    path: str
-    conditions: list[str]
-
-
-class Link(NamedTuple):
-    # Positions among the nodes, as one agent may hold two stages.
-    source: int
-    target: int
-    reason: str | None
-
-
 class Diagram(NamedTuple):
-    kind: Kind
-    name: str
-    nodes: list[Node]
-    links: list[Link]
+    """A topology, and the stop conditions of its agents."""
+
+    topology: Topology
+    # The labels of the conditions, for each node's id.
+    conditions: dict[str, list[str]]
 
     @property
     def title(self) -> str:
-        return f"{self.name} ({self.kind.noun})"
+        return f"{self.topology.name} ({self.topology.kind.noun})"
+
+    @property
+    def helper(self) -> str | None:
+        return helper_name(self.topology.kind, self.topology.name)
+
+    def arrows(self) -> Iterator[tuple[str, str, str | None]]:
+        """Each edge as the ids of its two agents, and its reason."""
+        agent_ids = {node.id: node.agent_id for node in self.topology.nodes}
+        for edge in self.topology.edges:
+            yield agent_ids[edge.source], agent_ids[edge.target], edge.reason
 
 
 def describe(
@@ -59,33 +57,30 @@ def describe(
 def _diagrams(analysis: Analysis, units: Sequence[Unit]) -> Iterator[Diagram]:
     """Each workflow that the units have a helper for, with its members from the whole project."""
     declared = dict.fromkeys(each for unit in units for each in analysis.declarations_of(unit))
-    lineups = members_by_workflow(analysis.classes.everything())
-    for _, kind, name, _, agents in helpers_of(list(declared)):
-        if kind is Kind.HANDOFF:
-            reached = analysis.assembler.handoff(agents[0])
-            edges = [
-                (each.ref, *edge) for each in reached for edge in analysis.assembler.edges(each)
-            ]
-            refs = list(dict.fromkeys([agents[0].ref, *(target for _, target, _ in edges)]))
-            at = {ref: position for position, ref in enumerate(refs)}
-            links = [Link(at[source], at[target], reason) for source, target, reason in edges]
-        else:
-            refs = [each.ref for each in analysis.assembler.lineup(kind, name, lineups[kind, name])]
-            order = [*range(len(refs)), *([0] if kind is Kind.GROUP_CHAT else [])]
-            links = [Link(source, target, None) for source, target in pairwise(order)]
-        yield Diagram(kind, name, [_node(analysis, ref, kind) for ref in refs], links)
+    members = members_by_workflow(analysis.classes.everything())
+    by_ref = {each.ref: each for each in declared}
+    for helper in helpers_of(list(declared)):
+        kind, name = helper.topology.kind, helper.topology.name
+        match kind:
+            case Kind.HANDOFF:
+                topology = analysis.assembler.handoff(by_ref[helper.site.ref])
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                topology = analysis.assembler.named_workflow(kind, name, members[kind, name])
+            case _:
+                assert_never(kind)
+        conditions = {node.id: _conditions(analysis, node, kind) for node in topology.nodes}
+        yield Diagram(topology, conditions)
 
 
-def _node(analysis: Analysis, ref: ClassRef, kind: Kind) -> Node:
-    declaration = analysis.classes.declaration(ref)
-    if declaration is None:  # It lies outside the project.
-        return Node(ref.name, str(ref), [])
-    conditions = [
+def _conditions(analysis: Analysis, node: Node, kind: Kind) -> list[str]:
+    declaration = analysis.classes.declaration(node.ref) if node.ref else None
+    if declaration is None:  # The class is outside the project.
+        return []
+    return [
         condition.label
         for condition in declaration.conditions.values()
-        if kind is Kind.GROUP_CHAT or not condition.chat_only
+        if kind.uses_chat_conditions or not condition.chat_only
     ]
-    return Node(declaration.agent_id, str(ref), conditions)
 
 
 def _text(diagrams: Sequence[Diagram]) -> str:
@@ -93,16 +88,18 @@ def _text(diagrams: Sequence[Diagram]) -> str:
 
 
 def _text_lines(diagram: Diagram) -> Iterator[str]:
-    yield f"{diagram.title}: {helper_name(diagram.kind, diagram.name) or 'no helper'}"
-    nodes = diagram.nodes
-    if diagram.kind is Kind.HANDOFF:
-        for source, target, reason in diagram.links:
-            arrow = f"  {nodes[source].agent_id} -> {nodes[target].agent_id}"
-            yield f"{arrow}: {reason}" if reason else arrow
-    else:
-        yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
+    yield f"{diagram.title}: {diagram.helper or 'no helper'}"
+    nodes = diagram.topology.nodes
+    match diagram.topology.kind:
+        case Kind.HANDOFF:
+            for source, target, reason in diagram.arrows():
+                yield f"  {source} -> {target}: {reason}" if reason else f"  {source} -> {target}"
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
+        case _:
+            assert_never(diagram.topology.kind)
     for agent_id, condition in dict.fromkeys(
-        (node.agent_id, condition) for node in nodes for condition in node.conditions
+        (node.agent_id, condition) for node in nodes for condition in diagram.conditions[node.id]
     ):
         yield f"  {agent_id} stops it on {condition}"
 
@@ -115,32 +112,38 @@ def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
     yield from ("```mermaid", "flowchart LR")
     yield f'  subgraph workflow ["{escaping.mermaid(diagram.title)}"]'
     yield "    direction LR"
-    for position, node in enumerate(diagram.nodes):
-        lines = [node.agent_id, *(f"stops on {condition}" for condition in node.conditions)]
+    # Mermaid's node names are numbers, because an id may hold any character.
+    positions = {node.id: position for position, node in enumerate(diagram.topology.nodes)}
+    for position, node in enumerate(diagram.topology.nodes):
+        lines = [node.agent_id, *(f"stops on {each}" for each in diagram.conditions[node.id])]
         label = '"' + "<br>".join(map(escaping.mermaid, lines)) + '"'
         yield f"    n{position}[{label}]" if position else f"    n0([{label}])"
-    for source, target, reason in diagram.links:
+    for source, target, reason in diagram.topology.edges:
         label = f'|"{escaping.mermaid(reason)}"|' if reason and reason.strip() else ""
-        yield f"    n{source} -->{label} n{target}"
+        yield f"    n{positions[source]} -->{label} n{positions[target]}"
     yield from ("  end", "```")
 
 
 def _json(diagrams: Sequence[Diagram]) -> str:
     workflows = [
         {
-            "kind": kind,
-            "name": name,
-            "helper": helper_name(kind, name),
+            "kind": diagram.topology.kind,
+            "name": diagram.topology.name,
+            "helper": diagram.helper,
             "agents": [
-                {"id": node.agent_id, "class": node.path, "conditions": node.conditions}
-                for node in nodes
+                {
+                    "id": node.agent_id,
+                    "class": str(node.ref),
+                    "conditions": diagram.conditions[node.id],
+                }
+                for node in diagram.topology.nodes
             ],
             "edges": [
-                {"source": nodes[source].agent_id, "target": nodes[target].agent_id, "reason": why}
-                for source, target, why in links
+                {"source": source, "target": target, "reason": reason}
+                for source, target, reason in diagram.arrows()
             ],
         }
-        for kind, name, nodes, links in diagrams
+        for diagram in diagrams
     ]
     return json.dumps({"format": 1, "workflows": workflows}, indent=2)
 

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import jinja2
 
 from needlr_core.discovery import index
 from needlr_core.discovery.modules import generated_name
-from needlr_core.topology.declarations import Declaration, Kind
-from needlr_core.topology.project import Helper, helpers_of
+from needlr_core.topology.declarations import Declaration
+from needlr_core.topology.helpers import helpers_of
+from needlr_core.topology.kinds import Kind
+from needlr_core.topology.topology import Topology
 
 from .. import escaping
 from ..project.layout import Unit
@@ -20,56 +22,88 @@ from ..scan.parse.text import fold
 from .output import HEADER
 
 
-class _Module(NamedTuple):
-    # Its dotted name, less the package's.
+class _IndexedModule(NamedTuple):
+    """One module's part of the index, as the template needs it."""
+
+    # Its dotted name, without the package's name at the start.
     suffix: str
     # What follows `from` in an import of it; None if no import statement can name it.
     source: str | None
     entries: dict[str, index.Entry]
 
 
-class _Function(NamedTuple):
-    name: str
-    kind: str
-    workflow: str
-    # For a handoff, the initial agent's dotted path, less the package's.
-    initial: str
-    members: list[str]
+class _HelperText(NamedTuple):
+    """The parts of a helper that depend on its kind. The template escapes them."""
+
+    # The factory's method, and its first argument.
+    method: str
+    argument: str
+    # Whether the argument is a dotted path that follows the package's name.
+    is_relative: bool
+    # Keyword parameters that are passed on, each with its annotation and default.
+    parameters: dict[str, str]
+    # The two paragraphs of the docstring.
+    summary: str
+    details: str
 
 
 def render(unit: Unit, declarations: Sequence[Declaration], exclude: Sequence[str]) -> str:
     """The text depends on this package's declarations alone, and not on their order."""
     ordered = sorted(declarations, key=lambda each: each.ref)
     modules = [
-        _Module(
+        _IndexedModule(
             name.removeprefix(unit.name),
             _import_source(unit, name),
             {each.ref.name: index.entry(each, unit.name) for each in group},
         )
         for name, group in groupby(ordered, key=lambda each: each.ref.module)
     ]
-    # Of helpers that collide, which only `ignore` lets through, the first is kept.
-    helpers = {each.function: each for each in reversed(helpers_of(ordered)) if each.function}
+    # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
+    topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
     return _template().render(
         header=HEADER,
         format=index.FORMAT,
         own_suffix=generated_name("", is_package=unit.is_package),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
-        functions=[_function(name, helpers[name], unit) for name in sorted(helpers)],
+        helpers={name: _helper_text(topologies[name], unit) for name in sorted(topologies)},
     )
 
 
-def _function(name: str, helper: Helper, unit: Unit) -> _Function:
-    first = helper.agents[0]
-    if helper.kind is Kind.HANDOFF:
-        targets = [handoff.target for handoff in first.handoffs.values()]
-        members = [target if isinstance(target, str) else target.name for target in targets]
-    else:
-        members = [agent.agent_id for agent in helper.agents]
-    return _Function(
-        name, helper.kind, helper.name, str(first.ref).removeprefix(unit.name), members
-    )
+def _helper_text(topology: Topology, unit: Unit) -> _HelperText:
+    name = topology.name
+    agent_ids = [node.agent_id for node in topology.nodes]
+    turn_limit = {"max_iterations": "int = 10"}
+    match topology.kind:
+        case Kind.HANDOFF:
+            return _HelperText(
+                method="create_handoff_workflow",
+                argument=str(topology.nodes[0].ref).removeprefix(unit.name),
+                is_relative=True,
+                parameters=turn_limit,
+                summary=f"Build the handoff workflow that starts at {name}.",
+                details=f"Targets: {', '.join(agent_ids[1:])}.",
+            )
+        case Kind.GROUP_CHAT:
+            return _HelperText(
+                method="create_group_chat_workflow",
+                argument=name,
+                is_relative=False,
+                parameters=turn_limit,
+                summary=f"Build the group chat `{name}`.",
+                details=f"Speakers from this package: {', '.join(agent_ids)}.",
+            )
+        case Kind.SEQUENTIAL:
+            return _HelperText(
+                method="create_sequential_workflow",
+                argument=name,
+                is_relative=False,
+                parameters={"previous_only": "bool = False"},
+                summary=f"Build the pipeline `{name}`.",
+                details=f"Stages from this package: {', '.join(agent_ids)}.",
+            )
+        case _:
+            assert_never(topology.kind)
 
 
 def _import_source(unit: Unit, module: str) -> str | None:

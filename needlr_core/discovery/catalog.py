@@ -1,4 +1,4 @@
-"""Answers a factory's questions with checked plans, in terms of live classes."""
+"""Finds and checks the topology that a factory asks for, and remembers it."""
 
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -8,28 +8,30 @@ from typing import NamedTuple, TypeVar
 from ..errors import TopologyError
 from ..topology import rules
 from ..topology.assemble import Assembler, members_by_workflow
-from ..topology.declarations import ClassRef, Declaration, Kind, Site
+from ..topology.declarations import ClassRef, Declaration, Site
 from ..topology.diagnostics import Diagnostic, suggest
+from ..topology.kinds import Kind
 from ..topology.project import check_project
+from ..topology.topology import Topology
 from .classes import LiveClasses
 from .package import Package
 
 T = TypeVar("T")
-Question = Callable[[Assembler, LiveClasses], T]
+Query = Callable[[Assembler, LiveClasses], T]
 
 
-class Plan(NamedTuple):
-    # In speaking order; for a handoff, the initial agent first.
-    agents: Sequence[type]
-    # Each agent's targets, with the reasons.
-    handoffs: Mapping[type, Mapping[type, str | None]]
+class LiveTopology(NamedTuple):
+    """A topology that breaks no rule, with the imported class for each agent id."""
+
+    topology: Topology
+    classes: Mapping[str, type]
 
 
 class Catalog:
-    """All that one factory knows.
+    """The agents that one factory can use, and the topologies that it has found so far.
 
-    It takes no lock, which could deadlock with Python's import locks. Threads that race only
-    repeat work.
+    It takes no lock, because a lock could deadlock with Python's import locks. At worst, two
+    threads do the same work twice.
     """
 
     def __init__(
@@ -38,16 +40,17 @@ class Catalog:
         self._package_names = packages
         self._agents = agents
         self._exclude = exclude
-        self._plans: dict[Hashable, tuple[int, Plan]] = {}
+        # Each is kept with the number of modules that were imported when it was found.
+        self._topologies: dict[Hashable, tuple[int, LiveTopology]] = {}
 
-    def handoff(self, initial_agent: type | str) -> Plan:
-        return self._plan(initial_agent, partial(_handoff, initial_agent))
+    def handoff(self, initial_agent: type | str) -> LiveTopology:
+        return self._find(initial_agent, partial(_handoff, initial_agent))
 
-    def lineup(self, kind: Kind, name: str) -> Plan:
-        return self._plan((kind, name), partial(_lineup, kind, name))
+    def named_workflow(self, kind: Kind, name: str) -> LiveTopology:
+        return self._find((kind, name), partial(_named_workflow, kind, name))
 
     def check_agents(self, agents: Sequence[type]) -> None:
-        """Check classes that were handed over, which needs no discovery."""
+        """Check the classes that a caller passed in. This imports no package."""
         classes = LiveClasses((), agents)
         assembler = Assembler(classes)
         for cls in agents:
@@ -66,42 +69,54 @@ class Catalog:
             check_project(assembler)
             return list(classes.mirror.classes.values())
 
-        return self._ask(check)
+        return self._run(check)
 
     @cached_property
     def _packages(self) -> list[Package]:
         return [Package(name, self._exclude) for name in self._package_names]
 
-    def _plan(self, key: Hashable, question: Question[Plan]) -> Plan:
-        # A plan holds until another module is imported, which may bring a new member.
-        module_count, plan = self._plans.get(key, (0, None))
-        if plan is None or module_count != len(sys.modules):
-            plan, errors = self._ask(question)
-            if errors:
+    def _find(self, key: Hashable, query: Query[Topology | None]) -> LiveTopology:
+        # A module that was imported since the last time may declare a new member.
+        module_count, found = self._topologies.get(key, (0, None))
+        if found is None or module_count != len(sys.modules):
+            found, errors = self._run(partial(_with_classes, query))
+            if errors or found is None:
                 raise TopologyError(errors)
-            self._plans[key] = (len(sys.modules), plan)
-        return plan
+            self._topologies[key] = (len(sys.modules), found)
+        return found
 
-    def _ask(self, question: Question[T]) -> tuple[T, list[Diagnostic]]:
-        """Ask again whenever an index that shaped the answer proves stale."""
+    def _run(self, query: Query[T]) -> tuple[T, list[Diagnostic]]:
+        """The query's answer and errors. If a generated index was stale, run again without it."""
         while True:
             indexed = [package for package in self._packages if package.is_indexed]
             classes = LiveClasses(self._packages, self._agents)
             assembler = Assembler(classes)
-            answer = question(assembler, classes)
+            answer = query(assembler, classes)
             errors = [found for found in assembler.diagnostics if found.is_error]
             for package in indexed:
-                if errors:  # What is missing may be in a module that the index does not know.
+                if errors:  # A missing agent may be in a module that the index does not list.
                     package.all_modules()
                 package.verify(classes.mirror)
             if all(package.is_indexed for package in indexed):
                 return answer, errors
 
 
-def _handoff(initial_agent: type | str, assembler: Assembler, classes: LiveClasses) -> Plan:
+def _with_classes(
+    query: Query[Topology | None], assembler: Assembler, classes: LiveClasses
+) -> LiveTopology | None:
+    if (topology := query(assembler, classes)) is None:
+        return None
+    live = classes.mirror.classes
+    by_id = {node.agent_id: live[node.ref] for node in topology.nodes if node.ref}
+    return LiveTopology(topology, by_id)
+
+
+def _handoff(
+    initial_agent: type | str, assembler: Assembler, classes: LiveClasses
+) -> Topology | None:
     initial = _find_initial(assembler, classes, initial_agent)
     if initial is None:
-        return Plan([], {})
+        return None
     if not initial.handoffs:
         assembler.report(
             rules.UNKNOWN_WORKFLOW,
@@ -109,12 +124,7 @@ def _handoff(initial_agent: type | str, assembler: Assembler, classes: LiveClass
             problem=f"{initial.ref.name} declares no handoff",
             hint="add @handoffs_to, or run it alone with create_agent()",
         )
-    live = classes.mirror.classes
-    handoffs = {
-        live[agent.ref]: {live[target]: reason for target, reason in assembler.edges(agent)}
-        for agent in assembler.handoff(initial)
-    }
-    return Plan(list(handoffs), handoffs)
+    return assembler.handoff(initial)
 
 
 def _find_initial(
@@ -126,7 +136,7 @@ def _find_initial(
     else:
         target = classes.follow_move(initial_agent)
         if (module := target.rpartition(".")[0]) and not classes.holds(module):
-            # The name may come from a request, so it must not import whatever it likes.
+            # The name may come from a web request, so import nothing outside `packages`.
             known = [str(each.ref) for each in classes.everything() if each.handoffs]
             hint = suggest(target, known, classes.searched)
             assembler.report(rules.UNKNOWN_TARGET, None, target=target, hint=hint)
@@ -135,7 +145,7 @@ def _find_initial(
     return None if ref is None else classes.declaration(ref)
 
 
-def _lineup(kind: Kind, name: str, assembler: Assembler, classes: LiveClasses) -> Plan:
+def _named_workflow(kind: Kind, name: str, assembler: Assembler, classes: LiveClasses) -> Topology:
     members = members_by_workflow(classes.maybe_in(kind, name)).get((kind, name), [])
     if not members:
         workflows = members_by_workflow(classes.everything())
@@ -146,5 +156,4 @@ def _lineup(kind: Kind, name: str, assembler: Assembler, classes: LiveClasses) -
             problem=f"no {kind.noun} is named {name!r}",
             hint=suggest(name, known, classes.searched),
         )
-    agents = assembler.lineup(kind, name, members)
-    return Plan([classes.mirror.classes[agent.ref] for agent in agents], {})
+    return assembler.named_workflow(kind, name, members)

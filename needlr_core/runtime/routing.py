@@ -1,24 +1,37 @@
-"""Who speaks next. A topology is no more than this: nodes, edges and a pure routing function."""
+"""Decides which node speaks next, and what it is shown."""
 
 from collections.abc import Mapping, Sequence
-from itertools import count, pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self, assert_never
 
 from agent_framework import Message
 
 from ..records import Turn
-from ..topology.declarations import Kind
+from ..topology.kinds import Kind
+from ..topology.topology import Topology
 from .state.run_state import RunState
 from .state.transcript import ending_on_user, entries_of, view_of
 
 
 class Routing(NamedTuple):
+    """A topology, indexed for a run, with the settings that steer the run."""
+
     kind: Kind
-    # Each node_id's agent id. The first node_id opens.
+    # The agent's id for each node's id. A run starts at the first node.
     nodes: Mapping[str, str]
+    # The targets of each node that has any.
     edges: Mapping[str, Sequence[str]]
     max_turns: int | None = None
     previous_only: bool = False
+
+    @classmethod
+    def of(
+        cls, topology: Topology, max_turns: int | None = None, *, previous_only: bool = False
+    ) -> Self:
+        nodes = {node.id: node.agent_id for node in topology.nodes}
+        edges: dict[str, list[str]] = {}
+        for edge in topology.edges:
+            edges.setdefault(edge.source, []).append(edge.target)
+        return cls(topology.kind, nodes, edges, max_turns, previous_only)
 
     @property
     def first_node(self) -> str:
@@ -26,20 +39,29 @@ class Routing(NamedTuple):
 
     def opening_node(self, holder: str | None) -> str:
         """Where a new message goes, given the agent that held the conversation before it."""
-        if self.kind is Kind.HANDOFF and holder is not None and holder in self.nodes:
-            return holder
-        return self.first_node
+        match self.kind:
+            case Kind.HANDOFF:
+                return holder if holder is not None and holder in self.nodes else self.first_node
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                return self.first_node
+            case _:
+                assert_never(self.kind)
 
     def next_node(self, node_id: str, turn: Turn) -> str | None:
-        if self.kind is Kind.HANDOFF:
-            return turn.handoff_to
-        return next(iter(self.edges.get(node_id, ())), None)
+        """The node that speaks after this turn, or None when the run is complete."""
+        match self.kind:
+            case Kind.HANDOFF:
+                return turn.handoff_to
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                return next(iter(self.edges.get(node_id, ())), None)
+            case _:
+                assert_never(self.kind)
 
     def step_towards(self, node_id: str, goal: str) -> str:
-        """The first hop of the shortest way along the edges."""
+        """The next node on the shortest path from `node_id` to `goal`."""
         first_hops = {target: target for target in self.edges[node_id]}
         queue = list(first_hops)
-        for reached in queue:  # Grows as it is walked.
+        for reached in queue:  # A breadth-first search: the loop appends to the list.
             for target in self.edges.get(reached, ()):
                 if target not in first_hops:
                     first_hops[target] = first_hops[reached]
@@ -47,7 +69,7 @@ class Routing(NamedTuple):
         return first_hops[goal]
 
     def view(self, state: RunState) -> list[Message]:
-        """What the agent at the state's node_id is shown."""
+        """What the agent at the current node is shown."""
         cursor = state.cursor
         if not self.previous_only:
             return view_of(state.transcript, cursor.agent_id)
@@ -56,21 +78,3 @@ class Routing(NamedTuple):
         last = state.turns[-1]
         passed_on = Message("user", [last.text], author_name=last.agent_id)
         return ending_on_user([passed_on] if last.text.strip() else [])
-
-
-def handoff(targets: Mapping[str, Sequence[str]], max_turns: int) -> Routing:
-    return Routing(Kind.HANDOFF, {agent_id: agent_id for agent_id in targets}, targets, max_turns)
-
-
-def round_robin(agent_ids: Sequence[str], max_turns: int) -> Routing:
-    edges = {source: [target] for source, target in pairwise([*agent_ids, agent_ids[0]])}
-    return Routing(Kind.GROUP_CHAT, {each: each for each in agent_ids}, edges, max_turns)
-
-
-def pipeline(agent_ids: Sequence[str], *, previous_only: bool) -> Routing:
-    nodes: dict[str, str] = {}
-    for agent_id in agent_ids:
-        names = (agent_id if visit == 1 else f"{agent_id} #{visit}" for visit in count(1))
-        nodes[next(name for name in names if name not in nodes)] = agent_id
-    edges = {source: [target] for source, target in pairwise(nodes)}
-    return Routing(Kind.SEQUENTIAL, nodes, edges, previous_only=previous_only)

@@ -1,1 +1,1 @@
-"""Declarations, rules and their assembly: plain data and pure functions, for both readers."""
+"""Declarations, rules and topologies: plain data that the factory and `needlr-gen` share."""

@@ -1,34 +1,38 @@
-"""Turns declarations into single workflows: resolves targets, orders members, applies the rules."""
+"""Turns declarations into a `Topology`: finds targets, orders members and applies the rules."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, assert_never
 
 from . import rules
-from .declarations import Classes, ClassRef, Declaration, Kind, Site
+from .declarations import Classes, ClassRef, Declaration, Site
 from .diagnostics import Diagnostic, diagnose, suggest
+from .kinds import Kind
+from .topology import Edge, Topology, group_chat, nodes_for, pipeline
 
 T = TypeVar("T")
 
-
-class Edge(NamedTuple):
-    target: ClassRef
-    reason: str | None
+_NO_MEMBERS = "A handoff is built from its initial agent, not from a list of members."
 
 
 class Member(NamedTuple):
+    """An agent's position in a chat or a pipeline, and the decorator that declares it."""
+
     agent: Declaration
     order: int
     site: Site
 
 
 class Assembler:
-    """Assembles workflows from what a reader sees, and collects every rule that they break."""
+    """Builds topologies from the classes that it is given, and collects the broken rules.
+
+    A broken rule does not raise. Check `diagnostics` before you use a topology.
+    """
 
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
         # Keyed, so that a mistake in several workflows is reported once.
         self._found: dict[Hashable, Diagnostic] = {}
-        self._edges: dict[ClassRef, tuple[Edge, ...]] = {}
+        self._targets: dict[ClassRef, dict[ClassRef, str | None]] = {}
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
@@ -99,13 +103,13 @@ class Assembler:
         self.report(rules.UNKNOWN_TARGET, site, target=target, hint=hint)
         return None
 
-    def edges(self, agent: Declaration) -> tuple[Edge, ...]:
-        """The agent's valid handoffs, in the order declared."""
-        if agent.ref not in self._edges:
-            self._edges[agent.ref] = tuple(self._resolve_edges(agent))
-        return self._edges[agent.ref]
+    def targets(self, agent: Declaration) -> dict[ClassRef, str | None]:
+        """The agent's valid handoff targets with their reasons, in the order declared."""
+        if agent.ref not in self._targets:
+            self._targets[agent.ref] = dict(self._find_targets(agent))
+        return self._targets[agent.ref]
 
-    def _resolve_edges(self, agent: Declaration) -> Iterator[Edge]:
+    def _find_targets(self, agent: Declaration) -> Iterator[tuple[ClassRef, str | None]]:
         seen: dict[ClassRef, Site] = {}
         name = agent.ref.name
         for site, handoff in agent.handoffs.items():
@@ -122,33 +126,52 @@ class Assembler:
                 )
             elif target is not None:
                 seen[target] = site
-                yield Edge(target, handoff.reason)
+                yield target, handoff.reason
 
-    def handoff(self, initial: Declaration) -> list[Declaration]:
-        """Every agent that can be reached from `initial`, nearest first."""
+    def handoff(self, initial: Declaration) -> Topology:
+        """The workflow of every agent that `initial` can reach, nearest first."""
         agents = [initial]
-        seen = {initial.ref}
-        for agent in agents:  # Grows as it is walked.
+        agent_ids = {initial.ref: initial.agent_id}
+        for agent in agents:  # A breadth-first search: the loop appends to the list.
             self.check_agent(agent)
-            for target, _ in self.edges(agent):
-                if target not in seen and (declaration := self.classes.declaration(target)):
-                    seen.add(target)
-                    agents.append(declaration)
+            for target in self.targets(agent):
+                if target not in agent_ids:
+                    # The scanner has no declaration for a class outside the project.
+                    declaration = self.classes.declaration(target)
+                    agent_ids[target] = declaration.agent_id if declaration else target.name
+                    if declaration:
+                        agents.append(declaration)
         self.check_ids(agents, f"the handoff from {initial.ref.name}")
-        return agents
+        nodes = nodes_for((agent_id, ref) for ref, agent_id in agent_ids.items())
+        node_ids = {node.ref: node.id for node in nodes}
+        edges = tuple(
+            Edge(node_ids[agent.ref], node_ids[target], reason)
+            for agent in agents
+            for target, reason in self.targets(agent).items()
+        )
+        return Topology(Kind.HANDOFF, initial.agent_id, nodes, edges)
 
-    def lineup(self, kind: Kind, name: str, members: Sequence[Member]) -> list[Declaration]:
-        """The speakers of a chat or the stages of a pipeline, from `members_by_workflow`."""
+    def named_workflow(self, kind: Kind, name: str, members: Sequence[Member]) -> Topology:
+        """A workflow that agents join by its name. `members_by_workflow` gives the members."""
         for member in members:
             self.check_agent(member.agent)
             if not name.strip():
                 self.report(rules.BLANK_NAME, member.site, thing=kind.noun)
         agents = [member.agent for member in members]
+        match kind:
+            case Kind.GROUP_CHAT:
+                check_members = self._check_chat
+                agents = list(dict.fromkeys(agents))
+            case Kind.SEQUENTIAL:
+                check_members = self._check_pipeline
+            case Kind.HANDOFF:
+                raise ValueError(_NO_MEMBERS)
+            case _:
+                assert_never(kind)
         if name.strip():
-            check = self._check_chat if kind is Kind.GROUP_CHAT else self._check_pipeline
-            check(name, members)
+            check_members(name, members)
             self.check_ids(agents, f"{kind.noun} {name!r}")
-        return list(dict.fromkeys(agents)) if kind is Kind.GROUP_CHAT else agents
+        return topology_of_members(kind, name, agents)
 
     def _check_chat(self, name: str, members: Sequence[Member]) -> None:
         for first, again in repeats(members, key=lambda member: member.agent):
@@ -173,8 +196,22 @@ class Assembler:
             )
 
 
+def topology_of_members(kind: Kind, name: str, agents: Iterable[Declaration]) -> Topology:
+    """Connects the agents in the order given, and checks no rule."""
+    members = [(agent.agent_id, agent.ref) for agent in agents]
+    match kind:
+        case Kind.GROUP_CHAT:
+            return group_chat(name, members)
+        case Kind.SEQUENTIAL:
+            return pipeline(name, members)
+        case Kind.HANDOFF:
+            raise ValueError(_NO_MEMBERS)
+        case _:
+            assert_never(kind)
+
+
 def members_by_workflow(agents: Iterable[Declaration]) -> dict[tuple[Kind, str], list[Member]]:
-    """The members of each chat and pipeline in speaking order, whatever order they came in."""
+    """The members of each chat and pipeline in speaking order, by the workflow's kind and name."""
     workflows: dict[tuple[Kind, str], list[Member]] = {}
     for agent in agents:
         for site, (kind, name, order) in agent.memberships.items():
@@ -185,7 +222,7 @@ def members_by_workflow(agents: Iterable[Declaration]) -> dict[tuple[Kind, str],
 
 
 def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """Each item whose key came before, paired after the first item with that key."""
+    """A pair `(first, item)` for each item that has the same key as an earlier one."""
     firsts: dict[Hashable, T] = {}
     for item in items:
         if (found := key(item)) in firsts:

@@ -10,6 +10,8 @@ _NAMES_SHOWN = 20
 
 
 class Diagnostic(NamedTuple):
+    """A broken rule, and the decorator that broke it."""
+
     code: str
     is_error: bool
     message: str
@@ -32,12 +34,13 @@ def diagnose(
     hint: str | None = None,
     **details: object,
 ) -> Diagnostic:
+    """A diagnostic for `rule`. The `details` fill the fields of the rule's message."""
     message = rule.message.format(**details)
     return Diagnostic(rule.code, rule.is_error, message, hint or rule.hint, site, related)
 
 
 def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:
-    """A hint for an unknown name: the closest match, the known names and where they were sought."""
+    """A hint for an unknown name: the closest match, the known names, the packages searched."""
     from difflib import get_close_matches  # Slow to import, and only failures need it.
 
     names = {candidate.casefold(): candidate for candidate in sorted(known)}

@@ -27,3 +27,14 @@ class Kind(StrEnum):
                 return "pipeline"
             case _:
                 assert_never(self)
+
+    @property
+    def uses_chat_conditions(self) -> bool:
+        """Whether `@agent_termination_condition` can stop a workflow of this kind."""
+        match self:
+            case Kind.GROUP_CHAT:
+                return True
+            case Kind.HANDOFF | Kind.SEQUENTIAL:
+                return False
+            case _:
+                assert_never(self)

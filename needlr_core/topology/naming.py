@@ -1,13 +1,14 @@
 """How a declared name becomes part of an identifier."""
 
 import unicodedata
+from typing import assert_never
 
-from .declarations import Kind
+from .kinds import Kind
 
 
 def snake_case(name: str) -> str:
     """The words of `name`, joined by underscores; empty when it has no letter or digit."""
-    name = unicodedata.normalize("NFKC", name)  # As Python folds identifiers.
+    name = unicodedata.normalize("NFKC", name)  # Python does the same to identifiers.
     words = [""]
     for before, char, after in zip(f" {name}", name, f"{name[1:]} ", strict=False):
         # A combining mark belongs to a word, but cannot start one.
@@ -21,10 +22,17 @@ def snake_case(name: str) -> str:
 
 
 def agent_stem(agent_id: str) -> str:
+    """The id in snake case, without a final "Agent": `TriageAgent` gives `triage`."""
     return snake_case(agent_id.removesuffix("Agent")) or snake_case(agent_id)
 
 
 def helper_name(kind: Kind, name: str) -> str | None:
     """The generated helper for a workflow, or None when its name gives no identifier."""
-    stem = agent_stem(name) if kind is Kind.HANDOFF else snake_case(name)
+    match kind:
+        case Kind.HANDOFF:
+            stem = agent_stem(name)
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            stem = snake_case(name)
+        case _:
+            assert_never(kind)
     return f"create_{stem}_{kind}_workflow" if stem else None

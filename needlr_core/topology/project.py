@@ -1,38 +1,11 @@
-"""Assembles every workflow at once, with the rules that only the whole can break."""
+"""Checks a whole project: each workflow, and then the rules that compare workflows."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from . import rules
 from .assemble import Assembler, members_by_workflow, repeats
-from .declarations import ClassRef, Declaration, Kind, Site
-from .naming import helper_name
-
-
-class Helper(NamedTuple):
-    """A workflow as one package sees it."""
-
-    function: str | None
-    kind: Kind
-    name: str
-    site: Site
-    # This package's members in order; for a handoff, the initial agent.
-    agents: Sequence[Declaration]
-
-
-def helpers_of(package: Sequence[Declaration]) -> list[Helper]:
-    """The helpers that one package's declarations give."""
-    workflows = [
-        (Kind.HANDOFF, agent.agent_id, min(agent.handoffs), [agent])
-        for agent in sorted(package, key=lambda agent: agent.ref)
-        if agent.handoffs
-    ]
-    for (kind, name), members in members_by_workflow(package).items():
-        workflows.append((kind, name, members[0].site, [member.agent for member in members]))
-    return [
-        Helper(helper_name(kind, name), kind, name, site, agents)
-        for kind, name, site, agents in workflows
-    ]
+from .declarations import ClassRef, Declaration, Site
+from .helpers import Helper, helpers_of
 
 
 def check_project(assembler: Assembler) -> None:
@@ -40,10 +13,10 @@ def check_project(assembler: Assembler) -> None:
     agents = sorted(assembler.classes.everything(), key=lambda agent: agent.ref)
     for agent in agents:
         assembler.check_agent(agent)
-    targets = {edge.target for agent in agents for edge in assembler.edges(agent)}
+    targets = {target for agent in agents for target in assembler.targets(agent)}
     _check_handoffs(assembler, agents, targets)
     for (kind, name), members in members_by_workflow(agents).items():
-        assembler.lineup(kind, name, members)
+        assembler.named_workflow(kind, name, members)
 
     packages: dict[str, list[Declaration]] = {}
     for agent in agents:
@@ -52,32 +25,33 @@ def check_project(assembler: Assembler) -> None:
         _check_helpers(assembler, helpers_of(package))
 
     _warn_of_case_variants(assembler, agents)
-    _warn_of_idleness(assembler, agents, targets)
+    _warn_of_unused(assembler, agents, targets)
 
 
 def _check_handoffs(
     assembler: Assembler, agents: Sequence[Declaration], targets: set[ClassRef]
 ) -> None:
-    # A workflow holds every workflow that starts inside it, so the outermost ones are enough.
-    covered: set[Declaration] = set()
+    # Checking a handoff checks every agent that it reaches. So start with the agents that are
+    # nobody's target, and skip those that were reached.
+    covered: set[ClassRef | None] = set()
     for agent in sorted(agents, key=lambda agent: agent.ref in targets):
-        if agent.handoffs and agent not in covered:
-            covered.update(assembler.handoff(agent))
+        if agent.handoffs and agent.ref not in covered:
+            covered.update(node.ref for node in assembler.handoff(agent).nodes)
 
 
 def _check_helpers(assembler: Assembler, helpers: Sequence[Helper]) -> None:
     for helper in helpers:
-        if helper.function is None and helper.name.strip():
-            assembler.report(rules.IMPOSSIBLE_HELPER, helper.site, name=helper.name)
-    named = [helper for helper in helpers if helper.function]
-    for first, again in repeats(named, key=lambda helper: helper.function):
+        if helper.name is None and helper.topology.name.strip():
+            assembler.report(rules.IMPOSSIBLE_HELPER, helper.site, name=helper.topology.name)
+    named = [helper for helper in helpers if helper.name]
+    for first, again in repeats(named, key=lambda helper: helper.name):
         assembler.report(
             rules.HELPER_COLLISION,
             again.site,
             related=first.site,
-            name=again.name,
-            other=first.name,
-            helper=again.function,
+            name=again.topology.name,
+            other=first.topology.name,
+            helper=again.name,
         )
 
 
@@ -100,14 +74,14 @@ def _warn_of_case_variants(assembler: Assembler, agents: Sequence[Declaration]) 
         )
 
 
-def _warn_of_idleness(
+def _warn_of_unused(
     assembler: Assembler, agents: Iterable[Declaration], targets: set[ClassRef]
 ) -> None:
     for agent in agents:
         name = agent.ref.name
         if agent.is_agent and not (agent.handoffs or agent.memberships or agent.ref in targets):
             assembler.report(rules.UNUSED_AGENT, agent.agent_site, agent=name)
-        if not any(each.kind is Kind.GROUP_CHAT for each in agent.memberships.values()):
+        if not any(each.kind.uses_chat_conditions for each in agent.memberships.values()):
             for site, condition in agent.conditions.items():
                 if condition.chat_only:
                     assembler.report(rules.IDLE_CONDITION, site, agent=name)
