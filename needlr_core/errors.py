@@ -12,7 +12,13 @@ class NeedlrError(Exception):
 
 
 class TopologyError(NeedlrError):
-    """The declarations do not make a workflow. `needlr-gen explain` describes each of `codes`."""
+    """The declarations do not make a valid workflow.
+
+    The message lists every problem. `needlr-gen explain CODE` describes the rule behind each.
+
+    Args:
+        diagnostics: The problems that were found.
+    """
 
     def __init__(self, diagnostics: Iterable["Diagnostic"]) -> None:
         self._diagnostics = tuple(diagnostics)
@@ -20,6 +26,7 @@ class TopologyError(NeedlrError):
 
     @property
     def codes(self) -> tuple[str, ...]:
+        """The rule code of each problem, such as `NDL101`, in the order of the message."""
         return tuple(diagnostic.code for diagnostic in self._diagnostics)
 
     def __str__(self) -> str:
@@ -31,11 +38,23 @@ class FormatError(NeedlrError, ValueError):
 
 
 class StaleGeneratedCodeWarning(UserWarning):
-    """A generated module disagrees with the decorators, so the factory reflects instead."""
+    """A generated module does not match the decorators. Run `needlr-gen` to update it.
+
+    The workflow is still correct: the factory imports the whole package and reads the decorators.
+    """
 
 
 def check_format(data: object, what: str, newest: int) -> Mapping[str, Any]:
-    """Refuse stored data that has no format number, or one that this release cannot read."""
+    """Return `data` if this release can read its format.
+
+    Args:
+        data: The stored data, already parsed.
+        what: The name of this kind of data, for error messages.
+        newest: The highest format number that this release reads.
+
+    Raises:
+        FormatError: The data has no format number, or the number is higher than `newest`.
+    """
     if not isinstance(data, Mapping) or type(data.get("format")) is not int or data["format"] < 1:
         raise FormatError(f"This is not a stored {what}: it has no format number.")
     if data["format"] > newest:

@@ -1,4 +1,4 @@
-"""What a run is made of, as plain frozen data."""
+"""The frozen records that describe a run: turns, tool calls, token counts and why it stopped."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -6,22 +6,33 @@ from typing import Any
 
 
 class StopReason(StrEnum):
+    """Why a run stopped."""
+
     COMPLETED = "completed"
+    """The last stage of a pipeline finished, or an agent answered without a handoff."""
     CONDITION = "condition"
+    """A stop condition matched. The result's `stopped_by` says which one."""
     MAX_ITERATIONS = "max_iterations"
+    """The run reached its limit of turns."""
     AWAITING_APPROVAL = "awaiting_approval"
+    """A tool call needs a person's decision. The result's `pending` lists the requests."""
     FAILED = "failed"
+    """A model, middleware or a condition failed. `WorkflowRunError.result` has this reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """Tokens as the provider reported them; zero where it reported none."""
+    """Token counts, as the provider reported them. A count that it did not report is zero."""
 
     input_tokens: int = 0
+    """The tokens that were sent to the model."""
     output_tokens: int = 0
+    """The tokens that the model wrote."""
     total_tokens: int = 0
+    """The input and output tokens together."""
 
     def __add__(self, other: "Usage") -> "Usage":
+        """Add two usages, count by count."""
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
@@ -34,22 +45,30 @@ NO_USAGE = Usage()
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCall:
-    """A tool call that was made, with the result as the model saw it."""
+    """A tool call that was made. Handoffs and denied calls are not recorded as tool calls."""
 
     name: str
+    """The name of the tool."""
     arguments: dict[str, Any] = field(default_factory=dict)
+    """The arguments that the model gave, by name."""
     result: str = ""
+    """The tool's result or error, as the text that the model saw."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """All that one agent said and did, from taking the conversation to giving it up."""
+    """Everything that one agent said and did in one turn. A turn can have many model calls."""
 
     agent_id: str
+    """The id of the agent: its `name`, or else its class name."""
     text: str
+    """What the agent said. It is empty if the agent only called tools or handed off."""
     tool_calls: tuple[ToolCall, ...] = ()
+    """The tool calls of this turn, in order."""
     handoff_to: str | None = None
+    """The id of the agent that this turn handed off to, or None."""
     usage: Usage = NO_USAGE
+    """The tokens of all the model calls in this turn."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +76,9 @@ class StoppedBy:
     """The condition that stopped a run, and the agent whose turn it matched."""
 
     agent_id: str
+    """The id of the agent whose turn matched."""
     condition: str
+    """The condition as text, such as `KeywordTerminationCondition('APPROVED')`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +86,10 @@ class ApprovalRequest:
     """A tool call that waits for a person's decision."""
 
     id: str
+    """The key for this request in `decisions`."""
     agent_id: str
+    """The id of the agent that wants to call the tool."""
     tool_name: str
+    """The name of the tool."""
     arguments: dict[str, Any]
+    """The arguments that the tool gets if the call is approved."""

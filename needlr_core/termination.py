@@ -1,4 +1,4 @@
-"""Conditions that stop a run: the protocol, what it is shown, and the built-ins."""
+"""Stop conditions: the protocol, its context, and the built-in conditions."""
 
 import re
 import unicodedata
@@ -12,24 +12,47 @@ from .records import NO_USAGE, ToolCall, Turn, Usage
 
 @dataclass(frozen=True, kw_only=True)
 class TerminationContext:
-    """The turn that just ended. `turns` and `usage` cover the run so far, this turn included."""
+    """What a stop condition sees: the turn that just ended, and the run so far."""
 
     agent_id: str
+    """The id of the agent whose turn just ended."""
     text: str
+    """What the agent said in this turn."""
     tool_calls: tuple[ToolCall, ...] = ()
+    """The tool calls of this turn."""
     turn_count: int = 1
+    """The number of turns in the run so far, including this one."""
     turns: tuple[Turn, ...] = ()
+    """The turns of the run so far. This turn is the last."""
     usage: Usage = NO_USAGE
+    """The tokens of the run so far, including this turn."""
 
 
 class TerminationCondition(Protocol):
-    """Asked after each completed agent turn. The method may be sync or async."""
+    """Any object with a `should_terminate` method. It is checked after each finished turn.
 
-    def should_terminate(self, context: TerminationContext, /) -> bool | Awaitable[bool]: ...
+    Count from `context.turns`, not in the instance. A declared condition is built again for each
+    run, and again when a run continues after an approval or a failure.
+
+    Example:
+        ```python
+        class RepeatsItself:
+            def should_terminate(self, context: TerminationContext) -> bool:
+                return any(turn.text == context.text for turn in context.turns[:-1])
+        ```
+    """
+
+    def should_terminate(self, context: TerminationContext, /) -> bool | Awaitable[bool]:
+        """Return True if the run must stop. The method can be sync or async.
+
+        Args:
+            context: The turn that just ended, and the run so far.
+        """
+        ...
 
 
 class AgentCondition:
-    """A built-in condition that `agent_id` can narrow to one agent."""
+    """The base of the built-in conditions that can be limited to one agent with `agent_id`."""
 
     def __init__(self, parameter: str, subject: str, agent_id: str | None) -> None:
         if not isinstance(subject, str):
@@ -58,10 +81,26 @@ _END_PUNCTUATION = ".,;:!?\u2026\u3002\uff01\uff1f"
 
 
 class KeywordTerminationCondition(AgentCondition):
-    """Fires when the text contains `keyword`, so "NOT APPROVED" matches `APPROVED`.
+    """Stops the run when the text of a turn contains a keyword.
 
-    With `whole_line`, a line must be the keyword alone, apart from spaces, Markdown emphasis
-    and end punctuation.
+    Args:
+        keyword: The text to look for. Note that "NOT APPROVED" contains "APPROVED".
+        agent_id: Check only the turns of this agent. None checks the turns of every agent.
+        case_sensitive: Treat upper case and lower case as different.
+        whole_line: Match only a line that is the keyword alone. Spaces, Markdown emphasis and
+            end punctuation are ignored.
+
+    Raises:
+        TypeError: `keyword` is not a string.
+        ValueError: `keyword` is blank.
+
+    Example:
+        ```python
+        @agent(instructions="If it is ready, say APPROVED on a line of its own.")
+        @group_chat_member("review")
+        @agent_termination_condition(KeywordTerminationCondition, "APPROVED", whole_line=True)
+        class Reviewer: ...
+        ```
     """
 
     def __init__(
@@ -81,6 +120,11 @@ class KeywordTerminationCondition(AgentCondition):
         )
 
     def should_terminate(self, context: TerminationContext) -> bool:
+        """Return True if the text of the turn has the keyword.
+
+        Args:
+            context: The turn that just ended, and the run so far.
+        """
         if not self._watches(context):
             return False
         text = self._fold(context.text)
@@ -96,7 +140,18 @@ class KeywordTerminationCondition(AgentCondition):
 
 
 class RegexTerminationCondition(AgentCondition):
-    """Fires when `pattern` is found anywhere in the text."""
+    """Stops the run when a regular expression is found anywhere in the text of a turn.
+
+    Args:
+        pattern: The regular expression to search for.
+        agent_id: Check only the turns of this agent. None checks the turns of every agent.
+        flags: Flags of the `re` module. By default case is ignored, and `.` matches a newline.
+
+    Raises:
+        TypeError: `pattern` is not a string.
+        ValueError: `pattern` is blank.
+        re.error: `pattern` is not a valid regular expression.
+    """
 
     def __init__(
         self, pattern: str, agent_id: str | None = None, *, flags: int = re.IGNORECASE | re.DOTALL
@@ -105,23 +160,54 @@ class RegexTerminationCondition(AgentCondition):
         self._pattern = re.compile(pattern, flags)
 
     def should_terminate(self, context: TerminationContext) -> bool:
+        """Return True if the pattern is found in the text of the turn.
+
+        Args:
+            context: The turn that just ended, and the run so far.
+        """
         return self._watches(context) and self._pattern.search(context.text) is not None
 
 
 class ToolCallTerminationCondition(AgentCondition):
-    """Fires when the turn called the tool."""
+    """Stops the run after a turn that called a tool, even if the call failed.
+
+    A call that a person denied does not count.
+
+    Args:
+        tool_name: The name of the tool, as the model sees it.
+        agent_id: Check only the turns of this agent. None checks the turns of every agent.
+
+    Raises:
+        TypeError: `tool_name` is not a string.
+        ValueError: `tool_name` is blank.
+    """
 
     def __init__(self, tool_name: str, agent_id: str | None = None) -> None:
         super().__init__("tool_name", tool_name, agent_id)
 
     def should_terminate(self, context: TerminationContext) -> bool:
+        """Return True if the turn called the tool.
+
+        Args:
+            context: The turn that just ended, and the run so far.
+        """
         return self._watches(context) and any(
             call.name == self._subject for call in context.tool_calls
         )
 
 
 class TokenBudgetTerminationCondition:
-    """Fires once the run has used `max_tokens`. The turn that crosses the budget is finished."""
+    """Stops the run when it has used a number of tokens.
+
+    The turn that reaches the budget is finished first, so a run can use more than the budget.
+    The condition gives a warning if the provider reports no token counts.
+
+    Args:
+        max_tokens: The budget for the whole run: input and output tokens together.
+
+    Raises:
+        ValueError: `max_tokens` is less than 1.
+    """
 
     def __init__(self, max_tokens: int) -> None:
         if max_tokens < 1:
@@ -129,6 +215,11 @@ class TokenBudgetTerminationCondition:
         self._max_tokens = max_tokens
 
     def should_terminate(self, context: TerminationContext) -> bool:
+        """Return True if the run has used `max_tokens` or more.
+
+        Args:
+            context: The turn that just ended, and the run so far.
+        """
         latest = context.turns[-1].usage if context.turns else context.usage
         if not latest.total_tokens:
             warnings.warn(

@@ -30,7 +30,11 @@ __all__ = ["Reply", "ScriptError", "ScriptedChatClient", "ScriptedRequest", "han
 
 
 class ScriptError(NeedlrError):
-    """The workflow asked for something that the script does not provide."""
+    """The script has no usable reply for a model call.
+
+    For example, the agent's replies ran out. In a run, this error is the `__cause__` of the
+    `WorkflowRunError`.
+    """
 
 
 @dataclass(frozen=True)
@@ -45,39 +49,76 @@ class _ToolCall:
 
 
 _Part = str | _Handoff | _ToolCall
-# One answer of the model: a part, several parts at once, or an exception to raise.
 Reply = _Part | Sequence[_Part] | BaseException
+"""One answer of the model: text, `handoff()`, `tool_call()`, a list of those, or an exception."""
 
 
 def handoff(target: type | str) -> _Handoff:
-    """A reply that passes the conversation to an agent, given by class or id."""
+    """Make a scripted reply that passes the conversation to another agent.
+
+    Args:
+        target: The class or the id of that agent. The speaker must have a handoff to it, or the
+            run fails with a `ScriptError` as its cause.
+    """
     return _Handoff(_id_of(target))
 
 
 def tool_call(name: str, /, **arguments: Any) -> _ToolCall:
-    """A reply that calls a tool."""
+    """Make a scripted reply that calls a tool. The real tool runs.
+
+    Args:
+        name: The name of the tool.
+        **arguments: The arguments for the tool. They must be JSON values.
+    """
     return _ToolCall(name, arguments)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScriptedRequest:
-    """What the model was sent."""
+    """One call that a `ScriptedChatClient` received."""
 
     agent_id: str
+    """The id of the agent that made the call."""
     messages: tuple[Message, ...]
+    """The conversation, as this agent's model saw it."""
     instructions: str | None
+    """The instructions that were sent, or None."""
     tool_names: tuple[str, ...]
+    """The names of the function tools that were offered, including the handoff tools."""
     options: Mapping[str, Any]
+    """The chat options of the call, such as `temperature`."""
 
 
 class ScriptedChatClient(
     AgentAwareClient, FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]
 ):
-    """Gives each agent, by class or id, its replies in order. It counts words as tokens."""
+    """A chat client for tests. It gives each agent its replies from a script, in order.
+
+    The workflow, the tools and the conditions are real. The client streams word by word, and
+    counts each word as one token.
+
+    Args:
+        script: The list of replies for each agent. A key is an agent's class or id. Each model
+            call takes one `Reply`, and a reply that is an exception is raised.
+
+    Raises:
+        TypeError: An agent's replies are one string instead of a list.
+        ValueError: Two keys name the same agent.
+
+    Example:
+        ```python
+        client = ScriptedChatClient({
+            TriageAgent: [handoff(BillingAgent)],
+            BillingAgent: [tool_call("find_invoice", number=7), "Refunded."],
+        })
+        factory = WorkflowFactory(client, packages=["shop"])
+        ```
+    """
 
     def __init__(self, script: Mapping[Any, Iterable[Reply]]) -> None:
         super().__init__()
         self.requests: list[ScriptedRequest] = []
+        """Every call that the client received, in order."""
         self._replies: dict[str, deque[Reply]] = {}
         self._call_numbers = count(1)
         for key, replies in script.items():

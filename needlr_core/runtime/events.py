@@ -1,4 +1,4 @@
-"""What `stream_workflow` yields."""
+"""The events that `stream_workflow` yields."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -9,7 +9,7 @@ from .result import WorkflowResult, summarize
 
 
 def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
-    # NaN and Infinity become strings, as they are not JSON to a browser.
+    # NaN and Infinity become strings, because a browser's JSON parser rejects them.
     ready: dict[str, Any] = json.loads(json.dumps(data, default=str), parse_constant=str)
     return ready
 
@@ -17,50 +17,80 @@ def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
 @dataclass(frozen=True, kw_only=True)
 class _TurnEvent:
     agent_id: str
+    """The id of the agent whose turn this is."""
     # The turn's number in the run, from 1. A turn that is resumed keeps its number.
     turn_id: int
+    """The number of the turn in the run, from 1. A resumed turn keeps its number."""
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the event as JSON values, ready to send to a browser."""
         return _json_ready(asdict(self))
 
 
 @dataclass(frozen=True, kw_only=True)
 class TurnStarted(_TurnEvent):
+    """An agent started a turn, or resumed one."""
+
     type: Literal["turn_started"] = field(default="turn_started", init=False)
+    """Always "turn_started"."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextDelta(_TurnEvent):
+    """The model wrote the next piece of the turn's text."""
+
     type: Literal["text_delta"] = field(default="text_delta", init=False)
+    """Always "text_delta"."""
     text: str
+    """Only the new text. Add it to the earlier pieces of this turn."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ToolCalled(_TurnEvent):
+    """A tool call finished."""
+
     type: Literal["tool_called"] = field(default="tool_called", init=False)
+    """Always "tool_called"."""
     tool_call: ToolCall
+    """The call, with its arguments and its result."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class HandedOff(_TurnEvent):
+    """An agent passed the conversation to another agent."""
+
     type: Literal["handed_off"] = field(default="handed_off", init=False)
+    """Always "handed_off"."""
     target: str
+    """The id of the agent that gets the conversation."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class TurnCompleted(_TurnEvent):
+    """An agent finished its turn."""
+
     type: Literal["turn_completed"] = field(default="turn_completed", init=False)
+    """Always "turn_completed"."""
     turn: Turn
+    """Everything that the agent said and did in the turn."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunFinished:
+    """The run stopped. This is the last event. A run that fails raises an error instead."""
+
     type: Literal["run_finished"] = field(default="run_finished", init=False)
+    """Always "run_finished"."""
     result: WorkflowResult
+    """The same result that `run_workflow` returns."""
 
     def to_dict(self) -> dict[str, Any]:
-        """Leaves out the history and what resuming needs; `result.to_json()` has those."""
+        """Return the event as JSON values, ready to send to a browser.
+
+        It leaves out the history and the data needed to resume. `result.to_json()` has those.
+        """
         return _json_ready({"type": self.type, "result": summarize(self.result)})
 
 
 RunEvent = TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | RunFinished
+"""Any event of `stream_workflow`. Tell events apart by their class or their `type`."""

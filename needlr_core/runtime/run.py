@@ -1,4 +1,4 @@
-"""The run helpers."""
+"""The run functions: `run_workflow` and `stream_workflow`."""
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -22,13 +22,34 @@ async def run_workflow(
     decisions: Mapping[str, bool] | None = None,
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> WorkflowResult:
-    """Run the workflow until it stops, and say why it did.
+    """Run a workflow until it stops.
 
-    With `previous`, a message continues that conversation, `decisions` answer its pending
-    approvals, and neither retries its failed turn. `function_invocation_kwargs` reach the tools
-    by reference, and are never stored or shown to a model.
+    Args:
+        workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
+        message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
+            resume `previous` after an approval request or a failure.
+        previous: An earlier result. With `message`, its conversation continues, and its pending
+            approvals are denied. With `decisions`, its paused turn continues. With neither, its
+            failed turn is tried again.
+        decisions: True (approve) or False (deny) for the id of each request in `previous.pending`.
+        function_invocation_kwargs: Request data for the tools, such as the current user. Tools
+            get it by reference in `context.kwargs`. It is never stored or shown to a model.
 
-    Raises `WorkflowRunError`, which holds the finished turns, when a model or a condition fails.
+    Returns:
+        The turns of the run, the whole conversation, and the reason why the run stopped.
+
+    Raises:
+        WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
+            finished turns, and can be passed as `previous` to try again.
+        ValueError: The arguments do not make a run. For example, the message is blank, or
+            `decisions` do not match the pending requests.
+        TypeError: An argument has the wrong type.
+
+    Example:
+        ```python
+        result = await run_workflow(create_triage_handoff_workflow(factory), "I was charged twice.")
+        print(result.text, result.stop_reason)
+        ```
     """
     call = RunCall(function_invocation_kwargs)
     (finished,) = [event async for event in _drive(workflow, call, message, previous, decisions)]
@@ -44,7 +65,37 @@ async def stream_workflow(
     decisions: Mapping[str, bool] | None = None,
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> AsyncGenerator[RunEvent, None]:
-    """Like `run_workflow`, but yield events as they happen. Closing the stream cancels the run."""
+    """Run a workflow, and yield its events as they happen. Closing the stream cancels the run.
+
+    Args:
+        workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
+        message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
+            resume `previous` after an approval request or a failure.
+        previous: An earlier result. With `message`, its conversation continues, and its pending
+            approvals are denied. With `decisions`, its paused turn continues. With neither, its
+            failed turn is tried again.
+        decisions: True (approve) or False (deny) for the id of each request in `previous.pending`.
+        function_invocation_kwargs: Request data for the tools, such as the current user. Tools
+            get it by reference in `context.kwargs`. It is never stored or shown to a model.
+
+    Yields:
+        The events of each turn, and then one `RunFinished` with the result.
+
+    Raises:
+        WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
+            finished turns, and can be passed as `previous` to try again.
+        ValueError: The arguments do not make a run. For example, the message is blank, or
+            `decisions` do not match the pending requests.
+        TypeError: An argument has the wrong type.
+
+    Example:
+        ```python
+        async with aclosing(stream_workflow(workflow, "I was charged twice.")) as events:
+            async for event in events:
+                if isinstance(event, TextDelta):
+                    print(event.text, end="")
+        ```
+    """
     call = RunCall(function_invocation_kwargs, EventReporter)
     async with aclosing(_drive(workflow, call, message, previous, decisions)) as events:
         async for event in events:
@@ -61,7 +112,8 @@ async def _drive(
     runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs)
     state = start_run(runtime.routing, prompt, previous, decisions)
-    # This refuses a workflow that is running, so it comes before anything is changed.
+    # `workflow.run` raises if the workflow is already running. Call it before the reset below,
+    # so that a second call cannot damage the run in progress.
     async with workflow.run(state, stream=True) as stream:
         runtime.reset()
         runtime.call = call
