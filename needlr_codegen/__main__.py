@@ -5,7 +5,7 @@ import gc
 
 
 def run() -> None:
-    # A run makes a million objects and keeps them, so the collector would only look them over.
+    # A run keeps nearly all the objects that it makes, so garbage collection would waste time.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     from .cli.commands import main

@@ -1,4 +1,4 @@
-"""Replaces files whole, so that a killed run or two at once never leave half of one."""
+"""Replaces each file in one step, so that a killed or parallel run leaves none half written."""
 
 import os
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def replace_files(contents: Mapping[Path, bytes]) -> None:
-    """Write all or, if one cannot be prepared, none. An `OSError` names the file that was meant."""
+    """Write temporary files first, then rename them all. An `OSError` names the real file."""
     drafts: dict[Path, Path] = {}
     try:
         for path, data in contents.items():

@@ -1,4 +1,4 @@
-"""A diagnostic with its place in a file."""
+"""Broken rules as `needlr-gen` reports them: with a file, a line and a column."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,8 @@ from needlr_core.topology import rules
 
 
 class Place(NamedTuple):
+    """A position in a file, counted from 1, with the text of its line."""
+
     path: str
     line: int = 1
     column: int = 1
@@ -14,12 +16,14 @@ class Place(NamedTuple):
 
 
 class FileDiagnostic(NamedTuple):
+    """A broken rule, and its place in a file."""
+
     place: Place
     code: str
     message: str
     hint: str
     related: Place | None = None
-    # The packages and single modules that it keeps from being generated; none means all.
+    # The names of the source packages that it affects. Empty means all of them.
     concerns: Sequence[str] = ()
 
     @property
@@ -43,6 +47,8 @@ class FileDiagnostic(NamedTuple):
 
 
 class ConfigError(Exception):
-    def __init__(self, problems: Sequence[FileDiagnostic]) -> None:
-        super().__init__(problems)
-        self.problems = problems
+    """The project cannot be scanned, because its configuration is wrong or unreadable."""
+
+    def __init__(self, diagnostics: Sequence[FileDiagnostic]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = diagnostics

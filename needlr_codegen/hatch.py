@@ -10,10 +10,10 @@ from hatchling.plugin import hookimpl
 
 from needlr_core.discovery.modules import GENERATED
 
-from .cli.report import format_problems, shown_path
+from .cli.report import format_diagnostics, shown_path
 from .generate.generation import generate
 
-# All but the first are Hatchling's own, for any hook.
+# The allowed options. `strict` is ours; Hatchling accepts the others for every hook.
 _KEYS = {
     *("strict", "dependencies", "enable-by-default"),
     *("require-runtime-dependencies", "require-runtime-features"),
@@ -30,9 +30,9 @@ class NeedlrBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         if not isinstance(strict, bool) or self.config.keys() - _KEYS:
             self.app.abort("The needlr build hook takes one option: strict = true or false.")
         if Path(self.root, "PKG-INFO").exists():
-            return  # An sdist: it has its modules, but perhaps not all that they were made from.
+            return  # An sdist already has its generated modules, and may not have all the sources.
         outcome = generate([self.root], use_cache=False, strict=strict)
-        report = click.unstyle(format_problems(outcome.problems, "text"))
+        report = click.unstyle(format_diagnostics(outcome.diagnostics, "text"))
         if outcome.is_blocked(strict=strict):
             self.app.abort(f"needlr-gen cannot generate:\n{report}")
         if report:
@@ -40,18 +40,21 @@ class NeedlrBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         for change in outcome.changes:
             self.app.display_info(f"needlr-gen wrote {shown_path(change.path)}")
         if version != "editable":
-            build_data["force_include"].update(self._shipments(outcome.modules))
+            build_data["force_include"].update(self._modules_to_include(outcome.modules))
 
-    def _shipments(self, modules: Iterable[Path]) -> Iterator[tuple[str, str]]:
-        """A module goes with its sources, even if git ignores it or the build names only them."""
+    def _modules_to_include(self, modules: Iterable[Path]) -> Iterator[tuple[str, str]]:
+        """Each generated module whose sources are in the build, with its path in the build.
+
+        Hatchling would leave it out if git ignores it, or if the build lists only the sources.
+        """
         root = Path(self.root).resolve()
         included = self.build_config.builder.recurse_included_files()
-        shipped = {root / each.relative_path for each in included}
+        sources = {root / each.relative_path for each in included}
         for module in modules:
             is_package = module.stem == GENERATED
             source = module.with_name(module.name.replace(f"_{GENERATED}", ""))
             if any(
-                module.parent in each.parents if is_package else each == source for each in shipped
+                module.parent in each.parents if is_package else each == source for each in sources
             ):
                 relative = str(module.relative_to(root))
                 yield str(module), self.build_config.get_distribution_path(relative)

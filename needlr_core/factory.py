@@ -33,23 +33,49 @@ Stage = type | SupportsAgentRun
 
 
 class WorkflowOptions(TypedDict, total=False):
-    """Settings for one workflow."""
+    """Keyword options that every `create_..._workflow` method and generated helper takes.
 
-    # Instances that see every agent's turns.
+    Example:
+        ```python
+        stop = KeywordTerminationCondition("APPROVED")
+        factory.create_group_chat_workflow("review", termination_conditions=[stop])
+        ```
+    """
+
     termination_conditions: Sequence[TerminationCondition]
+    """More stop conditions, as instances. They are asked after every agent's turn."""
     checkpoint_storage: CheckpointStorage | None
-    # Applies after the factory's `configure`.
+    """Where Agent Framework saves the workflow's checkpoints. By default it saves none."""
     configure: Configure | None
-    # Replaces the factory's `resolve`.
+    """Overrides agents' settings for this workflow. It runs after the factory's `configure`."""
     resolve: Resolve | None
+    """Builds tool classes for this workflow, in place of the factory's `resolve`."""
 
 
 class WorkflowFactory:
-    """Builds workflows from declared agents. It owns all that it knows, and is safe to share.
+    """Builds Agent Framework workflows from declared agents.
 
-    Agents are the module-level classes of `packages` (dotted names, less the `exclude`
-    patterns), and the classes in `agents`. `configure(agent_class)` may override an agent's
-    settings as it is built, and `resolve(tool_class)` builds its tool classes.
+    Make one at start-up and share it, between threads too. It uses no global registry.
+
+    Args:
+        client: The Agent Framework chat client that the agents use.
+        packages: Dotted names of packages or modules. Their module-level agents are discovered.
+        agents: More agent classes, for scripts and notebooks.
+        exclude: Patterns of dotted module names to skip, such as `"*.tests"`.
+        configure: Called with each agent class as the agent is built. It returns the
+            `AgentOverrides` that replace declared settings, or None.
+        resolve: Called with a tool class, and returns an instance. By default, the class is
+            called with no arguments.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+
+    Example:
+        ```python
+        factory = WorkflowFactory(client, packages=["shop"])
+        workflow = factory.create_handoff_workflow(TriageAgent)
+        result = await run_workflow(workflow, "I was charged twice.")
+        ```
     """
 
     def __init__(
@@ -77,7 +103,26 @@ class WorkflowFactory:
         max_iterations: int = 10,
         **options: Unpack[WorkflowOptions],
     ) -> Workflow:
-        """Every agent that `initial_agent` can reach. Ends when one answers without a handoff."""
+        """Build a workflow in which each agent may hand the conversation to another.
+
+        It holds every agent that `initial_agent` can reach through `@handoffs_to`. A run ends
+        when an agent answers without a handoff.
+
+        Args:
+            initial_agent: The agent that speaks first: its class, class name or dotted path.
+            max_iterations: The most turns that one run may take.
+            **options: See `WorkflowOptions`.
+
+        Raises:
+            TopologyError: The agent is unknown or has no handoff, or a rule is broken.
+            TypeError: An argument has the wrong type, or an option is unknown.
+            ValueError: `max_iterations` is less than 1.
+
+        Example:
+            ```python
+            workflow = factory.create_handoff_workflow(TriageAgent, max_iterations=5)
+            ```
+        """
         _check_limit(max_iterations)
         _require(initial_agent, (type, str), "initial_agent must be a class or its name")
         topology, classes = self._catalog.handoff(initial_agent)
@@ -86,7 +131,23 @@ class WorkflowFactory:
     def create_group_chat_workflow(
         self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
     ) -> Workflow:
-        """A round-robin chat. `max_iterations` counts single turns, not rounds."""
+        """Build a chat whose members speak in turn, until a condition or the limit stops it.
+
+        Args:
+            group_name: The name that the members give to `@group_chat_member`.
+            max_iterations: The most turns that one run may take. It counts turns, not rounds.
+            **options: See `WorkflowOptions`.
+
+        Raises:
+            TopologyError: No chat has this name, or a rule is broken.
+            TypeError: An argument has the wrong type, or an option is unknown.
+            ValueError: `max_iterations` is less than 1.
+
+        Example:
+            ```python
+            workflow = factory.create_group_chat_workflow("review", max_iterations=6)
+            ```
+        """
         _check_limit(max_iterations)
         _require(group_name, str, "group_name must be a string")
         topology, classes = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
@@ -107,10 +168,26 @@ class WorkflowFactory:
         previous_only: bool = False,
         **options: Any,
     ) -> Workflow:
-        """The named pipeline, or one of the given agents and agent classes.
+        """Build a pipeline, in which each stage speaks once, in order.
 
-        With `previous_only`, the first stage sees only the new message, and each later one only
-        the text of the stage before.
+        Args:
+            *agents: The stages in order, as agent classes or Agent Framework agents.
+            pipeline_name: Instead of `agents`, the name that the stages give to
+                `@sequence_member`. It may be passed by position.
+            previous_only: Show the first stage only the new message, and each later stage only
+                the text of the stage before. By default, each sees the whole conversation.
+            **options: See `WorkflowOptions`.
+
+        Raises:
+            TopologyError: No pipeline has this name, or a rule is broken.
+            TypeError: A stage is not an agent or a class, or an option is unknown.
+            ValueError: Neither a name nor a stage is given.
+
+        Example:
+            ```python
+            declared = factory.create_sequential_workflow("news")
+            listed = factory.create_sequential_workflow(WriterAgent, EditorAgent)
+            ```
         """
         given: Sequence[Any] = agents if pipeline_name is None else (pipeline_name, *agents)
         stages: Mapping[str, Stage]
@@ -124,13 +201,25 @@ class WorkflowFactory:
         return self._build(topology, stages, options, previous_only=previous_only)
 
     def create_agent(self, agent_class: type) -> Agent[Any]:
-        """One agent on its own, without handoffs or conditions."""
+        """Build one Agent Framework agent, without its handoffs or stop conditions.
+
+        Args:
+            agent_class: A class with `@agent`. It does not have to be in `packages`.
+
+        Raises:
+            TopologyError: The class has no `@agent`, or its name is blank.
+            TypeError: `agent_class` is not a class.
+        """
         _require(agent_class, type, "agent_class must be a class")
         self._catalog.check_agents([agent_class])
         return self._builder.build(agent_class)
 
     def validate(self) -> None:
-        """Import and check everything, for start-up. Raises `TopologyError` with all the errors."""
+        """Import every module of `packages`, and check every declaration. Call it at start-up.
+
+        Raises:
+            TopologyError: At least one rule is broken. It lists all the errors.
+        """
         classes, errors = self._catalog.check_everything()
         for cls in classes:
             for mark in condition_marks(cls):
@@ -142,9 +231,9 @@ class WorkflowFactory:
             raise TopologyError(errors)
 
     def _resolving(self, resolve: Resolve, *, always: bool = False) -> Self:
-        """A factory that shares what this one has discovered, but builds tool classes its own way.
+        """A copy that builds tool classes with `resolve`, and shares what this one discovers.
 
-        With `always`, a workflow's own `resolve` option gives way too.
+        With `always`, `resolve` also replaces a workflow's own `resolve` option.
         """
         derived = copy(self)
         derived._builder = self._builder.adjusted(None, resolve)

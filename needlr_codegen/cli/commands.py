@@ -21,9 +21,11 @@ FRESH, STALE, FAILED = 0, 1, 2
 
 
 class _GenerateByDefault(click.Group):
+    """Runs `generate` when the arguments name no command."""
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own = (*self.commands, "--version", *ctx.help_option_names)
-        # Any other word is a mistyped command, which click reports with the closest match.
+        # A first word that is no option and no path is left to click, as a mistyped command.
         if not args or (args[0] not in own and (args[0][:1] == "-" or os.path.exists(args[0]))):
             args = ["generate", *args]
         return super().parse_args(ctx, args)
@@ -37,18 +39,19 @@ def main() -> None:
     Exit status: 0 done or fresh, 1 stale or missing, 2 cannot generate.
     """
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # A name need not fit the terminal's encoding.
+        if isinstance(stream, io.TextIOWrapper):  # The encoding may not cover every name.
             stream.reconfigure(errors="backslashreplace")
 
 
 def _scanning_command(function: Callable[..., None]) -> click.Command:
+    """Add a command with the options that `generate`, `check` and `show` share."""
     decorators: list[Callable[[Any], Any]] = [
         click.option("--no-cache", is_flag=True, help="Neither read nor write .needlr_cache."),
         click.option(
             "--output-format",
             type=click.Choice(list(report.FORMATS)),
             default="text",
-            help="How problems are written to stderr.",
+            help="How errors and warnings are written to stderr.",
         ),
         click.option("--strict", is_flag=True, help="Fail on warnings too."),
         click.argument(
@@ -65,11 +68,11 @@ def _scanning_command(function: Callable[..., None]) -> click.Command:
 def generate(
     paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, watch: bool
 ) -> None:
-    """Write the generated modules, of the packages that hold or lie in each PATH."""
+    """Write the generated module of each package that is in a PATH, or that contains one."""
 
     def run() -> int:
         outcome = generation.generate(paths, use_cache=not no_cache, strict=strict)
-        _print_problems(outcome.problems, output_format)
+        _print_diagnostics(outcome.diagnostics, output_format)
         if outcome.is_blocked(strict=strict):
             return FAILED
         for change in outcome.changes:
@@ -90,9 +93,9 @@ def check(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool
     """Fail if a generated module is stale or missing. Changes no source."""
     outcome = generation.plan(paths, use_cache=not no_cache)
     if outcome.is_blocked(strict=strict):
-        _print_problems(outcome.problems, output_format)
+        _print_diagnostics(outcome.diagnostics, output_format)
         sys.exit(FAILED)
-    remedy = escaping.terminal(f"run `{shlex.join(['needlr-gen', 'generate', *paths])}`")
+    hint = escaping.terminal(f"run `{shlex.join(['needlr-gen', 'generate', *paths])}`")
     stale = []
     for change in outcome.changes:
         name = report.shown_path(change.path)
@@ -100,11 +103,13 @@ def check(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool
         for line in change.diff(name):
             colour = {"+": "green", "-": "red"}.get(line[:1])
             click.secho(escaping.terminal(line), fg=colour)
-        click.echo(f"{escaping.terminal(name)} is {state}: {remedy}")
-        problem = FileDiagnostic.of(rules.STALE_OUTPUT, Place(str(change.path)), state=state)
-        stale.append(problem._replace(hint=remedy))
-    # In text, the line after each diff has said it already.
-    _print_problems([*outcome.problems, *(stale if output_format != "text" else [])], output_format)
+        click.echo(f"{escaping.terminal(name)} is {state}: {hint}")
+        diagnostic = FileDiagnostic.of(rules.STALE_OUTPUT, Place(str(change.path)), state=state)
+        stale.append(diagnostic._replace(hint=hint))
+    # The text format has already reported each stale module, after its diff.
+    _print_diagnostics(
+        [*outcome.diagnostics, *(stale if output_format != "text" else [])], output_format
+    )
     if not stale:
         click.echo(_all_fresh(outcome))
     sys.exit(STALE if stale else FRESH)
@@ -119,11 +124,11 @@ def show(
     from .show import FORMATS, describe
 
     try:
-        problems, diagrams = describe(paths, use_cache=not no_cache)
+        diagnostics, diagrams = describe(paths, use_cache=not no_cache)
     except ConfigError as error:
-        problems, diagrams = list(error.problems), []
-    _print_problems(problems, output_format)
-    if any(strict or problem.is_error for problem in problems):
+        diagnostics, diagrams = list(error.diagnostics), []
+    _print_diagnostics(diagnostics, output_format)
+    if any(strict or diagnostic.is_error for diagnostic in diagnostics):
         sys.exit(FAILED)
     click.echo(FORMATS[style](diagrams) or "No workflows found.")
 
@@ -139,8 +144,8 @@ def explain(code: str) -> None:
     click.echo(explain_rule(rule), nl=False)
 
 
-def _print_problems(problems: Sequence[FileDiagnostic], output_format: str) -> None:
-    if text := report.format_problems(problems, output_format):
+def _print_diagnostics(diagnostics: Sequence[FileDiagnostic], output_format: str) -> None:
+    if text := report.format_diagnostics(diagnostics, output_format):
         click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)
 
 

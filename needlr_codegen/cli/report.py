@@ -1,4 +1,4 @@
-"""Formats problems for people, for programs and for GitHub."""
+"""Formats diagnostics for people, for programs and for GitHub."""
 
 import json
 import os
@@ -12,14 +12,14 @@ from ..diagnostics import FileDiagnostic, Place
 
 
 def shown_path(path: str | Path) -> str:
-    """Relative to the current folder, if it lies there."""
+    """The path relative to the current folder, if it is inside that folder."""
     here = Path.cwd()
     return Path(path).relative_to(here).as_posix() if Path(path).is_relative_to(here) else str(path)
 
 
-def format_problems(problems: Iterable[FileDiagnostic], output_format: str) -> str:
-    """Sorted by place. The colours of `text` are for `click.echo`, which drops them in a pipe."""
-    return FORMATS[output_format](sorted(problems, key=lambda problem: problem[:3]))
+def format_diagnostics(diagnostics: Iterable[FileDiagnostic], output_format: str) -> str:
+    """The report, sorted by place. Text has colours, which `click.echo` removes in a pipe."""
+    return FORMATS[output_format](sorted(diagnostics, key=lambda diagnostic: diagnostic[:3]))
 
 
 def _position(place: Place) -> str:
@@ -32,55 +32,59 @@ def _excerpt(place: Place) -> Iterator[str]:
         yield f"{gutter} {escaping.terminal(place.excerpt.expandtabs(4))}"
 
 
-def _text(problems: Sequence[FileDiagnostic]) -> str:
+def _text(diagnostics: Sequence[FileDiagnostic]) -> str:
     lines = []
-    for problem in problems:
-        code = style(problem.code, fg="red" if problem.is_error else "yellow", bold=True)
-        message = ("" if problem.is_error else "warning: ") + escaping.terminal(problem.message)
-        lines.append(f"{style(_position(problem.place), bold=True)}: {code} {message}")
-        lines += _excerpt(problem.place)
-        if problem.related:
-            lines += [f"  see also {_position(problem.related)}", *_excerpt(problem.related)]
-        lines.append(f"  {style('hint:', fg='cyan')} {escaping.terminal(problem.hint)}")
+    for diagnostic in diagnostics:
+        code = style(diagnostic.code, fg="red" if diagnostic.is_error else "yellow", bold=True)
+        message = ("" if diagnostic.is_error else "warning: ") + escaping.terminal(
+            diagnostic.message
+        )
+        lines.append(f"{style(_position(diagnostic.place), bold=True)}: {code} {message}")
+        lines += _excerpt(diagnostic.place)
+        if diagnostic.related:
+            lines += [f"  see also {_position(diagnostic.related)}", *_excerpt(diagnostic.related)]
+        lines.append(f"  {style('hint:', fg='cyan')} {escaping.terminal(diagnostic.hint)}")
     return "\n".join(lines)
 
 
-def _json(problems: Sequence[FileDiagnostic]) -> str:
+def _json(diagnostics: Sequence[FileDiagnostic]) -> str:
     def place(at: Place) -> dict[str, object]:
         return {"path": shown_path(at.path), "line": at.line, "column": at.column}
 
     records = [
         {
-            **place(problem.place),
-            "code": problem.code,
-            "severity": _severity(problem),
-            "message": problem.message,
-            "hint": problem.hint,
-            "related": problem.related and place(problem.related),
+            **place(diagnostic.place),
+            "code": diagnostic.code,
+            "severity": _severity(diagnostic),
+            "message": diagnostic.message,
+            "hint": diagnostic.hint,
+            "related": diagnostic.related and place(diagnostic.related),
         }
-        for problem in problems
+        for diagnostic in diagnostics
     ]
     return json.dumps(records, indent=2)
 
 
-def _github(problems: Sequence[FileDiagnostic]) -> str:
+def _github(diagnostics: Sequence[FileDiagnostic]) -> str:
     lines = []
-    for problem in problems:
-        place = problem.place
-        # Annotations are placed from the repository's root, wherever the step runs.
+    for diagnostic in diagnostics:
+        place = diagnostic.place
+        # GitHub wants paths relative to the repository's root, not to the current folder.
         workspace = os.environ.get("GITHUB_WORKSPACE")
         path = os.path.relpath(place.path, workspace) if workspace else shown_path(place.path)
-        notes = [f"see also {_position(problem.related)}"] if problem.related else []
-        body = "\n".join(map(escaping.terminal, [problem.message, *notes, f"hint: {problem.hint}"]))
+        notes = [f"see also {_position(diagnostic.related)}"] if diagnostic.related else []
+        body = "\n".join(
+            map(escaping.terminal, [diagnostic.message, *notes, f"hint: {diagnostic.hint}"])
+        )
         lines.append(
-            f"::{_severity(problem)} file={escaping.github(path, is_property=True)},"
-            f"line={place.line},col={place.column},title={problem.code}::{escaping.github(body)}"
+            f"::{_severity(diagnostic)} file={escaping.github(path, is_property=True)},"
+            f"line={place.line},col={place.column},title={diagnostic.code}::{escaping.github(body)}"
         )
     return "\n".join(lines)
 
 
-def _severity(problem: FileDiagnostic) -> str:
-    return "error" if problem.is_error else "warning"
+def _severity(diagnostic: FileDiagnostic) -> str:
+    return "error" if diagnostic.is_error else "warning"
 
 
 FORMATS: dict[str, Callable[[Sequence[FileDiagnostic]], str]] = {

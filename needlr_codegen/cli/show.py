@@ -12,8 +12,8 @@ from needlr_core.topology.topology import Node, Topology
 
 from .. import escaping
 from ..diagnostics import FileDiagnostic
-from ..generate.generation import cache_for, selected_problems
-from ..project.layout import Unit, select
+from ..generate.generation import cache_for, selected_diagnostics
+from ..project.layout import SourcePackage, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
 
@@ -43,20 +43,22 @@ class Diagram(NamedTuple):
 def describe(
     paths: Sequence[str], *, use_cache: bool
 ) -> tuple[list[FileDiagnostic], list[Diagram]]:
-    problems: list[FileDiagnostic] = []
+    diagnostics: list[FileDiagnostic] = []
     diagrams: list[Diagram] = []
     for selection in select(paths):
         analysis = Analysis.of(
             Sources(selection.project), cache_for(selection, use_cache=use_cache)
         )
-        problems += selected_problems(analysis.problems, selection)
-        diagrams += _diagrams(analysis, selection.units)
-    return problems, diagrams
+        diagnostics += selected_diagnostics(analysis.diagnostics, selection)
+        diagrams += _diagrams(analysis, selection.packages)
+    return diagnostics, diagrams
 
 
-def _diagrams(analysis: Analysis, units: Sequence[Unit]) -> Iterator[Diagram]:
-    """Each workflow that the units have a helper for, with its members from the whole project."""
-    declared = dict.fromkeys(each for unit in units for each in analysis.declarations_of(unit))
+def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator[Diagram]:
+    """Each workflow that the packages have a helper for, with all its members in the project."""
+    declared = dict.fromkeys(
+        each for package in packages for each in analysis.declarations_of(package)
+    )
     members = members_by_workflow(analysis.classes.everything())
     by_ref = {each.ref: each for each in declared}
     for helper in helpers_of(list(declared)):

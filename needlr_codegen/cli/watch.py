@@ -30,7 +30,7 @@ def watch_and_run(paths: Sequence[str], run: Callable[[], object]) -> None:
 
 
 def _changes(folders: Sequence[Path]) -> Iterator[int]:
-    """Yields 0 as soon as no edit can be missed any more, and then once for each change."""
+    """Yields 0 as soon as the watcher is running, and then a higher number for each change."""
     try:
         import watchfiles
     except ImportError:
@@ -40,9 +40,10 @@ def _changes(folders: Sequence[Path]) -> Iterator[int]:
 
     def matters(change: watchfiles.Change, path: str) -> bool:
         name = os.path.basename(path)
-        if name.endswith(f"{GENERATED}.py"):  # Our own writing is no news.
+        if name.endswith(f"{GENERATED}.py"):  # Ignore the files that we write.
             return change is watchfiles.Change.deleted
-        is_source = name.endswith(".py") or name == FILE_NAME or "." not in name  # Or a folder.
+        # A name with no dot is probably a folder.
+        is_source = name.endswith(".py") or name == FILE_NAME or "." not in name
         inner = min((path.removeprefix(str(folder)) for folder in folders), key=len)
         return is_source and usual(change, inner)
 
@@ -66,6 +67,6 @@ def _require_working_folder() -> None:
 def _folders(paths: Sequence[str]) -> list[Path]:
     given = [Path(path).resolve() for path in paths or ["."]]
     folders = {nearest_project(path) or (path if path.is_dir() else path.parent) for path in given}
-    with suppress(ConfigError):  # Each run reports it, until it is mended.
-        folders |= {unit.root for each in select(paths) for unit in each.project.units}
+    with suppress(ConfigError):  # Each run reports it, until it is fixed.
+        folders |= {package.root for each in select(paths) for package in each.project.packages}
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))

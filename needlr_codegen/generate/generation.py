@@ -1,4 +1,4 @@
-"""From paths to the changes that would make the generated modules fresh.
+"""Works out the changes that would bring the generated modules up to date.
 
 `generate` writes those changes and `check` prints them, so the two cannot disagree.
 """
@@ -13,54 +13,57 @@ from needlr_core.discovery.modules import is_within
 from ..atomic import replace_files
 from ..diagnostics import ConfigError, FileDiagnostic
 from ..project.cache import Cache
-from ..project.layout import Selection, Unit, select
+from ..project.layout import Selection, SourcePackage, select
 from ..project.sources import Sources
 from .output import Change, Output, compare
 
 
 class Outcome(NamedTuple):
-    problems: list[FileDiagnostic]
+    """What a run of the generator found."""
+
+    diagnostics: list[FileDiagnostic]
     changes: list[Change]
     # The path of every selected generated module, changed or not.
     modules: list[Path]
 
     def is_blocked(self, *, strict: bool) -> bool:
-        return any(strict or problem.is_error for problem in self.problems)
+        return any(strict or diagnostic.is_error for diagnostic in self.diagnostics)
 
 
 def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
-    problems: list[FileDiagnostic] = []
+    """Find the changes and the broken rules, and write no generated module."""
+    diagnostics: list[FileDiagnostic] = []
     outputs: list[Output] = []
     try:
         for selection in select(paths):
             sources = Sources(selection.project)
             found, generated = _generate(sources, cache_for(selection, use_cache=use_cache))
-            problems += selected_problems(found, selection)
+            diagnostics += selected_diagnostics(found, selection)
             outputs += [
                 output
                 for output in generated
-                if any(is_within(output.unit, unit.name) for unit in selection.units)
+                if any(is_within(output.package, package.name) for package in selection.packages)
             ]
     except ConfigError as error:
-        return Outcome(list(error.problems), [], [])
+        return Outcome(list(error.diagnostics), [], [])
     differences = list(map(compare, outputs))
-    problems += [each for each in differences if isinstance(each, FileDiagnostic)]
+    diagnostics += [each for each in differences if isinstance(each, FileDiagnostic)]
     changes = [each for each in differences if isinstance(each, Change)]
-    return Outcome(problems, changes, [Path(output.path) for output in outputs])
+    return Outcome(diagnostics, changes, [Path(output.path) for output in outputs])
 
 
 def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
-    """Make the changes, unless a problem stands in the way. Returns those that were made."""
+    """Write the changes, unless a broken rule blocks them. The outcome lists those written."""
     outcome = plan(paths, use_cache=use_cache)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])
-    for change in outcome.changes:  # Never write what cannot load.
+    for change in outcome.changes:  # Never write a module that Python cannot compile.
         compile(change.new, change.path, "exec", dont_inherit=True)
     try:
         replace_files({change.path: change.new.encode() for change in outcome.changes})
     except OSError as error:
-        problem = FileDiagnostic.of_access("write", error.filename, error)
-        return outcome._replace(problems=[*outcome.problems, problem], changes=[])
+        diagnostic = FileDiagnostic.of_access("write", error.filename, error)
+        return outcome._replace(diagnostics=[*outcome.diagnostics, diagnostic], changes=[])
     return outcome
 
 
@@ -68,11 +71,11 @@ def cache_for(selection: Selection, *, use_cache: bool) -> Cache:
     return Cache(selection.project.folder if use_cache else None)
 
 
-def selected_problems(
-    problems: Iterable[FileDiagnostic], selection: Selection
+def selected_diagnostics(
+    diagnostics: Iterable[FileDiagnostic], selection: Selection
 ) -> list[FileDiagnostic]:
-    names = {unit.name for unit in selection.units}
-    return [each for each in problems if not each.concerns or names.intersection(each.concerns)]
+    names = {package.name for package in selection.packages}
+    return [each for each in diagnostics if not each.concerns or names.intersection(each.concerns)]
 
 
 def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], list[Output]]:
@@ -85,22 +88,26 @@ def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], lis
 
     analysis = Analysis.of(sources, cache)
     declared = {
-        unit: found
-        for unit in [*sources.units, *sources.generated]
-        if (found := analysis.declarations_of(unit)) or unit in sources.generated
+        package: found
+        for package in [*sources.packages, *sources.generated]
+        if (found := analysis.declarations_of(package)) or package in sources.generated
     }
     outputs = [
-        Output(unit.name, str(unit.output), render(unit, found, sources.project.config.exclude))
-        for unit, found in declared.items()
+        Output(
+            package.name,
+            str(package.output),
+            render(package, found, sources.project.config.exclude),
+        )
+        for package, found in declared.items()
     ]
-    # A file that was refused for want of time or memory may pass on the next run.
-    if not any(problem.code.startswith("NDL0") for problem in analysis.problems):
-        # Keyed as the project will be once these modules are written.
-        cache.store("project", _fingerprint(sources, declared), [analysis.problems, outputs])
-    return analysis.problems, outputs
+    # Do not cache a file error: a file that ran out of time or memory may pass the next time.
+    if not any(diagnostic.code.startswith("NDL0") for diagnostic in analysis.diagnostics):
+        # The key counts these modules as written, so that the next run finds the entry.
+        cache.store("project", _fingerprint(sources, declared), [analysis.diagnostics, outputs])
+    return analysis.diagnostics, outputs
 
 
-def _fingerprint(sources: Sources, generated: Iterable[Unit]) -> str:
+def _fingerprint(sources: Sources, generated: Iterable[SourcePackage]) -> str:
     files = [(each.module, each.path, each.digest) for each in sources.modules.values()]
-    inputs = (sources.project, sorted(generated), sources.problems, files)
+    inputs = (sources.project, sorted(generated), sources.diagnostics, files)
     return hashlib.sha256(ascii(inputs).encode()).hexdigest()

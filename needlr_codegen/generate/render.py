@@ -17,7 +17,7 @@ from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
 
 from .. import escaping
-from ..project.layout import Unit
+from ..project.layout import SourcePackage
 from ..scan.parse.text import fold
 from .output import HEADER
 
@@ -47,14 +47,16 @@ class _HelperText(NamedTuple):
     details: str
 
 
-def render(unit: Unit, declarations: Sequence[Declaration], exclude: Sequence[str]) -> str:
+def render(
+    package: SourcePackage, declarations: Sequence[Declaration], exclude: Sequence[str]
+) -> str:
     """The text depends on this package's declarations alone, and not on their order."""
     ordered = sorted(declarations, key=lambda each: each.ref)
     modules = [
         _IndexedModule(
-            name.removeprefix(unit.name),
-            _import_source(unit, name),
-            {each.ref.name: index.entry(each, unit.name) for each in group},
+            name.removeprefix(package.name),
+            _import_source(package, name),
+            {each.ref.name: index.entry(each, package.name) for each in group},
         )
         for name, group in groupby(ordered, key=lambda each: each.ref.module)
     ]
@@ -63,14 +65,14 @@ def render(unit: Unit, declarations: Sequence[Declaration], exclude: Sequence[st
     return _template().render(
         header=HEADER,
         format=index.FORMAT,
-        own_suffix=generated_name("", is_package=unit.is_package),
+        own_suffix=generated_name("", is_package=package.is_folder),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
-        helpers={name: _helper_text(topologies[name], unit) for name in sorted(topologies)},
+        helpers={name: _helper_text(topologies[name], package) for name in sorted(topologies)},
     )
 
 
-def _helper_text(topology: Topology, unit: Unit) -> _HelperText:
+def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
     name = topology.name
     agent_ids = [node.agent_id for node in topology.nodes]
     turn_limit = {"max_iterations": "int = 10"}
@@ -78,7 +80,7 @@ def _helper_text(topology: Topology, unit: Unit) -> _HelperText:
         case Kind.HANDOFF:
             return _HelperText(
                 method="create_handoff_workflow",
-                argument=str(topology.nodes[0].ref).removeprefix(unit.name),
+                argument=str(topology.nodes[0].ref).removeprefix(package.name),
                 is_relative=True,
                 parameters=turn_limit,
                 summary=f"Build the handoff workflow that starts at {name}.",
@@ -106,9 +108,9 @@ def _helper_text(topology: Topology, unit: Unit) -> _HelperText:
             assert_never(topology.kind)
 
 
-def _import_source(unit: Unit, module: str) -> str | None:
-    if unit.is_package:
-        source = module.removeprefix(unit.name) or "."
+def _import_source(package: SourcePackage, module: str) -> str | None:
+    if package.is_folder:
+        source = module.removeprefix(package.name) or "."
     else:
         source = f".{module.rpartition('.')[2]}" if "." in module else module
     parts = filter(None, source.split("."))

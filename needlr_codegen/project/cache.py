@@ -1,4 +1,4 @@
-"""`.needlr_cache/`: plain data keyed by content, which is passed over when anything is amiss."""
+"""`.needlr_cache/`: JSON keyed by content. A damaged or outdated entry is ignored."""
 
 import hashlib
 import json
@@ -17,21 +17,21 @@ FOLDER = ".needlr_cache"
 
 
 class Cache:
-    """With no folder, it keeps nothing."""
+    """Named entries, one file each. With no project folder, it stores nothing."""
 
     def __init__(self, project_folder: Path | None) -> None:
-        # Build tools that do not read our `.gitignore` still leave out a folder of this name.
+        # Build tools skip a folder named `__pycache__`, even those that ignore our `.gitignore`.
         self._folder = project_folder and project_folder / FOLDER / "__pycache__"
 
     def load(self, name: str, key: str) -> Any:
-        """What was stored under this key by this very program, or None."""
+        """What was stored under this key by this version of the program, or None."""
         if self._folder is None:
             return None
         try:
-            seal, _, body = (self._folder / name).read_bytes().partition(b"\n")
+            checksum, _, body = (self._folder / name).read_bytes().partition(b"\n")
         except OSError:
             return None
-        return json.loads(body) if seal == _seal(key, body) else None
+        return json.loads(body) if checksum == _checksum(key, body) else None
 
     def store(self, name: str, key: str, value: object) -> None:
         if self._folder is None or os.path.islink(self._folder / name):
@@ -41,11 +41,11 @@ class Cache:
             self._folder.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(ignore := self._folder.with_name(".gitignore")):
                 replace_files({ignore: b"*\n"})
-            replace_files({self._folder / name: _seal(key, body) + b"\n" + body})
+            replace_files({self._folder / name: _checksum(key, body) + b"\n" + body})
 
 
 class FileCache:
-    """What was worked out from single files. It keeps only what the latest run used."""
+    """Results for single source files. It keeps only those that the latest run used."""
 
     def __init__(self, store: Cache) -> None:
         self._store = store
@@ -62,13 +62,13 @@ class FileCache:
             self._store.store("files", "", self._used)
 
 
-def _seal(key: str, body: bytes) -> bytes:
-    return hashlib.sha256(_program() + key.encode() + body).hexdigest().encode()
+def _checksum(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(_program_digest() + key.encode() + body).hexdigest().encode()
 
 
 @cache
-def _program() -> bytes:
-    """Changes with any upgrade: of Python, of the parser, or of one line of this tool."""
+def _program_digest() -> bytes:
+    """A hash that changes when Python, libcst or any line of this tool changes."""
     digest = hashlib.sha256(sys.version.encode())
     for path in _program_files():
         with suppress(OSError):

@@ -15,6 +15,8 @@ FILE_NAME = "pyproject.toml"
 
 
 class Config(NamedTuple):
+    """The settings in `[tool.needlr]`."""
+
     paths: tuple[str, ...] = (".",)
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -29,12 +31,12 @@ def load_config(folder: Path) -> Config:
     text, document = _read(path)
     tools = document.get("tool", {})
     table = tools.get("needlr", {}) if isinstance(tools, dict) else {}
-    faults = list(_faults(table, folder))
-    if faults:
+    mistakes = list(_mistakes(table, folder))
+    if mistakes:
         raise ConfigError(
             [
                 FileDiagnostic.of(rules.BAD_CONFIG, _place(path, text, key), problem=why)
-                for key, why in faults
+                for key, why in mistakes
             ]
         )
     return Config(**{key: tuple(value) for key, value in table.items()})
@@ -50,13 +52,16 @@ def _read(path: str) -> tuple[str, dict[str, Any]]:
         at = re.search(r" \(at line (\d+), column (\d+)\)", str(error))
         place = Place(path, int(at[1]), int(at[2])) if at else Place(path)
         reason = str(error).replace(at[0], "") if at else str(error)
-        problem = FileDiagnostic.of(
+        diagnostic = FileDiagnostic.of(
             rules.BAD_CONFIG, place, problem=f"this is not valid TOML: {reason}"
         )
-        raise ConfigError([problem._replace(hint="mend the file, and save it as UTF-8")]) from None
+        raise ConfigError(
+            [diagnostic._replace(hint="fix the file, and save it as UTF-8")]
+        ) from None
 
 
-def _faults(table: object, folder: Path) -> Iterator[tuple[str, str]]:
+def _mistakes(table: object, folder: Path) -> Iterator[tuple[str, str]]:
+    """Each wrong key, with what is wrong with it."""
     if not isinstance(table, dict):
         yield "needlr", "tool.needlr must be a table"
         return
@@ -68,10 +73,10 @@ def _faults(table: object, folder: Path) -> Iterator[tuple[str, str]]:
         elif key == "paths" and not value:
             yield key, "paths is empty; leave it out to scan the project's folder"
         else:
-            yield from ((key, why) for item in value if (why := _item_fault(key, item, folder)))
+            yield from ((key, why) for item in value if (why := _item_mistake(key, item, folder)))
 
 
-def _item_fault(key: str, item: str, folder: Path) -> str | None:
+def _item_mistake(key: str, item: str, folder: Path) -> str | None:
     if key == "paths" and not os.path.exists(folder / item):
         return f"{item!r} in paths does not exist"
     if key == "paths" and not (os.path.isdir(folder / item) or item.endswith(".py")):
@@ -81,7 +86,7 @@ def _item_fault(key: str, item: str, folder: Path) -> str | None:
     if key == "ignore" and item not in rules.RULES:
         return f"{item!r} in ignore is not the code of a rule"
     if key == "ignore" and not rules.RULES[item].can_be_ignored:
-        return f"{item} cannot be ignored, as it is not about the topology"
+        return f"{item} cannot be ignored, because it is about a file that the generator needs"
     return None
 
 

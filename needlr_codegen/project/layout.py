@@ -14,16 +14,17 @@ from .config import FILE_NAME, Config, load_config, nearest_project
 _SKIPPED = ("tests", "docs", "build", "dist")
 
 
-class Unit(NamedTuple):
-    """A package or a single module: what gets one generated module."""
+class SourcePackage(NamedTuple):
+    """A package or a single module that is scanned. Each gets its own generated module."""
 
     name: str
     path: Path
-    is_package: bool
+    # False for a single module.
+    is_folder: bool
 
     @property
     def output(self) -> Path:
-        if self.is_package:
+        if self.is_folder:
             return self.path / f"{GENERATED}.py"
         return self.path.with_name(f"{self.path.stem}_{GENERATED}.py")
 
@@ -39,15 +40,19 @@ class Unit(NamedTuple):
 
 
 class Project(NamedTuple):
+    """A folder with a `pyproject.toml`, and the packages that it scans."""
+
     # None for paths that lie outside any project.
     folder: Path | None
     config: Config
-    units: Sequence[Unit]
+    packages: Sequence[SourcePackage]
 
 
 class Selection(NamedTuple):
+    """The packages of one project that the command line selects."""
+
     project: Project
-    units: Sequence[Unit]
+    packages: Sequence[SourcePackage]
 
 
 def select(paths: Sequence[str]) -> list[Selection]:
@@ -56,35 +61,37 @@ def select(paths: Sequence[str]) -> list[Selection]:
     home = nearest_project(here)
     if not paths and home:
         project = _load(home)
-        return [Selection(project, project.units)]
+        return [Selection(project, project.packages)]
 
     load = cache(_load)
-    chosen: dict[Path, set[Unit]] = {}
-    strays: list[Path] = []
+    chosen: dict[Path, set[SourcePackage]] = {}
+    outside_projects: list[Path] = []
     for path in map(_absolute, paths or ["."]):
         folder = nearest_project(path)
         if folder is None:
-            strays.append(path)
+            outside_projects.append(path)
             continue
-        # The project that the command runs in may list a folder that is a project itself.
-        listed = load(home).units if home and folder.is_relative_to(home) else ()
-        if home and any(unit.path.is_relative_to(folder) for unit in listed):
+        # If the current project lists a nested project's folder, the current project wins.
+        listed = load(home).packages if home and folder.is_relative_to(home) else ()
+        if home and any(package.path.is_relative_to(folder) for package in listed):
             folder = home
-        selected = [unit for unit in load(folder).units if unit.is_selected_by(path)]
+        selected = [package for package in load(folder).packages if package.is_selected_by(path)]
         if selected:
             chosen.setdefault(folder, set()).update(selected)
 
     selections = [
-        Selection(load(folder), [unit for unit in load(folder).units if unit in selected])
+        Selection(
+            load(folder), [package for package in load(folder).packages if package in selected]
+        )
         for folder, selected in chosen.items()
     ]
-    if strays:
-        units = _units(strays, also_root=here)
-        selections.append(Selection(Project(None, Config(), units), units))
+    if outside_projects:
+        packages = _packages_at(outside_projects, also_root=here)
+        selections.append(Selection(Project(None, Config(), packages), packages))
     return selections
 
 
-def units_in_root(root: Path) -> Iterator[Unit]:
+def packages_in_root(root: Path) -> Iterator[SourcePackage]:
     try:
         names = sorted(os.listdir(root))
     except OSError as error:
@@ -92,37 +99,39 @@ def units_in_root(root: Path) -> Iterator[Unit]:
     for name in names:
         path = root / name
         if not os.path.isdir(path):
-            # A generated module whose source is gone still stands for that module.
+            # Count a generated module even if its source is gone, so that it is updated.
             if (stem := module_stem(name)) and stem not in ("__main__", "__init__", GENERATED):
                 stem = stem.removesuffix(f"_{GENERATED}")
-                yield Unit(stem, root / f"{stem}.py", is_package=False)
+                yield SourcePackage(stem, root / f"{stem}.py", is_folder=False)
         elif os.path.islink(path) and _overlaps(path.resolve(), root.resolve()):
             continue
         elif name == "src" and not _has_init(path):
-            yield from units_in_root(path)
+            yield from packages_in_root(path)
         elif name not in _SKIPPED and is_package_folder(str(path)):
-            yield Unit(name, path, is_package=True)
+            yield SourcePackage(name, path, is_folder=True)
 
 
 def _load(folder: Path) -> Project:
     config = load_config(folder)
-    return Project(folder, config, _units([_absolute(folder / path) for path in config.paths]))
+    return Project(
+        folder, config, _packages_at([_absolute(folder / path) for path in config.paths])
+    )
 
 
-def _units(paths: Sequence[Path], also_root: Path | None = None) -> list[Unit]:
-    units: list[Unit] = []
+def _packages_at(paths: Sequence[Path], also_root: Path | None = None) -> list[SourcePackage]:
+    packages: list[SourcePackage] = []
     for path in paths:
         if os.path.isdir(path) and (_is_root(path) or (path == also_root and not _has_init(path))):
-            units += units_in_root(path)
+            packages += packages_in_root(path)
         elif os.path.isdir(path):
-            units.append(Unit(_dotted_name(path, path.name), path, is_package=True))
+            packages.append(SourcePackage(_dotted_name(path, path.name), path, is_folder=True))
         elif path.stem in ("__init__", GENERATED):
-            units += _units([path.parent], also_root)
+            packages += _packages_at([path.parent], also_root)
         elif stem := module_stem(path.name):
             stem = stem.removesuffix(f"_{GENERATED}")
             source = path.with_name(f"{stem}.py")
-            units.append(Unit(_dotted_name(source, stem), source, is_package=False))
-    return list(dict.fromkeys(units))
+            packages.append(SourcePackage(_dotted_name(source, stem), source, is_folder=False))
+    return list(dict.fromkeys(packages))
 
 
 def _is_root(folder: Path) -> bool:
@@ -132,7 +141,7 @@ def _is_root(folder: Path) -> bool:
 
 
 def _dotted_name(path: Path, name: str) -> str:
-    """Its name in the outermost package that holds it. Under `src`, bare folders count too."""
+    """The name to import it by. Under `src`, folders without `__init__.py` count as packages."""
     parents: list[Path] = []
     for parent in path.parents:
         if _is_root(parent):
@@ -154,7 +163,7 @@ def _overlaps(one: Path, other: Path) -> bool:
 
 
 def _absolute(path: str | Path) -> Path:
-    """As the current folder is spelled: links above a project are resolved, those in it are not."""
+    """Resolves symbolic links above the project, as `Path.cwd()` does, but not those inside."""
     spelled = Path(os.path.abspath(path))
     anchor = nearest_project(spelled) or spelled
     return anchor.resolve() / spelled.relative_to(anchor)

@@ -16,75 +16,77 @@ from needlr_core.discovery.modules import (
 from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
-from .layout import Project, Unit, units_in_root
+from .layout import Project, SourcePackage, packages_in_root
 from .source import Source, imported_names
 
 
 class Sources:
-    """All that generation depends on, read once."""
+    """Every source file that the generated modules depend on, each read once."""
 
     def __init__(self, project: Project) -> None:
         self.project = project
         self.modules: dict[str, Source] = {}
-        self.problems: list[FileDiagnostic] = []
-        distinct = self._one_for_each_name(project.units)
-        self.units = [
-            unit for unit in distinct if not is_excluded(unit.name, project.config.exclude)
+        self.diagnostics: list[FileDiagnostic] = []
+        distinct = self._one_for_each_name(project.packages)
+        self.packages = [
+            package for package in distinct if not is_excluded(package.name, project.config.exclude)
         ]
-        # Those that have a generated module already, wherever it is, so that none is left over.
-        self.generated = [unit for unit in self.units if os.path.lexists(unit.output)]
-        for unit in distinct:
-            self._read_unit(unit, is_listed=True)
-        self._read_neighbours()
+        # The packages that already have a generated module. It is updated even if no agent is left.
+        self.generated = [package for package in self.packages if os.path.lexists(package.output)]
+        for package in distinct:
+            self._read_package(package, is_listed=True)
+        self._read_unlisted_imports()
 
     @property
     def aliases(self) -> dict[str, str]:
-        """`lib/shop` in `paths` is `shop`, yet `lib` may be a namespace package that holds it."""
+        """Other import names: with `lib/shop` in `paths`, `lib.shop` may also mean `shop`."""
         folder = self.project.folder
         return {
-            ".".join([*unit.root.relative_to(folder).parts, unit.name]): unit.name
-            for unit in self.project.units
-            if folder and folder in unit.root.parents and unit.root.name != "src"
+            ".".join([*package.root.relative_to(folder).parts, package.name]): package.name
+            for package in self.project.packages
+            if folder and folder in package.root.parents and package.root.name != "src"
         }
 
-    def _one_for_each_name(self, units: Iterable[Unit]) -> list[Unit]:
-        """Of two with one name, the one that uses the core, and then the regular package."""
-        by_name: dict[str, Unit] = {}
-        for unit in units:
-            first = by_name.setdefault(unit.name, unit)
-            if first is unit:
+    def _one_for_each_name(self, packages: Iterable[SourcePackage]) -> list[SourcePackage]:
+        """If two have the same name, prefer one that uses needlr_core, then a regular package."""
+        by_name: dict[str, SourcePackage] = {}
+        for package in packages:
+            first = by_name.setdefault(package.name, package)
+            if first is package:
                 continue
             ranks = [
                 (_mentions_core(each), os.path.isfile(each.path / "__init__.py"))
-                for each in (first, unit)
+                for each in (first, package)
             ]
             if ranks[1] > ranks[0]:
-                by_name[unit.name] = unit
+                by_name[package.name] = package
             elif (
                 ranks[0] == ranks[1]
                 and ranks[0][0]
-                and not is_excluded(unit.name, self.project.config.exclude)
+                and not is_excluded(package.name, self.project.config.exclude)
             ):
-                why = f"two packages or modules that use needlr_core are named {unit.name}"
-                problem = FileDiagnostic.of(rules.BAD_CONFIG, Place(str(unit.path)), problem=why)
-                self.problems.append(
-                    problem._replace(
+                why = f"two packages or modules that use needlr_core are named {package.name}"
+                diagnostic = FileDiagnostic.of(
+                    rules.BAD_CONFIG, Place(str(package.path)), problem=why
+                )
+                self.diagnostics.append(
+                    diagnostic._replace(
                         hint="rename one, or list in `paths` only the one with the agents",
                         related=Place(str(first.path)),
-                        concerns=[unit.name],
+                        concerns=[package.name],
                     )
                 )
         return list(by_name.values())
 
-    def _read_unit(self, unit: Unit, *, is_listed: bool) -> None:
+    def _read_package(self, package: SourcePackage, *, is_listed: bool) -> None:
         exclude = self.project.config.exclude
 
         def fail(module: str, error: OSError) -> None:
             if is_listed and is_discoverable(module, exclude):
-                problem = FileDiagnostic.of_access("read", error.filename, error)
-                self.problems.append(problem._replace(concerns=[unit.name]))
+                diagnostic = FileDiagnostic.of_access("read", error.filename, error)
+                self.diagnostics.append(diagnostic._replace(concerns=[package.name]))
 
-        for module, path in _files(unit, fail):
+        for module, path in _files(package, fail):
             if is_generated(module):
                 if is_listed and not is_excluded(module, exclude):
                     self._note_generated(module, Path(path))
@@ -102,25 +104,29 @@ class Sources:
     def _note_generated(self, module: str, path: Path) -> None:
         name = module[: -len(GENERATED) - 1]
         if path.stem == GENERATED:
-            unit = Unit(name, path.parent, is_package=True)
+            package = SourcePackage(name, path.parent, is_folder=True)
         else:
-            unit = Unit(name, path.with_name(f"{name.rpartition('.')[2]}.py"), is_package=False)
-        if unit not in self.generated:
-            self.generated.append(unit)
+            package = SourcePackage(
+                name, path.with_name(f"{name.rpartition('.')[2]}.py"), is_folder=False
+            )
+        if package not in self.generated:
+            self.generated.append(package)
 
-    def _read_neighbours(self) -> None:
-        """Read what `paths` leaves out but its modules import, as it may feed a declaration."""
-        listed = set(self.project.units)
-        roots = sorted({unit.root for unit in listed})
-        unread = [unit for root in roots for unit in units_in_root(root) if unit not in listed]
+    def _read_unlisted_imports(self) -> None:
+        """Read imported packages that are not in `paths`: a decorator may use their names."""
+        listed = set(self.project.packages)
+        roots = sorted({package.root for package in listed})
+        unread = [
+            package for root in roots for package in packages_in_root(root) if package not in listed
+        ]
         seen: set[str] = set()
-        while unread and (fresh := self.modules.keys() - seen):
-            seen |= fresh
-            imported = {name.partition(".")[0] for name in self._imports(fresh)}
-            for unit in unread:
-                if unit.name in imported:
-                    self._read_unit(unit, is_listed=False)
-            unread = [unit for unit in unread if unit.name not in imported]
+        while unread and (new := self.modules.keys() - seen):
+            seen |= new
+            imported = {name.partition(".")[0] for name in self._imports(new)}
+            for package in unread:
+                if package.name in imported:
+                    self._read_package(package, is_listed=False)
+            unread = [package for package in unread if package.name not in imported]
 
     def _imports(self, modules: Iterable[str]) -> Iterator[str]:
         for module in modules:
@@ -128,14 +134,16 @@ class Sources:
             yield from imported_names(source, source.data.decode(errors="replace"))
 
 
-def _files(unit: Unit, on_error: Callable[[str, OSError], None]) -> Iterable[tuple[str, str]]:
-    if unit.is_package:
-        return walk_package(unit.name, str(unit.path), on_error)
-    return [(unit.name, str(unit.path))] if os.path.isfile(unit.path) else []
+def _files(
+    package: SourcePackage, on_error: Callable[[str, OSError], None]
+) -> Iterable[tuple[str, str]]:
+    if package.is_folder:
+        return walk_package(package.name, str(package.path), on_error)
+    return [(package.name, str(package.path))] if os.path.isfile(package.path) else []
 
 
-def _mentions_core(unit: Unit) -> bool:
-    for module, path in _files(unit, lambda module, error: None):
+def _mentions_core(package: SourcePackage) -> bool:
+    for module, path in _files(package, lambda module, error: None):
         with suppress(OSError):
             if not is_generated(module) and b"needlr_core" in Path(path).read_bytes():
                 return True

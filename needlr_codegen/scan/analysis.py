@@ -12,27 +12,30 @@ from needlr_core.topology.project import check_project
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
-from ..project.layout import Unit
+from ..project.layout import SourcePackage
 from ..project.sources import Sources
 from .parse.stack import on_large_stack
 from .resolve.modules import Library
 from .resolve.reader import ScannedClasses
 from .roots import mistaken_roots
 
-_ABSENCES = {rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rules.UNUSED_AGENT)}
+# The rules that report something as missing.
+_MISSING_CODES = {
+    rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rules.UNUSED_AGENT)
+}
 
 
 class Analysis:
-    """A project's declarations, its assembled topology, and every problem with them."""
+    """A project's declarations, their assembler, and every rule that they break."""
 
     def __init__(self, sources: Sources, files: FileCache) -> None:
         self._sources = sources
         self._library = Library(sources.modules, sources.aliases, files)
-        self.classes = ScannedClasses(self._library, [unit.name for unit in sources.units])
+        self.classes = ScannedClasses(self._library, [package.name for package in sources.packages])
         self.assembler = Assembler(self.classes)
         check_project(self.assembler)
-        self.problems = [*sources.problems, *self._diagnostics(), *self._refusals()]
-        self.problems += mistaken_roots(sources)
+        self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._refusals()]
+        self.diagnostics += mistaken_roots(sources)
 
     @classmethod
     def of(cls, sources: Sources, cache: Cache) -> Self:
@@ -41,27 +44,33 @@ class Analysis:
         files.save()
         return analysis
 
-    def declarations_of(self, unit: Unit) -> list[Declaration]:
-        return [each for each in self.classes.everything() if is_within(each.ref.module, unit.name)]
+    def declarations_of(self, package: SourcePackage) -> list[Declaration]:
+        return [
+            each for each in self.classes.everything() if is_within(each.ref.module, package.name)
+        ]
 
-    def _diagnostics(self) -> Iterator[FileDiagnostic]:
+    def _broken_rules(self) -> Iterator[FileDiagnostic]:
         ignored = self._sources.project.config.ignore
         for module, node, found in self.classes.findings:
             if found.code not in ignored:
-                # A wrapper round our decorators may declare agents wherever it is imported.
+                # A function that wraps our decorators may declare agents in any importer.
                 spreads = found.code == rules.UNFOLLOWABLE_USE.code
                 modules = self._library.relevance.dependents(module) if spreads else [module]
-                yield self._problem(found, self._library.locate(module, node), None, modules)
+                yield self._with_place(found, self._library.locate(module, node), None, modules)
         for found in self.assembler.diagnostics:
-            if found.code not in ignored and found.site and not self._is_echo(found, found.site):
+            if (
+                found.code not in ignored
+                and found.site
+                and not self._may_follow_from_parse_error(found, found.site)
+            ):
                 related = found.related and self._place(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
-                yield self._problem(found, self._place(found.site), related, modules)
+                yield self._with_place(found, self._place(found.site), related, modules)
 
-    def _is_echo(self, found: Diagnostic, site: Site) -> bool:
-        """Whether what is said to be missing may stand in a file that could not be parsed."""
+    def _may_follow_from_parse_error(self, found: Diagnostic, site: Site) -> bool:
+        """Whether the missing name appears in a file that could not be parsed."""
         declaration = self.classes.declaration(site.ref)
-        if declaration is None or found.code not in _ABSENCES:
+        if declaration is None or found.code not in _MISSING_CODES:
             return False
         name = site.ref.name
         if site in declaration.handoffs:
@@ -74,24 +83,26 @@ class Analysis:
     def _refusals(self) -> Iterator[FileDiagnostic]:
         for module, refusal in self._library.refusals.items():
             place = self._library.place(module, refusal.line, refusal.column)
-            problem = FileDiagnostic.of(rules.RULES[refusal.code], place, problem=refusal.problem)
-            if concerns := self._units_of(self._library.relevance.dependents(module)):
-                yield problem._replace(concerns=concerns)
+            diagnostic = FileDiagnostic.of(
+                rules.RULES[refusal.code], place, problem=refusal.problem
+            )
+            if concerns := self._packages_of(self._library.relevance.dependents(module)):
+                yield diagnostic._replace(concerns=concerns)
 
-    def _problem(
+    def _with_place(
         self, found: Diagnostic, place: Place, related: Place | None, modules: Iterable[str]
     ) -> FileDiagnostic:
         return FileDiagnostic(
-            place, found.code, found.message, found.hint, related, self._units_of(modules)
+            place, found.code, found.message, found.hint, related, self._packages_of(modules)
         )
 
     def _place(self, site: Site) -> Place:
         return self._library.locate(site.ref.module, self.classes.nodes[site])
 
-    def _units_of(self, modules: Iterable[str]) -> list[str]:
+    def _packages_of(self, modules: Iterable[str]) -> list[str]:
         discovered = [name for name in modules if self._sources.modules[name].is_discovered]
         return [
-            unit.name
-            for unit in self._sources.units
-            if any(is_within(module, unit.name) for module in discovered)
+            package.name
+            for package in self._sources.packages
+            if any(is_within(module, package.name) for module in discovered)
         ]

@@ -1,4 +1,4 @@
-"""Notices a folder that is taken for a namespace package, but is used as a source root."""
+"""Finds a folder that we scan as a namespace package, but that the code uses as an import root."""
 
 import os
 from collections.abc import Iterator
@@ -12,24 +12,30 @@ from .resolve.relevance import CORE
 
 
 def mistaken_roots(sources: Sources) -> Iterator[FileDiagnostic]:
-    """With `backend/app` scanned as `backend.app`, `from app.x import y` would lead nowhere."""
+    """If `backend/app` is scanned as `backend.app`, we cannot follow `from app.x import y`."""
     project = sources.project
-    for unit in sources.units:
-        if not unit.is_package or unit.name in sources.modules:
+    for package in sources.packages:
+        if not package.is_folder or package.name in sources.modules:
             continue
         held: dict[str, list[Source]] = {}
         for source in sources.modules.values():
-            if source.is_discovered and source.module.startswith(f"{unit.name}."):
-                child = source.module.removeprefix(f"{unit.name}.").partition(".")[0]
+            if source.is_discovered and source.module.startswith(f"{package.name}."):
+                child = source.module.removeprefix(f"{package.name}.").partition(".")[0]
                 held.setdefault(child, []).append(source)
         for name, modules in held.items():
-            is_ours = any(CORE.encode() in each.data for each in modules)
-            if is_ours and name not in sources.modules and (found := _importer(unit.name, modules)):
-                folder = os.path.relpath(unit.path / name, project.folder)
-                problem = f"this imports {name} as a top-level package, not as {unit.name}.{name}"
+            uses_core = any(CORE.encode() in each.data for each in modules)
+            if (
+                uses_core
+                and name not in sources.modules
+                and (found := _importer(package.name, modules))
+            ):
+                folder = os.path.relpath(package.path / name, project.folder)
+                problem = (
+                    f"this imports {name} as a top-level package, not as {package.name}.{name}"
+                )
                 hint = f"list the package in [tool.needlr]: paths = [{folder!r}]"
                 mistake = FileDiagnostic.of(rules.BAD_CONFIG, Place(found.path), problem=problem)
-                yield mistake._replace(hint=hint, concerns=[unit.name])
+                yield mistake._replace(hint=hint, concerns=[package.name])
 
 
 def _importer(folder: str, modules: list[Source]) -> Source | None:

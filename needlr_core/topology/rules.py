@@ -1,4 +1,4 @@
-"""Every rule. Its examples are its tests, its `explain` text and its entry in the docs.
+"""Every rule. A rule's two examples are run as tests, and are shown by `explain` and the docs.
 
 An example is the body of `shop/agents.py`, with `needlr_core`'s names imported. A comment line
 that holds only a path starts another file. Codes are stable: never renumber or reuse one.
@@ -8,17 +8,21 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
+    """Something that a project must get right, with the text that tells the user so."""
+
     code: str
     title: str
+    # A `str.format` template, which the code that reports the rule fills in.
     message: str
     hint: str
+    # Source that breaks the rule, and the same source once it is fixed.
     wrong: str
     right: str
     is_error: bool = True
 
     @property
     def can_be_ignored(self) -> bool:
-        """NDL0xx is about files, without which nothing can be generated."""
+        """The NDL0xx rules cannot: they are about files that the generator needs."""
         return not self.code.startswith("NDL0")
 
 
@@ -30,6 +34,9 @@ def _rule(
 ) -> Rule:
     RULES[code] = Rule(code, title, message, hint, wrong, right, is_error)
     return RULES[code]
+
+
+# The functions and constants from here to the first rule build the examples.
 
 
 def _agent(name: str, *decorators: str) -> str:
@@ -70,9 +77,9 @@ _TWO_BILLINGS = _module(
 
 SYNTAX = _rule(
     "NDL001",
-    "A file that may hold or feed a declaration is not valid Python",
+    "A file that declarations may depend on is not valid Python",
     "cannot parse this file: {problem}",
-    "mend the file, or add its module to `exclude`",
+    "fix the file, or add its module to `exclude`",
     wrong="@agent\nclass Writer\n",
     right=_GOOD_STAGE,
 )
@@ -102,8 +109,8 @@ BAD_CONFIG = _rule(
 )
 FOREIGN_OUTPUT = _rule(
     "NDL005",
-    "A file that was not generated stands where the generated module belongs",
-    "this file lacks the needlr-gen header, so it is not overwritten",
+    "A file of your own has the generated module's name",
+    "this file does not have the needlr-gen header, so it is not overwritten",
     "rename or delete it",
     wrong=_module(_GOOD_STAGE, "# shop/needlr_generated.py\nMINE = 1\n"),
     right=_module(_GOOD_STAGE, "# shop/mine.py\nMINE = 1\n"),
@@ -143,7 +150,7 @@ NOT_AN_AGENT = _rule(
 )
 FORWARD_REFERENCE = _rule(
     "NDL104",
-    "A name is used before Python has bound it",
+    "A name is used before it is defined",
     "{name} {problem}",
     "define or import it above this class",
     wrong=_desk("handoffs_to(Billing)"),
@@ -185,7 +192,7 @@ REPEATED_MEMBER = _rule(
     "NDL109",
     "An agent joins the same group chat twice",
     "{agent} joins group chat {name!r} twice",
-    "keep one; the chat comes round to every member again",
+    "keep one; every member speaks again in each round",
     wrong=_module(_GOOD_CHAT, _agent("Editor", *['group_chat_member("review")'] * 2)),
     right=_module(_GOOD_CHAT, _agent("Editor", 'group_chat_member("review")')),
 )
@@ -225,7 +232,7 @@ IMPOSSIBLE_HELPER = _rule(
     "NDL114",
     "No helper can be named after a workflow",
     "no helper can be named after {name!r}",
-    "put a letter or a digit in the name",
+    "put a letter or a digit in the name; the generated function is named after it",
     wrong=_stage("Writer", "!!!"),
     right=_GOOD_STAGE,
 )
@@ -239,7 +246,7 @@ UNKNOWN_WORKFLOW = _rule(
 )
 BAD_CONDITION = _rule(
     "NDL116",
-    "The factory cannot build a stop condition, or it can never fire",
+    "The factory cannot build a stop condition, or the condition can never match",
     "{condition} {problem}",
     "check the condition's arguments; `agent_id` must match an id exactly",
     wrong=_stopping_stage("workflow_run_termination_condition", '"DONE", "writer"'),
@@ -275,14 +282,14 @@ CASE_VARIANT = _rule(
     "NDL301",
     "Two names differ only in case",
     "{thing} {name!r} differs from {other!r} only in case",
-    "names are case-sensitive; spell them alike, or further apart",
+    "names are case-sensitive; use the same spelling, or clearly different names",
     wrong=_module(_stage("PDFWriter"), _stage("PdfWriter", order=2)),
     right=_module(_stage("PdfWriter"), _stage("PdfChecker", order=2)),
     is_error=False,
 )
 IDLE_CONDITION = _rule(
     "NDL302",
-    "A chat-only condition is on an agent that is in no chat",
+    "An agent in no group chat has `@agent_termination_condition`",
     "{agent} is in no group chat, so this condition never applies",
     "use @workflow_run_termination_condition to stop handoffs and pipelines",
     wrong=_stopping_stage("agent_termination_condition", '"DONE"'),
