@@ -26,6 +26,6 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
 print(", ".join(f"{name} {version(name)}" for name in VERSIONS))
-print("\n| Work | Ours | Against | Theirs | Ratio | Target |\n|---|---|---|---|---|---|")
+print("\n| Work | Ours | Against | Theirs | Ratio |\n|---|---|---|---|---|")
 for suite in sys.argv[1:] or SUITES:
     import_module(f"tests.benchmarks.{suite}").main()

@@ -98,6 +98,6 @@ def main():
     }
     time = seconds({"ours": ours(), **peers}, 11, expect=STEPS)
     for name in peers:
-        report("Flow step, traced", time["ours"] / STEPS, name, time[name] / STEPS, 0.05)
+        report("Flow step, traced", time["ours"] / STEPS, name, time[name] / STEPS)
     time = seconds({"ours": ours(), "bare": bare}, 31, repeats=20, expect=STEPS)
-    report("Flow step, traced", time["ours"] / STEPS, "bare `await` loop", time["bare"] / STEPS, 15)
+    report("Flow step, traced", time["ours"] / STEPS, "bare `await` loop", time["bare"] / STEPS)

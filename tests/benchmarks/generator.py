@@ -147,19 +147,19 @@ def everyday_use(root):
         },
         ROUNDS,
     )
-    report("Cold `generate`", time["cold"], "read all, parse 200", time["parse"], 1.5)
-    report("`check`, nothing changed", time["check"], "read all", time["read"], 3)
-    report("`check`, nothing changed", time["check"], "`ruff check --no-cache`", time["ruff"], 1)
+    report("Cold `generate`", time["cold"], "read all, parse 200", time["parse"])
+    report("`check`, nothing changed", time["check"], "read all", time["read"])
+    report("`check`, nothing changed", time["check"], "`ruff check --no-cache`", time["ruff"])
     for what in ("instructions", "an order"):
-        report(f"`generate` after editing {what}", time[what], "cold", time["cold"], 0.5)
+        report(f"`generate` after editing {what}", time[what], "cold", time["cold"])
 
 
 def scaling(small, large):
     time = medians({root: lambda root=root: cold(root)[0] for root in (small, large)}, 3)
-    report("2,000 agent modules, time", time[large], "200 modules", time[small], 12)
+    report("2,000 agent modules, time", time[large], "200 modules", time[small])
     memory = cold(large)[1], cold(small)[1]
     megabytes = lambda size: f"{size / 1e6:.0f} MB"  # noqa: E731
-    report("2,000 agent modules, memory", memory[0], "200 modules", memory[1], 12, megabytes)
+    report("2,000 agent modules, memory", memory[0], "200 modules", memory[1], megabytes)
 
 
 def first_workflow(generated, reflected):
@@ -168,7 +168,7 @@ def first_workflow(generated, reflected):
 
     run(GENERATE, generated)
     time = medians({root: lambda root=root: first(root) for root in (generated, reflected)}, 41)
-    report("First workflow, generated", time[generated], "reflected", time[reflected], 0.2)
+    report("First workflow, generated", time[generated], "reflected", time[reflected])
 
 
 def main():

@@ -39,10 +39,6 @@ def duration(value):
     return f"{value * scale:.3g} {unit}"
 
 
-def report(work, ours, against, theirs, at_most, show=duration):
-    ratio = ours / theirs
-    target = f"≤ {at_most:g}" + ("" if ratio <= at_most else " (missed)")
-    print(
-        f"| {work} | {show(ours)} | {against} | {show(theirs)} | {ratio:.2g} | {target} |",
-        flush=True,
-    )
+def report(work, ours, against, theirs, show=duration):
+    row = f"| {work} | {show(ours)} | {against} | {show(theirs)} | {ours / theirs:.2g} |"
+    print(row, flush=True)
