@@ -39,7 +39,7 @@ if __name__ == "__main__":
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     for name in [name for name in os.environ if name.startswith("TEMPORAL_")]:
-        del os.environ[name]  # They are for your own cluster.
+        del os.environ[name]  # Do not use your own cluster's settings for this local server.
     os.environ["TEMPORAL_ADDRESS"] = f"127.0.0.1:{port}"
     with running([*START_SERVER, "--port", port], stdout=subprocess.DEVNULL):
         wait_for_server()

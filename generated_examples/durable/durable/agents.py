@@ -7,7 +7,7 @@ from needlr_core.temporal import idempotency_key
 @tool(approval_mode="always_require")
 def refund(number: int) -> str:
     """Refund an invoice in full."""
-    # A payment provider that is given this key pays once, however often it is asked.
+    # Give this key to your payment provider, so that it pays only once if the call is retried.
     return f"Refunded invoice {number}, with the key {idempotency_key()}."
 
 

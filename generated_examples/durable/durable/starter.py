@@ -1,4 +1,4 @@
-"""Run with `python -m durable.starter [MESSAGE]`. It approves whatever is asked."""
+"""Run with `python -m durable.starter [MESSAGE]`. It approves every tool call."""
 
 import asyncio
 import sys

@@ -1,4 +1,4 @@
-"""Serves the page, and steps the flow for it. Each answer is all that a client's store needs."""
+"""Serves the page, and runs the flow one step at a time. Each response has the whole state."""
 
 import asyncio
 from dataclasses import asdict
@@ -16,7 +16,7 @@ from .flow import Mission
 
 
 class Command(BaseModel):
-    # The step that the page shows. A click that is sent twice then counts once.
+    # How many steps the page has seen. An old number is refused, so a double click runs one step.
     step: int
 
 

@@ -1,4 +1,4 @@
-"""A robot delivers a parcel. Its radio drops the first command."""
+"""A robot delivers a parcel. The first command to it is lost, so the flow must recover."""
 
 from dataclasses import dataclass, field
 

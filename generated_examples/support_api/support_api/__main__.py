@@ -29,7 +29,7 @@ def choose_client() -> SupportsChatGetResponse[Any]:
         from agent_framework.openai import OpenAIChatCompletionClient
         from openai import AsyncOpenAI
 
-        # A call that times out here fails the run, which keeps what it has done.
+        # Set the timeout on the client: a run that fails this way keeps its finished turns.
         sdk = AsyncOpenAI(base_url=os.environ["OPENAI_BASE_URL"], timeout=30, max_retries=2)
         return OpenAIChatCompletionClient(async_client=sdk)
     print("On the scripted client, which plays one refund of invoice 7. No model is called.")

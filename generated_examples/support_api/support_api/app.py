@@ -40,7 +40,7 @@ def create_app(
     app = FastAPI(lifespan=lifespan)
 
     def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> str:
-        """Stands in for your own authentication."""
+        """Return the token's user. Replace this with your own authentication."""
         if bearer.credentials not in users_by_token:
             raise HTTPException(401, "Unknown token.")
         return users_by_token[bearer.credentials]
@@ -48,7 +48,7 @@ def create_app(
     def load(conversation: str, user: str) -> WorkflowResult | None:
         try:
             return store.load(conversation, user)
-        except KeyError:  # The same answer whether it is missing or another user's.
+        except KeyError:  # Also 404 for another user's conversation, to hide that it exists.
             raise HTTPException(404, "No such conversation.") from None
 
     async def run(conversation: str, user: str, **arguments: Any) -> StreamingResponse:

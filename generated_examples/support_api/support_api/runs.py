@@ -1,6 +1,6 @@
-"""Runs a conversation in a task of its own, which a client that hangs up cannot cancel.
+"""Runs each conversation in its own task, so that it continues if the client disconnects.
 
-Otherwise a refund could be made, and the result that records it never be saved.
+Otherwise, a run could pay a refund and then be cancelled before its result is saved.
 """
 
 import asyncio
@@ -16,10 +16,11 @@ from needlr_core import RunFinished, WorkflowFactory, WorkflowRunError, stream_w
 from .needlr_generated import create_triage_handoff_workflow
 from .store import Store
 
-# A backstop. A run that it cancels has no result to save, so the model client must time out first.
+# A run is cancelled after this time. A cancelled run has no result to save, so the model client
+# must have a shorter timeout.
 _SECONDS_ALLOWED = 300
 
-# Events, or the reason that the run was refused; then None.
+# Holds the run's events, or a ValueError if the run could not start. None marks the end.
 _Queue = asyncio.Queue[dict[str, Any] | ValueError | None]
 
 
@@ -30,7 +31,7 @@ class Runs:
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def start(self, conversation: str, user: str, **arguments: Any) -> AsyncIterator[str]:
-        """The run's server-sent events. A `ValueError` says why it cannot start."""
+        """Start a run and return its server-sent events. Raises `ValueError` if it cannot start."""
         if not self._store.claim(conversation, user, _SECONDS_ALLOWED + 10):
             raise ValueError("This conversation is running already.")
         queue: _Queue = asyncio.Queue()
@@ -67,12 +68,13 @@ class Runs:
                         queue.put_nowait(event.to_dict())
         except ValueError as refusal:
             last = refusal
-        except Exception as error:  # Its text is for the log, not for the customer.
+        except Exception as error:  # Log the details, and do not show them to the customer.
             logging.exception("Conversation %s failed", conversation)
             result = error.result if isinstance(error, WorkflowRunError) else None
         finally:
             self._store.release(conversation, user, result)
-            queue.put_nowait(last)  # Only now, so that the client's next request finds it saved.
+            # Send the last event after saving, so that the client's next request finds the result.
+            queue.put_nowait(last)
             queue.put_nowait(None)
 
 

@@ -1,4 +1,4 @@
-"""Conversations and invoices in SQLite. Every query names the user."""
+"""Conversations and invoices in SQLite. Every query is limited to one user's rows."""
 
 import sqlite3
 import time
@@ -30,14 +30,17 @@ class Store:
         return conversation
 
     def load(self, conversation: str, user: str) -> WorkflowResult | None:
-        """The latest result. Raises `KeyError` unless the conversation is this user's."""
+        """Return the latest result. Raises `KeyError` if the user has no such conversation."""
         query = "SELECT result FROM conversations WHERE id = ? AND user = ?"
         if not (rows := self._run(query, conversation, user)):
             raise KeyError(conversation)
         return WorkflowResult.from_json(str(rows[0][0])) if rows[0][0] else None
 
     def claim(self, conversation: str, user: str, seconds: float) -> bool:
-        """Take the right to run it. It lapses, so that a crashed server locks nobody out."""
+        """Lock the conversation for one run. Returns False if it is already locked.
+
+        The lock ends after `seconds`, so a server that crashes does not keep it forever.
+        """
         now = time.time()
         query = (
             "UPDATE conversations SET busy_until = ? "
@@ -57,7 +60,10 @@ class Store:
         return rows[0][0] if rows else None
 
     def refund(self, number: int, user: str) -> bool:
-        """False if it was refunded before, which holds even when a crash loses a result."""
+        """Record a refund. Returns False if the invoice is unknown or already refunded.
+
+        The database decides this, so an invoice is refunded once even if a crash repeats the call.
+        """
         query = (
             "INSERT OR IGNORE INTO refunds "
             "SELECT number FROM invoices WHERE number = ? AND user = ? RETURNING invoice"

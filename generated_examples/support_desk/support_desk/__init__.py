@@ -1,1 +1,1 @@
-"""Handoffs, with a tool and a hand-back."""
+"""Handoffs, with a tool and a handoff back to the first agent."""
