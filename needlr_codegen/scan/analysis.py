@@ -15,7 +15,7 @@ from ..project.cache import Cache, FileCache
 from ..project.layout import SourcePackage
 from ..project.sources import Sources
 from .parse.stack import on_large_stack
-from .resolve.modules import Library
+from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
 from .roots import mistaken_roots
 
@@ -30,8 +30,8 @@ class Analysis:
 
     def __init__(self, sources: Sources, files: FileCache) -> None:
         self._sources = sources
-        self._library = Library(sources.modules, sources.aliases, files)
-        self.classes = ScannedClasses(self._library, [package.name for package in sources.packages])
+        self._parsed = ParsedModules(sources.modules, sources.aliases, files)
+        self.classes = ScannedClasses(self._parsed, [package.name for package in sources.packages])
         self.assembler = Assembler(self.classes)
         check_project(self.assembler)
         self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._refusals()]
@@ -51,12 +51,12 @@ class Analysis:
 
     def _broken_rules(self) -> Iterator[FileDiagnostic]:
         ignored = self._sources.project.config.ignore
-        for module, node, found in self.classes.findings:
+        for module, node, found in self.classes.diagnostics:
             if found.code not in ignored:
                 # A function that wraps our decorators may declare agents in any importer.
                 spreads = found.code == rules.UNFOLLOWABLE_USE.code
-                modules = self._library.relevance.dependents(module) if spreads else [module]
-                yield self._with_place(found, self._library.locate(module, node), None, modules)
+                modules = self._parsed.relevance.dependents(module) if spreads else [module]
+                yield self._with_place(found, self._parsed.locate(module, node), None, modules)
         for found in self.assembler.diagnostics:
             if (
                 found.code not in ignored
@@ -78,15 +78,13 @@ class Analysis:
         elif site in declaration.memberships:
             name = declaration.memberships[site].name
         needle = name.encode(errors="replace")
-        return any(needle in self._sources.modules[each].data for each in self._library.refusals)
+        return any(needle in self._sources.modules[each].data for each in self._parsed.parse_errors)
 
     def _refusals(self) -> Iterator[FileDiagnostic]:
-        for module, refusal in self._library.refusals.items():
-            place = self._library.place(module, refusal.line, refusal.column)
-            diagnostic = FileDiagnostic.of(
-                rules.RULES[refusal.code], place, problem=refusal.problem
-            )
-            if concerns := self._packages_of(self._library.relevance.dependents(module)):
+        for module, error in self._parsed.parse_errors.items():
+            place = self._parsed.place(module, error.line, error.column)
+            diagnostic = FileDiagnostic.of(rules.RULES[error.code], place, problem=error.problem)
+            if concerns := self._packages_of(self._parsed.relevance.dependents(module)):
                 yield diagnostic._replace(concerns=concerns)
 
     def _with_place(
@@ -97,7 +95,7 @@ class Analysis:
         )
 
     def _place(self, site: Site) -> Place:
-        return self._library.locate(site.ref.module, self.classes.nodes[site])
+        return self._parsed.locate(site.ref.module, self.classes.node_ids[site])
 
     def _packages_of(self, modules: Iterable[str]) -> list[str]:
         discovered = [name for name in modules if self._sources.modules[name].is_discovered]

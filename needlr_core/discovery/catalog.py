@@ -54,9 +54,9 @@ class Catalog:
         classes = LiveClasses((), agents)
         assembler = Assembler(classes)
         for cls in agents:
-            if ref := assembler.find_agent(classes.mirror.ref(cls)):
+            if ref := assembler.find_agent(classes.reflector.ref(cls)):
                 assembler.check_agent(classes.declaration(ref))
-        assembler.check_ids(map(classes.mirror.reflect, agents), "this pipeline")
+        assembler.check_ids(map(classes.reflector.reflect, agents), "this pipeline")
         if assembler.diagnostics:
             raise TopologyError(assembler.diagnostics)
 
@@ -65,9 +65,9 @@ class Catalog:
 
         def check(assembler: Assembler, classes: LiveClasses) -> list[type]:
             for cls in self._agents:
-                assembler.find_agent(classes.mirror.ref(cls))
+                assembler.find_agent(classes.reflector.ref(cls))
             check_project(assembler)
-            return list(classes.mirror.classes.values())
+            return list(classes.reflector.classes.values())
 
         return self._run(check)
 
@@ -96,7 +96,7 @@ class Catalog:
             for package in indexed:
                 if errors:  # A missing agent may be in a module that the index does not list.
                     package.all_modules()
-                package.verify(classes.mirror)
+                package.verify(classes.reflector)
             if all(package.is_indexed for package in indexed):
                 return answer, errors
 
@@ -106,7 +106,7 @@ def _with_classes(
 ) -> LiveTopology | None:
     if (topology := query(assembler, classes)) is None:
         return None
-    live = classes.mirror.classes
+    live = classes.reflector.classes
     by_id = {node.agent_id: live[node.ref] for node in topology.nodes if node.ref}
     return LiveTopology(topology, by_id)
 
@@ -132,7 +132,7 @@ def _find_initial(
 ) -> Declaration | None:
     target: ClassRef | str
     if isinstance(initial_agent, type):
-        target = classes.mirror.ref(initial_agent)
+        target = classes.reflector.ref(initial_agent)
     else:
         target = classes.follow_move(initial_agent)
         if (module := target.rpartition(".")[0]) and not classes.holds(module):

@@ -10,14 +10,14 @@ from ..marks import marks_of
 from ..topology.declarations import ClassRef, Declaration, Kind
 from .modules import is_discoverable, is_within
 from .package import Package, Wanted
-from .reflection import Mirror, declared_classes
+from .reflection import ClassReflector, declared_classes
 
 
 class LiveClasses:
     """Imports only what it is asked about, where a package's index allows that."""
 
     def __init__(self, packages: Sequence[Package], agents: Iterable[type]) -> None:
-        self.mirror = Mirror()
+        self.reflector = ClassReflector()
         self.searched = [package.name for package in packages]
         self._packages = packages
         self._read: set[ModuleType] = set()
@@ -26,15 +26,15 @@ class LiveClasses:
         self._add(cls for cls in agents if marks_of(cls))
 
     def declaration(self, ref: ClassRef) -> Declaration:
-        return self.mirror.reflect(self.mirror.classes[ref])
+        return self.reflector.reflect(self.reflector.classes[ref])
 
     def defined_in(self, module: str, name: str) -> ClassRef | None:
-        if (ref := ClassRef(module, name)) in self.mirror.classes:
+        if (ref := ClassRef(module, name)) in self.reflector.classes:
             return ref
         found = self._import(module)
         cls = vars(found).get(name) if found else None
         if isinstance(cls, type) and (cls.__module__, cls.__name__) == (module, name):
-            return self.mirror.ref(cls)
+            return self.reflector.ref(cls)
         return None
 
     def named(self, name: str) -> list[Declaration]:
@@ -58,7 +58,9 @@ class LiveClasses:
     def follow_move(self, path: str) -> str:
         """The dotted path of the class that a generated helper knows as `path`."""
         module, _, name = path.rpartition(".")
-        if (scripted := ClassRef("__main__", name)) in self.mirror.classes and _is_script(module):
+        if (scripted := ClassRef("__main__", name)) in self.reflector.classes and _is_script(
+            module
+        ):
             return str(scripted)
         for package in self._packages:
             if package.once_held(module, name):
@@ -73,7 +75,7 @@ class LiveClasses:
         return any(is_within(module, name) for name in self.searched) or self._knows(module)
 
     def _knows(self, module: str) -> bool:
-        return any(ref.module == module for ref in self.mirror.classes)
+        return any(ref.module == module for ref in self.reflector.classes)
 
     def _import(self, module: str) -> ModuleType | None:
         holders = [package for package in self._packages if is_within(module, package.name)]
@@ -101,7 +103,7 @@ class LiveClasses:
     def _add(self, classes: Iterable[type]) -> None:
         for cls in classes:
             if cls not in self._discovered:
-                self._discovered[cls] = declaration = self.mirror.reflect(cls)
+                self._discovered[cls] = declaration = self.reflector.reflect(cls)
                 self._by_name.setdefault(cls.__name__, []).append(declaration)
 
 

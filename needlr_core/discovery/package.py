@@ -11,7 +11,7 @@ from types import ModuleType
 from ..errors import StaleGeneratedCodeWarning
 from . import index
 from .modules import generated_name, is_discoverable, is_excluded, is_within, walk_package
-from .reflection import Mirror, declared_classes
+from .reflection import ClassReflector, declared_classes
 
 # Whether a class is sought, given its name and its entry.
 Wanted = Callable[[str, index.Entry], bool]
@@ -65,7 +65,7 @@ class Package:
             ]
         return self._all_modules
 
-    def verify(self, mirror: Mirror) -> None:
+    def verify(self, reflector: ClassReflector) -> None:
         """Compare the index with the modules that are imported, and drop it if they disagree."""
         if (listed := self._index) is None:
             return
@@ -81,7 +81,9 @@ class Package:
             if not is_discoverable(name, self.exclude):
                 continue
             classes = declared_classes(imported[name]) if name in imported else []
-            actual = {cls.__name__: index.entry(mirror.reflect(cls), self.name) for cls in classes}
+            actual = {
+                cls.__name__: index.entry(reflector.reflect(cls), self.name) for cls in classes
+            }
             _, expected = listed.get(name.removeprefix(self.name), (None, {}))
             if actual != expected:
                 changed = min(key for key, _ in actual.items() ^ expected.items())

@@ -22,7 +22,7 @@ def declared_classes(module: ModuleType) -> list[type]:
     ]
 
 
-class Mirror:
+class ClassReflector:
     """Gives each class that it meets one reference and one declaration."""
 
     def __init__(self) -> None:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from .summary import UNKNOWN, Argument, Expr, last_name
+from . import forms
+from .forms import UNKNOWN, Expr, last_name
+from .summary import Argument
 from .text import fold
 
 _MAX_DEPTH = 40
@@ -20,14 +22,14 @@ def read_expression(node: cst.CSTNode, depth: int = 0) -> Expr:
     # Compared by identity: libcst's nodes are abstract base classes, which `isinstance` is slow on.
     if type(node) is cst.Name:
         name = fold(node.value)
-        return ("const", _KEYWORDS[name]) if name in _KEYWORDS else ("name", name)
+        return forms.Const(_KEYWORDS[name]) if name in _KEYWORDS else forms.Name(name)
     if type(node) is cst.SimpleString:
         return _string(node.prefix, node.quote, node.raw_value)
     if type(node) is cst.Attribute:
         base = read_expression(node.value, depth)
-        return UNKNOWN if base is UNKNOWN else ("attr", base, fold(node.attr.value))
+        return UNKNOWN if base is UNKNOWN else forms.Attribute(base, fold(node.attr.value))
     if type(node) is cst.Integer:
-        return ("const", node.evaluated_value) if len(node.value) < 30 else UNKNOWN
+        return forms.Const(node.evaluated_value) if len(node.value) < 30 else UNKNOWN
     if type(node) is cst.Call:
         return _call(node, depth)
     return _compound(node, depth)
@@ -57,13 +59,14 @@ def dotted(node: cst.BaseExpression | None) -> str:
 def _compound(node: cst.CSTNode, depth: int) -> Expr:
     if type(node) is cst.List or type(node) is cst.Tuple:
         if all(type(each.value) is cst.SimpleString for each in node.elements):  # As `__all__` is.
-            return ("list", [read_expression(each.value) for each in node.elements])
+            items = [read_expression(each.value) for each in node.elements]
+            return UNKNOWN if (texts := _texts(items)) is None else forms.Strings(texts)
     elif type(node) is cst.UnaryOperation and isinstance(node.operator, cst.Minus | cst.Plus):
         sign = "-" if isinstance(node.operator, cst.Minus) else "+"
-        return ("binary", sign, ("const", 0), read_expression(node.expression, depth))
+        return forms.Binary(sign, forms.Const(0), read_expression(node.expression, depth))
     elif type(node) is cst.BinaryOperation and (operator := _OPERATORS.get(type(node.operator))):
         left, right = read_expression(node.left, depth), read_expression(node.right, depth)
-        return ("binary", operator, left, right)
+        return forms.Binary(operator, left, right)
     elif type(node) is cst.ConcatenatedString:
         return _joined([read_expression(node.left, depth), read_expression(node.right, depth)])
     elif type(node) is cst.FormattedString:
@@ -74,15 +77,15 @@ def _compound(node: cst.CSTNode, depth: int) -> Expr:
 def _call(node: cst.Call, depth: int) -> Expr:
     callee = read_expression(node.func, depth)
     if not node.args:
-        return ("call", callee)
+        return forms.EmptyCall(callee)
     if last_name(callee) in ("getattr", "import_module", "__import__"):
         match last_name(callee), [read_expression(each.value, depth) for each in node.args]:
-            case "getattr", [base, ("const", str(name)), *_]:
-                return ("attr", base, name)
-            case "import_module", [("const", str(module))]:
-                return ("module", 0, module)
-            case "__import__", [("const", str(module))]:
-                return ("module", 0, module.partition(".")[0])
+            case "getattr", [base, forms.Const(str(name)), *_]:
+                return forms.Attribute(base, name)
+            case "import_module", [forms.Const(str(module))]:
+                return forms.Import(0, module)
+            case "__import__", [forms.Const(str(module))]:
+                return forms.Import(0, module.partition(".")[0])
     return UNKNOWN
 
 
@@ -90,10 +93,10 @@ def _string(prefix: str, quote: str, body: str) -> Expr:
     if "b" in prefix:
         return UNKNOWN
     if "r" in prefix or "\\" not in body:
-        return ("const", body)
+        return forms.Const(body)
     try:
         # The space keeps a quote at the end of an f-string's piece from joining the closing ones.
-        return ("const", literal_eval(f"{quote}{body} {quote}")[:-1])
+        return forms.Const(literal_eval(f"{quote}{body} {quote}")[:-1])
     except (SyntaxError, ValueError):
         return UNKNOWN
 
@@ -105,11 +108,16 @@ def _formatted_part(string: cst.FormattedString, part: cst.CSTNode, depth: int) 
     if isinstance(part, cst.FormattedStringExpression) and not (
         part.conversion or part.format_spec or part.equal
     ):
-        return ("format", [read_expression(part.expression, depth)])
+        return forms.FString((read_expression(part.expression, depth),))
     return UNKNOWN
 
 
 def _joined(parts: list[Expr]) -> Expr:
-    if all(part[0] == "const" for part in parts):
-        return ("const", "".join(part[1] for part in parts))
-    return ("format", parts)
+    texts = _texts(parts)
+    return forms.FString(tuple(parts)) if texts is None else forms.Const("".join(texts))
+
+
+def _texts(parts: list[Expr]) -> tuple[str, ...] | None:
+    """The values of string literals, or None if any part is something else."""
+    texts = tuple(str(part.value) for part in parts if isinstance(part, forms.Const))
+    return texts if len(texts) == len(parts) else None

@@ -6,8 +6,8 @@ from typing import Any
 
 from needlr_core.topology import rules
 
+from .errors import ParseError
 from .nesting import check_nesting
-from .summary import Refusal
 from .text import decode
 
 MAX_BYTES = 2_000_000
@@ -17,10 +17,10 @@ _SECONDS = 30
 
 
 def analyse_safely(data: bytes, *, positions: bool = False) -> Any:
-    """`parse.analyse`, or a `Refusal`."""
+    """`parse.analyse`, or a `ParseError`."""
     if len(data) > MAX_BYTES:
         problem = f"has {len(data):,} bytes, and the limit is {MAX_BYTES // 1_000_000} MB"
-        raise Refusal(rules.TOO_COMPLEX.code, problem)
+        raise ParseError(rules.TOO_COMPLEX.code, problem)
     text = decode(data)
     check_nesting(text)
     if len(data) > _IN_PROCESS_BYTES:
@@ -42,11 +42,11 @@ def _in_own_process(text: str, positions: bool) -> Any:
         )
     except subprocess.TimeoutExpired:
         problem = f"takes the parser longer than its limit of {_SECONDS} seconds"
-        raise Refusal(rules.TOO_COMPLEX.code, problem) from None
+        raise ParseError(rules.TOO_COMPLEX.code, problem) from None
     except (subprocess.CalledProcessError, OSError):
         problem = "is too large for the parser within this machine's memory limit"
-        raise Refusal(rules.TOO_COMPLEX.code, problem) from None
+        raise ParseError(rules.TOO_COMPLEX.code, problem) from None
     reply = json.loads(done.stdout)
-    if "refusal" in reply:
-        raise Refusal(*reply["refusal"])
+    if "error" in reply:
+        raise ParseError(*reply["error"])
     return reply["answer"]

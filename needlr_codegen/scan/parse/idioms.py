@@ -2,8 +2,9 @@
 
 import libcst as cst
 
+from . import forms
 from .expressions import dotted, read_expression
-from .summary import UNKNOWN, Expr
+from .forms import UNKNOWN, Expr
 from .text import fold
 
 
@@ -11,7 +12,7 @@ def is_main_guard(test: cst.BaseExpression) -> bool:
     if type(test) is not cst.Comparison or type(test.comparisons[0].operator) is not cst.Equal:
         return False
     sides = [read_expression(test.left), read_expression(test.comparisons[0].comparator)]
-    return ("name", "__name__") in sides and ("const", "__main__") in sides
+    return forms.Name("__name__") in sides and forms.Const("__main__") in sides
 
 
 def unpacked_constants(target: cst.CSTNode, source: cst.CSTNode) -> list[tuple[cst.CSTNode, Expr]]:
@@ -22,7 +23,7 @@ def unpacked_constants(target: cst.CSTNode, source: cst.CSTNode) -> list[tuple[c
     if any(type(element) is not cst.Element for element in (*target.elements, *source.elements)):
         return []
     return [
-        (element.value, value if value[0] == "const" else UNKNOWN)
+        (element.value, value if isinstance(value, forms.Const) else UNKNOWN)
         for element, value in zip(target.elements, values, strict=False)
     ]
 

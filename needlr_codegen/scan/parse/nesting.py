@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from needlr_core.topology import rules
 
-from .summary import Refusal
+from .errors import ParseError
 
 MAX_BRACKETS = 200  # Python's own limit.
 MAX_DEPTH = 2500  # Python's compiler gives up near 3,000.
@@ -52,10 +52,10 @@ def check_nesting(text: str) -> None:
     # Each level needs a word or a mark, so most files are too short to go deep.
     brackets, others = sum(map(text.count, "([{")), sum(map(text.count, "-+*/%@&|^~.<>'\""))
     if brackets > MAX_BRACKETS or 2 * (brackets + others + len(text.split())) > MAX_DEPTH:
-        _Gauge(f"\n{text}").run()
+        _DepthMeter(f"\n{text}").run()
 
 
-class _Gauge:
+class _DepthMeter:
     def __init__(self, text: str) -> None:
         self._text = text
         self._position = 0
@@ -90,7 +90,7 @@ class _Gauge:
                     frame.in_format_spec = True
                     self._skip_format_spec(frame.quote)
             if frame.depth > MAX_DEPTH:
-                raise self._refusal(f"{MAX_DEPTH:,} nested or chained operations")
+                raise self._too_deep(f"{MAX_DEPTH:,} nested or chained operations")
 
     def _start_statement(self, indent: int) -> None:
         chain = 0
@@ -107,7 +107,7 @@ class _Gauge:
         outer.depth += 1
         self._frames.append(_Frame(outer.depth, outer.depth, quote))
         if len(self._frames) > MAX_BRACKETS + 1:
-            raise self._refusal(f"{MAX_BRACKETS} nested brackets")
+            raise self._too_deep(f"{MAX_BRACKETS} nested brackets")
 
     def _close(self) -> None:
         quote = self._frames.pop().quote
@@ -137,7 +137,7 @@ class _Gauge:
             self._open(quote)
         return enters
 
-    def _refusal(self, limit: str) -> Refusal:
+    def _too_deep(self, limit: str) -> ParseError:
         line = self._text.count("\n", 0, self._position)
         problem = f"is nested too deeply for the parser: the limit is {limit}"
-        return Refusal(rules.TOO_COMPLEX.code, problem, line)
+        return ParseError(rules.TOO_COMPLEX.code, problem, line)

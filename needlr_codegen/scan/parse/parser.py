@@ -9,8 +9,8 @@ import libcst as cst
 
 from needlr_core.topology import rules
 
+from .errors import ParseError
 from .stack import on_large_stack
-from .summary import Refusal
 from .walker import Walker
 
 
@@ -24,7 +24,7 @@ def analyse(text: str, *, positions: bool) -> Any:
     except Exception as error:
         if not _began_with_recursion(error):
             raise
-        raise Refusal(rules.TOO_COMPLEX.code, "is nested too deeply for this Python") from None
+        raise ParseError(rules.TOO_COMPLEX.code, "is nested too deeply for this Python") from None
 
 
 def _began_with_recursion(error: BaseException | None) -> bool:
@@ -56,17 +56,17 @@ def _parse(text: str) -> cst.Module:
         raise _explain(text, str(error), 1) from None
 
 
-def _explain(text: str, problem: str, line: int) -> Refusal:
+def _explain(text: str, problem: str, line: int) -> ParseError:
     """Prefer Python's own account of a syntax error, which is clearer and better placed."""
     import ast
 
     try:
         ast.parse(text)
     except SyntaxError as error:
-        return Refusal(rules.SYNTAX.code, error.msg, error.lineno or 1, error.offset or 1)
+        return ParseError(rules.SYNTAX.code, error.msg, error.lineno or 1, error.offset or 1)
     except (ValueError, RecursionError, MemoryError):
         pass
-    return Refusal(rules.SYNTAX.code, problem, line)
+    return ParseError(rules.SYNTAX.code, problem, line)
 
 
 if __name__ == "__main__":
@@ -74,5 +74,5 @@ if __name__ == "__main__":
     try:
         answer = on_large_stack(lambda: analyse(source, positions=wants_positions))
         json.dump({"answer": answer}, sys.stdout)
-    except Refusal as refusal:
-        json.dump({"refusal": refusal.args}, sys.stdout)
+    except ParseError as error:
+        json.dump({"error": error.args}, sys.stdout)

@@ -2,7 +2,9 @@
 
 from typing import Literal
 
-from .summary import END, Binding, Expr
+from . import forms
+from .forms import Expr
+from .summary import END, Binding
 
 ScopeKind = Literal["module", "class", "function", "comprehension", "script"]
 
@@ -49,14 +51,14 @@ class Timeline:
 
     def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
         if name in self._volatile:
-            value = ("rebound", value)
+            value = forms.Rebindable(value)
         if self._open_blocks and is_certain:
             self._open_blocks[-1].append(self.now)
         self.bindings.append(Binding(name, value, self.now, END if is_certain else self.now))
 
     def rebind_at_any_time(self, name: str) -> None:
         """A function that sets this global now exists, and may be called from here on."""
-        self.bind(name, ("unknown",), is_certain=False)
+        self.bind(name, forms.UNKNOWN, is_certain=False)
         self._volatile.add(name)
 
     def __enter__(self) -> None:
@@ -64,6 +66,6 @@ class Timeline:
         self._open_blocks.append([])
 
     def __exit__(self, *exception: object) -> None:
-        for time in self._open_blocks.pop():
-            self.bindings[time] = self.bindings[time]._replace(until=self.now)
-        self.bind("", ("unknown",))  # Takes a tick, so that what follows is after the block.
+        for step in self._open_blocks.pop():
+            self.bindings[step] = self.bindings[step]._replace(until=self.now)
+        self.bind("", forms.UNKNOWN)  # Takes a tick, so that what follows is after the block.

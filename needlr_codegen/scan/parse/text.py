@@ -6,7 +6,7 @@ import unicodedata
 
 from needlr_core.topology import rules
 
-from .summary import Refusal
+from .errors import ParseError
 
 
 def decode(data: bytes) -> str:
@@ -17,9 +17,9 @@ def decode(data: bytes) -> str:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refusal(rules.SYNTAX.code, f"it is not valid {error.encoding}", line) from None
+        raise ParseError(rules.SYNTAX.code, f"it is not valid {error.encoding}", line) from None
     except (SyntaxError, LookupError, UnicodeError) as error:
-        raise Refusal(rules.SYNTAX.code, str(error)) from None
+        raise ParseError(rules.SYNTAX.code, str(error)) from None
 
 
 def fold(identifier: str) -> str:
@@ -33,6 +33,6 @@ def searchable(data: bytes) -> bytes:
         return data
     try:
         text = decode(data)
-    except Refusal:
+    except ParseError:
         text = data.decode(errors="replace")
     return fold(text).encode(errors="replace")

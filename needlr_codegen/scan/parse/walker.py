@@ -2,74 +2,39 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import libcst as cst
 
+from . import forms
 from .expressions import dotted, read_arguments, read_expression
+from .forms import UNKNOWN, Expr, last_name, root_of, with_root
 from .idioms import is_main_guard, plain_attributes, unpacked_constants
+from .mentions import Mention, describe_context, uses_among
 from .scopes import Scope, ScopeKind, Timeline
-from .summary import (
-    END,
-    STAR,
-    UNKNOWN,
-    ClassSummary,
-    Decorator,
-    Expr,
-    Summary,
-    Use,
-    last_name,
-    rerooted,
-    root_of,
-)
+from .summary import STAR, ClassSummary, Decorator, Summary
 from .text import fold
 from .tree import children
 
-_SETTINGS = {
-    "function": "it is inside a function",
-    "class": "it is inside a class",
-    "comprehension": "it is inside a comprehension",
-    "script": "it is inside an `if`",
-}
-
-
-class _Mention(NamedTuple):
-    value: Expr
-    scope: Scope
-    time: int
-    node: cst.CSTNode
-    setting: str
-    is_applied: bool
-
 
 class Walker:
+    """Builds the `Summary` of one module. It has a method for each kind of syntax that matters."""
+
     def __init__(self) -> None:
-        # What the summary's node numbers stand for.
+        # The syntax behind each `node_id` of the summary.
         self.nodes: list[cst.CSTNode] = []
         self._timeline = Timeline()
         self._scope = Scope("module")
         self._classes: list[ClassSummary] = []
-        self._mentions: list[_Mention] = []
+        self._mentions: list[Mention] = []
         self._only_for_typing = False
         self._callee: cst.CSTNode | None = None
 
     def summarize(self, module: cst.Module) -> Summary:
         self._visit_all(module.body)
         bindings = [binding for binding in self._timeline.bindings if binding.name]
-        imported = {each.name for each in bindings if each.value[0] not in ("unknown", "class")}
-        return Summary(bindings, self._classes, list(self._uses(imported)))
-
-    def _uses(self, imported: set[str]) -> Iterator[Use]:
-        for value, scope, time, node, setting, is_applied in self._mentions:
-            root = root_of(value)
-            if root[0] == "name":
-                owner = scope.owner(root[1])
-                if owner is not None and (local_import := owner.names[root[1]]):
-                    value = rerooted(value, local_import)  # noqa: PLW2901
-                elif owner is not None or (root[1] not in imported and STAR not in imported):
-                    continue
-            when = END if scope.runs_later else time
-            yield Use(value, when, self._number(node), setting, is_applied)
+        uses = uses_among(self._mentions, bindings, self._number)
+        return Summary(bindings, self._classes, list(uses))
 
     def _number(self, node: cst.CSTNode) -> int:
         self.nodes.append(node)
@@ -97,7 +62,7 @@ class Walker:
     def _bind(self, name: str, value: Expr = UNKNOWN, *, is_import: bool = False) -> None:
         if self._scope.kind == "module":
             if self._only_for_typing:
-                self._timeline.bind(name, ("typing", value), is_certain=False)
+                self._timeline.bind(name, forms.TypingOnly(value), is_certain=False)
             else:
                 self._timeline.bind(name, value)
         elif name in self._scope.globals:
@@ -117,22 +82,18 @@ class Walker:
     def _reference(self, node: cst.Name | cst.Attribute | cst.Call) -> None:
         value = read_expression(node)
         root = root_of(value)
-        if last_name(value) is None or root[0] not in ("name", "module"):
+        if last_name(value) is None or not isinstance(root, forms.Name | forms.Import):
             self._visit_all(children(node))
             return
         scope = self._scope
-        if scope.kind == "class" and root[1] in scope.names:  # A class body binds as it goes.
-            if not (imported := scope.names[root[1]]):
+        # In a class body, a name is local only from the line that binds it.
+        if scope.kind == "class" and isinstance(root, forms.Name) and root.name in scope.names:
+            if not (imported := scope.names[root.name]):
                 return
-            value = rerooted(value, imported)
-        if scope.kind != "module":
-            setting = _SETTINGS[scope.kind]
-        elif self._timeline.is_conditional:
-            setting = "it is inside an `if`, a `try`, a `with` or a loop"
-        else:
-            setting = "it is not decorating a class"
+            value = with_root(value, imported)
+        context = describe_context(scope, is_conditional=self._timeline.is_conditional)
         now, is_applied = self._timeline.now, node is self._callee
-        self._mentions.append(_Mention(value, scope, now, node, setting, is_applied))
+        self._mentions.append(Mention(value, scope, now, node, context, is_applied))
 
     def _apply(self, callee: cst.BaseExpression) -> None:
         self._callee = callee
@@ -154,17 +115,17 @@ class Walker:
                 name = module = module.partition(".")[0]
             else:
                 name = dotted(alias.asname.name)
-            self._bind(name, ("module", 0, module), is_import=True)
+            self._bind(name, forms.Import(0, module), is_import=True)
 
     def _import_from(self, node: cst.ImportFrom) -> None:
         level, module = len(node.relative), dotted(node.module)
         if isinstance(node.names, cst.ImportStar):
-            self._bind(STAR, ("module", level, module))
+            self._bind(STAR, forms.Import(level, module))
             return
         for alias in node.names:
             name = dotted(alias.name)
             local = dotted(alias.asname.name) if alias.asname else name
-            self._bind(local, ("from", level, module, name), is_import=True)
+            self._bind(local, forms.ImportFrom(level, module, name), is_import=True)
 
     def _assign(self, node: cst.Assign) -> None:
         self._assign_to([each.target for each in node.targets], node.value)
@@ -189,7 +150,7 @@ class Walker:
 
     def _augmented_assign(self, node: cst.AugAssign) -> None:
         self._visit(node.value)
-        total = ("binary", "+", read_expression(node.target), read_expression(node.value))
+        total = forms.Binary("+", read_expression(node.target), read_expression(node.value))
         self._bind_target(node.target, total if type(node.operator) is cst.AddAssign else UNKNOWN)
 
     def _walrus(self, node: cst.NamedExpr) -> None:
@@ -201,7 +162,7 @@ class Walker:
         self._scope = inner
 
     def _delete(self, node: cst.Del) -> None:
-        self._bind_target(node.target, ("deleted",))
+        self._bind_target(node.target, forms.Deleted())
 
     def _global(self, node: cst.Global) -> None:
         self._scope.globals.update(dotted(item.name) for item in node.names)
@@ -253,14 +214,14 @@ class Walker:
         always_runs = self._scope.kind == "module" and not self._timeline.is_conditional
         decorators = [self._decorator(each) for each in node.decorators] if always_runs else []
         self._visit_all([*([] if always_runs else node.decorators), *node.bases, *node.keywords])
-        time = self._timeline.now
+        step = self._timeline.now
         with self._inside("class"):
             self._visit(node.body)
             attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
         if always_runs:
             bases = [read_expression(base.value) for base in (*node.bases, *node.keywords)]
-            self._classes.append(ClassSummary(name, time, decorators, bases, attributes))
-        self._bind(name, ("class", len(self._classes) - 1) if always_runs else UNKNOWN)
+            self._classes.append(ClassSummary(name, step, decorators, bases, attributes))
+        self._bind(name, forms.DefinedClass(len(self._classes) - 1) if always_runs else UNKNOWN)
 
     def _decorator(self, node: cst.Decorator) -> Decorator:
         call = node.decorator if type(node.decorator) is cst.Call else None

@@ -16,16 +16,27 @@ from needlr_core.topology.declarations import (
     StopCondition,
 )
 
-from ..parse.summary import END, Argument, Expr, source_of
+from ..parse import forms
+from ..parse.forms import Expr, source_of
+from ..parse.summary import END, Argument
 from .imports import import_each_other
-from .modules import Module
+from .modules import ParsedModule
 from .symbols import Symbols
-from .values import Constant, EnumMember, Imported, Opaque, ProjectClass, Unbound, Values, primitive
+from .values import (
+    Constant,
+    EnumMember,
+    Imported,
+    ProjectClass,
+    Unbound,
+    Unresolved,
+    Values,
+    primitive,
+)
 
 QUOTE_IT = "quote the name; a string target may be defined anywhere"
 
 
-class Unreadable(Exception):  # noqa: N818
+class ArgumentError(Exception):
     """With no rule, the cause is a refused file, which is reported in its own right."""
 
     def __init__(self, rule: rules.Rule | None, hint: str | None = None, **details: str) -> None:
@@ -33,13 +44,13 @@ class Unreadable(Exception):  # noqa: N818
         self.rule, self.hint, self.details = rule, hint, details
 
 
-class Call:
+class ArgumentReader:
     """One of our decorators, as written on a class."""
 
-    def __init__(self, symbols: Symbols, module: Module, time: int, decorator: str) -> None:
+    def __init__(self, symbols: Symbols, module: ParsedModule, step: int, decorator: str) -> None:
         self._symbols = symbols
         self._module = module
-        self._time = time
+        self._time = step
         self._decorator = decorator
 
     def read(self, arguments: Sequence[Argument] | None) -> Statement:
@@ -51,20 +62,22 @@ class Call:
         if self._decorator == "agent":
             return self._agent(given)
         if self._decorator == "handoffs_to":
-            reason = given.get("reason", ("unknown",))
-            is_literal = reason[0] == "const" and isinstance(reason[1], str)
-            return Handoff(self._target(given["target"]), reason[1] if is_literal else None)
+            reason = given.get("reason", forms.UNKNOWN)
+            is_literal = isinstance(reason, forms.Const) and isinstance(reason.value, str)
+            return Handoff(self._target(given["target"]), reason.value if is_literal else None)
         is_chat = self._decorator == "group_chat_member"
         parameter = "group_name" if is_chat else "pipeline_name"
         name = self._string(parameter, self._evaluate(given[parameter]))
-        order = self._order(given.get("order", ("const", 0)))
+        order = self._order(given.get("order", forms.Const(0)))
         return Membership(Kind.GROUP_CHAT if is_chat else Kind.SEQUENTIAL, name, order)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
         for keyword, _ in arguments:
             if keyword in ("*", "**"):
                 problem = f"its arguments are unpacked with {keyword}"
-                raise Unreadable(rules.UNFOLLOWABLE_USE, decorator=self._decorator, problem=problem)
+                raise ArgumentError(
+                    rules.UNFOLLOWABLE_USE, decorator=self._decorator, problem=problem
+                )
         try:
             names = _parameters(self._decorator, tuple(keyword for keyword, _ in arguments))
         except TypeError as error:
@@ -74,7 +87,7 @@ class Call:
     def _agent(self, given: Mapping[str, Expr]) -> AgentName:
         if "cls" in given:
             raise self._rejected("takes keyword arguments only")
-        name = self._evaluate(given.get("name", ("const", None)))
+        name = self._evaluate(given.get("name", forms.Const(None)))
         return AgentName(None if name == (Constant(None),) else self._string("name", name))
 
     def _condition(self, arguments: Sequence[Argument]) -> StopCondition:
@@ -93,13 +106,13 @@ class Call:
         match found := self._evaluate(expr, hint=QUOTE_IT):
             case (ProjectClass() as cls,):
                 module, summary = self._symbols.class_summary(cls)
-                if self._symbols.evaluate(module, ("name", summary.name), END) != found:
+                if self._symbols.evaluate(module, forms.Name(summary.name), END) != found:
                     raise self._unreadable("the target")
                 if import_each_other(self._module, module, summary.name):
                     problem = (
                         f"cannot be imported, as {module.name} imports this module's class too"
                     )
-                    raise Unreadable(
+                    raise ArgumentError(
                         rules.FORWARD_REFERENCE, QUOTE_IT, name=summary.name, problem=problem
                     )
                 return ClassRef(module.name, summary.name)
@@ -131,8 +144,8 @@ class Call:
 
     def _evaluate(self, expr: Expr, hint: str | None = None) -> Values:
         found = self._symbols.evaluate(self._module, expr, self._time)
-        if Opaque.REFUSED in found:
-            raise Unreadable(None)
+        if Unresolved.PARSE_FAILED in found:
+            raise ArgumentError(None)
         # Where only some branches leave the name unbound, the program runs only on the others.
         if bound := tuple(value for value in found if not isinstance(value, Unbound)):
             return bound
@@ -140,13 +153,15 @@ class Call:
             (value.problem for value in found if isinstance(value, Unbound)),
             "is imported in a circle",
         )
-        raise Unreadable(rules.FORWARD_REFERENCE, hint, name=source_of(expr), problem=problem)
+        raise ArgumentError(rules.FORWARD_REFERENCE, hint, name=source_of(expr), problem=problem)
 
-    def _rejected(self, problem: str) -> Unreadable:
-        return Unreadable(rules.BAD_ARGUMENTS, decorator=self._decorator, problem=problem)
+    def _rejected(self, problem: str) -> ArgumentError:
+        return ArgumentError(rules.BAD_ARGUMENTS, decorator=self._decorator, problem=problem)
 
-    def _unreadable(self, argument: str) -> Unreadable:
-        return Unreadable(rules.UNREADABLE_ARGUMENT, decorator=self._decorator, argument=argument)
+    def _unreadable(self, argument: str) -> ArgumentError:
+        return ArgumentError(
+            rules.UNREADABLE_ARGUMENT, decorator=self._decorator, argument=argument
+        )
 
 
 @cache

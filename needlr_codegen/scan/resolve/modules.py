@@ -1,19 +1,22 @@
 """The project's modules, each parsed at most once and only when asked for."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
 from ...diagnostics import Place
 from ...project.cache import FileCache
 from ...project.source import Source, absolute_name
+from ..parse import forms
+from ..parse.errors import ParseError
+from ..parse.forms import Expr
 from ..parse.guard import analyse_safely
-from ..parse.summary import END, STAR, Binding, Expr, Refusal, Summary, summary_from_json
+from ..parse.summary import END, STAR, Binding, Summary, summary_from_json
 from ..parse.text import decode
 from .relevance import Relevance
 
 
-class Module:
-    """A parsed module."""
+class ParsedModule:
+    """The summary of one module, with its bindings looked up by name."""
 
     def __init__(self, source: Source, summary: Summary) -> None:
         self.source = source
@@ -27,56 +30,60 @@ class Module:
         """What may bind the name, star imports included, latest first."""
         found = self._by_name.get(name, [])
         if STAR in self._by_name:
-            found = sorted(found + self._by_name[STAR], key=lambda binding: binding.time)
+            found = sorted(found + self._by_name[STAR], key=lambda binding: binding.step)
         return found[::-1]
 
     def first_import_of(self, other: str) -> int:
-        """The time at which this module surely imports the other one, or `END`."""
+        """The step at which this module surely imports the other one, or `END`."""
         for binding in self.bindings:
-            if binding.until == END and binding.value[0] in ("from", "module"):
-                _, level, origin, *name = binding.value
-                origin = absolute_name(self.source, level, origin)
-                if other in (origin, ".".join([origin, *name])):
-                    return binding.time
+            value = binding.value
+            if binding.until == END and isinstance(value, forms.ImportFrom | forms.Import):
+                origin = absolute_name(self.source, value.level, value.module)
+                if other == origin or (
+                    isinstance(value, forms.ImportFrom) and other == f"{origin}.{value.name}"
+                ):
+                    return binding.step
         return END
 
     def lazy_export(self, name: str) -> Expr | None:
         """What type checkers are told about a name that the module's `__getattr__` provides."""
         match [binding.value for binding in self._by_name.get(name, ())]:
-            case [["typing", value]] if "__getattr__" in self._by_name:
-                return cast(Expr, value)
+            case [forms.TypingOnly(value)] if "__getattr__" in self._by_name:
+                return value
         return None
 
 
-class Library:
+class ParsedModules:
+    """Parses a module when it is first asked for, and finds places in it for diagnostics."""
+
     def __init__(
         self, sources: Mapping[str, Source], aliases: Mapping[str, str], cache: FileCache
     ) -> None:
         self.sources = sources
         self.relevance = Relevance(sources, aliases)
         # Why each module that was needed could not be parsed.
-        self.refusals: dict[str, Refusal] = {}
+        self.parse_errors: dict[str, ParseError] = {}
         self._cache = cache
-        self._modules: dict[str, Module] = {}
+        self._modules: dict[str, ParsedModule] = {}
 
     def has(self, module: str) -> bool:
         return module in self.sources or module in self.relevance.children
 
-    def parse(self, name: str) -> Module | None:
-        """None for a module that has no source here, or that is refused."""
-        if name in self.sources and name not in self._modules and name not in self.refusals:
+    def parse(self, name: str) -> ParsedModule | None:
+        """None for a module that has no source here, or that cannot be parsed."""
+        if name in self.sources and name not in self._modules and name not in self.parse_errors:
             source = self.sources[name]
             try:
-                self._modules[name] = Module(source, summary_from_json(self._analyse(source)))
-            except Refusal as refusal:
-                self.refusals[name] = refusal
+                self._modules[name] = ParsedModule(source, summary_from_json(self._analyse(source)))
+            except ParseError as error:
+                self.parse_errors[name] = error
         return self._modules.get(name)
 
-    def locate(self, module: str, node: int) -> Place:
+    def locate(self, module: str, node_id: int) -> Place:
         source = self.sources[module]
         try:
-            line, column = self._analyse(source, positions=True)[node]
-        except Refusal:  # A file at the edge of the limits; positions cost more than a summary.
+            line, column = self._analyse(source, positions=True)[node_id]
+        except ParseError:  # A file at the edge of the limits; positions cost more than a summary.
             return Place(source.path)
         return self.place(module, line, column)
 
@@ -84,7 +91,7 @@ class Library:
         source = self.sources[module]
         try:
             excerpt = "".join(decode(source.data).split("\n")[line - 1 : line])
-        except Refusal:
+        except ParseError:
             excerpt = ""
         return Place(source.path, line, column, excerpt if len(excerpt) <= 200 else "")
 

@@ -8,32 +8,34 @@ from needlr_core.topology import rules
 from needlr_core.topology.declarations import AgentName, ClassRef, Declaration, Site, Statement
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 
-from ..parse.summary import END, STAR, ClassSummary, Decorator, Expr, Use, last_name, source_of
-from .arguments import QUOTE_IT, Call, Unreadable
+from ..parse import forms
+from ..parse.forms import Expr, last_name, source_of
+from ..parse.summary import END, STAR, ClassSummary, Decorator, Use
+from .arguments import QUOTE_IT, ArgumentError, ArgumentReader
 from .imports import decorated_by, import_ring
-from .modules import Library, Module
+from .modules import ParsedModule, ParsedModules
 from .symbols import DECORATORS, Symbols
 from .values import OurDecorator, ProjectClass, Unbound, Value, Values
 
 
-class Finding(NamedTuple):
+class SourceDiagnostic(NamedTuple):
     """A diagnostic about source that gave no declaration, so has no site."""
 
     module: str
-    node: int
+    node_id: int
     diagnostic: Diagnostic
 
 
 class ScannedClasses:
     """The project's classes, as the assembler asks for them."""
 
-    def __init__(self, library: Library, packages: Sequence[str]) -> None:
-        self.findings: list[Finding] = []
-        self.nodes: dict[Site, int] = {}
-        self._library = library
+    def __init__(self, parsed: ParsedModules, packages: Sequence[str]) -> None:
+        self.diagnostics: list[SourceDiagnostic] = []
+        self.node_ids: dict[Site, int] = {}
+        self._parsed = parsed
         self._packages = packages
-        self._symbols = Symbols(library, decorators_only=False)
-        self._decorators = Symbols(library, decorators_only=True)
+        self._symbols = Symbols(parsed, decorators_only=False)
+        self._decorators = Symbols(parsed, decorators_only=True)
         self._declarations: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
         self._aliases = set(DECORATORS)
@@ -54,14 +56,14 @@ class ScannedClasses:
         return Declaration(ref) if self._is_discovered(ref.module) else None
 
     def defined_in(self, module: str, name: str) -> ClassRef | None:
-        ref = ClassRef(self._library.relevance.canonical(module), name)
+        ref = ClassRef(self._parsed.relevance.canonical(module), name)
         if ref in self._declarations:
             return ref
         if not self._is_discovered(ref.module):
             return None
-        may_bind = self._library.relevance.may_bind(ref.module, name)
-        parsed = self._library.parse(ref.module) if may_bind else None
-        return ref if parsed and any(cls.name == name for cls in parsed.classes) else None
+        may_bind = self._parsed.relevance.may_bind(ref.module, name)
+        found = self._parsed.parse(ref.module) if may_bind else None
+        return ref if found and any(cls.name == name for cls in found.classes) else None
 
     def named(self, name: str) -> list[Declaration]:
         return self._by_name.get(name, [])
@@ -73,16 +75,16 @@ class ScannedClasses:
         return min((name for name in self._packages if is_within(ref.module, name)), key=len)
 
     def _is_discovered(self, module: str) -> bool:
-        source = self._library.sources.get(module)
+        source = self._parsed.sources.get(module)
         return source is not None and source.is_discovered
 
-    def _modules_that_matter(self) -> list[Module]:
+    def _modules_that_matter(self) -> list[ParsedModule]:
         """Follows aliases until no file brings a new name for a decorator."""
-        modules: dict[str, Module] = {}
+        modules: dict[str, ParsedModule] = {}
         fresh = set(self._aliases)
         while fresh:
-            for name in sorted(self._library.relevance.mentioning(fresh)):
-                if module := self._library.parse(name):
+            for name in sorted(self._parsed.relevance.mentioning(fresh)):
+                if module := self._parsed.parse(name):
                     modules[name] = module
             fresh = {
                 binding.name
@@ -90,48 +92,48 @@ class ScannedClasses:
                 for binding in module.bindings
                 if binding.name not in self._aliases
                 and binding.name != STAR
-                and _ours(self._meanings(module, binding.value, binding.time))
+                and _ours(self._meanings(module, binding.value, binding.step))
             }
             self._aliases |= fresh
         return [modules[name] for name in sorted(modules)]
 
-    def _meanings(self, module: Module, expr: Expr, time: int) -> Values:
+    def _meanings(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         if last_name(expr) not in self._aliases:
             return ()
-        return self._decorators.evaluate(module, expr, time)
+        return self._decorators.evaluate(module, expr, step)
 
-    def _read_module(self, module: Module) -> None:
+    def _read_module(self, module: ParsedModule) -> None:
         for index, cls in enumerate(module.classes):
             self._read_class(module, cls, ProjectClass(module.name, index))
         for use, name in self._unfollowable_uses(module):
             self._report(
-                module, use.node, rules.UNFOLLOWABLE_USE, decorator=name, problem=use.setting
+                module, use.node_id, rules.UNFOLLOWABLE_USE, decorator=name, problem=use.context
             )
 
-    def _unfollowable_uses(self, module: Module) -> Iterator[tuple[Use, str]]:
+    def _unfollowable_uses(self, module: ParsedModule) -> Iterator[tuple[Use, str]]:
         for use in module.uses:
-            meanings = self._meanings(module, use.value, use.time)
+            meanings = self._meanings(module, use.value, use.step)
             bound = [each for each in meanings if not isinstance(each, Unbound)]
             # A name that was also given to something else, and is only read, is that variable.
             if (name := _ours(bound)) and (use.is_applied or len(bound) == 1):
                 yield use, name
 
-    def _report_wrappers(self, hidden: Module) -> None:
+    def _report_wrappers(self, hidden: ParsedModule) -> None:
         """An excluded module may do as it likes, until it decorates a class that counts."""
-        for module, decorator in decorated_by(self._library, hidden):
+        for module, decorator in decorated_by(self._parsed, hidden):
             problem = f"{source_of(decorator.callee)} comes from {hidden.name}, which applies them"
             details = {"decorator": "our decorators", "problem": problem}
-            self._report(module, decorator.node, rules.UNFOLLOWABLE_USE, **details)
+            self._report(module, decorator.node_id, rules.UNFOLLOWABLE_USE, **details)
 
     def _report_import_ring(self) -> None:
-        for site, target in import_ring(self._library, self.everything()):
+        for site, target in import_ring(self._parsed, self.everything()):
             problem = f"cannot be imported, as the targets of {target.module} lead back here"
             found = diagnose(
                 rules.FORWARD_REFERENCE, None, hint=QUOTE_IT, name=target.name, problem=problem
             )
-            self.findings.append(Finding(site.ref.module, self.nodes[site], found))
+            self.diagnostics.append(SourceDiagnostic(site.ref.module, self.node_ids[site], found))
 
-    def _read_class(self, module: Module, cls: ClassSummary, identity: ProjectClass) -> None:
+    def _read_class(self, module: ParsedModule, cls: ClassSummary, identity: ProjectClass) -> None:
         found: list[tuple[Statement, int]] = []
         for decorator in cls.decorators:
             if not (name := self._identify(module, cls, decorator)):
@@ -139,13 +141,13 @@ class ScannedClasses:
             if name == "agent" and any(isinstance(each, AgentName) for each, _ in found):
                 problem = "is on this class twice"
                 self._report(
-                    module, decorator.node, rules.BAD_ARGUMENTS, decorator=name, problem=problem
+                    module, decorator.node_id, rules.BAD_ARGUMENTS, decorator=name, problem=problem
                 )
             elif statement := self._read_statement(module, cls, decorator, name):
-                found.append((statement, decorator.node))
+                found.append((statement, decorator.node_id))
         if not found:
             return
-        if self._decorators.evaluate(module, ("name", cls.name), END) != (identity,):
+        if self._decorators.evaluate(module, forms.Name(cls.name), END) != (identity,):
             self._report(
                 module,
                 found[0][1],
@@ -158,11 +160,15 @@ class ScannedClasses:
         ref = ClassRef(module.name, cls.name)
         self._declarations[ref] = declaration = Declaration(ref, [each for each, _ in found])
         self._by_name.setdefault(cls.name, []).append(declaration)
-        self.nodes |= {Site(ref, position): node for position, (_, node) in enumerate(found)}
+        self.node_ids |= {
+            Site(ref, position): node_id for position, (_, node_id) in enumerate(found)
+        }
 
-    def _identify(self, module: Module, cls: ClassSummary, decorator: Decorator) -> str | None:
+    def _identify(
+        self, module: ParsedModule, cls: ClassSummary, decorator: Decorator
+    ) -> str | None:
         """Which of our decorators this is, if it is surely one."""
-        meanings = self._meanings(module, decorator.callee, cls.time)
+        meanings = self._meanings(module, decorator.callee, cls.step)
         if not (name := _ours(meanings)):
             return None
         bound = [each for each in meanings if not isinstance(each, Unbound)]
@@ -174,25 +180,32 @@ class ScannedClasses:
         else:
             problem = f"what {written} means depends on how the module runs"
             rule, details = rules.UNFOLLOWABLE_USE, {"decorator": name, "problem": problem}
-        self._report(module, decorator.node, rule, **details)
+        self._report(module, decorator.node_id, rule, **details)
         return None
 
     def _read_statement(
-        self, module: Module, cls: ClassSummary, decorator: Decorator, name: str
+        self, module: ParsedModule, cls: ClassSummary, decorator: Decorator, name: str
     ) -> Statement | None:
         try:
-            return Call(self._symbols, module, cls.time, name).read(decorator.arguments)
-        except Unreadable as error:
+            return ArgumentReader(self._symbols, module, cls.step, name).read(decorator.arguments)
+        except ArgumentError as error:
             if error.rule:
-                self._report(module, decorator.node, error.rule, hint=error.hint, **error.details)
+                self._report(
+                    module, decorator.node_id, error.rule, hint=error.hint, **error.details
+                )
         # It is still an agent; to forget that would bring a string of false errors.
         return AgentName(None) if name == "agent" else None
 
     def _report(
-        self, module: Module, node: int, rule: rules.Rule, hint: str | None = None, **details: str
+        self,
+        module: ParsedModule,
+        node_id: int,
+        rule: rules.Rule,
+        hint: str | None = None,
+        **details: str,
     ) -> None:
         found = diagnose(rule, None, related=None, hint=hint, **details)
-        self.findings.append(Finding(module.name, node, found))
+        self.diagnostics.append(SourceDiagnostic(module.name, node_id, found))
 
 
 def _ours(meanings: Sequence[Value]) -> str | None:

@@ -2,24 +2,27 @@
 
 import builtins
 from functools import reduce
+from typing import assert_never
 
 import needlr_core
 
 from ...project.source import absolute_name
-from ..parse.summary import END, STAR, Binding, ClassSummary, Expr
+from ..parse import forms
+from ..parse.forms import Expr
+from ..parse.summary import END, STAR, Binding, ClassSummary
 from . import values
 from .attributes import class_attribute
-from .modules import Library, Module
+from .modules import ParsedModule, ParsedModules
 from .relevance import CORE
 from .values import (
     UNKNOWN,
     Constant,
     EnumMember,
     Imported,
-    Opaque,
     OurDecorator,
     ProjectClass,
     Unbound,
+    Unresolved,
     Value,
     Values,
 )
@@ -40,8 +43,8 @@ _Lookup = tuple[Values, bool]
 class Symbols:
     """With `decorators_only`, it stays out of the modules that cannot lead to our decorators."""
 
-    def __init__(self, library: Library, *, decorators_only: bool) -> None:
-        self._library = library
+    def __init__(self, parsed: ParsedModules, *, decorators_only: bool) -> None:
+        self._parsed = parsed
         self._decorators_only = decorators_only
         self._known: dict[tuple[str, str, int], _Lookup] = {}
         # Answers inside an import cycle hold only for the question that entered the cycle.
@@ -49,75 +52,73 @@ class Symbols:
         self._in_cycle = False
         self._open_attributes: set[tuple[ProjectClass, str]] = set()
 
-    def evaluate(self, module: Module, expr: Expr, time: int) -> Values:
+    def evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         match expr:
-            case ["name", name]:
-                return self._name(module, name, time)
-            case ["const", value]:
+            case forms.Name(name):
+                return self._name(module, name, step)
+            case forms.Const(value):
                 return (Constant(value),)
-            case ["from", level, source, name]:
+            case forms.ImportFrom(level, source, name):
                 origin = self._absolute(module, level, source)
-                return self._member_for(module, time, origin, name)
-            case ["attr", base, name]:
-                owners = self.evaluate(module, base, time)
-                found = [self._attribute(each, name, module, time) for each in owners]
+                return self._member_for(module, step, origin, name)
+            case forms.Attribute(base, name):
+                owners = self.evaluate(module, base, step)
+                found = [self._attribute(each, name, module, step) for each in owners]
                 return _union(*found)
-            case ["module", level, source]:
+            case forms.Import(level, source):
                 return (Imported(self._absolute(module, level, source)),)
-            case ["class", index]:
+            case forms.DefinedClass(index):
                 return (ProjectClass(module.name, index),)
-            case ["typing", inner]:
+            case forms.TypingOnly(inner):
                 problem = "is imported only under TYPE_CHECKING"
-                seen = self.evaluate(module, inner, time) if self._decorators_only else ()
+                seen = self.evaluate(module, inner, step) if self._decorators_only else ()
                 return (Unbound(problem, seen),)
-            case ["rebound", inner]:
-                return _union(self.evaluate(module, inner, time), UNKNOWN)
-            case ["deleted"]:
+            case forms.Rebindable(inner):
+                return _union(self.evaluate(module, inner, step), UNKNOWN)
+            case forms.Deleted():
                 return (Unbound("has been deleted"),)
-        return self._compute(module, expr, time)
+            case forms.Binary(operator, left, right):
+                sides = self.evaluate(module, left, step), self.evaluate(module, right, step)
+                return values.combine(operator, *sides)
+            case forms.FString(parts):
+                pieces = [values.formatted(self.evaluate(module, part, step)) for part in parts]
+                return reduce(lambda a, b: values.combine("+", a, b), pieces)
+            case forms.Strings(strings):
+                return (Constant(strings),)
+            case forms.EmptyCall() | forms.Unknown():
+                return UNKNOWN
+        assert_never(expr)
 
-    def class_summary(self, cls: ProjectClass) -> tuple[Module, ClassSummary]:
-        module = self._library.parse(cls.module)
+    def class_summary(self, cls: ProjectClass) -> tuple[ParsedModule, ClassSummary]:
+        module = self._parsed.parse(cls.module)
         assert module is not None, "the class was found in it"
         return module, module.classes[cls.index]
 
     def is_module(self, path: str) -> bool:
-        return self._library.has(path)
+        return self._parsed.has(path)
 
-    def _compute(self, module: Module, expr: Expr, time: int) -> Values:
-        match expr:
-            case ["binary", operator, left, right]:
-                sides = self.evaluate(module, left, time), self.evaluate(module, right, time)
-                return values.combine(operator, *sides)
-            case ["format", parts]:
-                pieces = [values.formatted(self.evaluate(module, part, time)) for part in parts]
-                return reduce(lambda a, b: values.combine("+", a, b), pieces)
-            case ["list", items] if all(item[0] == "const" for item in items):
-                return (Constant(tuple(item[1] for item in items)),)
-        return UNKNOWN
-
-    def _absolute(self, module: Module, level: int, name: str) -> str:
+    def _absolute(self, module: ParsedModule, level: int, name: str) -> str:
         if level:
             return absolute_name(module.source, level, name)
-        return self._library.relevance.canonical(name)
+        return self._parsed.relevance.canonical(name)
 
-    def _name(self, module: Module, name: str, time: int) -> Values:
-        found, _ = self._lookup(module, name, time)
+    def _name(self, module: ParsedModule, name: str, step: int) -> Values:
+        found, _ = self._lookup(module, name, step)
         if found:
             return found
-        if time < END and (later := self._lookup(module, name, END)[0]):
+        if step < END and (later := self._lookup(module, name, END)[0]):
             return (Unbound("is not defined until later in the module", later),)
         # It may be a builtin, or come from a star import of something outside the project.
         is_implicit = hasattr(builtins, name) or module.bindings_of(name)
         return UNKNOWN if is_implicit else (Unbound("is not defined"),)
 
-    def _lookup(self, module: Module, name: str, time: int) -> _Lookup:
-        bindings = [binding for binding in module.bindings_of(name) if binding.time < time]
+    def _lookup(self, module: ParsedModule, name: str, step: int) -> _Lookup:
+        bindings = [binding for binding in module.bindings_of(name) if binding.step < step]
         if not bindings:
             return (), False
-        # Between two bindings the answer is the same, so all those times share one.
+        # Between two bindings the answer is the same, so all those steps share one.
         is_settled = bindings[0].until == END and bindings[0].name != STAR
-        key = (module.name, name, -1 - bindings[0].time if is_settled else time)
+        key = (module.name, name, -1 - bindings[0].step if is_settled else step)
         if key in self._known:
             return self._known[key]
         if key in self._tentative:
@@ -125,7 +126,7 @@ class Symbols:
             return self._tentative[key]
         is_outermost = not self._tentative
         self._tentative[key] = ((), False)
-        answer = self._tentative[key] = self._scan(module, name, time, bindings)
+        answer = self._tentative[key] = self._scan(module, name, step, bindings)
         if is_outermost or not self._in_cycle:
             self._known[key] = answer
         if is_outermost:
@@ -133,30 +134,32 @@ class Symbols:
             self._in_cycle = False
         return answer
 
-    def _scan(self, module: Module, name: str, time: int, bindings: list[Binding]) -> _Lookup:
+    def _scan(self, module: ParsedModule, name: str, step: int, bindings: list[Binding]) -> _Lookup:
         found: Values = ()
         for binding in bindings:
             if binding.name == STAR:
                 bound, is_sure = self._through_star(module, binding, name)
             else:
-                bound, is_sure = self.evaluate(module, binding.value, binding.time), True
+                bound, is_sure = self.evaluate(module, binding.value, binding.step), True
             found = _union(found, bound)
-            if bound and is_sure and binding.until >= time:
+            if bound and is_sure and binding.until >= step:
                 return found, True
         return found, False
 
-    def _through_star(self, module: Module, binding: Binding, name: str) -> _Lookup:
-        if binding.value[0] != "module":  # It is only for type checkers.
+    def _through_star(self, module: ParsedModule, binding: Binding, name: str) -> _Lookup:
+        if not isinstance(binding.value, forms.Import):  # It is under `if TYPE_CHECKING`.
             return (), False
-        origin = self._absolute(module, *binding.value[1:])
+        origin = self._absolute(module, binding.value.level, binding.value.module)
         if origin in (CORE, f"{CORE}.decorators"):
             exports = needlr_core.__all__ if origin == CORE else DECORATORS
             return (self._member(origin, name, END) if name in exports else ()), True
-        if not self._library.relevance.may_bind(origin, name):
+        if not self._parsed.relevance.may_bind(origin, name):
             return (), False
-        source = self._library.parse(origin)
+        source = self._parsed.parse(origin)
         if source is None:
-            return ((Opaque.REFUSED,) if origin in self._library.refusals else ()), False
+            return (
+                (Unresolved.PARSE_FAILED,) if origin in self._parsed.parse_errors else ()
+            ), False
         own_all = any(each.name == "__all__" for each in source.bindings)
         match self._lookup(source, "__all__", END)[0] if own_all else None:
             case None:
@@ -165,15 +168,15 @@ class Symbols:
                 return (self._member(origin, name, END) if name in exported else ()), True
         return self._lookup(source, name, END)[0], False
 
-    def _member_for(self, asker: Module, time: int, origin: str, name: str) -> Values:
+    def _member_for(self, asker: ParsedModule, step: int, origin: str, name: str) -> Values:
         """The member as `asker` finds it. Its own packages may still be half run."""
         if origin == asker.name:
-            return self._member(origin, name, time)
+            return self._member(origin, name, step)
         in_the_end = self._member(origin, name, END)
-        if time == END or not asker.name.startswith(f"{origin}.") or in_the_end == UNKNOWN:
+        if step == END or not asker.name.startswith(f"{origin}.") or in_the_end == UNKNOWN:
             return in_the_end
         if in_the_end == (Imported(f"{origin}.{name}"),) or not (
-            package := self._library.parse(origin)
+            package := self._parsed.parse(origin)
         ):
             return in_the_end
         if (paused_at := package.first_import_of(asker.name)) == END:
@@ -181,25 +184,25 @@ class Symbols:
         too_early = Unbound(f"is not yet defined when {origin} imports this module", in_the_end)
         return self._lookup(package, name, paused_at)[0] or (too_early,)
 
-    def _member(self, origin: str, name: str, time: int) -> Values:
+    def _member(self, origin: str, name: str, step: int) -> Values:
         """`from origin import name`."""
         path = f"{origin}.{name}"
         if origin in (CORE, f"{CORE}.decorators") and name in DECORATORS:
             return (OurDecorator(name),)
-        library = self._library
+        parsed = self._parsed
         if not origin:
             return (Unbound("is imported from beyond the top-level package"),)
-        if origin not in library.sources or origin.partition(".")[0] == CORE:
+        if origin not in parsed.sources or origin.partition(".")[0] == CORE:
             return (Imported(path),)
-        submodule: Values = (Imported(path),) if library.has(path) else ()
-        if self._decorators_only and not library.relevance.reaches_core(origin):
+        submodule: Values = (Imported(path),) if parsed.has(path) else ()
+        if self._decorators_only and not parsed.relevance.reaches_core(origin):
             return submodule or UNKNOWN
-        module = library.parse(origin)
+        module = parsed.parse(origin)
         if module is None:
-            return (Opaque.REFUSED,)
+            return (Unresolved.PARSE_FAILED,)
         if lazy := module.lazy_export(name):
             return self.evaluate(module, lazy, END)
-        found, is_sure = self._lookup(module, name, time)
+        found, is_sure = self._lookup(module, name, step)
         if is_sure or (found := _union(found, submodule)):
             return found
         if self._in_cycle:
@@ -207,10 +210,10 @@ class Symbols:
         is_open = any(binding.name in (STAR, "__getattr__") for binding in module.bindings)
         return UNKNOWN if is_open else (Unbound(f"is not defined in {origin}"),)
 
-    def _attribute(self, owner: Value, name: str, asker: Module, time: int) -> Values:
+    def _attribute(self, owner: Value, name: str, asker: ParsedModule, step: int) -> Values:
         match owner:
             case Imported(path):
-                return self._member_for(asker, time, path, name)
+                return self._member_for(asker, step, path, name)
             case Unbound(problem, intended):
                 later = [self._attribute(each, name, asker, END) for each in intended]
                 return (Unbound(problem, _union(*later)),)
@@ -218,7 +221,7 @@ class Symbols:
                 return self._class_attribute(owner, name)
             case EnumMember() if name in ("name", "value"):
                 return (Constant(getattr(owner, name)),)
-            case Opaque.REFUSED:
+            case Unresolved.PARSE_FAILED:
                 return (owner,)
         return UNKNOWN
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-Literal = str | int | bool | None
+Scalar = str | int | bool | None
 
 
 @dataclass(frozen=True)
 class Constant:
-    value: Literal | tuple[str, ...]
+    value: Scalar | tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class EnumMember:
     name: str
-    value: Literal
+    value: Scalar
     # Whether it is itself a string or an integer, as a `StrEnum`'s members are.
     is_primitive: bool
     # Whether an f-string surely shows its value.
@@ -48,17 +48,17 @@ class Unbound:
     intended: tuple["Value", ...] = ()
 
 
-class Opaque(Enum):
+class Unresolved(Enum):
     UNKNOWN = auto()
     # It comes from a file that was refused, which is reported in its own right.
-    REFUSED = auto()
+    PARSE_FAILED = auto()
 
 
-Value = Constant | EnumMember | OurDecorator | Imported | ProjectClass | Unbound | Opaque
+Value = Constant | EnumMember | OurDecorator | Imported | ProjectClass | Unbound | Unresolved
 # Everything that it may be. More than one value means that it depends on a branch.
 Values = tuple[Value, ...]
 
-UNKNOWN: Values = (Opaque.UNKNOWN,)
+UNKNOWN: Values = (Unresolved.UNKNOWN,)
 
 _MAX_LENGTH = 10_000
 
@@ -74,8 +74,8 @@ def primitive(values: Values) -> Constant | None:
 
 
 def combine(operator: str, left: Values, right: Values) -> Values:
-    if Opaque.REFUSED in (*left, *right):
-        return (Opaque.REFUSED,)
+    if Unresolved.PARSE_FAILED in (*left, *right):
+        return (Unresolved.PARSE_FAILED,)
     first, second = primitive(left), primitive(right)
     match operator, first and first.value, second and second.value:
         case "+", str(a), str(b) if len(a) + len(b) < _MAX_LENGTH:
@@ -92,6 +92,6 @@ def formatted(values: Values) -> Values:
     match values:
         case (Constant(str() | int() as value) | EnumMember(value=value, shows_value=True),):
             return (Constant(f"{value}"),)
-        case (Opaque.REFUSED,):
+        case (Unresolved.PARSE_FAILED,):
             return values
     return UNKNOWN

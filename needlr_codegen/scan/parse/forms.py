@@ -1,0 +1,192 @@
+"""The forms of expression that a summary keeps. Every other expression is `Unknown`.
+
+Each form is a named tuple, so `json` stores it as it is. Its last field, `tag`, lets `from_json`
+restore the type, and keeps `Name("a")` from being equal to `Const("a")`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, assert_never
+
+
+class Const(NamedTuple):
+    value: str | int | bool | None
+    tag: str = "const"
+
+
+class Name(NamedTuple):
+    name: str
+    tag: str = "name"
+
+
+class Attribute(NamedTuple):
+    base: "Expr"
+    name: str
+    tag: str = "attribute"
+
+
+class Import(NamedTuple):
+    """A whole module. `level` counts the leading dots of a relative import."""
+
+    level: int
+    module: str
+    tag: str = "import"
+
+
+class ImportFrom(NamedTuple):
+    level: int
+    module: str
+    name: str
+    tag: str = "import_from"
+
+
+class Binary(NamedTuple):
+    operator: str
+    left: "Expr"
+    right: "Expr"
+    tag: str = "binary"
+
+
+class FString(NamedTuple):
+    parts: tuple["Expr", ...]
+    tag: str = "f_string"
+
+
+class Strings(NamedTuple):
+    """A list or tuple of string literals, such as `__all__`."""
+
+    values: tuple[str, ...]
+    tag: str = "strings"
+
+
+class EmptyCall(NamedTuple):
+    """A call with no arguments, such as `auto()`."""
+
+    callee: "Expr"
+    tag: str = "empty_call"
+
+
+class DefinedClass(NamedTuple):
+    """The class at this position in `Summary.classes`."""
+
+    position: int
+    tag: str = "class"
+
+
+class TypingOnly(NamedTuple):
+    """A value that is bound under `if TYPE_CHECKING`, so does not exist at run time."""
+
+    value: "Expr"
+    tag: str = "typing_only"
+
+
+class Rebindable(NamedTuple):
+    """The value of a name that some function also sets, through `global`."""
+
+    value: "Expr"
+    tag: str = "rebindable"
+
+
+class Deleted(NamedTuple):
+    tag: str = "deleted"
+
+
+class Unknown(NamedTuple):
+    tag: str = "unknown"
+
+
+Expr = (
+    Const
+    | Name
+    | Attribute
+    | Import
+    | ImportFrom
+    | Binary
+    | FString
+    | Strings
+    | EmptyCall
+    | DefinedClass
+    | TypingOnly
+    | Rebindable
+    | Deleted
+    | Unknown
+)
+
+UNKNOWN: Expr = Unknown()
+
+
+def from_json(data: Any) -> Expr:
+    return _DECODERS[data[-1]](data)
+
+
+_DECODERS: dict[str, Callable[[Any], Expr]] = {
+    "const": Const._make,
+    "name": Name._make,
+    "attribute": lambda data: Attribute(from_json(data[0]), data[1]),
+    "import": Import._make,
+    "import_from": ImportFrom._make,
+    "binary": lambda data: Binary(data[0], from_json(data[1]), from_json(data[2])),
+    "f_string": lambda data: FString(tuple(map(from_json, data[0]))),
+    "strings": lambda data: Strings(tuple(data[0])),
+    "empty_call": lambda data: EmptyCall(from_json(data[0])),
+    "class": DefinedClass._make,
+    "typing_only": lambda data: TypingOnly(from_json(data[0])),
+    "rebindable": lambda data: Rebindable(from_json(data[0])),
+    "deleted": Deleted._make,
+    "unknown": lambda _: UNKNOWN,
+}
+
+
+def parts_of(expr: Expr) -> tuple[Expr, ...]:
+    """The expressions directly inside this one."""
+    match expr:
+        case Attribute():
+            return (expr.base,)
+        case Binary():
+            return (expr.left, expr.right)
+        case FString():
+            return expr.parts
+        case EmptyCall():
+            return (expr.callee,)
+        case TypingOnly() | Rebindable():
+            return (expr.value,)
+        case Const() | Name() | Import() | ImportFrom() | Strings() | DefinedClass():
+            return ()
+        case Deleted() | Unknown():
+            return ()
+    assert_never(expr)
+
+
+def last_name(expr: Expr) -> str | None:
+    """The identifier that a reference ends in: `c` for `a.b.c`."""
+    match expr:
+        case Name() | Attribute() | ImportFrom():
+            return expr.name
+        case TypingOnly() | Rebindable():
+            return last_name(expr.value)
+    return None
+
+
+def root_of(reference: Expr) -> Expr:
+    """What a reference starts with: `a` for `a.b.c`."""
+    while isinstance(reference, Attribute):
+        reference = reference.base
+    return reference
+
+
+def with_root(reference: Expr, root: Expr) -> Expr:
+    """The reference with another start: `root.b.c` for `a.b.c`."""
+    if isinstance(reference, Attribute):
+        return Attribute(with_root(reference.base, root), reference.name)
+    return root
+
+
+def source_of(expr: Expr) -> str:
+    """The expression as text for a message, with `...` for whatever is not a literal or a name."""
+    match expr:
+        case Const():
+            return repr(expr.value)
+        case Name() | ImportFrom():
+            return expr.name
+        case Attribute():
+            return f"{source_of(expr.base)}.{expr.name}"
+    return "..."
