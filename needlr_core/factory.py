@@ -15,11 +15,11 @@ from agent_framework import (
 
 from .discovery.catalog import Catalog
 from .errors import TopologyError
-from .marks import agent_id_of, description_of
+from .marks import agent_id_of, conditions_of, description_of
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
 from .runtime.agent.handoffs import Handoffs
 from .runtime.agent.turn import Participant
-from .runtime.conditions import Conditions, condition_marks, create_condition
+from .runtime.conditions import Conditions, create_condition
 from .runtime.executor import WorkflowRuntime, build_workflow
 from .runtime.routing import Routing
 from .termination import TerminationCondition
@@ -222,9 +222,9 @@ class WorkflowFactory:
         """
         classes, errors = self._catalog.check_everything()
         for cls in classes:
-            for mark in condition_marks(cls):
+            for declared in conditions_of(cls):
                 try:
-                    create_condition(cls, mark)
+                    create_condition(cls, declared)
                 except TopologyError as error:
                     errors += error._diagnostics
         if errors:

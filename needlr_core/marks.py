@@ -1,35 +1,30 @@
 """What the decorators leave on a class."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-from .topology.declarations import Membership
+from .topology.decorator_specs import AGENT, CHAT_CONDITION, RUN_CONDITION, DecoratorSpec
 
 _ATTRIBUTE = "__needlr_marks__"
 
 
-class AgentMark(NamedTuple):
-    name: str | None
-    description: str | None
-    # The remaining arguments of `@agent`, which `configure` may replace.
-    settings: Mapping[str, Any]
+class Mark(NamedTuple):
+    """One use of a decorator: which one, and its arguments by parameter name."""
+
+    spec: DecoratorSpec
+    arguments: Mapping[str, Any]
 
 
-class HandoffMark(NamedTuple):
-    target: type | str
-    reason: str | None
+class DeclaredCondition(NamedTuple):
+    """A stop condition of a class. Each run calls `create` to get its own instance."""
 
-
-class ConditionMark(NamedTuple):
     create: Callable[[], object]
     chat_only: bool
 
 
-Mark = AgentMark | HandoffMark | Membership | ConditionMark
-
-
 def marks_of(cls: type) -> tuple[Mark, ...]:
-    """The marks of this very class, top to bottom. `getattr` would leak them to subclasses."""
+    """The class's own marks, top to bottom. It reads `vars`, so subclasses inherit none."""
     marks: tuple[Mark, ...] = vars(cls).get(_ATTRIBUTE, ())
     return marks
 
@@ -38,22 +33,36 @@ def add_mark(cls: type, mark: Mark) -> None:
     setattr(cls, _ATTRIBUTE, (mark, *marks_of(cls)))  # Decorators apply bottom to top.
 
 
-def agent_mark_of(cls: type) -> AgentMark | None:
-    return next((mark for mark in marks_of(cls) if isinstance(mark, AgentMark)), None)
+def agent_arguments_of(cls: type) -> Mapping[str, Any]:
+    """The arguments of the class's `@agent`. Empty if it has none."""
+    return next((mark.arguments for mark in marks_of(cls) if mark.spec is AGENT), {})
+
+
+def agent_settings_of(cls: type) -> dict[str, Any]:
+    """The arguments of `@agent` that a factory's `configure` may replace."""
+    arguments = agent_arguments_of(cls)
+    return {key: value for key, value in arguments.items() if key not in ("name", "description")}
 
 
 def agent_id_of(cls: type) -> str:
-    mark = agent_mark_of(cls)
-    return cls.__name__ if mark is None or mark.name is None else mark.name
+    name: str | None = agent_arguments_of(cls).get("name")
+    return cls.__name__ if name is None else name
+
+
+def conditions_of(cls: type) -> Iterator[DeclaredCondition]:
+    for spec, given in marks_of(cls):
+        if spec is CHAT_CONDITION or spec is RUN_CONDITION:
+            create = partial(given["condition_type"], *given["args"], **given["kwargs"])
+            yield DeclaredCondition(create, chat_only=spec is CHAT_CONDITION)
 
 
 def description_of(cls: type) -> str | None:
     """The declared description, else the first paragraph of the class's own docstring."""
-    mark = agent_mark_of(cls)
-    if mark is not None and mark.description is not None:
-        return mark.description
+    description: str | None = agent_arguments_of(cls).get("description")
+    if description is not None:
+        return description
     docstring = cls.__doc__ or ""
-    if docstring == f"{cls.__name__}()":  # What `@dataclass` makes up.
+    if docstring == f"{cls.__name__}()":  # `@dataclass` writes this if there is none.
         return None
     lines = [line.strip() for line in docstring.strip().splitlines()]
     return " ".join(lines[: lines.index("")] if "" in lines else lines) or None

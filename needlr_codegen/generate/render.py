@@ -29,7 +29,7 @@ class _IndexedModule(NamedTuple):
     suffix: str
     # What follows `from` in an import of it; None if no import statement can name it.
     source: str | None
-    entries: dict[str, index.Entry]
+    entries: dict[str, index.Rows]
 
 
 class _HelperText(NamedTuple):
@@ -56,7 +56,7 @@ def render(
         _IndexedModule(
             name.removeprefix(package.name),
             _import_source(package, name),
-            {each.ref.name: index.entry(each, package.name) for each in group},
+            {each.ref.name: index.rows_of(each, package.name) for each in group},
         )
         for name, group in groupby(ordered, key=lambda each: each.ref.module)
     ]

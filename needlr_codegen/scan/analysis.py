@@ -34,7 +34,7 @@ class Analysis:
         self.classes = ScannedClasses(self._parsed, [package.name for package in sources.packages])
         self.assembler = Assembler(self.classes)
         check_project(self.assembler)
-        self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._refusals()]
+        self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._parse_errors()]
         self.diagnostics += mistaken_roots(sources)
 
     @classmethod
@@ -80,7 +80,7 @@ class Analysis:
         needle = name.encode(errors="replace")
         return any(needle in self._sources.modules[each].data for each in self._parsed.parse_errors)
 
-    def _refusals(self) -> Iterator[FileDiagnostic]:
+    def _parse_errors(self) -> Iterator[FileDiagnostic]:
         for module, error in self._parsed.parse_errors.items():
             place = self._parsed.place(module, error.line, error.column)
             diagnostic = FileDiagnostic.of(rules.RULES[error.code], place, problem=error.problem)

@@ -14,7 +14,7 @@ from .reflection import ClassReflector, declared_classes
 
 
 class LiveClasses:
-    """Imports only what it is asked about, where a package's index allows that."""
+    """Reflection's `Classes`. With an index, it imports only the modules that a question needs."""
 
     def __init__(self, packages: Sequence[Package], agents: Iterable[type]) -> None:
         self.reflector = ClassReflector()
@@ -42,8 +42,8 @@ class LiveClasses:
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
-        """At least the members of that chat or pipeline."""
-        self._discover(lambda _, entry: any(fact[:2] == (kind, name) for fact in entry))
+        """Declarations that include every member of that chat or pipeline, and maybe others."""
+        self._discover(lambda _, rows: any(row[:2] == (kind, name) for row in rows))
         return list(self._discovered.values())
 
     def everything(self) -> list[Declaration]:
@@ -56,7 +56,7 @@ class LiveClasses:
         return min(holders, key=len, default=ref.module.partition(".")[0])
 
     def follow_move(self, path: str) -> str:
-        """The dotted path of the class that a generated helper knows as `path`."""
+        """Where a class is now, given the dotted path that a generated helper has for it."""
         module, _, name = path.rpartition(".")
         if (scripted := ClassRef("__main__", name)) in self.reflector.classes and _is_script(
             module

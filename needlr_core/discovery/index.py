@@ -1,30 +1,54 @@
 """The index in a generated module: where each class lives, and what it declared.
 
-Format 1 is three module-level names. `NEEDLR_FORMAT` is 1, `NEEDLR_EXCLUDE` holds the exclude
-patterns, and `NEEDLR_INDEX` maps each declaring module's name, less the package's, to a function
-that imports its classes and to their `entry`s by class name.
+Format 1 is three module-level names. `NEEDLR_FORMAT` is 1, and `NEEDLR_EXCLUDE` holds the exclude
+patterns. `NEEDLR_INDEX` has a key for each module that declares something: its name, without the
+package's. The value is a function that imports the module's classes, and each class's rows.
 """
 
 from collections.abc import Callable, Mapping
+from typing import assert_never
 
-from ..topology.declarations import ClassRef, Declaration, Kind
+from ..topology.declarations import (
+    AgentName,
+    ClassRef,
+    Declaration,
+    Handoff,
+    Membership,
+    StopCondition,
+)
+from ..topology.kinds import Kind
 from .modules import is_within
 
 FORMAT = 1
 
-Fact = tuple[str, str] | tuple[str, str, int]
-Entry = tuple[Fact, ...]
-Index = Mapping[str, tuple[Callable[[], object], Mapping[str, Entry]]]
+# A statement as it is stored, such as `("handoff", "Billing")`.
+Row = tuple[str, str] | tuple[str, str, int]
+Rows = tuple[Row, ...]
+Index = Mapping[str, tuple[Callable[[], object], Mapping[str, Rows]]]
 
 
-def entry(declaration: Declaration, package: str) -> Entry:
-    """What shapes the topology, in terms that both readers arrive at."""
-    facts: list[Fact] = [("agent", declaration.agent_id)] if declaration.is_agent else []
-    for handoff in declaration.handoffs.values():
-        target = handoff.target
-        if isinstance(target, ClassRef):
-            # The scanner cannot know the true name of a class that it takes on trust.
-            target = target.name if is_within(target.module, package) else "<elsewhere>"
-        facts.append((Kind.HANDOFF.value, target))
-    facts += [(kind.value, name, order) for kind, name, order in declaration.memberships.values()]
-    return tuple(facts)
+def rows_of(declaration: Declaration, package: str) -> Rows:
+    """The statements that shape the topology. Both readers must arrive at the same rows."""
+    agent: list[Row] = []
+    handoffs: list[Row] = []
+    memberships: list[Row] = []
+    for statement in declaration.statements:
+        match statement:
+            case AgentName():
+                agent.append(("agent", declaration.agent_id))
+            case Handoff():
+                handoffs.append((Kind.HANDOFF.value, _target_name(statement.target, package)))
+            case Membership():
+                memberships.append((statement.kind.value, statement.name, statement.order))
+            case StopCondition():
+                pass  # It does not change which agents a workflow has.
+            case _:
+                assert_never(statement)
+    return (*agent, *handoffs, *memberships)
+
+
+def _target_name(target: ClassRef | str, package: str) -> str:
+    if isinstance(target, str):
+        return target
+    # Outside the package, the scanner may see only an alias where reflection sees the real name.
+    return target.name if is_within(target.module, package) else "<elsewhere>"

@@ -8,6 +8,7 @@ from operator import attrgetter
 
 GENERATED = "needlr_generated"
 
+# A folder that holds one of these is an environment or a separate project.
 _FOREIGN = {"pyvenv.cfg", "conda-meta", "pyproject.toml"}
 _Listing = dict[str, os.DirEntry[str]]
 
@@ -94,7 +95,7 @@ def _package_listing(path: str, on_error: Callable[[OSError], None]) -> _Listing
 def _listing(folder: str, on_error: Callable[[OSError], None]) -> _Listing:
     try:
         with os.scandir(folder) as entries:
-            # A link that leads nowhere, or round in a circle, is nothing to Python either.
+            # Skip broken and circular links, as Python's imports do.
             found = [each for each in entries if not each.is_symlink() or os.path.exists(each)]
     except OSError as error:
         on_error(error)

@@ -13,8 +13,8 @@ from . import index
 from .modules import generated_name, is_discoverable, is_excluded, is_within, walk_package
 from .reflection import ClassReflector, declared_classes
 
-# Whether a class is sought, given its name and its entry.
-Wanted = Callable[[str, index.Entry], bool]
+# Whether a class is sought, given its name and its rows in the index.
+Wanted = Callable[[str, index.Rows], bool]
 
 
 class Package:
@@ -27,8 +27,8 @@ class Package:
         self._generated = generated_name(name, is_package=hasattr(self._module, "__path__"))
         self._all_modules: list[ModuleType] | None = None
         self._index: index.Index | None = None
-        # Outlives `_index`: a stale helper still names the place where a class used to be.
-        self._indexed: index.Index = {}
+        # Kept when the index is dropped, to recognise the old path of a class that has moved.
+        self._loaded_index: index.Index = {}
         self._load_index()
 
     @property
@@ -36,7 +36,8 @@ class Package:
         return self._index is not None
 
     def once_held(self, module: str, class_name: str) -> bool:
-        listed = self._indexed.get(module.removeprefix(self.name))
+        """Whether the index, stale or not, lists the class in that module."""
+        listed = self._loaded_index.get(module.removeprefix(self.name))
         return is_within(module, self.name) and listed is not None and class_name in listed[1]
 
     def modules_with(self, wanted: Wanted) -> list[ModuleType]:
@@ -44,9 +45,9 @@ class Package:
         if self._index is None:
             return self.all_modules()
         modules = []
-        for suffix, (load, entries) in self._index.items():
+        for suffix, (load, classes) in self._index.items():
             name = self.name + suffix
-            if any(map(wanted, entries, entries.values())) and not is_excluded(name, self.exclude):
+            if any(map(wanted, classes, classes.values())) and not is_excluded(name, self.exclude):
                 try:
                     load()
                 except ImportError:
@@ -54,7 +55,7 @@ class Package:
                 modules.append(import_module(name))
         else:
             return modules
-        self._distrust(f"a class that it lists in {name} has moved or gone")
+        self._drop_index(f"a class that it lists in {name} has moved or gone")
         return self.all_modules()
 
     def all_modules(self) -> list[ModuleType]:
@@ -75,19 +76,19 @@ class Package:
             if name.startswith(self.name) and is_within(name, self.name) and module is not None
         }
         names = set(imported)
-        if self._all_modules is not None:  # Then a listed module that is not imported is gone.
+        if self._all_modules is not None:  # All are imported, so a missing one was deleted.
             names.update(self.name + suffix for suffix in listed)
         for name in sorted(names):
             if not is_discoverable(name, self.exclude):
                 continue
             classes = declared_classes(imported[name]) if name in imported else []
             actual = {
-                cls.__name__: index.entry(reflector.reflect(cls), self.name) for cls in classes
+                cls.__name__: index.rows_of(reflector.reflect(cls), self.name) for cls in classes
             }
             _, expected = listed.get(name.removeprefix(self.name), (None, {}))
             if actual != expected:
                 changed = min(key for key, _ in actual.items() ^ expected.items())
-                self._distrust(f"it disagrees with {name}.{changed}")
+                self._drop_index(f"it disagrees with {name}.{changed}")
                 return
 
     def _load_index(self) -> None:
@@ -96,20 +97,23 @@ class Package:
         try:
             names = vars(import_module(self._generated))
         except (SyntaxError, ImportError) as error:
-            self._distrust(f"it cannot be imported ({error})")
+            self._drop_index(f"it cannot be imported ({error})")
             return
         self.exclude += tuple(names.get("NEEDLR_EXCLUDE", ()))
         version = names.get("NEEDLR_FORMAT")
         if version == index.FORMAT and "NEEDLR_INDEX" in names:
-            self._index = self._indexed = names["NEEDLR_INDEX"]
+            self._index = self._loaded_index = names["NEEDLR_INDEX"]
         else:
-            self._distrust(f"it has format {version}, and this release reads up to {index.FORMAT}")
+            self._drop_index(
+                f"it has format {version}, and this release reads up to {index.FORMAT}"
+            )
 
-    def _distrust(self, reason: str) -> None:
-        self.all_modules()  # First, so that a real import error is not mistaken for staleness.
+    def _drop_index(self, reason: str) -> None:
+        self.all_modules()  # Import first: a bug in a module must raise, not look like a stale index.
         warnings.warn(
-            f"{self._generated} is stale: {reason}. Reflecting on {self.name} instead; "
-            "run `needlr-gen` to mend it.",
+            f"{self._generated} is stale: {reason}. "
+            f"Importing all of {self.name} instead; "
+            "run `needlr-gen` to update it.",
             StaleGeneratedCodeWarning,
             stacklevel=2,
         )

@@ -1,21 +1,16 @@
 """Reads declarations from live classes."""
 
 from types import ModuleType
+from typing import Any, assert_never
 
-from ..marks import AgentMark, ConditionMark, HandoffMark, Mark, marks_of
-from ..topology.declarations import (
-    AgentName,
-    ClassRef,
-    Declaration,
-    Handoff,
-    Statement,
-    StopCondition,
-)
+from ..marks import Mark, marks_of
+from ..topology.declarations import ClassRef, Declaration, Statement
+from ..topology.decorator_specs import Takes
 
 
 def declared_classes(module: ModuleType) -> list[type]:
     """The decorated classes that the module itself defines."""
-    # `issubclass(type(...))`, because `isinstance` would wake lazy proxies.
+    # `isinstance` reads `__class__`, which makes a lazy proxy (Django's settings, say) load itself.
     classes = [value for value in list(vars(module).values()) if issubclass(type(value), type)]
     return [
         cls for cls in dict.fromkeys(classes) if marks_of(cls) and cls.__module__ == module.__name__
@@ -23,7 +18,7 @@ def declared_classes(module: ModuleType) -> list[type]:
 
 
 class ClassReflector:
-    """Gives each class that it meets one reference and one declaration."""
+    """Turns live classes into `ClassRef`s and `Declaration`s, and remembers the way back."""
 
     def __init__(self) -> None:
         self.classes: dict[ClassRef, type] = {}
@@ -46,11 +41,21 @@ class ClassReflector:
         return self._declarations[cls]
 
     def _statement(self, mark: Mark) -> Statement:
-        match mark:
-            case AgentMark():
-                return AgentName(mark.name)
-            case HandoffMark(target, reason):
-                return Handoff(target if isinstance(target, str) else self.ref(target), reason)
-            case ConditionMark():
-                return StopCondition(mark.chat_only)
-        return mark
+        read = {
+            name: self._argument(takes, mark.arguments[name])
+            for name, takes in mark.spec.parameters.items()
+            if takes is not Takes.RUNTIME_VALUE
+        }
+        return mark.spec.statement(**read)
+
+    def _argument(self, takes: Takes, value: Any) -> object:
+        match takes:
+            case Takes.STRING | Takes.STRING_OR_NONE | Takes.INTEGER | Takes.LABEL:
+                return value
+            case Takes.TARGET:
+                return value if isinstance(value, str) else self.ref(value)
+            case Takes.CONDITION:
+                return ""  # The label is the source text, which only the scanner has.
+            case Takes.RUNTIME_VALUE:
+                return None
+        assert_never(takes)

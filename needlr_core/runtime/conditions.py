@@ -1,11 +1,11 @@
 """Builds a workflow's stop conditions, and asks them."""
 
 import inspect
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, cast
 
 from ..errors import TopologyError
-from ..marks import ConditionMark, agent_id_of, marks_of
+from ..marks import DeclaredCondition, agent_id_of, conditions_of
 from ..records import StoppedBy
 from ..termination import AgentCondition, TerminationCondition, TerminationContext
 from ..topology import rules
@@ -67,22 +67,18 @@ class Conditions:
 
     def _create(self) -> list[_ScopedCondition]:
         declared = [
-            _ScopedCondition(create_condition(cls, mark), agent_id_of(cls))
+            _ScopedCondition(create_condition(cls, each), agent_id_of(cls))
             for cls in self._classes
-            for mark in condition_marks(cls)
-            if self._is_chat or not mark.chat_only
+            for each in conditions_of(cls)
+            if self._is_chat or not each.chat_only
         ]
         return declared + self._given
 
 
-def condition_marks(cls: type) -> Iterator[ConditionMark]:
-    return (mark for mark in marks_of(cls) if isinstance(mark, ConditionMark))
-
-
-def create_condition(cls: type, mark: ConditionMark) -> TerminationCondition:
+def create_condition(cls: type, declared: DeclaredCondition) -> TerminationCondition:
     site = Site(ClassRef(cls.__module__, cls.__name__))
     try:
-        condition = mark.create()
+        condition = declared.create()
     except Exception as error:
         problem = f"cannot be built: {type(error).__name__}: {error}"
         raise _condition_error("a stop condition", problem, site) from error

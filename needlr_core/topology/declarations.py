@@ -1,12 +1,14 @@
 """What a class declares, whether the scanner read it from source or reflection from the class."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, assert_never
 
 from .kinds import Kind as Kind
 
 
 class ClassRef(NamedTuple):
+    """Names a class without importing it."""
+
     module: str
     name: str
     # Tells apart live classes that share a module and a name, as in a notebook.
@@ -23,26 +25,33 @@ class AgentName(NamedTuple):
 
 
 class Handoff(NamedTuple):
+    """`@handoffs_to`. A string target has not been looked up yet."""
+
     target: ClassRef | str
     reason: str | None = None
 
 
 class Membership(NamedTuple):
+    """A place in the group chat or pipeline called `name`."""
+
     kind: Kind
     name: str
     order: int
 
 
 class StopCondition(NamedTuple):
+    """A termination decorator. `label` is its source text, for diagrams."""
+
     chat_only: bool
     label: str = ""
 
 
+# What one decorator declares. `decorator_specs` says which decorator gives which statement.
 Statement = AgentName | Handoff | Membership | StopCondition
 
 
 class Site(NamedTuple):
-    """One decorator of a class, counted among ours from the top."""
+    """Where a statement is: the class, and the position among its needlr decorators (top is 0)."""
 
     ref: ClassRef
     position: int = 0
@@ -51,10 +60,19 @@ class Site(NamedTuple):
 class Declaration:
     """A class and its decorators, top to bottom. A plain class has none."""
 
-    __slots__ = ("agent_id", "agent_site", "conditions", "handoffs", "memberships", "ref")
+    __slots__ = (
+        "agent_id",
+        "agent_site",
+        "conditions",
+        "handoffs",
+        "memberships",
+        "ref",
+        "statements",
+    )
 
     def __init__(self, ref: ClassRef, statements: Sequence[Statement] = ()) -> None:
         self.ref = ref
+        self.statements = statements
         self.agent_id = ref.name
         self.agent_site: Site | None = None
         self.handoffs: dict[Site, Handoff] = {}
@@ -72,6 +90,8 @@ class Declaration:
                     self.memberships[site] = statement
                 case StopCondition():
                     self.conditions[site] = statement
+                case _:
+                    assert_never(statement)
 
     @property
     def is_agent(self) -> bool:
@@ -86,7 +106,7 @@ class Classes(Protocol):
         """The packages that were searched, for messages."""
 
     def declaration(self, ref: ClassRef, /) -> Declaration | None:
-        """What the class declares, or None when it lies outside and is taken on trust."""
+        """What the class declares, or None if it is outside the scanned code and cannot be read."""
 
     def defined_in(self, module: str, name: str, /) -> ClassRef | None:
         """The class of that name that the module defines, decorated or not."""

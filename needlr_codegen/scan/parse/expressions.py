@@ -95,7 +95,7 @@ def _string(prefix: str, quote: str, body: str) -> Expr:
     if "r" in prefix or "\\" not in body:
         return forms.Const(body)
     try:
-        # The space keeps a quote at the end of an f-string's piece from joining the closing ones.
+        # The body may end in a quote. The added space keeps it apart from the closing quotes.
         return forms.Const(literal_eval(f"{quote}{body} {quote}")[:-1])
     except (SyntaxError, ValueError):
         return UNKNOWN

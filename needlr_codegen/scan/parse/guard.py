@@ -1,4 +1,4 @@
-"""Stands between a file and the parser, which can crash or exhaust the memory."""
+"""Checks a file before parsing, because libcst can crash or run out of memory on a bad one."""
 
 import json
 import sys
@@ -11,13 +11,14 @@ from .nesting import check_nesting
 from .text import decode
 
 MAX_BYTES = 2_000_000
-# Dense code takes about 350 MB for each MB, and the parser aborts when it cannot have them.
+# libcst needs up to 350 MB for each MB of source, and kills the process if it cannot get them.
+# So a file above this size is parsed in a child process.
 _IN_PROCESS_BYTES = 100_000
 _SECONDS = 30
 
 
 def analyse_safely(data: bytes, *, positions: bool = False) -> Any:
-    """`parse.analyse`, or a `ParseError`."""
+    """Call `parser.analyse`, or raise `ParseError` if the file is beyond the limits."""
     if len(data) > MAX_BYTES:
         problem = f"has {len(data):,} bytes, and the limit is {MAX_BYTES // 1_000_000} MB"
         raise ParseError(rules.TOO_COMPLEX.code, problem)

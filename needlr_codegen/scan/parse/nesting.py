@@ -56,6 +56,8 @@ def check_nesting(text: str) -> None:
 
 
 class _DepthMeter:
+    """Estimates the depth of the syntax tree from tokens, without parsing."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._position = 0

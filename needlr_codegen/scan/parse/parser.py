@@ -36,7 +36,7 @@ def _began_with_recursion(error: BaseException | None) -> bool:
 
 def _analyse(text: str, positions: bool) -> Any:
     walker = Walker()
-    with warnings.catch_warnings(action="ignore"):  # Of invalid escapes in the user's strings.
+    with warnings.catch_warnings(action="ignore"):  # The user's strings may have invalid escapes.
         module = _parse(text)
         summary = walker.summarize(module)
     if not positions:

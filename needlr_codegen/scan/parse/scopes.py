@@ -10,7 +10,10 @@ ScopeKind = Literal["module", "class", "function", "comprehension", "script"]
 
 
 class Scope:
-    """`script` is the body of `if __name__ == "__main__"`, which an import never runs."""
+    """The local names of one function, class body or comprehension.
+
+    The kind `script` is the body of `if __name__ == "__main__"`, which an import never runs.
+    """
 
     def __init__(self, kind: ScopeKind, parent: "Scope | None" = None) -> None:
         self.kind = kind
@@ -39,7 +42,7 @@ class Timeline:
     def __init__(self) -> None:
         self.bindings: list[Binding] = []
         self._open_blocks: list[list[int]] = []
-        self._volatile: set[str] = set()
+        self._set_by_functions: set[str] = set()
 
     @property
     def now(self) -> int:
@@ -50,16 +53,16 @@ class Timeline:
         return bool(self._open_blocks)
 
     def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
-        if name in self._volatile:
+        if name in self._set_by_functions:
             value = forms.Rebindable(value)
         if self._open_blocks and is_certain:
             self._open_blocks[-1].append(self.now)
         self.bindings.append(Binding(name, value, self.now, END if is_certain else self.now))
 
     def rebind_at_any_time(self, name: str) -> None:
-        """A function that sets this global now exists, and may be called from here on."""
+        """Note that a function sets this name through `global`, so it may change at any moment."""
         self.bind(name, forms.UNKNOWN, is_certain=False)
-        self._volatile.add(name)
+        self._set_by_functions.add(name)
 
     def __enter__(self) -> None:
         """Enter a block that may not run."""
@@ -68,4 +71,4 @@ class Timeline:
     def __exit__(self, *exception: object) -> None:
         for step in self._open_blocks.pop():
             self.bindings[step] = self.bindings[step]._replace(until=self.now)
-        self.bind("", forms.UNKNOWN)  # Takes a tick, so that what follows is after the block.
+        self.bind("", forms.UNKNOWN)  # Uses up a step, so later code has a step past `until`.

@@ -1,4 +1,4 @@
-"""Room to recurse, for the parser, deep trees and long chains of re-exports."""
+"""Runs work on a large stack. Deep syntax trees and long chains of re-exports need one."""
 
 import sys
 import threading
@@ -13,7 +13,7 @@ _FRAMES = 50_000
 
 
 def on_large_stack(work: Callable[[], T]) -> T:
-    """The thread is a daemon, unlike an executor's, so that Ctrl+C need not wait for it."""
+    """Call `work` in a thread with a large stack. It is a daemon, so Ctrl+C does not wait."""
     results: list[T] = []
     errors: list[BaseException] = []
 

@@ -1,4 +1,4 @@
-"""A quick way down a libcst tree. Its visitors rebuild every node, at thrice the parse's cost."""
+"""Lists a libcst node's children. libcst's own visitors take three times as long as parsing."""
 
 from dataclasses import fields
 from functools import cache

@@ -2,19 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from inspect import Signature, signature
+from inspect import Parameter, signature
+from typing import assert_never
 
 from needlr_core import decorators
 from needlr_core.topology import rules
-from needlr_core.topology.declarations import (
-    AgentName,
-    ClassRef,
-    Handoff,
-    Kind,
-    Membership,
-    Statement,
-    StopCondition,
-)
+from needlr_core.topology.declarations import ClassRef, Statement
+from needlr_core.topology.decorator_specs import DecoratorSpec, Takes
 
 from ..parse import forms
 from ..parse.forms import Expr, source_of
@@ -37,7 +31,11 @@ QUOTE_IT = "quote the name; a string target may be defined anywhere"
 
 
 class ArgumentError(Exception):
-    """With no rule, the cause is a refused file, which is reported in its own right."""
+    """A decorator's arguments break a rule.
+
+    `rule` is None when they come from a file that could not be parsed. That file gets its own
+    diagnostic, so the decorator needs none.
+    """
 
     def __init__(self, rule: rules.Rule | None, hint: str | None = None, **details: str) -> None:
         super().__init__(rule)
@@ -45,52 +43,70 @@ class ArgumentError(Exception):
 
 
 class ArgumentReader:
-    """One of our decorators, as written on a class."""
+    """Reads one decorator's arguments, as they are at one step of a module."""
 
-    def __init__(self, symbols: Symbols, module: ParsedModule, step: int, decorator: str) -> None:
+    def __init__(
+        self, symbols: Symbols, module: ParsedModule, step: int, spec: DecoratorSpec
+    ) -> None:
         self._symbols = symbols
         self._module = module
-        self._time = step
-        self._decorator = decorator
+        self._step = step
+        self._spec = spec
 
     def read(self, arguments: Sequence[Argument] | None) -> Statement:
-        if arguments is None and self._decorator != "agent":
+        """`arguments` is None for a decorator that is written without parentheses."""
+        if arguments is None and not self._spec.may_be_bare:
             raise self._rejected("must be called with its arguments")
-        if self._decorator.endswith("_condition"):
-            return self._condition(arguments or ())
-        given = self._bind(arguments or ())
-        if self._decorator == "agent":
-            return self._agent(given)
-        if self._decorator == "handoffs_to":
-            reason = given.get("reason", forms.UNKNOWN)
-            is_literal = isinstance(reason, forms.Const) and isinstance(reason.value, str)
-            return Handoff(self._target(given["target"]), reason.value if is_literal else None)
-        is_chat = self._decorator == "group_chat_member"
-        parameter = "group_name" if is_chat else "pipeline_name"
-        name = self._string(parameter, self._evaluate(given[parameter]))
-        order = self._order(given.get("order", forms.Const(0)))
-        return Membership(Kind.GROUP_CHAT if is_chat else Kind.SEQUENTIAL, name, order)
+        arguments = arguments or ()
+        parameters = self._spec.parameters
+        # A condition's arguments are only shown, so they may be anything, even unpacked.
+        given = {} if Takes.CONDITION in parameters.values() else self._bind(arguments)
+        read = {
+            name: self._argument(name, takes, given.get(name, forms.UNKNOWN), arguments)
+            for name, takes in parameters.items()
+            if takes is not Takes.RUNTIME_VALUE
+        }
+        return self._spec.statement(**read)
+
+    def _argument(
+        self, parameter: str, takes: Takes, expr: Expr, arguments: Sequence[Argument]
+    ) -> object:
+        match takes:
+            case Takes.STRING:
+                return self._string(parameter, self._evaluate(expr))
+            case Takes.STRING_OR_NONE:
+                found = self._evaluate(expr)
+                return None if found == (Constant(None),) else self._string(parameter, found)
+            case Takes.INTEGER:
+                return self._integer(parameter, expr)
+            case Takes.TARGET:
+                return self._target(expr)
+            case Takes.LABEL:
+                value = expr.value if isinstance(expr, forms.Const) else None
+                return value if isinstance(value, str) else None
+            case Takes.CONDITION:
+                return self._condition_label(arguments)
+            case Takes.RUNTIME_VALUE:
+                return None
+        assert_never(takes)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
         for keyword, _ in arguments:
             if keyword in ("*", "**"):
                 problem = f"its arguments are unpacked with {keyword}"
                 raise ArgumentError(
-                    rules.UNFOLLOWABLE_USE, decorator=self._decorator, problem=problem
+                    rules.UNFOLLOWABLE_USE, decorator=self._spec.name, problem=problem
                 )
         try:
-            names = _parameters(self._decorator, tuple(keyword for keyword, _ in arguments))
+            names = _parameters(self._spec.name, tuple(keyword for keyword, _ in arguments))
         except TypeError as error:
             raise self._rejected(f"does not take these arguments: {error}") from None
-        return {name: arguments[position].value for name, position in names.items()}
-
-    def _agent(self, given: Mapping[str, Expr]) -> AgentName:
-        if "cls" in given:
+        if not names.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
             raise self._rejected("takes keyword arguments only")
-        name = self._evaluate(given.get("name", forms.Const(None)))
-        return AgentName(None if name == (Constant(None),) else self._string("name", name))
+        given = {name: arguments[position].value for name, position in names.items()}
+        return {**_defaults(self._spec.name), **given}
 
-    def _condition(self, arguments: Sequence[Argument]) -> StopCondition:
+    def _condition_label(self, arguments: Sequence[Argument]) -> str:
         if not arguments or arguments[0].keyword not in (None, "*"):
             raise self._rejected("takes the condition's class first, by position")
         condition, *rest = (
@@ -99,8 +115,7 @@ class ArgumentReader:
             else (keyword or "") + source_of(value)
             for keyword, value in arguments
         )
-        chat_only = self._decorator == "agent_termination_condition"
-        return StopCondition(chat_only, f"{condition}({', '.join(rest)})")
+        return f"{condition}({', '.join(rest)})"
 
     def _target(self, expr: Expr) -> ClassRef | str:
         match found := self._evaluate(expr, hint=QUOTE_IT):
@@ -129,11 +144,11 @@ class ArgumentReader:
             raise self._rejected(f"takes a string as {parameter}, not {constant.value!r}")
         return constant.value
 
-    def _order(self, expr: Expr) -> int:
-        order = self._constant("order", self._evaluate(expr)).value
-        if not isinstance(order, int) or isinstance(order, bool):
-            raise self._rejected(f"takes an integer as order, not {order!r}")
-        return order
+    def _integer(self, parameter: str, expr: Expr) -> int:
+        value = self._constant(parameter, self._evaluate(expr)).value
+        if not isinstance(value, int) or isinstance(value, bool):
+            raise self._rejected(f"takes an integer as {parameter}, not {value!r}")
+        return value
 
     def _constant(self, parameter: str, found: Values) -> Constant:
         if constant := primitive(found):
@@ -143,10 +158,10 @@ class ArgumentReader:
         raise self._unreadable(f"`{parameter}`")
 
     def _evaluate(self, expr: Expr, hint: str | None = None) -> Values:
-        found = self._symbols.evaluate(self._module, expr, self._time)
+        found = self._symbols.evaluate(self._module, expr, self._step)
         if Unresolved.PARSE_FAILED in found:
             raise ArgumentError(None)
-        # Where only some branches leave the name unbound, the program runs only on the others.
+        # A branch that leaves the name undefined would crash on import, so ignore that branch.
         if bound := tuple(value for value in found if not isinstance(value, Unbound)):
             return bound
         problem = next(
@@ -156,18 +171,28 @@ class ArgumentReader:
         raise ArgumentError(rules.FORWARD_REFERENCE, hint, name=source_of(expr), problem=problem)
 
     def _rejected(self, problem: str) -> ArgumentError:
-        return ArgumentError(rules.BAD_ARGUMENTS, decorator=self._decorator, problem=problem)
+        return ArgumentError(rules.BAD_ARGUMENTS, decorator=self._spec.name, problem=problem)
 
     def _unreadable(self, argument: str) -> ArgumentError:
         return ArgumentError(
-            rules.UNREADABLE_ARGUMENT, decorator=self._decorator, argument=argument
+            rules.UNREADABLE_ARGUMENT, decorator=self._spec.name, argument=argument
         )
 
 
 @cache
+def _defaults(decorator: str) -> Mapping[str, Expr]:
+    parameters: Mapping[str, Parameter] = signature(getattr(decorators, decorator)).parameters
+    return {
+        name: forms.Const(each.default)
+        for name, each in parameters.items()
+        if isinstance(each.default, str | int | None)
+    }
+
+
+@cache
 def _parameters(decorator: str, keywords: tuple[str | None, ...]) -> Mapping[str, int]:
-    """Which argument each parameter takes, by the real decorator's signature."""
-    expected: Signature = signature(getattr(decorators, decorator))
+    """The position of the argument that each parameter gets, by the decorator's signature."""
+    expected = signature(getattr(decorators, decorator))
     positional = [position for position, keyword in enumerate(keywords) if keyword is None]
     named = {keyword: position for position, keyword in enumerate(keywords) if keyword}
     if len(positional) + len(named) < len(keywords):

@@ -29,7 +29,7 @@ def class_attribute(symbols: Evaluator, cls: ProjectClass, name: str) -> Values:
         inherited = symbols.evaluate(module, forms.Attribute(summary.bases[0], name), summary.step)
         return inherited if primitive(inherited) else UNKNOWN
     bases = _foreign_bases(symbols, cls, {cls})
-    # A name in a class body may mean a sibling, and `__new__` can make any value of a member.
+    # Give up if the value uses another attribute of the class, or if `__new__` may change it.
     if expr is None or _mentions(expr, summary) or "__new__" in summary.attributes:
         return UNKNOWN
     if not bases:
@@ -41,9 +41,9 @@ def class_attribute(symbols: Evaluator, cls: ProjectClass, name: str) -> Values:
         direct <= {"StrEnum", "IntEnum"} and not _FORMAT_METHODS & summary.attributes.keys()
     )
     if isinstance(expr, forms.EmptyCall) and last_name(expr.callee) == "auto":
-        is_stock = symbols.evaluate(module, summary.bases[0], summary.step) == _STR_ENUM
-        is_stock &= "_generate_next_value_" not in summary.attributes
-        return (EnumMember(name, name.lower(), True, shows_value),) if is_stock else UNKNOWN
+        is_standard = symbols.evaluate(module, summary.bases[0], summary.step) == _STR_ENUM
+        is_standard &= "_generate_next_value_" not in summary.attributes
+        return (EnumMember(name, name.lower(), True, shows_value),) if is_standard else UNKNOWN
     match symbols.evaluate(module, expr, summary.step):
         case (Constant(str() | int() as value),):
             return (EnumMember(name, value, bases != {"Enum"}, shows_value),)

@@ -1,4 +1,4 @@
-"""Mistakes that lie between modules: imports that go in circles, and borrowed decorators."""
+"""Mistakes that involve several modules: circular imports, and wrappers of our decorators."""
 
 from collections.abc import Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
@@ -35,10 +35,10 @@ def import_each_other(importer: ParsedModule, definer: ParsedModule, class_name:
     )
 
 
-def import_ring(
+def import_cycle(
     parsed: ParsedModules, declarations: Iterable[Declaration]
 ) -> list[tuple[Site, ClassRef]]:
-    """Class targets that lead round a ring of modules, of which none can be imported first."""
+    """The handoff targets that make modules import each other in a cycle, which Python refuses."""
     needs: dict[str, dict[str, tuple[Site, ClassRef]]] = {}
     for declaration in declarations:
         module = declaration.ref.module
@@ -54,7 +54,7 @@ def import_ring(
 
 
 def _imports_first(module: ParsedModule | None) -> bool:
-    """An import that comes after a class can break a ring."""
+    """Whether all imports come before the first class. A later import can make a cycle work."""
     return module is not None and not any(
         isinstance(binding.value, forms.ImportFrom | forms.Import)
         and binding.step >= module.classes[0].step

@@ -83,7 +83,7 @@ class ParsedModules:
         source = self.sources[module]
         try:
             line, column = self._analyse(source, positions=True)[node_id]
-        except ParseError:  # A file at the edge of the limits; positions cost more than a summary.
+        except ParseError:  # Finding positions needs more time and memory than the summary did.
             return Place(source.path)
         return self.place(module, line, column)
 

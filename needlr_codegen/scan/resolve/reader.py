@@ -6,20 +6,21 @@ from typing import NamedTuple
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import AgentName, ClassRef, Declaration, Site, Statement
+from needlr_core.topology.decorator_specs import AGENT, DECORATORS
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 
 from ..parse import forms
 from ..parse.forms import Expr, last_name, source_of
 from ..parse.summary import END, STAR, ClassSummary, Decorator, Use
 from .arguments import QUOTE_IT, ArgumentError, ArgumentReader
-from .imports import decorated_by, import_ring
+from .imports import decorated_by, import_cycle
 from .modules import ParsedModule, ParsedModules
-from .symbols import DECORATORS, Symbols
+from .symbols import Symbols
 from .values import OurDecorator, ProjectClass, Unbound, Value, Values
 
 
 class SourceDiagnostic(NamedTuple):
-    """A diagnostic about source that gave no declaration, so has no site."""
+    """A diagnostic placed at a piece of syntax, for code that has no `Site` to point to."""
 
     module: str
     node_id: int
@@ -27,7 +28,7 @@ class SourceDiagnostic(NamedTuple):
 
 
 class ScannedClasses:
-    """The project's classes, as the assembler asks for them."""
+    """The scanner's `Classes`: every declaration in the project, read from source."""
 
     def __init__(self, parsed: ParsedModules, packages: Sequence[str]) -> None:
         self.diagnostics: list[SourceDiagnostic] = []
@@ -44,7 +45,7 @@ class ScannedClasses:
                 self._read_module(module)
             elif next(self._unfollowable_uses(module), None):
                 self._report_wrappers(module)
-        self._report_import_ring()
+        self._report_import_cycle()
 
     @property
     def searched(self) -> list[str]:
@@ -79,7 +80,7 @@ class ScannedClasses:
         return source is not None and source.is_discovered
 
     def _modules_that_matter(self) -> list[ParsedModule]:
-        """Follows aliases until no file brings a new name for a decorator."""
+        """The modules that mention one of our decorators, by its own name or by any alias."""
         modules: dict[str, ParsedModule] = {}
         fresh = set(self._aliases)
         while fresh:
@@ -92,7 +93,7 @@ class ScannedClasses:
                 for binding in module.bindings
                 if binding.name not in self._aliases
                 and binding.name != STAR
-                and _ours(self._meanings(module, binding.value, binding.step))
+                and _our_decorator(self._meanings(module, binding.value, binding.step))
             }
             self._aliases |= fresh
         return [modules[name] for name in sorted(modules)]
@@ -114,19 +115,21 @@ class ScannedClasses:
         for use in module.uses:
             meanings = self._meanings(module, use.value, use.step)
             bound = [each for each in meanings if not isinstance(each, Unbound)]
-            # A name that was also given to something else, and is only read, is that variable.
-            if (name := _ours(bound)) and (use.is_applied or len(bound) == 1):
+            # If the name may also be an ordinary variable, report it only where it is called.
+            if (name := _our_decorator(bound)) and (use.is_applied or len(bound) == 1):
                 yield use, name
 
-    def _report_wrappers(self, hidden: ParsedModule) -> None:
-        """An excluded module may do as it likes, until it decorates a class that counts."""
-        for module, decorator in decorated_by(self._parsed, hidden):
-            problem = f"{source_of(decorator.callee)} comes from {hidden.name}, which applies them"
+    def _report_wrappers(self, excluded: ParsedModule) -> None:
+        """Report discovered classes whose decorator wraps ours in an excluded module."""
+        for module, decorator in decorated_by(self._parsed, excluded):
+            problem = (
+                f"{source_of(decorator.callee)} comes from {excluded.name}, which applies them"
+            )
             details = {"decorator": "our decorators", "problem": problem}
             self._report(module, decorator.node_id, rules.UNFOLLOWABLE_USE, **details)
 
-    def _report_import_ring(self) -> None:
-        for site, target in import_ring(self._parsed, self.everything()):
+    def _report_import_cycle(self) -> None:
+        for site, target in import_cycle(self._parsed, self.everything()):
             problem = f"cannot be imported, as the targets of {target.module} lead back here"
             found = diagnose(
                 rules.FORWARD_REFERENCE, None, hint=QUOTE_IT, name=target.name, problem=problem
@@ -135,16 +138,18 @@ class ScannedClasses:
 
     def _read_class(self, module: ParsedModule, cls: ClassSummary, identity: ProjectClass) -> None:
         found: list[tuple[Statement, int]] = []
+        seen: set[str] = set()
         for decorator in cls.decorators:
             if not (name := self._identify(module, cls, decorator)):
                 continue
-            if name == "agent" and any(isinstance(each, AgentName) for each, _ in found):
+            if name in seen and not DECORATORS[name].may_repeat:
                 problem = "is on this class twice"
                 self._report(
                     module, decorator.node_id, rules.BAD_ARGUMENTS, decorator=name, problem=problem
                 )
             elif statement := self._read_statement(module, cls, decorator, name):
                 found.append((statement, decorator.node_id))
+            seen.add(name)
         if not found:
             return
         if self._decorators.evaluate(module, forms.Name(cls.name), END) != (identity,):
@@ -169,7 +174,7 @@ class ScannedClasses:
     ) -> str | None:
         """Which of our decorators this is, if it is surely one."""
         meanings = self._meanings(module, decorator.callee, cls.step)
-        if not (name := _ours(meanings)):
+        if not (name := _our_decorator(meanings)):
             return None
         bound = [each for each in meanings if not isinstance(each, Unbound)]
         if bound == [OurDecorator(name)]:
@@ -187,14 +192,16 @@ class ScannedClasses:
         self, module: ParsedModule, cls: ClassSummary, decorator: Decorator, name: str
     ) -> Statement | None:
         try:
-            return ArgumentReader(self._symbols, module, cls.step, name).read(decorator.arguments)
+            return ArgumentReader(self._symbols, module, cls.step, DECORATORS[name]).read(
+                decorator.arguments
+            )
         except ArgumentError as error:
             if error.rule:
                 self._report(
                     module, decorator.node_id, error.rule, hint=error.hint, **error.details
                 )
-        # It is still an agent; to forget that would bring a string of false errors.
-        return AgentName(None) if name == "agent" else None
+        # Count it as an agent anyway. Otherwise every reference to it would be reported too.
+        return AgentName(None) if name == AGENT.name else None
 
     def _report(
         self,
@@ -208,11 +215,11 @@ class ScannedClasses:
         self.diagnostics.append(SourceDiagnostic(module.name, node_id, found))
 
 
-def _ours(meanings: Sequence[Value]) -> str | None:
-    """The name of the first of our decorators that is, or was meant to be, among them."""
+def _our_decorator(meanings: Sequence[Value]) -> str | None:
+    """The first of our decorators among the values, even one that is not defined yet."""
     for value in meanings:
         if isinstance(value, OurDecorator):
             return value.name
-        if isinstance(value, Unbound) and (name := _ours(value.intended)):
+        if isinstance(value, Unbound) and (name := _our_decorator(value.intended)):
             return name
     return None

@@ -1,7 +1,7 @@
-"""Tells, without parsing, which files cannot matter. Parsing them all takes a minute.
+"""Tells, without parsing, which files cannot matter. Parsing every file is too slow.
 
 A file can hold or pass on one of our decorators only if it mentions a name that stands for one,
-and its imports lead to `needlr_core`. Both tests may err only towards "yes".
+and its imports lead to `needlr_core`. When in doubt, both tests say "yes".
 """
 
 import re
@@ -17,6 +17,8 @@ _STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
 
 
 class Relevance:
+    """Searches the text of the files for names and imports."""
+
     def __init__(self, sources: Mapping[str, Source], aliases: Mapping[str, str]) -> None:
         self._sources = sources
         self._aliases = aliases
@@ -30,7 +32,7 @@ class Relevance:
             while "." in package:
                 package, _, child = package.rpartition(".")
                 self.children.setdefault(package, set()).add(child)
-        self._suspects = self._in_packages_near_core()
+        self._candidates = self._in_packages_near_core()
 
     def canonical(self, module: str) -> str:
         for alias, name in self._aliases.items():
@@ -44,7 +46,7 @@ class Relevance:
         for name in names:
             word = re.escape(name.encode())
             pattern = re.compile(word + rb"(?!\w)(?<!\w" + word + rb")")
-            holders = self._containing(name, self._suspects - found)
+            holders = self._containing(name, self._candidates - found)
             found.update(module for module in holders if pattern.search(self._texts[module]))
         return set(filter(self.reaches_core, found))
 
@@ -90,7 +92,7 @@ class Relevance:
         return seen
 
     def _in_packages_near_core(self) -> set[str]:
-        """Rules out whole top-level packages that name neither the core nor a package that does."""
+        """The modules of the top-level packages that name `needlr_core`, even indirectly."""
         far = set(self._sources)
         near = {_top(module) for module in self._reaches_core}
         while near:

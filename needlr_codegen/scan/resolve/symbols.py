@@ -5,6 +5,7 @@ from functools import reduce
 from typing import assert_never
 
 import needlr_core
+from needlr_core.topology.decorator_specs import DECORATORS
 
 from ...project.source import absolute_name
 from ..parse import forms
@@ -27,27 +28,22 @@ from .values import (
     Values,
 )
 
-DECORATORS = (
-    "agent",
-    "handoffs_to",
-    "group_chat_member",
-    "sequence_member",
-    "agent_termination_condition",
-    "workflow_run_termination_condition",
-)
-
 # What a name may be, and whether it is sure to be bound.
 _Lookup = tuple[Values, bool]
 
 
 class Symbols:
-    """With `decorators_only`, it stays out of the modules that cannot lead to our decorators."""
+    """Evaluates expressions without running them, following imports from module to module.
+
+    With `decorators_only`, it answers only "is this one of our decorators?". It then skips the
+    modules that cannot lead to one, so they are never parsed.
+    """
 
     def __init__(self, parsed: ParsedModules, *, decorators_only: bool) -> None:
         self._parsed = parsed
         self._decorators_only = decorators_only
         self._known: dict[tuple[str, str, int], _Lookup] = {}
-        # Answers inside an import cycle hold only for the question that entered the cycle.
+        # Inside an import cycle, an answer depends on where the lookup began, so it is not kept.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
         self._in_cycle = False
         self._open_attributes: set[tuple[ProjectClass, str]] = set()
@@ -116,7 +112,8 @@ class Symbols:
         bindings = [binding for binding in module.bindings_of(name) if binding.step < step]
         if not bindings:
             return (), False
-        # Between two bindings the answer is the same, so all those steps share one.
+        # The answer stays the same until the next binding, so those steps share one key.
+        # That key is negative, to keep it apart from real steps.
         is_settled = bindings[0].until == END and bindings[0].name != STAR
         key = (module.name, name, -1 - bindings[0].step if is_settled else step)
         if key in self._known:
@@ -169,7 +166,7 @@ class Symbols:
         return self._lookup(source, name, END)[0], False
 
     def _member_for(self, asker: ParsedModule, step: int, origin: str, name: str) -> Values:
-        """The member as `asker` finds it. Its own packages may still be half run."""
+        """`origin.name` as `asker` sees it. A package that imports `asker` is not finished yet."""
         if origin == asker.name:
             return self._member(origin, name, step)
         in_the_end = self._member(origin, name, END)

@@ -44,18 +44,20 @@ class Unbound:
     """A name that Python would not find."""
 
     problem: str
-    # What it is for a type checker, or later on.
+    # What it would be if it were defined: later in the module, or under `TYPE_CHECKING`.
     intended: tuple["Value", ...] = ()
 
 
 class Unresolved(Enum):
+    """A value that the scanner cannot work out."""
+
     UNKNOWN = auto()
-    # It comes from a file that was refused, which is reported in its own right.
+    # It comes from a file that could not be parsed. That file gets its own diagnostic.
     PARSE_FAILED = auto()
 
 
 Value = Constant | EnumMember | OurDecorator | Imported | ProjectClass | Unbound | Unresolved
-# Everything that it may be. More than one value means that it depends on a branch.
+# Everything that an expression may be. More than one value means that it depends on a branch.
 Values = tuple[Value, ...]
 
 UNKNOWN: Values = (Unresolved.UNKNOWN,)
@@ -88,7 +90,7 @@ def combine(operator: str, left: Values, right: Values) -> Values:
 
 
 def formatted(values: Values) -> Values:
-    """As an f-string shows it."""
+    """The text that an f-string makes of the value."""
     match values:
         case (Constant(str() | int() as value) | EnumMember(value=value, shows_value=True),):
             return (Constant(f"{value}"),)

@@ -14,7 +14,7 @@ from agent_framework import (
     tool,
 )
 
-from ...marks import agent_id_of, agent_mark_of, description_of
+from ...marks import agent_id_of, agent_settings_of, description_of
 from .. import maf_internals
 
 AGENT_OPTION = "needlr_agent_id"
@@ -75,9 +75,7 @@ class AgentBuilder(NamedTuple):
         )
 
     def build(self, cls: type) -> Agent[Any]:
-        mark = agent_mark_of(cls)
-        assert mark is not None, "the catalog lets only agents through"
-        settings: dict[str, Any] = {"client": self.client, **mark.settings}
+        settings: dict[str, Any] = {"client": self.client, **agent_settings_of(cls)}
         for configure in self.configures:
             settings.update(_checked(configure(cls), cls))
         agent_id = agent_id_of(cls)
