@@ -109,7 +109,7 @@ class Package:
             )
 
     def _drop_index(self, reason: str) -> None:
-        self.all_modules()  # Import first: a bug in a module must raise, not look like a stale index.
+        self.all_modules()  # First, so that a bug in a module raises with no false warning.
         warnings.warn(
             f"{self._generated} is stale: {reason}. "
             f"Importing all of {self.name} instead; "
