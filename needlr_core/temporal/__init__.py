@@ -9,7 +9,7 @@ if find_spec("temporalio") is None:
 
 from .activities import idempotency_key
 from .client import DurableRun, get_run, start_workflow
-from .hosting import CallPolicy
+from .policy import CallPolicy
 from .wire import DurabilityError
 from .worker import create_replayer, create_worker
 

@@ -1,16 +1,14 @@
 """The two activities: a model call and a tool call. Each finds the real agent by name."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 from uuid import NAMESPACE_URL, uuid5
 
 from agent_framework import (
     Agent,
-    Content,
     FunctionInvocationContext,
-    FunctionInvocationLayer,
     FunctionTool,
     Message,
     MiddlewareFailure,
@@ -18,23 +16,36 @@ from agent_framework import (
 from temporalio import activity
 from temporalio.common import RawValue
 
+from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
 from ..runtime.agent.turn import Participant
-from ..runtime.executor import runtime_of
+from ..runtime.hosting import participants_of
 from . import wire
-from .failures import cannot_pass, failure_of
-from .hosting import Host, durable_agent, tools_of
-from .patches import patched
-from .wire import Data, DurabilityError
+from .failures import is_permanent, to_activity_failure
+from .option_diffs import apply_diff
+from .payloads import CallRequest, ModelReply, ModelRequest, ToolReply, ToolRequest
+from .wire import DurabilityError
+from .worker_setup import WorkerSetup, require_chat_agent, tools_of
 
-_RUNS_KEPT = 256
-_BEATS_PER_TIMEOUT = 5
+_CACHED_RUNS = 256
+_HEARTBEATS_PER_TIMEOUT = 5
 
-Call = Callable[[Agent[Any], Sequence[Any], Data], Awaitable[RawValue]]
+RequestT = TypeVar("RequestT", bound=CallRequest)
 
 
 def idempotency_key() -> str | None:
-    """In a tool: the same for every attempt at this call, and for no other. None off Temporal."""
+    """A key for the current tool call. Pass it to a service, so that a retry has no second effect.
+
+    Returns:
+        A UUID that is the same for every attempt at this call, and differs for every other call.
+        None when the tool is not running on Temporal.
+
+    Example:
+        ```python
+        def refund(invoice: int) -> str:
+            return payments.refund(invoice, idempotency_key=idempotency_key())
+        ```
+    """
     if not activity.in_activity():
         return None
     info = activity.info()
@@ -42,92 +53,103 @@ def idempotency_key() -> str | None:
 
 
 class Activities:
-    def __init__(self, host: Host) -> None:
-        self._host = host
-        # As in one process, the calls of a run share their agents, while they reach this worker.
-        self._speakers = lru_cache(_RUNS_KEPT)(self._build)
+    """A worker's activities. They use the real model clients and the real tools."""
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
+        # Cached by run id, so the calls of one run on this worker share agents and tool instances.
+        self._participants_for_run = lru_cache(_CACHED_RUNS)(self._build)
 
     @activity.defn(name=wire.MODEL_CALL)
     async def call_model(self, request: dict[str, Any]) -> RawValue:
-        return await self._serve(request, _call_model, cannot_pass)
+        return await self._serve(request, ModelRequest, _call_model, is_permanent)
 
     @activity.defn(name=wire.TOOL_CALL)
     async def call_tool(self, request: dict[str, Any]) -> RawValue:
-        return await self._serve(request, _call_tool, lambda error: False)
+        return await self._serve(request, ToolRequest, _call_tool, lambda error: False)
 
-    def _build(self, workflow: str, run_id: str | None) -> dict[str, Participant]:
-        return runtime_of(self._host.build(workflow, with_tool_instances=True)).participants
+    def _build(self, workflow: str, run_id: str | None) -> Mapping[str, Participant]:
+        return participants_of(self._setup.build(workflow, with_tool_instances=True))
 
     async def _serve(
-        self, request: Data, call: Call, is_final: Callable[[Exception], bool]
+        self,
+        payload: object,
+        shape: type[RequestT],
+        call: Callable[[Agent[Any], Sequence[Any], RequestT], Awaitable[RawValue]],
+        is_permanent: Callable[[Exception], bool],
     ) -> RawValue:
-        beating = asyncio.create_task(_beat())
+        """Make one call, with heartbeats, and report any error in a form that is safe to store."""
+        heartbeats = asyncio.create_task(_send_heartbeats())
         agent = None
         try:
-            agent, tools = self._find(wire.unpack(request))
+            request = wire.unpack(payload, shape)
+            agent, tools = self._find_agent(request)
             return await call(agent, tools, request)
         except Exception as error:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
-            failure = failure_of(
+            failure = to_activity_failure(
                 error,
                 agent and agent.client,
-                is_final=fatal or is_final(error),
+                non_retryable=fatal or is_permanent(error),
                 kind=wire.FATAL if fatal else None,
             )
         finally:
-            beating.cancel()
-        raise failure  # Out here it has no context, which Temporal would store.
+            heartbeats.cancel()
+        # Raised inside `except`, it would carry the original error, secrets too, into the history.
+        raise failure
 
-    def _find(self, request: Data) -> tuple[Agent[Any], list[Any]]:
+    def _find_agent(self, request: CallRequest) -> tuple[Agent[Any], list[Any]]:
         agent_id = request["agent_id"]
-        participants = self._speakers(request["workflow"], activity.info().workflow_run_id)
+        participants = self._participants_for_run(
+            request["workflow"], activity.info().workflow_run_id
+        )
         if agent_id not in participants:
-            raise DurabilityError(f"On this worker, {request['workflow']} has no {agent_id}.")
-        agent = durable_agent(agent_id, participants[agent_id].agent)
+            raise DurabilityError(f"On this worker, {request['workflow']} has no agent {agent_id}.")
+        agent = require_chat_agent(agent_id, participants[agent_id].agent)
         return agent, [*tools_of(agent_id, agent), *participants[agent_id].handoffs.tools]
 
 
-async def _beat() -> None:
+async def _send_heartbeats() -> None:
     timeout = activity.info().heartbeat_timeout
     while timeout:
         activity.heartbeat()
-        await asyncio.sleep(timeout.total_seconds() / _BEATS_PER_TIMEOUT)
+        await asyncio.sleep(timeout.total_seconds() / _HEARTBEATS_PER_TIMEOUT)
 
 
-async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
-    client, options = agent.client, patched(agent.default_options, request["options"])
+async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelRequest) -> RawValue:
+    client, options = agent.client, apply_diff(agent.default_options, request["options"])
     if request["tools"]:
-        options["tools"] = [_tool(tools, key) for key in request["tools"]]
+        options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
     if isinstance(client, AgentAwareClient):
         options[AGENT_OPTION] = request["agent_id"]
-    # The tool loop runs in the workflow, so this enters the client below its own.
-    has_loop = isinstance(client, FunctionInvocationLayer)
-    entry: Any = super(FunctionInvocationLayer, client) if has_loop else client
+    # The tool loop runs in the workflow, so the real client must not run its own.
+    model = maf_internals.below_tool_loop(client)
     messages = list(map(Message.from_dict, request["messages"]))
-    response = await entry.get_response(messages=messages, stream=False, options=options)
-    return wire.pack({"response": response.to_dict()}, f"The reply to {request['agent_id']}")
+    response = await model.get_response(messages=messages, stream=False, options=options)
+    return wire.pack(ModelReply(response=response.to_dict()), f"The reply to {request['agent_id']}")
 
 
-async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: Data) -> RawValue:
-    function: FunctionTool = _tool(tools, request["name"])
-    declared = agent.default_options.get("additional_function_arguments", {})
+async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolRequest) -> RawValue:
+    function: FunctionTool = _find_tool(tools, request["name"])
+    declared = maf_internals.declared_tool_keywords(agent)
     context = FunctionInvocationContext(
         function,
         request["arguments"],
         metadata=request["metadata"],
-        kwargs=patched(declared, request["kwargs"]),
+        kwargs=apply_diff(declared, request["kwargs"]),
         tools=[],
     )
     result = await function.invoke(arguments=request["arguments"], context=context)
     if context.tools:
-        raise DurabilityError(f"The tool {function.name!r} adds tools, which no activity can find.")
-    items = Content.from_function_result("", result=result).items or FunctionTool.parse_result(None)
-    contents = [each.to_dict() for each in items]
-    return wire.pack({"contents": contents}, f"The result of the tool {function.name!r}")
+        raise DurabilityError(
+            f"The tool {function.name!r} adds tools during the run, which cannot work on Temporal."
+        )
+    contents = [each.to_dict() for each in maf_internals.contents_of_result(result)]
+    return wire.pack(ToolReply(contents=contents), f"The result of the tool {function.name!r}")
 
 
-def _tool(tools: Sequence[Any], key: str | int) -> Any:
-    """A function by its name, or a tool of the provider's by its position among those."""
+def _find_tool(tools: Sequence[Any], key: str | int) -> Any:
+    """Look up a key of `ModelRequest.tools`: a function's name, or a provider tool's position."""
     functions = {each.name: each for each in tools if isinstance(each, FunctionTool)}
     hosted = dict(enumerate(each for each in tools if not isinstance(each, FunctionTool)))
     found = functions.get(key) if isinstance(key, str) else hosted.get(key)

@@ -21,25 +21,47 @@ from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.start import MessageInput, check_arguments, check_decisions
 from ..runtime.state import codec
 from . import wire
-from .hosting import WorkflowFunction, name_of
+from .payloads import RunReply, RunRequest
+from .worker_setup import WorkflowFunction, workflow_name
 
-_SECONDS_FOR_A_WORKER = 5
-_SECONDS_BETWEEN_LOOKS = (0.05, 1.0)
+_UPDATE_TIMEOUT_SECONDS = 5
+_FIRST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 1.0
 
 
 class DurableRun:
-    """A run on Temporal. `handle` is Temporal's own, for anything else."""
+    """A run on Temporal. Get one from `start_workflow` or `get_run`.
+
+    Args:
+        client: A connected Temporal client.
+        id: The run's workflow id on Temporal.
+        run_id: Temporal's id for one run with that workflow id. None means the latest.
+
+    Example:
+        ```python
+        while requests := await run.pending():
+            await run.decide({request.id: True for request in requests})
+        print((await run.result()).text)
+        ```
+    """
 
     def __init__(self, client: Client, id: str, run_id: str | None = None) -> None:
         self.handle: WorkflowHandle[Any, Any] = client.get_workflow_handle(id, run_id=run_id)
+        """Temporal's own handle, for anything that this class does not offer."""
         self._converter = client.data_converter
 
     @property
     def id(self) -> str:
+        """The id that the run was started with. `get_run` finds the run by it."""
         return self.handle.id
 
     async def result(self) -> WorkflowResult:
-        """Wait for the end, through any approvals. A failure raises `WorkflowRunError`."""
+        """Wait until the run ends, and return its result. It keeps waiting during approvals.
+
+        Raises:
+            WorkflowRunError: The run failed. The error's `result` holds the finished turns.
+            temporalio.client.WorkflowFailureError: The run was cancelled or terminated.
+        """
         try:
             return _result_in(await self.handle.result())
         except WorkflowFailureError as error:
@@ -50,20 +72,32 @@ class DurableRun:
             raise WorkflowRunError(failure.message, result) from failure
 
     async def pending(self, *, wait: bool = True) -> tuple[ApprovalRequest, ...]:
-        """The approvals that the run waits for. With `wait`, none means that it is over."""
-        pause, longest = _SECONDS_BETWEEN_LOOKS
+        """Return the tool calls that wait for approval. This works even with no worker alive.
+
+        Args:
+            wait: Wait until the run needs an approval or ends. An empty tuple then means that
+                the run is over. With False, return at once.
+        """
+        pause = _FIRST_POLL_SECONDS
         while (run := await self.handle.describe()).status is WorkflowExecutionStatus.RUNNING:
             requests = await run.memo_value(wire.PENDING, [])
             if requests or not wait:
                 return tuple(codec.load(ApprovalRequest, each) for each in requests)
             await asyncio.sleep(pause)
-            pause = min(pause * 1.5, longest)
+            pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
         return ()
 
     async def decide(self, decisions: Mapping[str, bool]) -> None:
-        """Answer all that is pending. A wrong id is a `ValueError`, and the run goes on waiting.
+        """Approve or deny all the pending tool calls.
 
-        If no worker takes the answer within five seconds, Temporal keeps it for the next one.
+        If no worker takes the answer within five seconds, Temporal keeps it for the next worker.
+
+        Args:
+            decisions: The id of each pending request, with True to approve or False to deny.
+
+        Raises:
+            ValueError: An id is wrong or missing, and the run goes on waiting. Or nothing is
+                pending, or a different answer came first.
         """
         if not isinstance(decisions, Mapping) or not decisions:
             raise ValueError(f"decisions must map approval ids to True or False, not {decisions!r}")
@@ -78,20 +112,21 @@ class DurableRun:
             raise
 
     async def cancel(self) -> None:
-        """Stop the run and its call in flight. `result` then raises Temporal's own error."""
+        """Stop the run and its call in flight. `result` then raises `WorkflowFailureError`."""
         await self.handle.cancel()
 
     async def _update(self, decisions: dict[str, bool]) -> None:
+        """Send the decisions as an update, which a worker checks. With no worker, as a signal."""
         try:
-            async with asyncio.timeout(_SECONDS_FOR_A_WORKER) as patience:
+            async with asyncio.timeout(_UPDATE_TIMEOUT_SECONDS) as deadline:
                 await self.handle.execute_update(wire.DECIDE, decisions)
         except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            if not patience.expired():  # The SDK reports the caller's own cancellation this way.
+            if not deadline.expired():  # The SDK reports the caller's own cancellation this way.
                 raise
-            await self._leave(decisions)
+            await self._signal(decisions)
 
-    async def _leave(self, decisions: dict[str, bool]) -> None:
-        """No worker can refuse it, so the history must tell whether it was the first answer."""
+    async def _signal(self, decisions: dict[str, bool]) -> None:
+        """A signal gets no reply, so read the history to see if another answer came first."""
         await self.handle.signal(wire.DECIDE, decisions)
         async for event in self.handle.fetch_history_events():
             signal = event.workflow_execution_signaled_event_attributes
@@ -115,36 +150,70 @@ async def start_workflow(
     function_invocation_kwargs: Mapping[str, Any] | None = None,
     **start_options: Any,
 ) -> DurableRun:
-    """Like `run_workflow`, on a worker. Temporal stores every argument.
+    """Start a run on Temporal. It is like `run_workflow`, but a worker does the work.
 
-    Any other keyword goes to Temporal's `Client.start_workflow`.
+    Temporal stores the messages and the other arguments in the run's history.
+
+    Args:
+        client: A connected Temporal client.
+        workflow: A workflow function that the workers were given, such as a generated helper.
+        message: The user's message. Leave it out to go on from `previous`.
+        id: The run's workflow id on Temporal. `get_run` finds the run by it.
+        task_queue: The queue that the workers serve.
+        previous: An earlier result, to continue its conversation or its unfinished run.
+        decisions: Answers to the approvals that are pending in `previous`, by id.
+        function_invocation_kwargs: Values for the tools' context. They must be JSON.
+        **start_options: Passed to Temporal's `Client.start_workflow`.
+
+    Returns:
+        The run, as soon as Temporal has accepted it.
+
+    Raises:
+        TypeError: `workflow` is not a module-level function, or a value for the tools is not JSON.
+        ValueError: There is nothing to do, or the arguments do not fit together.
+        DurabilityError: The message and its conversation are too large for Temporal.
+
+    Example:
+        ```python
+        run = await start_workflow(
+            temporal, create_triage_handoff_workflow, "Hello", id="ticket-17", task_queue="agents"
+        )
+        print((await run.result()).text)
+        ```
     """
     prompt = check_arguments(message, previous, decisions, function_invocation_kwargs)
     kwargs = dict(function_invocation_kwargs or {})
-    if unfit := [key for key, value in kwargs.items() if not wire.is_json(value)]:
-        raise TypeError(f"On Temporal, function_invocation_kwargs must be JSON; {unfit} are not.")
-    request = {
-        "workflow": name_of(workflow),
-        "messages": [each.to_dict() for each in prompt],
-        "previous": previous and wire.stored(previous),
-        "decisions": dict(decisions) if decisions else None,
-        "kwargs": kwargs,
-    }
-    # Time for another worker to replay a long history, yet not long to wait for a dead one.
+    if not_json := [key for key, value in kwargs.items() if not wire.is_json(value)]:
+        raise TypeError(
+            f"On Temporal, function_invocation_kwargs must be JSON; {not_json} are not."
+        )
+    request = RunRequest(
+        workflow=workflow_name(workflow),
+        messages=[each.to_dict() for each in prompt],
+        previous=wire.serialize_result(previous) if previous else None,
+        decisions=dict(decisions) if decisions else None,
+        kwargs=kwargs,
+    )
+    # Long enough for a worker to replay a long history, and short enough to notice a dead worker.
     start_options.setdefault("task_timeout", timedelta(seconds=20))
     payload = wire.pack(request, "The message with its conversation")
-    wire.check_size(wire.opening_size(request), "With this message, the run's result")
+    wire.check_size(wire.initial_result_size(request), "With this message, the run's result")
     started = await client.start_workflow(
         wire.WORKFLOW, payload, id=id, task_queue=task_queue, **start_options
     )
-    # Bound to this very run, as the next message of the conversation may take the same id.
+    # Pinned to this run id, as a later run of the conversation may reuse the workflow id.
     return DurableRun(client, id, started.result_run_id)
 
 
 def get_run(client: Client, id: str) -> DurableRun:
-    """The latest run with that id."""
+    """Get the latest run with that id, from any process. The server is not asked until you use it.
+
+    Args:
+        client: A connected Temporal client.
+        id: The id that was given to `start_workflow`.
+    """
     return DurableRun(client, id)
 
 
 def _result_in(payload: object) -> WorkflowResult:
-    return load_result(wire.unpack(payload)["result"])
+    return load_result(wire.unpack(payload, RunReply)["result"])

@@ -6,21 +6,23 @@ from collections import Counter
 from temporalio import exceptions, workflow
 
 from . import wire
-from .hosting import CallPolicy, Host
-from .wire import Data, DurabilityError
+from .payloads import CallRequest, ModelReply, ModelRequest, ToolReply, ToolRequest
+from .policy import CallPolicy
+from .wire import DurabilityError
+from .worker_setup import WorkerSetup
 
 # Temporal ends a run at 50 MiB or 51,200 events. The rest is room for the last call and the result.
 MAX_HISTORY_BYTES = 45_000_000
 MAX_HISTORY_EVENTS = 48_000
-# Calls that are made at once travel in one message, of 4 MiB at most.
+# Calls that are scheduled together go to the server in one gRPC message, of 4 MiB at most.
 MAX_BATCH_BYTES = 3_800_000
 
-# How many times each kind of text stands in a result, which must fit one payload.
-_COPIES = {wire.MODEL_CALL: 2, wire.TOOL_CALL: 3}
+# How many times the run's result repeats an activity's reply. The result must fit one payload.
+_COPIES_IN_RESULT = {wire.MODEL_CALL: 2, wire.TOOL_CALL: 3}
 
 
-class CallFailed(Exception):  # noqa: N818
-    """The last attempt at a call raised."""
+class CallFailedError(Exception):
+    """The last attempt at a call raised an exception. `kind` is the name of its class."""
 
     def __init__(self, message: str, kind: str | None) -> None:
         super().__init__(message)
@@ -28,32 +30,37 @@ class CallFailed(Exception):  # noqa: N818
 
 
 class Dispatcher:
-    def __init__(self, host: Host, name: str, opening_bytes: int) -> None:
-        self._host = host
-        self._name = name
-        self._result_bytes = opening_bytes
+    """Makes the calls of one run as activities.
+
+    A call raises `CallFailedError`, `TimeoutError`, or a `DurabilityError` that must end the run.
+    """
+
+    def __init__(self, setup: WorkerSetup, workflow_name: str, initial_result_size: int) -> None:
+        self.workflow_name = workflow_name
+        self._setup = setup
+        self._result_bytes = initial_result_size
         self._counts: Counter[str] = Counter()
-        # When the latest calls were scheduled, and their bytes.
-        self._batch = (0, 0)
+        # The calls of one batch are scheduled while the history has the same length.
+        self._batch_history_length = 0
+        self._batch_bytes = 0
 
-    async def call_model(self, agent_id: str, request: Data) -> Data:
-        policy = self._host.model_policy
-        return await self._call(wire.MODEL_CALL, agent_id, "model", request, policy)
+    async def call_model(self, request: ModelRequest) -> ModelReply:
+        reply = await self._call(wire.MODEL_CALL, "model", request, self._setup.model_policy)
+        return wire.unpack(reply, ModelReply)
 
-    async def call_tool(self, agent_id: str, request: Data) -> Data:
-        kind, policy = f"tool/{request['name']}", self._host.tool_policy(request["name"])
-        return await self._call(wire.TOOL_CALL, agent_id, kind, request, policy)
+    async def call_tool(self, request: ToolRequest) -> ToolReply:
+        target, policy = f"tool/{request['name']}", self._setup.tool_policy(request["name"])
+        return wire.unpack(await self._call(wire.TOOL_CALL, target, request, policy), ToolReply)
 
     async def _call(
-        self, activity: str, agent_id: str, kind: str, request: Data, policy: CallPolicy
-    ) -> Data:
-        """Raises `CallFailed`, `TimeoutError`, or a `DurabilityError` that must end the run."""
-        # With Temporal's own numbering, calls that changed places would replay wrongly, unseen.
-        series = f"{agent_id}/{kind}"
+        self, activity: str, target: str, request: CallRequest, policy: CallPolicy
+    ) -> object:
+        # The id names the agent and what it calls, so a replay notices calls that changed places.
+        # With Temporal's default ids, plain numbers, each would silently get the other's reply.
+        series = f"{request['agent_id']}/{target}"
         self._counts[series] += 1
         call_id = f"{series}/{self._counts[series]}"
-        addressed = {"workflow": self._name, "agent_id": agent_id, **request}
-        payload = wire.pack(addressed, f"The request of {call_id}")
+        payload = wire.pack(request, f"The request of {call_id}")
         _check_history(len(payload.payload.data))
         self._add_to_batch(len(payload.payload.data), call_id)
         try:
@@ -66,17 +73,19 @@ class Dispatcher:
                 retry_policy=policy.retry_policy,
             )
         except exceptions.ActivityError as error:
-            raise _local_form(error, call_id) from None
-        self._result_bytes += _COPIES[activity] * len(wire.encode(reply))
+            raise _to_exception(error, call_id) from None
+        self._result_bytes += _COPIES_IN_RESULT[activity] * len(wire.encode(reply))
         wire.check_size(self._result_bytes, f"With the answer to {call_id}, the run's result")
-        return wire.unpack(reply)
+        return reply
 
     def _add_to_batch(self, size: int, call_id: str) -> None:
-        moment = workflow.info().get_current_history_length()
-        self._batch = (moment, size + (self._batch[1] if self._batch[0] == moment else 0))
-        if self._batch[1] > MAX_BATCH_BYTES:
+        history_length = workflow.info().get_current_history_length()
+        if history_length != self._batch_history_length:
+            self._batch_history_length, self._batch_bytes = history_length, 0
+        self._batch_bytes += size
+        if self._batch_bytes > MAX_BATCH_BYTES:
             raise DurabilityError(
-                f"With {call_id}, the calls made at once have {self._batch[1]:,} bytes, and "
+                f"With {call_id}, the calls made at once have {self._batch_bytes:,} bytes, and "
                 f"the limit on Temporal is {MAX_BATCH_BYTES:,}. Keep large data elsewhere."
             )
 
@@ -88,16 +97,17 @@ def _check_history(added: int) -> None:
         raise DurabilityError(
             f"The run's history has {size:,} bytes in {events:,} events, and the limits on "
             f"Temporal are {MAX_HISTORY_BYTES:,} and {MAX_HISTORY_EVENTS:,}. "
-            "A new run, with previous=error.result, goes on from here."
+            "To go on, start a new run with previous=error.result."
         )
 
 
-def _local_form(error: exceptions.ActivityError, call_id: str) -> BaseException:
+def _to_exception(error: exceptions.ActivityError, call_id: str) -> BaseException:
+    """The exception that workflow code sees when an activity fails."""
     match cause := error.cause:
-        case exceptions.CancelledError():  # As an ordinary error, the tool loop would go on.
+        case exceptions.CancelledError():  # The tool loop would catch any other error, and go on.
             return asyncio.CancelledError()
         case exceptions.ApplicationError(details=[wire.RAISED], type=wire.FATAL):
             return DurabilityError(cause.message)
         case exceptions.ApplicationError(details=[wire.RAISED]):
-            return CallFailed(cause.message, cause.type)
+            return CallFailedError(cause.message, cause.type)
     return TimeoutError(f"{call_id} timed out, or its worker stopped: {cause}")

@@ -1,4 +1,4 @@
-"""Turns exceptions into failures that are fit for a history."""
+"""Turns exceptions into failures that a history can store: short, and with no secrets."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -17,33 +17,38 @@ _PERMANENT = (
     NeedlrError,
     TypeError,
 )
-_PASSING_STATUSES = {408, 409, 425, 429}
+_TEMPORARY_STATUSES = {408, 409, 425, 429}
 _SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
 _SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 _MAX_LENGTH = 2000
-_IMPURE = (
+_NO_IO_HINT = (
     "(Middleware, context providers and conditions run inside the Temporal workflow, "
     "where there is no I/O and no thread. Move that work to a tool.)"
 )
 
 
-def failure_of(
-    error: Exception, client: object, *, is_final: bool, kind: str | None = None
+def to_activity_failure(
+    error: Exception, client: object, *, non_retryable: bool, kind: str | None = None
 ) -> ApplicationError:
-    """Providers quote a key when they refuse it, so the text is cleaned and the causes left."""
+    """The failure that an activity reports for this error.
+
+    A provider may quote the API key that it refuses. So the client's secrets are removed from the
+    text, and the error's causes are dropped.
+    """
     text = " ".join([str(error), *getattr(error, "__notes__", ())])
     for secret in sorted(_secrets(client, depth=3), key=len, reverse=True):
         text = text.replace(secret, "***")
     text = _storable(_SECRET_TEXT.sub("***", text))
     kind = kind or type(error).__name__
-    return ApplicationError(text, wire.RAISED, type=kind, non_retryable=is_final)
+    return ApplicationError(text, wire.RAISED, type=kind, non_retryable=non_retryable)
 
 
-def account_of(error: Exception) -> str:
-    """Why a run failed."""
+def describe_failure(error: Exception) -> str:
+    """The message that says why a run failed."""
     text = str(error) if isinstance(error, WorkflowRunError) else f"{type(error).__name__}: {error}"
+    # Temporal's event loop raises NotImplementedError when code asks it for I/O or a thread.
     if any(isinstance(cause, NotImplementedError) for cause in _causes(error)):
-        return f"{_storable(text)} {_IMPURE}"  # That is how Temporal's event loop refuses.
+        return f"{_storable(text)} {_NO_IO_HINT}"
     return _storable(text)
 
 
@@ -51,13 +56,13 @@ def _storable(text: str) -> str:
     return text[:_MAX_LENGTH].encode(errors="replace").decode()
 
 
-def cannot_pass(error: Exception) -> bool:
+def is_permanent(error: Exception) -> bool:
     """Whether a model call would only fail in the same way again."""
     for cause in _causes(error):
         status = getattr(cause, "status_code", None)
         if isinstance(status, int):
             is_out_of_credit = getattr(cause, "code", None) == "insufficient_quota"
-            return is_out_of_credit or (400 <= status < 500 and status not in _PASSING_STATUSES)
+            return is_out_of_credit or (400 <= status < 500 and status not in _TEMPORARY_STATUSES)
     return isinstance(error, _PERMANENT)
 
 
@@ -70,7 +75,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _secrets(holder: object, depth: int) -> Iterator[str]:
-    """What a client, the SDK inside it, or their headers keep under a telling name."""
+    """Strings with a name like "key" or "token" in a client, its SDK object or their headers."""
     held = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
     for name, value in list(held.items()):
         if _SECRET_NAME.search(str(name)):

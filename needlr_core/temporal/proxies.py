@@ -1,9 +1,8 @@
-"""Agents as they run inside a Temporal workflow: the real ones, but each call is an activity."""
+"""Proxies: copies of agents and tools that make each call as a Temporal activity."""
 
 import builtins
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 from agent_framework import (
@@ -22,28 +21,32 @@ from agent_framework import (
 from agent_framework.exceptions import ChatClientException
 from pydantic_core import to_jsonable_python
 
+from ..runtime import maf_internals
 from ..runtime.agent.recorder import INTERRUPTED
 from ..runtime.agent.turn import Participant
 from ..runtime.messages import arguments_of
-from .dispatch import CallFailed, Dispatcher
-from .hosting import durable_agent, tools_of
-from .patches import patch_between
-from .wire import Data, DurabilityError, is_json
+from .dispatch import CallFailedError, Dispatcher
+from .option_diffs import diff_options
+from .payloads import ModelRequest, OptionDiff, ToolRequest
+from .wire import DurabilityError, is_json
+from .worker_setup import require_chat_agent, tools_of
 
 
-def stand_in_for(agent_id: str, speaker: Participant, dispatcher: Dispatcher) -> Participant:
-    real = durable_agent(agent_id, speaker.agent)
-    client = _ActivityClient(agent_id, real, speaker.handoffs.tools, dispatcher)
-    agent = copy(real)
-    agent.client = client
-    agent.default_options = {**real.default_options, "tools": client.tools}
-    agent.context_providers = list(real.context_providers)
-    agent.mcp_tools = []
-    return Participant(agent, speaker.handoffs)
+class ProxyWrapper:
+    """The `CallWrapper` that replaces each agent of a workflow with its proxy."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def wrap_agent(self, agent_id: str, participant: Participant, /) -> Participant:
+        real = require_chat_agent(agent_id, participant.agent)
+        client = _ProxyClient(agent_id, real, participant.handoffs.tools, self._dispatcher)
+        agent = maf_internals.agent_with_client(real, client, client.tools)
+        return participant._replace(agent=agent)
 
 
-class _ActivityClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
-    """Runs the real client's tool loop here, and reaches the model and the tools by activities."""
+class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
+    """Runs the tool loop in the workflow, with the real client's settings. Calls are activities."""
 
     def __init__(
         self,
@@ -52,30 +55,28 @@ class _ActivityClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Ba
         handoff_tools: Sequence[FunctionTool],
         dispatcher: Dispatcher,
     ) -> None:
-        loop: Any = getattr(real.client, "function_invocation_configuration", {"enabled": False})
-        if loop.get("max_duration_seconds") is not None:
+        loop = maf_internals.tool_loop_arguments(real.client)
+        if loop["function_invocation_configuration"].get("max_duration_seconds") is not None:
             raise DurabilityError(
-                f"The client of {agent_id} has max_duration_seconds, which reads a clock that a "
-                "replay cannot. Use CallPolicy's timeout."
+                f"The client of {agent_id} has max_duration_seconds, which reads the clock, so a "
+                "replay could take another path. Use CallPolicy's timeout instead."
             )
-        super().__init__(
-            middleware=getattr(real.client, "function_middleware", None),
-            function_invocation_configuration=loop,
-        )
-        for name in ("STORES_BY_DEFAULT", "SERVICE_CONTINUATION_OPTION_NAMES"):
-            setattr(self, name, getattr(real.client, name, getattr(self, name)))
+        super().__init__(**loop)
+        maf_internals.copy_storage_settings(real.client, self)
         self._agent_id = agent_id
-        self._declared = real.default_options
+        self._declared_options = real.default_options
+        self._declared_keywords = maf_internals.declared_tool_keywords(real)
         self._handoff_tools = handoff_tools
         self._dispatcher = dispatcher
         self._latest_calls: list[Content] = []
         self.tools = [
-            self._stand_in(each) if isinstance(each, FunctionTool) else each
+            self._proxy_tool(each) if isinstance(each, FunctionTool) else each
             for each in tools_of(agent_id, real)
         ]
 
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
-        self._latest_calls = _calls_in(messages[-2:])  # Those that waited for approval.
+        # After an approval, the tool calls that are about to run are in the last two messages.
+        self._latest_calls = _calls_in(messages[-2:])
         return super().get_response(messages, **arguments)
 
     def _inner_get_response(
@@ -83,22 +84,27 @@ class _ActivityClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Ba
     ) -> Awaitable[ChatResponse[Any]]:
         return self._call_model(messages, options)
 
-    async def _call_model(self, messages: Sequence[Message], options: Data) -> ChatResponse[Any]:
+    async def _call_model(
+        self, messages: Sequence[Message], options: Mapping[str, Any]
+    ) -> ChatResponse[Any]:
         settings = {key: value for key, value in options.items() if key != "tools"}
-        request = {
-            "messages": [message.to_dict() for message in messages],
-            "options": self._as_json(patch_between(self._declared, settings), "An option"),
-            "tools": list(map(self._key_of, options.get("tools") or ())),
-        }
+        request = ModelRequest(
+            workflow=self._dispatcher.workflow_name,
+            agent_id=self._agent_id,
+            messages=[message.to_dict() for message in messages],
+            options=self._require_json(diff_options(self._declared_options, settings), "An option"),
+            tools=list(map(self._key_of, options.get("tools") or ())),
+        )
         try:
-            reply = await self._dispatcher.call_model(self._agent_id, request)
-        except CallFailed as failure:
+            reply = await self._dispatcher.call_model(request)
+        except CallFailedError as failure:
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
         self._latest_calls = _calls_in(response.messages)
         return response
 
     def _key_of(self, tool: object) -> str | int:
+        """The key by which an activity finds this tool among those that the agent declares."""
         if isinstance(tool, FunctionTool):
             if any(tool is each for each in (*self.tools, *self._handoff_tools)):
                 return tool.name
@@ -106,48 +112,51 @@ class _ActivityClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Ba
             return hosted.index(tool)
         raise DurabilityError(
             f"{self._agent_id} was given the tool {getattr(tool, 'name', type(tool).__name__)!r} "
-            "during the run, where no activity can find it. List it in the agent's tools."
+            "during the run, but an activity finds only declared tools. List it in the "
+            "agent's tools."
         )
 
-    def _stand_in(self, tool: FunctionTool) -> FunctionTool:
-        """A copy, so that its schema, its argument checks and its need of approval still hold."""
+    def _proxy_tool(self, tool: FunctionTool) -> FunctionTool:
+        """A copy that calls an activity, with the same schema, argument checks and approval."""
 
         async def call(*instance: object, **given: Any) -> list[Content] | str:
             try:
                 request = self._tool_request(tool, given)
-                reply = await self._dispatcher.call_tool(self._agent_id, request)
+                reply = await self._dispatcher.call_tool(request)
             except TimeoutError:
                 return INTERRUPTED
-            except DurabilityError as error:  # Any other error would only be shown to the model.
+            except DurabilityError as error:  # Only a MiddlewareFailure stops the tool loop.
                 raise MiddlewareFailure(str(error)) from error
-            except CallFailed as failure:
-                raise _as_raised(failure) from None
+            except CallFailedError as failure:
+                raise _rebuild_exception(failure) from None
             return list(map(Content.from_dict, reply["contents"]))
 
-        stand_in = copy(tool)
-        stand_in.func = call
-        stand_in.result_parser = None  # The activity has applied it.
-        stand_in.invocation_count = stand_in.invocation_exception_count = 0  # As on every replay.
-        return stand_in
+        return maf_internals.proxy_tool(tool, call)
 
-    def _tool_request(self, tool: FunctionTool, given: Data) -> Data:
+    def _tool_request(self, tool: FunctionTool, given: Mapping[str, Any]) -> ToolRequest:
         arguments, kwargs, metadata = {}, {}, {}
         for name, value in given.items():
             if isinstance(value, FunctionInvocationContext):
-                kwargs = {key: each for key, each in value.kwargs.items() if key != "session"}
+                kwargs = maf_internals.tool_keywords_of(value)
                 metadata = {key: each for key, each in value.metadata.items() if is_json(each)}
             else:
                 arguments[name] = value
-        declared = self._declared.get("additional_function_arguments", {})
-        return {
-            "name": tool.name,
-            "arguments": self._as_sent(tool, arguments),
-            "kwargs": self._as_json(patch_between(declared, kwargs), "A tool's keyword"),
-            "metadata": metadata,
-        }
+        keywords = diff_options(self._declared_keywords, kwargs)
+        return ToolRequest(
+            workflow=self._dispatcher.workflow_name,
+            agent_id=self._agent_id,
+            name=tool.name,
+            arguments=self._arguments_to_send(tool, arguments),
+            kwargs=self._require_json(keywords, "A tool's keyword"),
+            metadata=metadata,
+        )
 
-    def _as_sent(self, tool: FunctionTool, validated: Data) -> object:
-        """The model's own arguments, unless middleware changed them: validators may convert."""
+    def _arguments_to_send(self, tool: FunctionTool, validated: Mapping[str, Any]) -> Any:
+        """The arguments as the model wrote them, unless middleware has changed them.
+
+        The activity validates them again, and a validator that converts a value must not be
+        applied to its own output.
+        """
         for call in self._latest_calls:
             if call.name == tool.name and tool.input_model is not None:
                 with suppress(ValueError):
@@ -156,13 +165,14 @@ class _ActivityClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], Ba
                         return sent
         return to_jsonable_python(validated)
 
-    def _as_json(self, patch: Data, what: str) -> Data:
-        if not is_json(patch):
+    def _require_json(self, diff: OptionDiff, what: str) -> OptionDiff:
+        if not is_json(diff):
             raise DurabilityError(
-                f"{what} of {self._agent_id} among {[*patch['set'], *patch['inner']]} was set "
-                "during the run, so it must be JSON. Declare any other in default_options."
+                f"{what} of {self._agent_id} among {[*diff['set'], *diff['inner']]} was set "
+                "during the run, so it must be JSON. Declare a value that is not JSON in "
+                "default_options."
             )
-        return patch
+        return diff
 
 
 def _calls_in(messages: Iterable[Message]) -> list[Content]:
@@ -170,11 +180,11 @@ def _calls_in(messages: Iterable[Message]) -> list[Content]:
     return [content for content in contents if content.type == "function_call"]
 
 
-def _as_raised(failure: CallFailed) -> Exception:
-    """A built-in exception keeps its type, so that middleware can catch it."""
+def _rebuild_exception(failure: CallFailedError) -> Exception:
+    """Give a tool's exception its type again, if that is built in, so middleware can catch it."""
     kinds = {**vars(builtins), MiddlewareTermination.__name__: MiddlewareTermination}
     kind = kinds.get(failure.kind or "")
     if isinstance(kind, type) and issubclass(kind, Exception):
-        with suppress(TypeError):  # A few take more than a message.
+        with suppress(TypeError):  # A few constructors need more than a message.
             return kind(str(failure))
     return failure

@@ -18,9 +18,10 @@ from temporalio.worker import (
 
 from ..errors import TopologyError
 from ..factory import WorkflowFactory
-from ..runtime.executor import runtime_of
+from ..runtime.hosting import participants_of
 from .activities import Activities
-from .hosting import CallPolicy, Host, WorkflowFunction, durable_agent, tools_of
+from .policy import CallPolicy
+from .worker_setup import WorkerSetup, WorkflowFunction, require_chat_agent, tools_of
 from .workflow import DurableWorkflow
 
 _logger = logging.getLogger(__name__)
@@ -37,66 +38,115 @@ def create_worker(
     tools: Mapping[str, CallPolicy] | None = None,
     **worker_options: Any,
 ) -> Worker:
-    """A Temporal worker that runs these workflows, and no others.
+    """Create a Temporal worker that runs these workflows, and no others.
 
-    `tools` gives single tools, by name, a policy in place of `tool_calls`. Any other keyword
-    goes to Temporal's `Worker`.
+    Args:
+        client: A connected Temporal client.
+        factory: Builds the workflows. Its model client and tools stay on this worker.
+        task_queue: The queue to serve. All its workers need the same workflows and agents.
+        workflows: Module-level functions from a factory to a `Workflow`, such as generated helpers.
+        model_calls: The timeouts and retries of model calls. By default, six attempts.
+        tool_calls: The timeouts and retries of tool calls. By default, one attempt.
+        tools: Policies for single tools, by name, in place of `tool_calls`.
+        **worker_options: Passed to Temporal's `Worker`.
+
+    Returns:
+        Temporal's `Worker`. Start it with `await worker.run()` or `async with worker`.
+
+    Raises:
+        TypeError: A workflow is not a module-level function, or a policy is not a `CallPolicy`.
+        ValueError: `workflows` is empty, or `tools` names a tool that no agent has.
+        TopologyError: The declarations of a workflow are wrong.
+
+    Example:
+        ```python
+        worker = create_worker(
+            temporal, factory, task_queue="agents", workflows=[create_triage_handoff_workflow]
+        )
+        await worker.run()
+        ```
     """
-    host = Host(factory, workflows, model_calls, tool_calls, tools)
-    calls = Activities(host)
-    # Temporal would otherwise hold heartbeats back until just before they are due.
+    setup = WorkerSetup(factory, workflows, model_calls, tool_calls, tools)
+    calls = Activities(setup)
+    # By default the SDK delays heartbeats until they are nearly due, and so notices a
+    # cancellation late.
     worker_options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
-    # A worker that is stopped lets the calls that are being paid for finish.
+    # Let calls in flight finish at shutdown: a repeated model call is paid for twice.
     worker_options.setdefault("graceful_shutdown_timeout", timedelta(seconds=30))
     activities = [calls.call_model, calls.call_tool, *worker_options.pop("activities", ())]
     return Worker(
-        client, task_queue=task_queue, activities=activities, **_hosting(host, worker_options)
+        client, task_queue=task_queue, activities=activities, **_sdk_options(setup, worker_options)
     )
 
 
 def create_replayer(
     factory: WorkflowFactory, *, workflows: Iterable[WorkflowFunction], **replayer_options: Any
 ) -> Replayer:
-    """Temporal's `Replayer`, to test that saved histories still fit the code. It calls nothing."""
-    return Replayer(**_hosting(Host(factory, workflows), replayer_options))
+    """Create Temporal's `Replayer`, to test that saved histories still fit your code.
+
+    A replay calls no model and no tool.
+
+    Args:
+        factory: Builds the workflows, as on a worker.
+        workflows: The workflow functions that the histories use.
+        **replayer_options: Passed to Temporal's `Replayer`.
+
+    Raises:
+        TypeError: A workflow is not a module-level function.
+        ValueError: `workflows` is empty.
+        TopologyError: The declarations of a workflow are wrong.
+
+    Example:
+        ```python
+        replayer = create_replayer(factory, workflows=[create_triage_handoff_workflow])
+        await replayer.replay_workflow(await run.handle.fetch_history())
+        ```
+    """
+    return Replayer(**_sdk_options(WorkerSetup(factory, workflows), replayer_options))
 
 
-def _hosting(host: Host, options: Mapping[str, Any]) -> dict[str, Any]:
-    _warm_up(host)
-    interceptors = [*options.get("interceptors", ()), _GivesHost(host)]
+def _sdk_options(setup: WorkerSetup, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that Temporal's `Worker` and `Replayer` both need."""
+    _warm_up(setup)
+    interceptors = [*options.get("interceptors", ()), _SetupInterceptor(setup)]
     return {**options, "workflows": [DurableWorkflow], "interceptors": interceptors}
 
 
-def _warm_up(host: Host) -> None:
-    """Import the agents now: inside a workflow, two seconds of that would count as a deadlock."""
-    unknown = set(host.named_policies)
-    for name in host.functions:
+def _warm_up(setup: WorkerSetup) -> None:
+    """Build each workflow once, to find mistakes early and to import the agents' modules.
+
+    Imports can be slow, and Temporal reports a deadlock if workflow code blocks for two seconds.
+    """
+    unknown = set(setup.named_policies)
+    for name in setup.functions:
         try:
-            participants = runtime_of(host.build(name, with_tool_instances=False)).participants
-            for agent_id, (agent, _) in participants.items():
-                tools = tools_of(agent_id, durable_agent(agent_id, agent))
+            participants = participants_of(setup.build(name, with_tool_instances=False))
+            for agent_id, participant in participants.items():
+                tools = tools_of(agent_id, require_chat_agent(agent_id, participant.agent))
                 unknown -= {getattr(each, "name", None) for each in tools}
         except TopologyError:
             raise
-        except Exception as error:  # What it lacks may be opened after the worker is created.
-            _logger.warning("As things stand, runs of %s would fail: %s", name, error)
+        except Exception as error:  # Only a warning: an MCP server may be opened later, say.
+            _logger.warning("A run of %s would fail if it started now: %s", name, error)
             unknown.clear()
     if unknown:
         raise ValueError(f"No agent of these workflows has the tools {sorted(unknown)}.")
 
 
-class _GivesHost(Interceptor):
-    def __init__(self, host: Host) -> None:
-        self._host = host
+class _SetupInterceptor(Interceptor):
+    """Gives the worker's setup to each `DurableWorkflow` before it runs."""
+
+    def __init__(self, setup: WorkerSetup) -> None:
+        self._setup = setup
 
     def workflow_interceptor_class(
         self, input: WorkflowInterceptorClassInput
     ) -> type[WorkflowInboundInterceptor]:
-        host = self._host
+        setup = self._setup
 
         class Inbound(WorkflowInboundInterceptor):
             async def execute_workflow(self, input: ExecuteWorkflowInput) -> Any:
-                workflow.instance().host = host
+                workflow.instance().setup = setup
                 return await super().execute_workflow(input)
 
         return Inbound

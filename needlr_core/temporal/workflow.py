@@ -1,4 +1,4 @@
-"""The one Temporal workflow. It runs the real workflow, and waits for approvals between parts."""
+"""The one Temporal workflow, which runs any of the user's Agent Framework workflows."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -10,44 +10,56 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from ..records import StopReason
-from ..runtime.executor import runtime_of
+from ..runtime.hosting import wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
 from ..runtime.start import check_decisions
 from . import wire
 from .dispatch import Dispatcher
-from .failures import account_of
-from .hosting import Host
-from .proxies import stand_in_for
-from .wire import Data, DurabilityError
+from .failures import describe_failure
+from .payloads import RunReply, RunRequest
+from .proxies import ProxyWrapper
+from .wire import DurabilityError
+from .worker_setup import WorkerSetup
 
 
-# The sandbox would import the user's modules afresh for each run, and the factory holds classes.
+# No sandbox: it would import the user's modules again for each run, and their classes would then
+# differ from those that the factory holds.
 @workflow.defn(name=wire.WORKFLOW, sandboxed=False)
 class DurableWorkflow:
+    """One run on Temporal.
+
+    It builds the user's workflow, replaces its agents with proxies, and calls `run_workflow`.
+    When that pauses for approvals, it waits for the decisions and calls `run_workflow` again.
+    """
+
     # Set by the worker's interceptor, as Temporal builds this class with no arguments.
-    host: Host
+    setup: WorkerSetup
 
     def __init__(self) -> None:
-        # Agent Framework's ids change on replay, so users get ours. This maps ours to those.
+        # Agent Framework's approval ids are random, so they change on replay. Users get stable
+        # ids instead. This maps each stable id to Agent Framework's.
         self._pending: dict[str, str] = {}
         self._decisions: dict[str, bool] = {}
-        # All that is known, should the run fail outside a turn.
-        self._so_far = wire.NO_RESULT
+        # The result to report if the run fails outside a turn.
+        self._partial_result = wire.NO_RESULT
 
     @workflow.run
     async def run(self, request: dict[str, Any]) -> RawValue:
         try:
-            return _packed(await self._converse(wire.unpack(request)))
+            return _pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
         except WorkflowRunError as error:
-            message, result = account_of(error), error.result
-        except Exception as error:  # Left alone, Temporal would retry it for ever.
-            message = account_of(error)
-            result = replace(self._so_far, stop_reason=StopReason.FAILED)
+            message, result = describe_failure(error), error.result
+        except Exception as error:  # Temporal would retry an uncaught exception for ever.
+            message = describe_failure(error)
+            result = replace(self._partial_result, stop_reason=StopReason.FAILED)
         try:
-            details = [_packed(result)]
+            details = [_pack_result(result)]
         except DurabilityError as error:
-            message, details = f"{message} Its turns are left out: {error}", []
+            message, details = (
+                f"{message} The finished turns are left out of the result: {error}",
+                [],
+            )
         raise ApplicationError(message, *details, type=wire.RUN_FAILED, non_retryable=True)
 
     @workflow.update(name=wire.DECIDE)
@@ -62,7 +74,7 @@ class DurableWorkflow:
 
     @workflow.signal(name=wire.DECIDE)
     def decide_later(self, decisions: dict[str, Any]) -> None:
-        """Left while no worker was alive. Nobody waits to hear that it came too late."""
+        """Take decisions sent while no worker was alive. A signal cannot reply with an error."""
         try:
             self.check(decisions)
         except ValueError as error:
@@ -75,24 +87,22 @@ class DurableWorkflow:
         self._pending = {}
         workflow.upsert_memo({wire.PENDING: []})
 
-    async def _converse(self, request: Data) -> WorkflowResult:
+    async def _run_to_end(self, request: RunRequest) -> WorkflowResult:
         prompt = tuple(map(Message.from_dict, request["messages"]))
-        previous = request["previous"] and load_result(request["previous"])
+        previous = load_result(request["previous"]) if request["previous"] else None
         if prompt:
-            self._so_far = replace(
-                self._so_far, history=(*(previous.history if previous else ()), *prompt)
+            self._partial_result = replace(
+                self._partial_result, history=(*(previous.history if previous else ()), *prompt)
             )
-        else:
-            self._so_far = previous
+        elif previous:
+            self._partial_result = previous
 
-        built = self.host.build(request["workflow"], with_tool_instances=False)
-        dispatcher = Dispatcher(self.host, request["workflow"], wire.opening_size(request))
-        participants = runtime_of(built).participants
-        participants.update(
-            {key: stand_in_for(key, each, dispatcher) for key, each in participants.items()}
-        )
+        built = self.setup.build(request["workflow"], with_tool_instances=False)
+        dispatcher = Dispatcher(self.setup, request["workflow"], wire.initial_result_size(request))
+        wrap_calls(built, ProxyWrapper(dispatcher))
 
-        message, decisions = prompt or None, request["decisions"]
+        message = prompt or None
+        decisions: Mapping[str, bool] | None = request["decisions"]
         while True:
             previous = await run_workflow(
                 built,
@@ -103,10 +113,10 @@ class DurableWorkflow:
             )
             if not previous.pending:
                 return previous
-            self._so_far = previous
-            message, decisions = None, await self._ask(previous)
+            self._partial_result = previous
+            message, decisions = None, await self._wait_for_decisions(previous)
 
-    async def _ask(self, paused: WorkflowResult) -> Mapping[str, bool]:
+    async def _wait_for_decisions(self, paused: WorkflowResult) -> Mapping[str, bool]:
         shown = {workflow.uuid4().hex: request for request in paused.pending}
         self._pending = {key: request.id for key, request in shown.items()}
         # Unlike a query, a memo can be read while no worker is alive.
@@ -116,5 +126,5 @@ class DurableWorkflow:
         return self._decisions
 
 
-def _packed(result: WorkflowResult) -> RawValue:
-    return wire.pack({"result": wire.stored(result)}, "The run's result")
+def _pack_result(result: WorkflowResult) -> RawValue:
+    return wire.pack(RunReply(result=wire.serialize_result(result)), "The run's result")

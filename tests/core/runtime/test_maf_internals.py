@@ -1,8 +1,14 @@
 """One test for each assumption in `maf_internals`, on Agent Framework alone."""
 
+import pytest
 from agent_framework import (
     Agent,
+    ChatMiddlewareLayer,
+    Content,
     Executor,
+    FunctionInvocationContext,
+    FunctionInvocationLayer,
+    MCPStdioTool,
     Message,
     WorkflowBuilder,
     WorkflowContext,
@@ -43,6 +49,77 @@ async def test_a_copied_tool_checks_its_arguments_and_calls_the_other_function()
     multiply = maf_internals.tool_with_function(add, lambda a, b: a * b)
     results = [await each.invoke(arguments={"a": "2", "b": 3}) for each in (multiply, add)]
     assert [result[0].text for result in results] == ["6", "5"]
+
+
+async def test_a_copied_agent_uses_only_the_other_client_and_tools():
+    unused, client = adding_client(), adding_client()
+    real = Agent(unused, "Add.", tools=[add, MCPStdioTool("closed", "unused")])
+    multiply = maf_internals.tool_with_function(add, lambda a, b: a * b)
+    copied = maf_internals.agent_with_client(real, client, [multiply])
+    response = await copied.run("2 + 3?", session=copied.create_session())
+    assert contents_of(response, "function_result")[0].result == "6"
+    assert client.requests[0].options["instructions"] == "Add."
+    assert (unused.requests, real.context_providers) == ([], [])
+    assert (real.default_options["tools"], len(real.mcp_tools)) == ([add], 1)
+
+
+async def test_a_proxy_tool_has_no_parser_and_counts_its_own_calls():
+    limits = {"max_invocations": 1, "max_invocation_exceptions": 1}
+    spent = tool(lambda: 1 / 0, name="spent", result_parser=lambda result: "parsed", **limits)
+    with pytest.raises(ZeroDivisionError):
+        await spent.invoke(arguments={})
+    proxy = maf_internals.proxy_tool(spent, lambda: "plain")
+    assert (await proxy.invoke(arguments={}))[0].text == "plain"
+
+
+@pytest.mark.parametrize("returned", [None, "text", {"a": 1}, [Content.from_text("one")]])
+async def test_the_contents_of_a_result_are_those_of_the_tool_loop(returned):
+    fixed = maf_internals.tool_with_function(add, lambda a, b: returned)
+    response = await Agent(adding_client(), tools=[fixed]).run("2 + 3?")
+    ours = maf_internals.contents_of_result(await fixed.invoke(arguments={"a": 2, "b": 3}))
+    assert ours == contents_of(response, "function_result")[0].items
+
+
+async def test_a_tools_context_has_the_declared_keywords_the_given_ones_and_the_session():
+    seen = []
+
+    @tool(name="add")
+    def note(a: int, b: int, context: FunctionInvocationContext) -> None:
+        seen.append(maf_internals.tool_keywords_of(context))
+
+    options = {"additional_function_arguments": {"declared": 1}}
+    clerk = Agent(adding_client(), tools=[note], default_options=options)
+    await clerk.run("Go.", session=clerk.create_session(), function_invocation_kwargs={"given": 2})
+    assert maf_internals.declared_tool_keywords(clerk) == {"declared": 1}
+    assert seen == [{"declared": 1, "given": 2}]
+
+
+def test_a_clients_tool_loop_can_be_read_back():
+    @function_middleware
+    async def passes(context, call_next):
+        await call_next()
+
+    class Client(FunctionInvocationLayer, ChatMiddlewareLayer):
+        pass
+
+    real = Client(middleware=[passes], function_invocation_configuration={"max_iterations": 3})
+    other = Client(**maf_internals.tool_loop_arguments(real))
+    assert other.function_middleware == [passes]
+    assert other.function_invocation_configuration["max_iterations"] == 3
+    loopless = Client(**maf_internals.tool_loop_arguments(object()))
+    assert loopless.function_invocation_configuration["enabled"] is False
+
+
+@pytest.mark.parametrize("provider_stores", [True, False])
+async def test_an_agent_keeps_no_history_if_the_copied_settings_say_so(provider_stores):
+    source, target = adding_client(), adding_client()
+    source.STORES_BY_DEFAULT = provider_stores
+    source.SERVICE_CONTINUATION_OPTION_NAMES = frozenset({"thread"})
+    maf_internals.copy_storage_settings(source, target)
+    clerk = Agent(target, tools=[add])
+    await clerk.run("2 + 3?", session=clerk.create_session())
+    assert bool(clerk.context_providers) is not provider_stores
+    assert {"thread"} == target.SERVICE_CONTINUATION_OPTION_NAMES
 
 
 async def test_middleware_can_be_put_around_the_agents_own():

@@ -1,0 +1,79 @@
+"""The shape of each payload in a Temporal history.
+
+Old histories must replay, so no key is ever renamed. `wire.pack` adds the format number.
+"""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias, TypedDict
+
+# An object in the JSON form that its own class writes, such as `Message.to_dict()`.
+Serialized: TypeAlias = dict[str, Any]
+
+
+class OptionDiff(TypedDict):
+    """How the options of one call differ from those that the agent declares."""
+
+    kept: list[str]
+    """The keys that have their declared value."""
+    set: dict[str, Any]
+    """The keys that are new or changed, with their values."""
+    inner: dict[str, "OptionDiff"]
+    """The differences inside values that are mappings on both sides."""
+
+
+class RunRequest(TypedDict):
+    """The input of the Temporal workflow: the arguments of `run_workflow`."""
+
+    workflow: str
+    """The module and name of the workflow function."""
+    messages: list[Serialized]
+    """The new messages. Empty when the run only goes on from `previous`."""
+    previous: Serialized | None
+    decisions: dict[str, bool] | None
+    kwargs: dict[str, Any]
+    """The `function_invocation_kwargs`."""
+
+
+class RunReply(TypedDict):
+    """The output of the Temporal workflow, or the detail of its failure."""
+
+    result: Serialized
+
+
+class CallRequest(TypedDict):
+    """What any worker needs to find the real agent."""
+
+    workflow: str
+    agent_id: str
+
+
+class ModelRequest(CallRequest):
+    """The input of the model activity."""
+
+    messages: list[Serialized]
+    options: OptionDiff
+    tools: list[str | int]
+    """A function tool by its name; a tool that the provider runs by its position among those."""
+
+
+class ModelReply(TypedDict):
+    """The output of the model activity."""
+
+    response: Serialized
+
+
+class ToolRequest(CallRequest):
+    """The input of the tool activity."""
+
+    name: str
+    arguments: Mapping[str, Any]
+    kwargs: OptionDiff
+    """The keywords in the tool's context."""
+    metadata: dict[str, Any]
+    """The entries of the context's metadata that are JSON."""
+
+
+class ToolReply(TypedDict):
+    """The output of the tool activity."""
+
+    contents: list[Serialized]
