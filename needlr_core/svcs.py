@@ -22,10 +22,26 @@ def using_agent_framework(
     configure: Configure | None = None,
     resolve: Resolve | None = None,
 ) -> None:
-    """Register `WorkflowFactory`, with the factory's own arguments.
+    """Register `WorkflowFactory` with svcs. The arguments are those of the factory.
 
-    The factory that a container hands out gets its tool classes from that container, unless
-    `resolve` is given. All of them share one discovery.
+    Each container gets its own factory, which takes its tool instances from that container.
+    The agents are discovered once, for all of them.
+
+    Args:
+        registry: The svcs registry.
+        client: The chat client that the agents use.
+        packages: The packages that hold the agent classes.
+        agents: Agent classes to use, besides those in `packages`.
+        exclude: Modules to leave out, as for `WorkflowFactory`.
+        configure: Takes an agent class, and returns settings that override its declared ones.
+        resolve: Takes a tool class, and returns an instance. By default, the container's `get`.
+
+    Example:
+        ```python
+        using_agent_framework(registry, client, packages=["shop"])
+        with svcs.Container(registry) as container:
+            factory = container.get(WorkflowFactory)
+        ```
     """
     shared = WorkflowFactory(
         client, packages=packages, agents=agents, exclude=exclude, configure=configure

@@ -1,4 +1,4 @@
-"""A small deterministic state machine for plan/execute loops, on the standard library alone."""
+"""A small deterministic state machine for plan/execute loops, using only the standard library."""
 
 from .embodied import embodied_agent_flow
 from .graph import FlowGraph, FlowGraphError, Guard, Node

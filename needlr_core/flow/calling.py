@@ -8,4 +8,5 @@ T = TypeVar("T")
 
 
 async def awaited(value: T | Awaitable[T]) -> T:
+    """What a callback returned, awaited first if the callback is async."""
     return cast(T, await value if isawaitable(value) else value)

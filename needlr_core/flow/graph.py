@@ -8,11 +8,14 @@ from ..errors import NeedlrError
 from .records import NodeOutcome, NodeResult, S
 
 Node: TypeAlias = Callable[[S], NodeOutcome | NodeResult | Awaitable[NodeOutcome | NodeResult]]
+"""One step of a flow: a function, sync or async, that takes the state and returns an outcome."""
+
 Guard: TypeAlias = Callable[[S, NodeOutcome], bool | Awaitable[bool]]
+"""A function, sync or async, of the state and the outcome. True means: take this transition."""
 
 
 class FlowGraphError(NeedlrError, ValueError):
-    """The graph repeats a node, or lacks one that a transition or a snapshot names."""
+    """The graph is wrong: a node is invalid, is added twice, or is named but never added."""
 
 
 class _Transition(NamedTuple, Generic[S]):
@@ -21,20 +24,45 @@ class _Transition(NamedTuple, Generic[S]):
     when: NodeOutcome | Guard[S]
 
 
-# A node, and its transitions in order: when each is taken, and where it leads.
-Station: TypeAlias = tuple[Node[S], list[tuple[NodeOutcome | Guard[S], str]]]
+# A node with its outgoing transitions, in order, as pairs of a condition and a target node id.
+CompiledNode: TypeAlias = tuple[Node[S], list[tuple[NodeOutcome | Guard[S], str]]]
 
 
 class FlowGraph(Generic[S]):
-    """A flow over a state of type `S`. Nodes and transitions may be added in any order."""
+    """The nodes and transitions of a flow over a state of type `S`. Add them in any order.
+
+    Args:
+        start_node_id: The id of the node that runs first.
+
+    Example:
+        ```python
+        graph = (
+            FlowGraph[Draft]("revise")
+            .add_node("revise", revise)
+            .add_node("publish", publish)
+            .add_transition("revise", "revise", NodeOutcome.CONTINUE)
+            .add_transition("revise", "publish")
+        )
+        ```
+    """
 
     def __init__(self, start_node_id: str) -> None:
         self.start_node_id = start_node_id
+        """The id of the node that runs first."""
         self._nodes: dict[str, Node[S]] = {}
         self._transitions: list[_Transition[S]] = []
 
     def add_node(self, node_id: str, node: Node[S]) -> Self:
-        """Add a function, sync or async, that takes the state and returns an outcome."""
+        """Add a node, and return the graph.
+
+        Args:
+            node_id: A name that no other node of this graph has.
+            node: A function, sync or async, that takes the state and returns a `NodeOutcome` or
+                a `NodeResult`.
+
+        Raises:
+            FlowGraphError: The id is blank or already used, or `node` is not a function.
+        """
         if not isinstance(node_id, str) or not node_id.strip():
             raise FlowGraphError(f"A node's id must be a string that is not blank, not {node_id!r}")
         if node_id in self._nodes:
@@ -47,7 +75,16 @@ class FlowGraph(Generic[S]):
     def add_transition(
         self, source: str, target: str, when: NodeOutcome | Guard[S] = NodeOutcome.SUCCESS
     ) -> Self:
-        """Go on to `target` on that outcome, or if the guard says so. The first match wins."""
+        """Add a transition, and return the graph. Of those that match, the first added is taken.
+
+        Args:
+            source: The id of the node that has just run.
+            target: The id of the node to run next.
+            when: The outcome that `source` must return, or a guard `(state, outcome) -> bool`.
+
+        Raises:
+            FlowGraphError: `when` is neither an outcome nor a function.
+        """
         if not isinstance(when, NodeOutcome) and not callable(when):
             raise FlowGraphError(
                 f"The transition from {source!r} to {target!r} needs a NodeOutcome "
@@ -57,8 +94,12 @@ class FlowGraph(Generic[S]):
         return self
 
     def to_mermaid(self) -> str:
-        """A flowchart. The start node is rounded, and guards are dotted."""
-        names = {node_id: f"n{number}" for number, node_id in enumerate(self._stations())}
+        """Draw the graph as a Mermaid flowchart. The start node is rounded, and guards are dotted.
+
+        Raises:
+            FlowGraphError: The start or a transition names an unknown node.
+        """
+        names = {node_id: f"n{number}" for number, node_id in enumerate(self._compile())}
         lines = ["flowchart LR"]
         for node_id, name in names.items():
             box = f'["{escaping.mermaid(node_id)}"]'
@@ -71,15 +112,17 @@ class FlowGraph(Generic[S]):
             lines.append(f'  {source} {arrow}|"{escaping.mermaid(", ".join(words))}"| {target}')
         return "\n".join(lines)
 
-    def _stations(self) -> dict[str, Station[S]]:
-        """A checked copy of the graph, arranged for running."""
+    def _compile(self) -> dict[str, CompiledNode[S]]:
+        """Check that every named node exists, and group the transitions by their source."""
         self._require(self.start_node_id, "The flow starts at")
-        stations: dict[str, Station[S]] = {key: (node, []) for key, node in self._nodes.items()}
+        compiled: dict[str, CompiledNode[S]] = {
+            key: (node, []) for key, node in self._nodes.items()
+        }
         for source, target, when in self._transitions:
             self._require(source, f"A transition to {target!r} leaves")
             self._require(target, f"A transition from {source!r} leads to")
-            stations[source][1].append((when, target))
-        return stations
+            compiled[source][1].append((when, target))
+        return compiled
 
     def _require(self, node_id: str, subject: str) -> None:
         if node_id not in self._nodes:

@@ -10,6 +10,8 @@ FORMAT = 1
 
 
 class Position(NamedTuple):
+    """Where a flow is: its current node, the steps taken, and its status if it has ended."""
+
     node_id: str
     steps: int
     status: FlowStatus | None

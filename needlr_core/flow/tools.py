@@ -13,20 +13,37 @@ from .records import NodeOutcome, NodeResult, S
 
 @dataclass(frozen=True)
 class ToolCallRequest:
+    """A tool call for a `ToolInvoker` to make."""
+
     tool_name: str
+    """The name by which the invoker knows the tool."""
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The tool's keyword arguments."""
 
 
 @dataclass(frozen=True)
 class ToolCallResult:
+    """What a `ToolInvoker` returns."""
+
     success: bool
+    """Whether the call worked."""
     output: Any = None
+    """What the tool returned."""
     error: str | None = None
+    """Why the call failed."""
     retryable: bool = False
+    """Whether a failed call may work later. The node then returns `RETRY` instead of `FAILED`."""
 
 
 class ToolInvoker(Protocol):
-    async def invoke(self, request: ToolCallRequest, /) -> ToolCallResult: ...
+    """Anything that can make the calls of a `tool_call_node`, such as a `FunctionInvoker`."""
+
+    async def invoke(self, request: ToolCallRequest, /) -> ToolCallResult:
+        """Make one call.
+
+        Args:
+            request: The tool's name and its arguments.
+        """
 
 
 def tool_call_node(
@@ -34,11 +51,29 @@ def tool_call_node(
     request_selector: Callable[[S], ToolCallRequest | Awaitable[ToolCallRequest | None] | None],
     result_writer: Callable[[S, ToolCallResult], object],
 ) -> Node[S]:
-    """A node that makes the state's tool call, and writes the result back, even a failed one.
+    """Create a node that makes one tool call, and writes its result to the state.
 
-    Success gives `SUCCESS`, a retryable failure `RETRY`, and any other, or no request, `FAILED`.
+    Success gives `SUCCESS`, and a retryable failure `RETRY`. Any other failure, or no request,
+    gives `FAILED`. An exception from the invoker becomes a failed result, which is retryable for
+    a `TimeoutError` or a `ConnectionError`.
+
+    Args:
+        invoker: Makes the call.
+        request_selector: Takes the state, and returns the call to make or None. Sync or async.
+        result_writer: Takes the state and the result, even a failed one. Sync or async.
+
+    Raises:
+        TypeError: `invoker` has no `invoke` method.
+
+    Example:
+        ```python
+        node = tool_call_node(
+            FunctionInvoker([file_task]),
+            request_selector=lambda state: ToolCallRequest("file_task", {"text": state["plan"]}),
+            result_writer=lambda state, result: state.update(receipt=result.output),
+        )
+        ```
     """
-
     if not callable(getattr(invoker, "invoke", None)):
         raise TypeError(f"{invoker!r} has no invoke method; FunctionInvoker takes plain functions.")
 
@@ -62,10 +97,16 @@ def tool_call_node(
 
 
 class FunctionInvoker:
-    """A `ToolInvoker` over functions, known by their own names or by the keys of a mapping.
+    """A `ToolInvoker` that calls plain functions. A sync function runs in a thread.
 
-    A sync function runs in a thread. What a function returns is the output, unless it is a
-    `ToolCallResult`.
+    What a function returns is the output, unless it is already a `ToolCallResult`.
+
+    Args:
+        functions: Functions, known by their own names, or a mapping from names to functions.
+
+    Raises:
+        TypeError: `functions` is not a list or a mapping of functions.
+        ValueError: A function in a list has no name, or has the name of another.
     """
 
     def __init__(
@@ -73,12 +114,17 @@ class FunctionInvoker:
     ) -> None:
         if not isinstance(functions, Iterable):
             raise TypeError(f"Give a list or a mapping of functions, not {functions!r}")
-        self._functions = dict(functions) if isinstance(functions, Mapping) else _named(functions)
+        self._functions = dict(functions) if isinstance(functions, Mapping) else _by_name(functions)
         for name, function in self._functions.items():
             if not callable(function):
                 raise TypeError(f"The tool {name!r} must be a function, not {function!r}")
 
     async def invoke(self, request: ToolCallRequest) -> ToolCallResult:
+        """Call a function. An unknown name or an exception gives a failed result.
+
+        Args:
+            request: The function's name and its keyword arguments.
+        """
         function = self._functions.get(request.tool_name)
         if function is None:
             known = list(self._functions)
@@ -87,26 +133,28 @@ class FunctionInvoker:
             if iscoroutinefunction(function):
                 output = await function(**request.arguments)
             else:
-                output = await awaited(await asyncio.to_thread(_call, function, request.arguments))
+                output = await awaited(
+                    await asyncio.to_thread(_call_sync, function, request.arguments)
+                )
         except Exception as error:
             return _failure(error)
         return output if isinstance(output, ToolCallResult) else ToolCallResult(True, output)
 
 
-def _call(function: Callable[..., Any], arguments: Mapping[str, Any]) -> object:
+def _call_sync(function: Callable[..., Any], arguments: Mapping[str, Any]) -> object:
     try:
         return function(**arguments)
-    except StopIteration as error:  # A future cannot carry it, and would never finish.
+    except StopIteration as error:  # A future cannot hold this, so the await would never end.
         return _failure(error)
 
 
-def _named(functions: Iterable[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+def _by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
     named: dict[str, Callable[..., Any]] = {}
     for function in functions:
         name = getattr(function, "__name__", "")
         if not name.isidentifier() or name in named:
             raise ValueError(
-                f"{function!r} is no function with a name of its own; give a mapping of names."
+                f"{function!r} is not a function with a unique name; give a mapping of names."
             )
         named[name] = function
     return named

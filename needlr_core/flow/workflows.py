@@ -25,11 +25,14 @@ _OUTCOMES = {
 
 
 class RunArguments(TypedDict, total=False):
-    """The keyword arguments of `run_workflow`."""
+    """Keyword arguments for `run_workflow`, as a `workflow_node`'s `arguments_selector` gives."""
 
     previous: "WorkflowResult | None"
+    """An earlier result, to continue its conversation or its unfinished run."""
     decisions: Mapping[str, bool] | None
+    """Answers to the approvals that are pending in `previous`, by id."""
     function_invocation_kwargs: Mapping[str, Any] | None
+    """Values for the tools' context. The model does not see them."""
 
 
 def workflow_node(
@@ -41,15 +44,37 @@ def workflow_node(
     arguments_selector: Callable[[S], RunArguments | Awaitable[RunArguments]] | None = None,
     outcomes: Mapping[StopReason, NodeOutcome] | None = None,
 ) -> Node[S]:
-    """A node that runs a fresh workflow on the state's message, and writes the result back.
+    """Create a node that runs a fresh workflow, and writes its result to the state.
 
-    A run that completes or meets a condition gives `SUCCESS`; one out of turns, `RETRY`; one that
-    awaits approval, `HALT`; and a failed one, whose result is written too, `FAILED`. `outcomes`
-    changes any of these.
+    A run that completes or meets a condition gives `SUCCESS`. One that runs out of turns gives
+    `RETRY`, one that waits for approval `HALT`, and one that fails `FAILED`.
+
+    Args:
+        create_workflow: A function from a factory to a `Workflow`, such as a generated helper.
+        factory: Passed to `create_workflow` each time the node runs.
+        message_selector: Takes the state, and returns the message, or None to go on from
+            `previous`. Sync or async.
+        result_writer: Takes the state and the `WorkflowResult`, even a failed one. Sync or async.
+        arguments_selector: Takes the state, and returns more arguments for the run. Sync or async.
+        outcomes: The outcome for a stop reason, where you want another than the default.
+
+    Raises:
+        TypeError: `create_workflow` is not a function, or `outcomes` has a wrong key or value.
+
+    Example:
+        ```python
+        node = workflow_node(
+            create_triage_handoff_workflow,
+            factory,
+            message_selector=lambda state: state["complaint"],
+            result_writer=lambda state, result: state.update(plan=result.text),
+        )
+        ```
     """
     if not callable(create_workflow):
         raise TypeError(
-            "Each visit needs a fresh workflow, so give the function that creates it, "
+            "The node needs a fresh workflow each time it runs, so give the function that creates "
+            "one, "
             f"not a {type(create_workflow).__name__}."
         )
     outcome_of = {**_OUTCOMES, **(outcomes or {})}
