@@ -32,7 +32,7 @@ def using_agent_framework(
         client: The chat client that the agents use.
         packages: The packages that hold the agent classes.
         agents: Agent classes to use, besides those in `packages`.
-        exclude: Modules to leave out, as for `WorkflowFactory`.
+        exclude: Patterns for the modules of `packages` to leave out.
         configure: Takes an agent class, and returns settings that override its declared ones.
         resolve: Takes a tool class, and returns an instance. By default, the container's `get`.
 
