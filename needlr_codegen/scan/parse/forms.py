@@ -5,6 +5,7 @@ restore the type, and keeps `Name("a")` from being equal to `Const("a")`.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, assert_never
 
 
@@ -118,12 +119,13 @@ def from_json(data: Any) -> Expr:
     return _DECODERS[data[-1]](data)
 
 
+# For the most common forms, `tuple.__new__` does what `_make` does, but faster.
 _DECODERS: dict[str, Callable[[Any], Expr]] = {
-    "const": Const._make,
-    "name": Name._make,
+    "const": partial(tuple.__new__, Const),
+    "name": partial(tuple.__new__, Name),
     "attribute": lambda data: Attribute(from_json(data[0]), data[1]),
     "import": Import._make,
-    "import_from": ImportFrom._make,
+    "import_from": partial(tuple.__new__, ImportFrom),
     "binary": lambda data: Binary(data[0], from_json(data[1]), from_json(data[2])),
     "f_string": lambda data: FString(tuple(map(from_json, data[0]))),
     "strings": lambda data: Strings(tuple(data[0])),

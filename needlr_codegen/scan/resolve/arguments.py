@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from inspect import Parameter, signature
+from inspect import signature
 from typing import assert_never
 
 from needlr_core import decorators
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import ClassRef, Statement
-from needlr_core.topology.decorator_specs import DecoratorSpec, Takes
+from needlr_core.topology.decorator_specs import DECORATORS, DecoratorSpec, Takes
 
 from ..parse import forms
 from ..parse.forms import Expr, source_of
@@ -58,13 +58,12 @@ class ArgumentReader:
         if arguments is None and not self._spec.may_be_bare:
             raise self._rejected("must be called with its arguments")
         arguments = arguments or ()
-        parameters = self._spec.parameters
+        parameters, is_condition = _parameters_to_read(self._spec.name)
         # A condition's arguments are only shown, so they may be anything, even unpacked.
-        given = {} if Takes.CONDITION in parameters.values() else self._bind(arguments)
+        given = {} if is_condition else self._bind(arguments)
         read = {
-            name: self._argument(name, takes, given.get(name, forms.UNKNOWN), arguments)
-            for name, takes in parameters.items()
-            if takes is not Takes.RUNTIME_VALUE
+            name: self._argument(name, takes, given.get(name, default), arguments)
+            for name, takes, default in parameters
         }
         return self._spec.statement(**read)
 
@@ -103,8 +102,7 @@ class ArgumentReader:
             raise self._rejected(f"does not take these arguments: {error}") from None
         if not names.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
             raise self._rejected("takes keyword arguments only")
-        given = {name: arguments[position].value for name, position in names.items()}
-        return {**_defaults(self._spec.name), **given}
+        return {name: arguments[position].value for name, position in names.items()}
 
     def _condition_label(self, arguments: Sequence[Argument]) -> str:
         if not arguments or arguments[0].keyword not in (None, "*"):
@@ -158,6 +156,8 @@ class ArgumentReader:
         raise self._unreadable(f"`{parameter}`")
 
     def _evaluate(self, expr: Expr, hint: str | None = None) -> Values:
+        if isinstance(expr, forms.Const):  # Most arguments are, and need none of the checks below.
+            return (Constant(expr.value),)
         found = self._symbols.evaluate(self._module, expr, self._step)
         if Unresolved.PARSE_FAILED in found:
             raise ArgumentError(None)
@@ -180,13 +180,20 @@ class ArgumentReader:
 
 
 @cache
-def _defaults(decorator: str) -> Mapping[str, Expr]:
-    parameters: Mapping[str, Parameter] = signature(getattr(decorators, decorator)).parameters
-    return {
-        name: forms.Const(each.default)
-        for name, each in parameters.items()
-        if isinstance(each.default, str | int | None)
-    }
+def _parameters_to_read(decorator: str) -> tuple[list[tuple[str, Takes, Expr]], bool]:
+    """Each parameter that the scanner reads, with its default, and whether one is a condition."""
+    declared = signature(getattr(decorators, decorator)).parameters
+    described = DECORATORS[decorator].parameters
+    parameters: list[tuple[str, Takes, Expr]] = [
+        (name, takes, _literal(declared[name].default))
+        for name, takes in described.items()
+        if takes is not Takes.RUNTIME_VALUE
+    ]
+    return parameters, Takes.CONDITION in described.values()
+
+
+def _literal(value: object) -> Expr:
+    return forms.Const(value) if isinstance(value, str | int | None) else forms.UNKNOWN
 
 
 @cache

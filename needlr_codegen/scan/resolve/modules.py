@@ -74,7 +74,9 @@ class ParsedModules:
         if name in self.sources and name not in self._modules and name not in self.parse_errors:
             source = self.sources[name]
             try:
-                self._modules[name] = ParsedModule(source, summary_from_json(self._analyse(source)))
+                data = self._analyse(source)
+                summary = data if isinstance(data, Summary) else summary_from_json(data)
+                self._modules[name] = ParsedModule(source, summary)
             except ParseError as error:
                 self.parse_errors[name] = error
         return self._modules.get(name)

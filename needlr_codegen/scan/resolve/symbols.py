@@ -50,21 +50,21 @@ class Symbols:
 
     def evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         match expr:
-            case forms.Name(name):
-                return self._name(module, name, step)
-            case forms.Const(value):
-                return (Constant(value),)
-            case forms.ImportFrom(level, source, name):
-                origin = self._absolute(module, level, source)
-                return self._member_for(module, step, origin, name)
+            case forms.Name():
+                return self._name(module, expr.name, step)
+            case forms.Const():
+                return (Constant(expr.value),)
+            case forms.ImportFrom():
+                origin = self._absolute(module, expr.level, expr.module)
+                return self._member_for(module, step, origin, expr.name)
+            case forms.DefinedClass():
+                return (ProjectClass(module.name, expr.position),)
             case forms.Attribute(base, name):
                 owners = self.evaluate(module, base, step)
                 found = [self._attribute(each, name, module, step) for each in owners]
                 return _union(*found)
             case forms.Import(level, source):
                 return (Imported(self._absolute(module, level, source)),)
-            case forms.DefinedClass(index):
-                return (ProjectClass(module.name, index),)
             case forms.TypingOnly(inner):
                 problem = "is imported only under TYPE_CHECKING"
                 seen = self.evaluate(module, inner, step) if self._decorators_only else ()
