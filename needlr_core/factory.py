@@ -2,12 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, Self, TypedDict, Unpack, assert_never, overload
+from typing import Any, Self, TypedDict, Unpack, overload
 
 from agent_framework import (
     Agent,
     CheckpointStorage,
-    FunctionTool,
     SupportsAgentRun,
     SupportsChatGetResponse,
     Workflow,
@@ -15,21 +14,19 @@ from agent_framework import (
 
 from .discovery.catalog import Catalog
 from .errors import TopologyError
-from .marks import agent_id_of, conditions_of, description_of
+from .marks import agent_id_of
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
-from .runtime.agent.handoffs import Handoffs
-from .runtime.agent.turn import Participant
-from .runtime.conditions import Conditions, create_condition
+from .runtime.conditions import Conditions
 from .runtime.executor import WorkflowRuntime, build_workflow
+from .runtime.participants import Stage, build_participants, warn_of_unknown_tools
 from .runtime.routing import Routing
+from .runtime.validation import check_agent_class
 from .termination import TerminationCondition
 from .topology import rules
 from .topology.assemble import repeats
 from .topology.diagnostics import diagnose
 from .topology.kinds import Kind
 from .topology.topology import Topology, pipeline
-
-Stage = type | SupportsAgentRun
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -207,7 +204,8 @@ class WorkflowFactory:
             agent_class: A class with `@agent`. It does not have to be in `packages`.
 
         Raises:
-            TopologyError: The class has no `@agent`, or its name is blank.
+            TopologyError: The class has no `@agent`, its name is blank, or two of its tools have
+                the same name.
             TypeError: `agent_class` is not a class.
         """
         _require(agent_class, type, "agent_class must be a class")
@@ -217,16 +215,14 @@ class WorkflowFactory:
     def validate(self) -> None:
         """Import every module of `packages`, and check every declaration. Call it at start-up.
 
+        It calls the factory's `configure` to learn each agent's tools, but builds no tool class.
+
         Raises:
             TopologyError: At least one rule is broken. It lists all the errors.
         """
         classes, errors = self._catalog.check_everything()
         for cls in classes:
-            for declared in conditions_of(cls):
-                try:
-                    create_condition(cls, declared)
-                except TopologyError as error:
-                    errors += error._diagnostics
+            errors += check_agent_class(cls, self._builder)
         if errors:
             raise TopologyError(errors)
 
@@ -277,6 +273,7 @@ class WorkflowFactory:
             )
         given = options.get("termination_conditions") or ()
         _require(given, Iterable, "termination_conditions must be a list of conditions")
+        given = list(given)
         storage = options.get("checkpoint_storage")
         if storage is not None and not hasattr(storage, "save"):
             raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
@@ -288,38 +285,11 @@ class WorkflowFactory:
         )
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
-        handoffs = _handoff_reasons(topology, members)
-        participants = {
-            agent_id: _participant(builder.build(member), handoffs.get(agent_id, {}))
-            if isinstance(member, type)
-            else Participant(member, Handoffs({}))
-            for agent_id, member in members.items()
-        }
+        participants = build_participants(topology, members, builder)
+        warn_of_unknown_tools(given, participants)
         routing = Routing.of(topology, max_turns, previous_only=previous_only)
         runtime = WorkflowRuntime(routing, participants, conditions)
         return build_workflow(topology.name, runtime, storage)
-
-
-def _handoff_reasons(
-    topology: Topology, members: Mapping[str, Stage]
-) -> dict[str, dict[str, str | None]]:
-    """For each agent, the agents that it may hand off to, and what the model is told of each."""
-    reasons: dict[str, dict[str, str | None]] = {}
-    match topology.kind:
-        case Kind.HANDOFF:
-            for source, target, reason in topology.edges:
-                if isinstance(cls := members[target], type):
-                    reasons.setdefault(source, {})[target] = reason or description_of(cls)
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
-            pass  # The model does not choose who speaks next.
-        case _:
-            assert_never(topology.kind)
-    return reasons
-
-
-def _participant(agent: Agent[Any], reasons: Mapping[str, str | None]) -> Participant:
-    taken = [each.name for each in agent.default_options["tools"] if isinstance(each, FunctionTool)]
-    return Participant(agent, Handoffs(reasons, taken))
 
 
 def _id_of(stage: Stage) -> str:

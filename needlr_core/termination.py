@@ -7,6 +7,7 @@ from collections.abc import Awaitable
 from dataclasses import dataclass
 from typing import Protocol
 
+from .patterns import is_found
 from .records import NO_USAGE, ToolCall, Turn, Usage
 
 
@@ -115,9 +116,9 @@ class KeywordTerminationCondition(AgentCondition):
         self._case_sensitive = case_sensitive
         self._whole_line = whole_line
         self._keyword = self._fold(keyword)
-        self._line = re.compile(
-            f"[{_EMPHASIS}]*{re.escape(self._keyword.strip())}[{_EMPHASIS}{_END_PUNCTUATION}]*"
-        )
+        # Atomic, or a keyword such as "***" would be tried at each place in a long line of stars.
+        start = f"(?>[{_EMPHASIS}]*?{re.escape(self._keyword.strip())})"
+        self._line = re.compile(f"{start}[{_EMPHASIS}{_END_PUNCTUATION}]*")
 
     def should_terminate(self, context: TerminationContext) -> bool:
         """Return True if the text of the turn has the keyword.
@@ -165,7 +166,7 @@ class RegexTerminationCondition(AgentCondition):
         Args:
             context: The turn that just ended, and the run so far.
         """
-        return self._watches(context) and self._pattern.search(context.text) is not None
+        return self._watches(context) and is_found(self._pattern, context.text)
 
 
 class ToolCallTerminationCondition(AgentCondition):
@@ -184,6 +185,11 @@ class ToolCallTerminationCondition(AgentCondition):
 
     def __init__(self, tool_name: str, agent_id: str | None = None) -> None:
         super().__init__("tool_name", tool_name, agent_id)
+
+    @property
+    def tool_name(self) -> str:
+        """The name of the tool that stops the run."""
+        return self._subject
 
     def should_terminate(self, context: TerminationContext) -> bool:
         """Return True if the turn called the tool.

@@ -67,6 +67,11 @@ def _stopping_stage(decorator: str, arguments: str) -> str:
     return _agent("Writer", 'sequence_member("news", 1)', condition)
 
 
+def _tool_user(tools: str) -> str:
+    functions = "def pay() -> str: ...\ndef refund() -> str: ...\n"
+    return _module(functions, _stage("Clerk").replace("@agent", f"@agent(tools=[{tools}])"))
+
+
 _GOOD_DESK = _desk('handoffs_to("Billing")')
 _GOOD_CHAT = _chat('"review"', '"review"')
 _GOOD_STAGE = _stage("Writer")
@@ -251,6 +256,22 @@ BAD_CONDITION = _rule(
     "check the condition's arguments; `agent_id` must match an id exactly",
     wrong=_stopping_stage("workflow_run_termination_condition", '"DONE", "writer"'),
     right=_GOOD_STOP,
+)
+REPEATED_TOOL = _rule(
+    "NDL117",
+    "Two tools of an agent have the same name",
+    "{agent} has two tools named {name!r}: {first} and {second}",
+    "remove one, or rename it with @tool(name=...) or an MCP server's `tool_name_prefix`",
+    wrong=_tool_user("pay, pay"),
+    right=_tool_user("pay, refund"),
+)
+NOT_A_TOOL = _rule(
+    "NDL118",
+    "An agent lists something that is not a tool",
+    "{agent} lists {item} where a tool belongs",
+    "list the function itself, or a class whose methods have Agent Framework's @tool",
+    wrong=_tool_user('"pay"'),
+    right=_tool_user("pay"),
 )
 
 UNREADABLE_ARGUMENT = _rule(

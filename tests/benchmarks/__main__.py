@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m tests.benchmarks [generator] [workflows] [flows]`."""
+"""`make bench`, or `python -m tests.benchmarks [generator] [workflows] [flows] [conditions]`."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ["generator", "workflows", "flows"]
+SUITES = ["generator", "workflows", "flows", "conditions"]
 VERSIONS = [
     *("agent-framework-core", "agent-framework-orchestrations", "langgraph", "openai-agents"),
     *("pydantic-graph", "burr", "libcst", "ruff"),

@@ -14,8 +14,11 @@ from agent_framework import (
     tool,
 )
 
+from ...errors import TopologyError
 from ...marks import agent_id_of, agent_settings_of, description_of
+from ...topology.declarations import ClassRef, Site
 from .. import maf_internals
+from .tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 
 AGENT_OPTION = "needlr_agent_id"
 
@@ -74,10 +77,15 @@ class AgentBuilder(NamedTuple):
             resolve=self.resolve if resolve is None else resolve,
         )
 
-    def build(self, cls: type) -> Agent[Any]:
+    def settings(self, cls: type) -> dict[str, Any]:
+        """The declared settings, with the overrides applied."""
         settings: dict[str, Any] = {"client": self.client, **agent_settings_of(cls)}
         for configure in self.configures:
             settings.update(_checked(configure(cls), cls))
+        return settings
+
+    def build(self, cls: type) -> Agent[Any]:
+        settings = self.settings(cls)
         agent_id = agent_id_of(cls)
         if not hasattr(settings["client"], "get_response"):
             given = type(settings["client"]).__name__
@@ -85,7 +93,7 @@ class AgentBuilder(NamedTuple):
         options = dict(settings["default_options"] or {})
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
-        return maf_internals.new_agent(
+        agent = maf_internals.new_agent(
             settings["client"],
             settings["instructions"],
             id=agent_id,
@@ -94,17 +102,23 @@ class AgentBuilder(NamedTuple):
             tools=list(self._expand(settings["tools"], cls)) or None,
             default_options=options,
             # Copies, because an agent adds to these lists.
-            middleware=_listed(settings["middleware"]) or None,
-            context_providers=_listed(settings["context_providers"]),
+            middleware=listed(settings["middleware"]) or None,
+            context_providers=listed(settings["context_providers"]),
         )
+        site = Site(ClassRef(cls.__module__, cls.__name__))
+        if errors := repeated_names(agent_id, tools_of(agent), site):
+            # The declared list gives a better message: it still knows each tool's class.
+            declared = list(named_tools(settings["tools"]))
+            raise TopologyError(repeated_names(agent_id, declared, site) or errors)
+        return agent
 
     def _expand(self, tools: object, owner: type) -> Iterator[object]:
-        for item in _listed(tools):
+        for item in listed(tools):
             if inspect.isfunction(item) or inspect.ismethod(item):
                 yield self._function_tool(item)
             elif isinstance(item, type):
                 yield from self._resolve_tools(item, owner)
-            elif names := _tool_methods(type(item)):
+            elif names := tool_methods(type(item)):
                 yield from (getattr(item, name) for name in names)
             elif isinstance(item, str):
                 raise TypeError(f"{owner.__name__} lists the string {item!r} where a tool belongs.")
@@ -121,7 +135,7 @@ class AgentBuilder(NamedTuple):
 
     def _resolve_tools(self, tool_class: type, owner: type) -> list[object]:
         where = f"the tool class {tool_class.__name__} of {owner.__name__}"
-        if not (names := _tool_methods(tool_class)):
+        if not (names := tool_methods(tool_class)):
             raise TypeError(f"No method of {where} has Agent Framework's @tool.")
         try:
             instance = self.resolve(tool_class)
@@ -134,18 +148,6 @@ class AgentBuilder(NamedTuple):
         if not all(hasattr(instance, name) for name in names):
             raise TypeError(f"`resolve` returned {instance!r} for {where}.")
         return [getattr(instance, name) for name in names]
-
-
-def _tool_methods(cls: type) -> list[str]:
-    members = {name: value for base in reversed(cls.__mro__) for name, value in vars(base).items()}
-    return [name for name, value in members.items() if isinstance(value, FunctionTool)]
-
-
-def _listed(value: object) -> list[Any]:
-    """Agent Framework takes one item wherever it takes several."""
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]
 
 
 def _checked(overrides: object, cls: type) -> Mapping[str, Any]:

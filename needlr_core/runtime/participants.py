@@ -1,0 +1,64 @@
+"""Builds and checks the agents of one workflow, and gives each its handoff tools."""
+
+from collections.abc import Iterable, Mapping
+from typing import assert_never
+
+from agent_framework import Agent, SupportsAgentRun
+
+from ..errors import TopologyError
+from ..marks import description_of
+from ..termination import ToolCallTerminationCondition
+from ..topology.kinds import Kind
+from ..topology.topology import Topology
+from . import cautions
+from .agent.build import AgentBuilder
+from .agent.handoffs import Handoffs
+from .agent.tool_names import repeated_names, tools_of
+from .agent.turn import Participant
+
+Stage = type | SupportsAgentRun
+
+
+def build_participants(
+    topology: Topology, members: Mapping[str, Stage], builder: AgentBuilder
+) -> dict[str, Participant]:
+    reasons = _handoff_reasons(topology, members)
+    speaks_again = topology.kind is not Kind.SEQUENTIAL
+    participants = {}
+    for agent_id, member in members.items():
+        agent = builder.build(member) if isinstance(member, type) else member
+        taken = []
+        if isinstance(agent, Agent):
+            if agent is member and (errors := repeated_names(agent_id, tools_of(agent), None)):
+                raise TopologyError(errors)
+            cautions.warn_of_settings(agent_id, agent, speaks_again=speaks_again)
+            if agent_id in reasons:
+                taken = [each.name for each in tools_of(agent) if each.name]
+        participants[agent_id] = Participant(agent, Handoffs(reasons.get(agent_id, {}), taken))
+    return participants
+
+
+def warn_of_unknown_tools(
+    conditions: Iterable[object], participants: Mapping[str, Participant]
+) -> None:
+    for condition in conditions:
+        if isinstance(condition, ToolCallTerminationCondition):
+            names = {key: cautions.known_names_of(each.agent) for key, each in participants.items()}
+            cautions.warn_of_unknown_tool(condition, names)
+
+
+def _handoff_reasons(
+    topology: Topology, members: Mapping[str, Stage]
+) -> dict[str, dict[str, str | None]]:
+    """For each agent, the agents that it may hand off to, and what the model is told of each."""
+    reasons: dict[str, dict[str, str | None]] = {}
+    match topology.kind:
+        case Kind.HANDOFF:
+            for source, target, reason in topology.edges:
+                if isinstance(cls := members[target], type):
+                    reasons.setdefault(source, {})[target] = reason or description_of(cls)
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            pass  # The model does not choose who speaks next.
+        case _:
+            assert_never(topology.kind)
+    return reasons

@@ -1,0 +1,90 @@
+"""A pattern means what it means in `re`, although long texts are searched with `regex`."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from needlr_core import KeywordTerminationCondition, RegexTerminationCondition, TerminationContext
+
+pytestmark = pytest.mark.filterwarnings("ignore:Possible nested set:FutureWarning")
+
+# Most of these are read differently by the two engines.
+CHARACTERS = "abAiIsk1_ \n{}]:\x1c\xb2\xe9\u0130\u0131\u017f\u212a\u0301\ufe0f"
+ATOMS = [
+    *CHARACTERS,
+    *[
+        r".",
+        r"\w",
+        r"\W",
+        r"\s",
+        r"\S",
+        r"\d",
+        r"\b",
+        r"\B",
+        r"^",
+        r"$",
+        r"\A",
+        r"\Z",
+        r"\x61",
+        r"\.",
+        r"\1",
+        r"[^a]",
+        r"[a-z]",
+        r"[]a]",
+        r"[^]\W]",
+        r"[[:alpha:]]",
+    ],
+    *("a{e<=1}", "a{}", "a{ 1}", "#b\n", "(?i:a)"),
+]
+GROUPS = ["({})", "(?:{})", "(?={})", "(?!{})", "(?<={})", "(?<!{})", "(?>{})", "(?P<n>{})"]
+REPEATS = ["", "", "", "*", "+", "?", "*?", "+?", "{2}", "{,2}", "{1,}", "*+"]
+
+
+def sequences(items, repeats):
+    repeated = st.tuples(items, st.sampled_from(repeats)).map("".join)
+    return st.lists(repeated, min_size=1, max_size=3).map("".join)
+
+
+simple = sequences(st.sampled_from(ATOMS), REPEATS)
+choices = st.lists(simple, min_size=1, max_size=2).map("|".join)
+groups = st.builds(str.format, st.sampled_from(GROUPS), choices)
+patterns = st.tuples(
+    st.sampled_from(["", "", "(?i)", "(?a)", "(?x)"]), simple | sequences(groups, ["", "?", "{2}"])
+).map("".join)
+flag_sets = st.sets(st.sampled_from([re.I, re.S, re.M, re.A, re.X])).map(sum)
+
+
+def stops(condition, text):
+    return condition.should_terminate(TerminationContext(agent_id="Reviewer", text=text))
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(patterns.filter(str.strip), flag_sets, st.lists(st.text(CHARACTERS, min_size=1), min_size=3))
+def test_answers_and_errors_are_those_of_re(pattern, flags, texts):
+    try:
+        expected = re.compile(pattern, flags)
+    except re.error as error:
+        with pytest.raises(re.error, match=re.escape(error.msg)):
+            RegexTerminationCondition(pattern, flags=flags)
+        return
+    condition = RegexTerminationCondition(pattern, flags=flags)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("needlr_core.patterns._LONG_TEXT", 1)  # `re` is too slow on long ones.
+        for text in texts:
+            assert stops(condition, text[:12]) == bool(expected.search(text[:12]))
+
+
+@pytest.mark.parametrize("pattern", [".*APPROVED.*", r"(.*)\b(APPROVED|LGTM)\b"])
+def test_a_long_reply(pattern):
+    text = "The draft needs more work \u26a0\ufe0f. " * 1400
+    assert not stops(RegexTerminationCondition(pattern), text)
+    assert stops(RegexTerminationCondition(pattern), text + "Approved\ufe0f")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text("*_a.", min_size=1, max_size=3), st.text("*_a. ", max_size=6))
+def test_a_whole_line_keyword_may_itself_be_emphasis(keyword, line):
+    expected = re.fullmatch(f"[*_ ]*{re.escape(keyword)}[*_ .]*", line)
+    assert stops(KeywordTerminationCondition(keyword, whole_line=True), line) == bool(expected)
