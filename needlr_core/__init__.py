@@ -12,7 +12,13 @@ if TYPE_CHECKING:
         sequence_member,
         workflow_run_termination_condition,
     )
-    from .errors import FormatError, NeedlrError, StaleGeneratedCodeWarning, TopologyError
+    from .errors import (
+        FormatError,
+        IncompleteReplyError,
+        NeedlrError,
+        StaleGeneratedCodeWarning,
+        TopologyError,
+    )
     from .factory import WorkflowFactory, WorkflowOptions
     from .records import ApprovalRequest, StoppedBy, StopReason, ToolCall, Turn, Usage
     from .runtime.agent.build import AgentOverrides
@@ -41,6 +47,7 @@ __all__ = [
     "ApprovalRequest",
     "FormatError",
     "HandedOff",
+    "IncompleteReplyError",
     "KeywordTerminationCondition",
     "NeedlrError",
     "RegexTerminationCondition",

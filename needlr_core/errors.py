@@ -37,6 +37,14 @@ class FormatError(NeedlrError, ValueError):
     """Stored data is damaged, or was written by a newer release."""
 
 
+class IncompleteReplyError(NeedlrError):
+    """A model's reply was filtered, cut short or missing. The message says which.
+
+    It is the `__cause__` of a `WorkflowRunError`. The reply stays out of the history, and
+    `previous=error.result` asks the model again.
+    """
+
+
 class StaleGeneratedCodeWarning(UserWarning):
     """A generated module does not match the decorators. Run `needlr-gen` to update it.
 

@@ -1,8 +1,12 @@
 """The frozen records that describe a run: turns, tool calls, token counts and why it stopped."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
+
+SINCE_FORMAT_2 = {"is_optional": True}
+"""Field metadata: stored data leaves the field out while it has its default."""
 
 
 class StopReason(StrEnum):
@@ -18,6 +22,8 @@ class StopReason(StrEnum):
     """A tool call needs a person's decision. The result's `pending` lists the requests."""
     FAILED = "failed"
     """A model, middleware or a condition failed. `WorkflowRunError.result` has this reason."""
+    INCOMPLETE = "incomplete"
+    """A reply reached the token limit, or a turn did nothing. `stopped_by` says whose."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,16 +75,28 @@ class Turn:
     """The id of the agent that this turn handed off to, or None."""
     usage: Usage = NO_USAGE
     """The tokens of all the model calls in this turn."""
+    finish_reason: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    """Why the last reply ended, such as "stop" or "length". None if the provider did not say."""
+    model: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    """The name of the model, if it is known."""
+    started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    """When the turn began, with a time zone. None in a result of format 1."""
+    duration: float | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    """The seconds that the turn took, without the time that it waited for a person."""
+    # Why a run with this turn is not complete.
+    _incomplete: str | None = field(
+        default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class StoppedBy:
-    """The condition that stopped a run, and the agent whose turn it matched."""
+    """What stopped a run or made it incomplete, and in whose turn."""
 
     agent_id: str
-    """The id of the agent whose turn matched."""
+    """The id of the agent whose turn it was."""
     condition: str
-    """The condition as text, such as `KeywordTerminationCondition('APPROVED')`."""
+    """The cause as text, such as `KeywordTerminationCondition('APPROVED')` or a guard's message."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from agent_framework import (
     ChatResponse,
     ChatResponseUpdate,
     Content,
+    FinishReasonLiteral,
     FunctionInvocationLayer,
     FunctionTool,
     Message,
@@ -25,8 +26,18 @@ from .errors import NeedlrError
 from .marks import agent_id_of
 from .runtime.agent.build import AGENT_OPTION, AgentAwareClient
 from .runtime.agent.handoffs import TARGET_PROPERTY
+from .runtime.provider.fitting import TakesSeparateMessages
 
-__all__ = ["Reply", "ScriptError", "ScriptedChatClient", "ScriptedRequest", "handoff", "tool_call"]
+__all__ = [
+    "Reply",
+    "ScriptError",
+    "ScriptedChatClient",
+    "ScriptedRequest",
+    "cut_off",
+    "filtered",
+    "handoff",
+    "tool_call",
+]
 
 
 class ScriptError(NeedlrError):
@@ -49,8 +60,17 @@ class _ToolCall:
 
 
 _Part = str | _Handoff | _ToolCall
-Reply = _Part | Sequence[_Part] | BaseException
-"""One answer of the model: text, `handoff()`, `tool_call()`, a list of those, or an exception."""
+
+
+@dataclass(frozen=True)
+class _Stopped:
+    reply: _Part | Sequence[_Part]
+    finish_reason: FinishReasonLiteral
+
+
+Reply = _Part | Sequence[_Part] | _Stopped | BaseException
+"""One answer of the model: text, `handoff()`, `tool_call()`, a list of those,
+`cut_off()`, `filtered()`, or an exception."""
 
 
 def handoff(target: type | str) -> _Handoff:
@@ -73,6 +93,25 @@ def tool_call(name: str, /, **arguments: Any) -> _ToolCall:
     return _ToolCall(name, arguments)
 
 
+def cut_off(reply: _Part | Sequence[_Part] = "") -> _Stopped:
+    """Make a scripted reply that reaches the token limit.
+
+    Args:
+        reply: What the model wrote until then. Text alone makes the run `INCOMPLETE`. With no
+            text, or with a tool call, the run fails.
+    """
+    return _Stopped(reply, "length")
+
+
+def filtered(reply: _Part | Sequence[_Part] = "") -> _Stopped:
+    """Make a scripted reply that a content filter stops. The run fails.
+
+    Args:
+        reply: What the model wrote until then.
+    """
+    return _Stopped(reply, "content_filter")
+
+
 @dataclass(frozen=True, kw_only=True)
 class ScriptedRequest:
     """One call that a `ScriptedChatClient` received."""
@@ -90,7 +129,11 @@ class ScriptedRequest:
 
 
 class ScriptedChatClient(
-    AgentAwareClient, FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]
+    AgentAwareClient,
+    TakesSeparateMessages,
+    FunctionInvocationLayer[Any],
+    ChatMiddlewareLayer[Any],
+    BaseChatClient[Any],
 ):
     """A chat client for tests. It gives each agent its replies from a script, in order.
 
@@ -138,13 +181,16 @@ class ScriptedChatClient(
         **kwargs: Any,
     ) -> Awaitable[ChatResponse] | ResponseStream[ChatResponseUpdate, ChatResponse]:
         async def respond() -> ChatResponse:
-            contents, usage = self._reply(messages, options)
-            return ChatResponse(messages=Message("assistant", contents), usage_details=usage)
+            contents, usage, reason = self._reply(messages, options)
+            return ChatResponse(
+                messages=Message("assistant", contents), usage_details=usage, finish_reason=reason
+            )
 
         async def updates() -> AsyncIterator[ChatResponseUpdate]:
-            contents, usage = self._reply(messages, options)
+            contents, usage, reason = self._reply(messages, options)
             for piece in [*_word_by_word(contents), Content.from_usage(usage)]:
                 yield ChatResponseUpdate(role="assistant", contents=[piece])
+            yield ChatResponseUpdate(finish_reason=reason)
 
         return (
             ResponseStream(updates(), finalizer=ChatResponse.from_updates) if stream else respond()
@@ -152,7 +198,7 @@ class ScriptedChatClient(
 
     def _reply(
         self, messages: Sequence[Message], options: Mapping[str, Any]
-    ) -> tuple[list[Content], UsageDetails]:
+    ) -> tuple[list[Content], UsageDetails, FinishReasonLiteral]:
         agent_id = self._caller(options)
         tools = [each for each in options.get("tools") or () if isinstance(each, FunctionTool)]
         self.requests.append(
@@ -172,13 +218,17 @@ class ScriptedChatClient(
         reply = self._replies[agent_id].popleft()
         if isinstance(reply, BaseException):
             raise reply
+        reason = reply.finish_reason if isinstance(reply, _Stopped) else None
+        reply = reply.reply if isinstance(reply, _Stopped) else reply
         parts = [reply] if isinstance(reply, str) or not isinstance(reply, Sequence) else reply
         contents = [self._content(part, agent_id, tools) for part in parts]
         read = sum(len(message.text.split()) for message in messages)
         written = sum(len(part.split()) if isinstance(part, str) else 1 for part in parts)
-        return contents, UsageDetails(
+        usage = UsageDetails(
             input_token_count=read, output_token_count=written, total_token_count=read + written
         )
+        is_text = all(isinstance(part, str) for part in parts)
+        return contents, usage, reason or ("stop" if is_text else "tool_calls")
 
     def _caller(self, options: Mapping[str, Any]) -> str:
         if AGENT_OPTION in options:

@@ -78,8 +78,9 @@ def workflow_node(
             f"not a {type(create_workflow).__name__}."
         )
     outcome_of = {**_OUTCOMES, **(outcomes or {})}
+    outcome_of.setdefault(StopReason.INCOMPLETE, outcome_of[StopReason.COMPLETED])
     for reason, outcome in outcome_of.items():
-        if reason not in _OUTCOMES or not isinstance(outcome, NodeOutcome):
+        if reason not in list(StopReason) or not isinstance(outcome, NodeOutcome):
             raise TypeError(f"outcomes maps StopReason to NodeOutcome, not {reason!r}: {outcome!r}")
 
     async def run(state: S) -> NodeResult:

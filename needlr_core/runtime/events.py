@@ -1,11 +1,12 @@
 """The events that `stream_workflow` yields."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ..records import ToolCall, Turn
 from .result import WorkflowResult, summarize
+from .state import codec
 
 
 def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
@@ -18,13 +19,12 @@ def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
 class _TurnEvent:
     agent_id: str
     """The id of the agent whose turn this is."""
-    # The turn's number in the run, from 1. A turn that is resumed keeps its number.
     turn_id: int
     """The number of the turn in the run, from 1. A resumed turn keeps its number."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the event as JSON values, ready to send to a browser."""
-        return _json_ready(asdict(self))
+        return _json_ready(codec.dump(self, codec.is_public))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ class RunFinished:
 
         It leaves out the history and the data needed to resume. `result.to_json()` has those.
         """
-        return _json_ready({"type": self.type, "result": summarize(self.result)})
+        return _json_ready({"type": self.type, "result": summarize(self.result, codec.is_public)})
 
 
 RunEvent = TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | RunFinished

@@ -4,6 +4,7 @@ Checkpoints hash the module and the name of `TurnExecutor`, so neither may ever 
 """
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import (
@@ -17,19 +18,24 @@ from agent_framework import (
     response_handler,
 )
 
-from ..records import StoppedBy, StopReason
-from .agent.turn import Participant, TurnAttempt
+from ..records import StopReason
+from . import maf_internals
+from .agent.participant import Participant
 from .conditions import Conditions
-from .reporters import Context, OutputReporter, RunCall
+from .conversation import Conversation, Ending
+from .declared_workflow import DeclaredWorkflow
+from .reporters import Context, EventReporter, OutputReporter
 from .result import WorkflowRunError, result_of
 from .routing import Routing
-from .start import check_arguments, start_plain_run
+from .run_call import RunCall, RunCallSlot
+from .run_context import Reporter, RunContext
+from .start import check_arguments, start_plain_run, start_run
+from .state.cursor import OpenTurn
 from .state.run_state import RunState
-from .state.transcript import entries_of
 
 
 class WorkflowRuntime:
-    """What the executors of one workflow share: its routing, its agents and its conditions."""
+    """What the executors of one workflow share."""
 
     def __init__(
         self, routing: Routing, participants: dict[str, Participant], conditions: Conditions
@@ -37,11 +43,15 @@ class WorkflowRuntime:
         self.routing = routing
         self.participants = participants
         self.conditions = conditions
+        self.context = RunContext({})
         self.is_checkpointed = False
-        # Set while a run function drives the workflow.
-        self.call: RunCall | None = None
+        self.slot = RunCallSlot()
         # Set while a plain run waits for the answers to its `request_info` events.
         self.paused: RunState | None = None
+
+    @property
+    def conversation(self) -> Conversation:
+        return Conversation(self.routing, self.participants, self.conditions)
 
     def reset(self) -> None:
         self.paused = None
@@ -49,7 +59,7 @@ class WorkflowRuntime:
 
 
 class TurnExecutor(Executor):
-    """Runs the agent, asks the conditions, then asks the routing who speaks next."""
+    """Takes one step of the conversation, and passes the run to the node that speaks next."""
 
     def __init__(self, node_id: str, runtime: WorkflowRuntime) -> None:
         super().__init__(node_id)
@@ -59,7 +69,15 @@ class TurnExecutor(Executor):
     async def start(self, message: str | Message | list[Message], ctx: Context) -> None:
         prompt = check_arguments(message, None, None, None)
         self.runtime.reset()
-        await self._forward_or_advance(start_plain_run(self.runtime.routing, prompt), ctx)
+        call, routing = self.runtime.slot.call, self.runtime.routing
+        if call and call.retries:
+            state, call.earlier_usage = (
+                start_run(routing, (), call.retries, None),
+                call.retries.usage,
+            )
+        else:
+            state = start_plain_run(routing, prompt)
+        await self._forward_or_advance(state, ctx)
 
     @handler
     async def receive(self, message: RunState | dict, ctx: Context) -> None:  # type: ignore[type-arg]
@@ -76,6 +94,8 @@ class TurnExecutor(Executor):
             {request.id or "": answer.approved is True}
         )
         self.runtime.paused = state.with_open_turn(open_turn) if open_turn.undecided else None
+        if call := self.runtime.slot.call:
+            call.earlier_usage = state.usage
         if not open_turn.undecided:
             await self._advance(state.with_open_turn(open_turn), ctx)
 
@@ -100,69 +120,32 @@ class TurnExecutor(Executor):
             await ctx.send_message(state, target_id=hop)
 
     async def _advance(self, state: RunState, ctx: Context) -> None:
-        if not state.cursor.awaits_conditions:
-            state = await self._run_agent(state, ctx)
-        if state.cursor.open_turn.requests:
-            await self._pause(state, ctx)
-            return
-        try:
-            stopped_by = await self.runtime.conditions.first_match(state)
-        except Exception as error:
-            source = f"A stop condition on the turn of {state.cursor.agent_id}"
-            raise _failure(source, error, state) from error
+        call = self.runtime.slot.call
+        match await self.runtime.conversation.step(state, self._context(ctx)):
+            case RunState() as moved:
+                await ctx.send_message(moved, target_id=moved.cursor.node_id)
+            case Ending(state, reason, stopped_by, failure):
+                if call or failure:
+                    result = result_of(state, reason, stopped_by)
+                if call:
+                    call.result = result
+                if failure:
+                    raise WorkflowRunError(failure.message, result) from failure.error
+                # A run function's result carries the pause, so then the workflow keeps nothing.
+                if reason is StopReason.AWAITING_APPROVAL and (call is None or call.is_plain):
+                    self.runtime.paused = state
+                    for request in state.cursor.open_turn.undecided:
+                        await ctx.request_info(request, Content, request_id=request.id)
 
-        routing = self.runtime.routing
-        node_id = routing.next_node(self.id, state.turns[-1])
-        if stopped_by is not None:
-            self._stop(state, StopReason.CONDITION, stopped_by)
-        elif node_id is None:
-            self._stop(state, StopReason.COMPLETED)
-        elif routing.max_turns is not None and len(state.turns) >= routing.max_turns:
-            self._stop(state, StopReason.MAX_ITERATIONS)
-        else:
-            await ctx.send_message(
-                state.at_node(node_id, routing.nodes[node_id]), target_id=node_id
-            )
+    def _context(self, ctx: Context) -> RunContext:
+        call = self.runtime.slot.call or RunCall({}, is_plain=True)
 
-    async def _run_agent(self, state: RunState, ctx: Context) -> RunState:
-        agent_id, call = state.cursor.agent_id, self.runtime.call
-        attempt = TurnAttempt(agent_id, self.runtime.participants[agent_id], state.cursor.open_turn)
-        reporter = call.reporter(ctx, state, attempt) if call else OutputReporter(ctx)
-        await reporter.started()
-        try:
-            response = await attempt.run(
-                self.runtime.routing.view(state),
-                call.tool_kwargs if call else {},
-                reporter.updated if reporter.streams else None,
-            )
-        except Exception as error:
-            raise _failure(agent_id, error, state.with_open_turn(attempt.progress)) from error
-        await reporter.responded(response)
-        if attempt.progress.requests:
-            return state.with_open_turn(attempt.progress)
-        turn = attempt.turn()
-        await reporter.completed(turn)
-        return state.after_turn(turn, entries_of(attempt.progress.messages))
+        def reporter(agent_id: str, turn_id: int, earlier: OpenTurn) -> Reporter:
+            if call.streams_events:
+                return EventReporter(ctx, agent_id, turn_id, earlier)
+            return OutputReporter(ctx) if call.is_plain else Reporter()
 
-    async def _pause(self, state: RunState, ctx: Context) -> None:
-        if self.runtime.call:  # The result carries the pause, so the workflow keeps nothing.
-            self._stop(state, StopReason.AWAITING_APPROVAL)
-            return
-        self.runtime.paused = state
-        for request in state.cursor.open_turn.undecided:
-            await ctx.request_info(request, Content, request_id=request.id)
-
-    def _stop(
-        self, state: RunState, reason: StopReason, stopped_by: StoppedBy | None = None
-    ) -> None:
-        if self.runtime.call:
-            self.runtime.call.result = result_of(state, reason, stopped_by)
-
-
-def _failure(source: str, error: Exception, state: RunState) -> WorkflowRunError:
-    return WorkflowRunError(
-        f"{source} failed with {type(error).__name__}: {error}", result_of(state, StopReason.FAILED)
-    )
+        return replace(self.runtime.context, tool_kwargs=call.tool_kwargs, reporter=reporter)
 
 
 def build_workflow(
@@ -180,7 +163,9 @@ def build_workflow(
     for source, targets in routing.edges.items():
         for target in targets:
             builder.add_edge(executors[source], executors[target])
-    return builder.build()
+    workflow = maf_internals.with_class(builder.build(), DeclaredWorkflow)
+    workflow.slot = runtime.slot
+    return workflow
 
 
 def runtime_of(workflow: Workflow) -> WorkflowRuntime:

@@ -7,18 +7,27 @@ Agent Framework breaks one, that test names it, and this is the only module to c
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from agent_framework import (
     Agent,
-    AgentContext,
+    ChatContext,
+    CompactionStrategy,
     Content,
     FunctionInvocationContext,
     FunctionInvocationLayer,
     FunctionTool,
+    Message,
     RawAgent,
+    TokenizerProtocol,
+    Workflow,
     WorkflowEventType,
 )
+
+WorkflowT = TypeVar("WorkflowT", bound=Workflow)
+
+TOOL_LOOP_GAVE_UP = "Function invocation limit reached before a final answer could be produced."
+"""What the tool loop says in the model's place, when the model will not stop calling tools."""
 
 TOOL_FAILED = "Error: Function failed."
 """What the model is told when a tool raises."""
@@ -94,11 +103,34 @@ def copy_storage_settings(source: object, target: object) -> None:
         setattr(target, name, getattr(source, name, getattr(target, name)))
 
 
-def put_outermost(context: AgentContext, middleware: Sequence[object]) -> None:
-    """Run this chat and function middleware around the agent's own, instead of inside it."""
-    given = context.client_kwargs.get("middleware", ())
-    others = [each for each in given if each not in middleware]
-    context.client_kwargs["middleware"] = [*middleware, *others]
+def find_call(context: FunctionInvocationContext, calls: Sequence[Content]) -> Content | None:
+    """The call that function middleware is handling. Some providers give several calls one id."""
+    occurrence = context.metadata.get("function_call_occurrence_id")
+    same_id = [call for call in calls if call.call_id == call_id_of(context)]
+    return next((call for call in same_id if call.id == occurrence), next(iter(same_id), None))
+
+
+def take_over_compaction(
+    context: ChatContext,
+) -> tuple[CompactionStrategy | None, TokenizerProtocol | None]:
+    """The strategy and tokenizer of this model call. The client itself will now not compact."""
+    strategy, tokenizer = (
+        context.kwargs.get(name) or getattr(context.client, name, None)
+        for name in ("compaction_strategy", "tokenizer")
+    )
+    if strategy is not None:
+        context.kwargs = {**context.kwargs, "compaction_strategy": _compact_nothing}
+    return strategy, tokenizer
+
+
+async def _compact_nothing(messages: list[Message]) -> bool:
+    return False
+
+
+def with_class(workflow: Workflow, subclass: type[WorkflowT]) -> WorkflowT:
+    """Make a built workflow an instance of a subclass. `WorkflowBuilder` cannot build one."""
+    workflow.__class__ = subclass
+    return cast(WorkflowT, workflow)
 
 
 def call_id_of(context: FunctionInvocationContext) -> str:

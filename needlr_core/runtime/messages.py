@@ -1,8 +1,9 @@
 """Reads and repairs the messages of a turn."""
 
+import json
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Sequence
-from copy import copy
+from copy import copy, deepcopy
 
 from agent_framework import Content, Message, UsageDetails
 
@@ -33,6 +34,13 @@ def usage_of(details: UsageDetails | None) -> Usage:
 def with_contents(message: Message, contents: Iterable[Content]) -> Message:
     changed = copy(message)
     changed.contents = list(contents)
+    return changed
+
+
+def detached(message: Message) -> Message:
+    """A copy whose contents and properties can be changed."""
+    changed = with_contents(message, message.contents)
+    changed.additional_properties = deepcopy(message.additional_properties)
     return changed
 
 
@@ -105,8 +113,29 @@ def finished_calls(
     return kept
 
 
+def has_malformed_arguments(call: Content) -> bool:
+    """Whether the arguments are anything but a JSON object. Blank ones mean an empty object."""
+    if not isinstance(call.arguments, str) or not call.arguments.strip():
+        return False
+    try:
+        return not isinstance(json.loads(call.arguments), dict)
+    except (ValueError, RecursionError):
+        return True
+
+
+def with_json_arguments(content: Content) -> Content:
+    """A call whose arguments are a JSON object. Providers refuse a history with any other."""
+    if content.type != "function_call" or not isinstance(content.arguments, str):
+        return content
+    if content.arguments.strip() and not has_malformed_arguments(content):
+        return content
+    repaired = copy(content)
+    repaired.arguments = json.dumps({"raw": content.arguments} if content.arguments.strip() else {})
+    return repaired
+
+
 def arguments_of(call: Content) -> dict[str, object]:
-    return dict(call.parse_arguments() or {})
+    return deepcopy(dict(with_json_arguments(call).parse_arguments() or {}))
 
 
 def tool_calls_of(

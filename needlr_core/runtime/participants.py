@@ -13,8 +13,8 @@ from ..topology.topology import Topology
 from . import cautions
 from .agent.build import AgentBuilder
 from .agent.handoffs import Handoffs
+from .agent.participant import Participant
 from .agent.tool_names import repeated_names, tools_of
-from .agent.turn import Participant
 
 Stage = type | SupportsAgentRun
 

@@ -33,12 +33,14 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     stop_reason: StopReason
     """Why the run stopped."""
     stopped_by: StoppedBy | None = None
-    """The stop condition that matched, if one did."""
+    """What stopped the run as `CONDITION`, or made it `INCOMPLETE`."""
     usage: Usage = NO_USAGE
     """All the tokens of the run, with those of an unfinished turn."""
     pending: tuple[ApprovalRequest, ...] = ()
     """The tool calls that wait for a decision."""
     _cursor: Cursor | None = field(default=None, repr=False)
+    # A result that was read from older data is written again as it was.
+    _format: int = field(default=codec.FORMAT, repr=False)
 
     @property
     def text(self) -> str:
@@ -67,7 +69,9 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
 
     def __eq__(self, other: object) -> bool:
         # Agent Framework's messages compare by identity, so compare the stored forms.
-        return isinstance(other, WorkflowResult) and dump_result(self) == dump_result(other)
+        return isinstance(other, WorkflowResult) and (
+            _dump_parts(self, codec.is_compared) == _dump_parts(other, codec.is_compared)
+        )
 
 
 class WorkflowRunError(NeedlrError):
@@ -112,24 +116,29 @@ def result_of(
     )
 
 
-def summarize(result: WorkflowResult) -> dict[str, Any]:
+def summarize(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
     """What this run did, without the earlier conversation or what resuming needs."""
     names = ("text", "stop_reason", "stopped_by", "turns", "usage", "pending")
-    return {name: codec.dump(getattr(result, name)) for name in names}
+    return {name: codec.dump(getattr(result, name), keep) for name in names}
 
 
 def dump_result(result: WorkflowResult) -> dict[str, Any]:
+    return {"format": result._format, **_dump_parts(result, codec.is_stored)}
+
+
+def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
     return {
-        "format": codec.FORMAT,
-        **summarize(result),
+        **summarize(result, keep),
         "history": codec.dump(result.history),
-        "cursor": result._cursor and result._cursor.to_dict(),
+        "cursor": result._cursor and result._cursor.to_dict(keep),
     }
 
 
 def load_result(data: object) -> WorkflowResult:
-    with codec.reading(data, "workflow result"):
+    with codec.reading(data, "workflow result") as checked:
         stored = codec.load(_StoredResult, data)
+        cursor = None if stored.cursor is None else Cursor.from_dict(stored.cursor)
+        _check_pending(stored, cursor)
         return WorkflowResult(
             turns=stored.turns,
             history=stored.history,
@@ -137,8 +146,24 @@ def load_result(data: object) -> WorkflowResult:
             stopped_by=stored.stopped_by,
             usage=stored.usage,
             pending=stored.pending,
-            _cursor=None if stored.cursor is None else Cursor.from_dict(stored.cursor),
+            _cursor=cursor,
+            _format=checked["format"],
         )
+
+
+def _check_pending(stored: "_StoredResult", cursor: Cursor | None) -> None:
+    """A person decides on `pending`, but the cursor says what runs. So the two must agree."""
+    waiting = cursor.open_turn.pending(cursor.agent_id) if cursor else ()
+    # As text, because NaN is not equal to itself.
+    shown, real = (
+        json.dumps(codec.dump(each), sort_keys=True) for each in (stored.pending, waiting)
+    )
+    if shown != real:
+        raise ValueError("'pending' does not list the calls that the run waits for")
+    if stored.stop_reason != StopReason.FAILED and (
+        bool(waiting) != (stored.stop_reason == StopReason.AWAITING_APPROVAL)
+    ):
+        raise ValueError(f"'pending' does not fit the stop reason {stored.stop_reason!r}")
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from agent_framework import Workflow
 
 from .events import RunEvent, RunFinished
 from .executor import runtime_of
-from .reporters import RunCall
+from .reporters import RUN_EVENT
 from .result import WorkflowResult
+from .run_call import RunCall
 from .start import MessageInput, check_arguments, start_run
-from .streaming import RUN_EVENT, EventReporter
 
 
 async def run_workflow(
@@ -51,7 +51,7 @@ async def run_workflow(
         print(result.text, result.stop_reason)
         ```
     """
-    call = RunCall(function_invocation_kwargs)
+    call = RunCall(function_invocation_kwargs or {})
     (finished,) = [event async for event in _drive(workflow, call, message, previous, decisions)]
     assert isinstance(finished, RunFinished)
     return finished.result
@@ -96,7 +96,7 @@ async def stream_workflow(
                     print(event.text, end="")
         ```
     """
-    call = RunCall(function_invocation_kwargs, EventReporter)
+    call = RunCall(function_invocation_kwargs or {}, streams_events=True)
     async with aclosing(_drive(workflow, call, message, previous, decisions)) as events:
         async for event in events:
             yield event
@@ -116,12 +116,12 @@ async def _drive(
     # so that a second call cannot damage the run in progress.
     async with workflow.run(state, stream=True) as stream:
         runtime.reset()
-        runtime.call = call
+        runtime.slot.call = call
         try:
             async for event in stream:
                 if event.type == RUN_EVENT:
                     yield event.data
         finally:
-            runtime.call = None
+            runtime.slot.call = None
     assert call.result is not None, "every run that does not raise sets its result"
     yield RunFinished(result=call.result)

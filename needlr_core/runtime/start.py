@@ -74,7 +74,7 @@ def start_run(
     """Start a run on `prompt`, or with none, go on with the unfinished run of `previous`."""
     if previous is not None and not prompt:
         return _resume(routing, previous, decisions or {})
-    history = () if previous is None else (*previous.history, *_abandoned_turn(previous._cursor))
+    history = () if previous is None else (*previous.history, *abandoned_turn(previous._cursor))
     node_id = routing.opening_node(None if previous is None else _current_agent(previous))
     return RunState(
         entries_of((*history, *prompt)), (), Cursor(node_id, routing.nodes[node_id], prompt)
@@ -108,14 +108,14 @@ def _current_agent(previous: WorkflowResult) -> str | None:
     cursor = previous._cursor
     if cursor is not None and not cursor.awaits_conditions:
         return cursor.agent_id
+    if previous.stop_reason is StopReason.CONDITION and previous.stopped_by:
+        return previous.stopped_by.agent_id
     if not previous.turns:
         return None
-    last = previous.turns[-1]
-    stopped = previous.stop_reason is StopReason.CONDITION
-    return last.agent_id if stopped else last.handoff_to or last.agent_id
+    return previous.turns[-1].handoff_to or previous.turns[-1].agent_id
 
 
-def _abandoned_turn(cursor: Cursor | None) -> list[Message]:
+def abandoned_turn(cursor: Cursor | None) -> list[Message]:
     """The messages of a turn that a new message cut short. They show the tools that ran."""
     if cursor is None:
         return []

@@ -18,7 +18,7 @@ from temporalio.common import RawValue
 
 from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
-from ..runtime.agent.turn import Participant
+from ..runtime.agent.participant import Participant
 from ..runtime.hosting import participants_of
 from . import wire
 from .failures import is_permanent, to_activity_failure

@@ -3,6 +3,7 @@
 import builtins
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from agent_framework import (
@@ -20,10 +21,11 @@ from agent_framework import (
 )
 from agent_framework.exceptions import ChatClientException
 from pydantic_core import to_jsonable_python
+from temporalio import workflow
 
 from ..runtime import maf_internals
+from ..runtime.agent.participant import Participant
 from ..runtime.agent.recorder import INTERRUPTED
-from ..runtime.agent.turn import Participant
 from ..runtime.messages import arguments_of
 from .dispatch import CallFailedError, Dispatcher
 from .option_diffs import diff_options
@@ -37,6 +39,11 @@ class ProxyWrapper:
 
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
+
+    keeps_format_1_behaviour = False
+
+    def now(self) -> datetime:
+        return workflow.now()
 
     def wrap_agent(self, agent_id: str, participant: Participant, /) -> Participant:
         real = require_chat_agent(agent_id, participant.agent)

@@ -73,7 +73,7 @@ def test_a_generated_module_of_format_1_is_used(project):
         (PAUSED[:200], "not valid JSON"),
         (b"\x80\x04pickle", "not valid JSON"),
         ("[]", "no format number"),
-        ('{"format": 2}', "format 2, and this release reads up to 1"),
+        ('{"format": 3}', "format 3, and this release reads up to 2"),
         (PAUSED.replace('"turns"', '"other"'), "damaged: 'turns' is missing"),
         (PAUSED.replace('"awaiting_approval"', "7"), "'stop_reason' must be str"),
     ],

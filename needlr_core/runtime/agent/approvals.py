@@ -15,7 +15,7 @@ from agent_framework import (
 )
 
 from ...errors import NeedlrError
-from ..messages import with_contents
+from ..messages import unanswered_calls, with_contents
 from ..state.cursor import OpenTurn
 
 
@@ -68,3 +68,28 @@ def resume(
     if last.role == "assistant":
         return session, [*before, with_contents(last, [*last.contents, *paused.requests]), answers]
     return session, [*conversation, Message("assistant", paused.requests), answers]
+
+
+def denied_calls(paused: OpenTurn) -> tuple[str, ...]:
+    """The ids of the turn's calls that were denied, now or earlier."""
+    now = (
+        request.function_call.id or ""
+        for request in paused.requests
+        if request.function_call and not paused.decisions[request.id or ""]
+    )
+    return tuple(dict.fromkeys([*paused.denied, *now]))
+
+
+def with_obvious_denials(paused: OpenTurn, offered: set[str] | None) -> OpenTurn:
+    """Deny the calls that cannot run, so that no person is asked about them.
+
+    When one call of a reply needs approval, Agent Framework also asks about made-up tools.
+    """
+    asked = {request.id or "" for request in paused.requests}
+    made_up = asked & {
+        call.id or ""
+        for call in unanswered_calls(paused.messages)
+        if offered is not None and call.name not in offered and not call.hosted
+    }
+    denied = (asked & paused.refusals.keys()) | (set() if made_up == asked else made_up)
+    return paused.with_decisions(dict.fromkeys(sorted(denied), False))

@@ -1,170 +1,222 @@
-"""Runs one agent for one turn, or for as much of it as can be done without a person."""
+"""One turn of one agent, or as much of it as can be done without a person."""
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NamedTuple
+from copy import copy
+from dataclasses import replace
+from typing import Any
 
-from agent_framework import (
-    Agent,
-    AgentResponse,
-    AgentResponseUpdate,
-    AgentSession,
-    Message,
-    ResponseStream,
-    SupportsAgentRun,
-)
+from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
 
+from ...errors import IncompleteReplyError
 from ...records import ToolCall, Turn
 from ..messages import (
+    calls_and_results,
     finished_calls,
     text_of,
     tool_calls_of,
-    unanswered_calls,
-    usage_of,
+    with_contents,
+    with_json_arguments,
     without_approvals,
     without_unanswered,
 )
+from ..provider.adapter import as_incomplete_reply
+from ..provider.replies import reached_token_limit
+from ..run_context import Reporter, RunContext
+from ..speech import SpeechFilter, as_speech
 from ..state.cursor import OpenTurn
+from ..state.transcript import CONTINUE, marked_as_continued
 from . import approvals
-from .build import AGENT_OPTION, AgentAwareClient
-from .handoffs import HandoffCatcher, Handoffs
-from .recorder import TurnRecorder
+from .agent_run import AgentRun
+from .participant import Participant
 
-OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
-
-
-class Participant(NamedTuple):
-    """An agent in a workflow, with the handoff tools that it has there."""
-
-    agent: SupportsAgentRun
-    handoffs: Handoffs
+# How often in a row the model may ask for approval of calls that are all refused unseen.
+_MAX_AGENT_RUNS = 4
 
 
-class TurnAttempt:
-    """One `run` of the agent. `progress` holds all that the turn has done, however it ends."""
+class AgentTurn:
+    """Takes the turn from where `earlier` left it. `progress` is right however `run` ends."""
 
-    def __init__(self, agent_id: str, speaker: Participant, earlier: OpenTurn) -> None:
+    def __init__(
+        self,
+        agent_id: str,
+        participant: Participant,
+        earlier: OpenTurn,
+        context: RunContext,
+        reporter: Reporter,
+    ) -> None:
         self._agent_id = agent_id
-        self._agent, self._handoffs = speaker
-        self._earlier = earlier
-        self._recorder = TurnRecorder(earlier.messages, earlier.usage)
-        self._catcher = HandoffCatcher(self._handoffs)
-        self._denied = earlier.denied + tuple(
-            request.function_call.id or ""
-            for request in earlier.requests
-            if request.function_call and not earlier.decisions[request.id or ""]
+        self._participant = participant
+        self._context = context
+        self._reporter = reporter
+        self.progress = earlier
+        self._is_continued = False
+        self._speech = SpeechFilter(agent_id)
+        self._calls_reported = len(self._tool_calls(list(earlier.messages)))
+
+    async def run(self, view: list[Message]) -> Turn | None:
+        """Return the finished turn, or None if it waits for approvals."""
+        self._is_continued = CONTINUE in view[-1].additional_properties
+        for _ in range(_MAX_AGENT_RUNS):
+            agent_run = AgentRun(self._agent_id, self._participant, self.progress, self._context)
+            await self._run_agent(agent_run, view)
+            if not self.progress.requests:
+                return self._finished_turn(agent_run)
+            if self.progress.undecided:
+                return None
+        raise IncompleteReplyError("The model kept making tool calls that could not be read.")
+
+    async def _run_agent(self, agent_run: AgentRun, view: list[Message]) -> None:
+        async def on_update(update: AgentResponseUpdate) -> None:
+            await self._report_update(update, agent_run)
+
+        earlier, began = self.progress, self._context.now()
+        self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
+        try:
+            response = await agent_run.run(view, on_update if self._reporter.streams else None)
+            self.progress = self._progress_after(agent_run, response)
+        except BaseException as error:
+            self.progress = self._progress_before_failure(agent_run)
+            if incomplete := as_incomplete_reply(error):
+                raise incomplete from error
+            raise
+        finally:
+            self.progress = replace(
+                self.progress,
+                usage=earlier.usage + agent_run.usage,
+                started_at=earlier.started_at or began,
+                duration=earlier.duration + (self._context.now() - began).total_seconds(),
+            )
+        await self._report_held_text()
+        await self._report_calls(list(self.progress.messages))
+        output = copy(response)
+        output.messages = self._as_stored(response.messages)
+        await self._reporter.responded(output)
+
+    def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
+        earlier, recorder = self.progress, agent_run.recorder
+        recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
+        recorded = recorder.messages[len(earlier.messages) :]
+        messages = self._as_stored([*earlier.messages, *_with_lost_calls(response, recorded)])
+        finished = OpenTurn(messages=without_unanswered(messages), denied=earlier.denied)
+        if not (requests := tuple(response.user_input_requests)):
+            return finished
+        session = approvals.pause(
+            self._agent_id, self._participant.agent, requests, agent_run.session
         )
-        self._outcome: OpenTurn | None = None
+        calls = [call for call, result in calls_and_results(recorded) if result is None]
+        refusals = {each.id or "": text for each in calls if (text := recorder.refusal_of(each))}
+        paused = replace(
+            finished,
+            messages=tuple(messages),
+            requests=requests,
+            session=session,
+            refusals=earlier.refusals | refusals,
+        )
+        return approvals.with_obvious_denials(paused, agent_run.adapter.offered)
 
-    @property
-    def progress(self) -> OpenTurn:
-        if self._outcome is not None:
-            return self._outcome
-        messages = self._with_author(self._recorder.messages)
-        if self._earlier.requests and len(messages) == len(self._earlier.messages):
-            return self._earlier  # No decision was carried out, so they all still stand.
-        kept = finished_calls(messages, self._handoffs.targets)
-        return OpenTurn(kept, self._recorder.usage, self._denied)
+    def _progress_before_failure(self, agent_run: AgentRun) -> OpenTurn:
+        earlier = self.progress
+        messages = self._as_stored(agent_run.recorder.messages)
+        if earlier.requests and len(messages) == len(earlier.messages):
+            return earlier  # No decision was carried out, so they all still stand.
+        kept = finished_calls(messages, self._participant.handoffs.targets)
+        return OpenTurn(messages=kept, denied=earlier.denied, failed_run=agent_run.failed_run)
 
-    def tool_calls(self) -> tuple[ToolCall, ...]:
-        messages = self._recorder.messages if self._outcome is None else self._outcome.messages
-        return tool_calls_of(messages, handoff_tools=self._handoffs.targets, denied=self._denied)
-
-    def turn(self) -> Turn:
+    def _finished_turn(self, agent_run: AgentRun) -> Turn:
         progress = self.progress
+        replies = [each for each in progress.messages if each.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
-        is_structured = "response_format" in getattr(self._agent, "default_options", ())
+        text = text_of(replies[-1:] if self._participant.is_structured else replies)
         return Turn(
             agent_id=self._agent_id,
-            text=text_of(progress.messages[-1:] if is_structured else progress.messages),
-            tool_calls=self.tool_calls(),
-            handoff_to=self._catcher.target(progress.messages),
+            text=text,
+            tool_calls=self._tool_calls(list(progress.messages)),
+            handoff_to=agent_run.catcher.target(progress.messages),
             usage=progress.usage,
+            finish_reason=agent_run.finish_reason,
+            model=agent_run.model,
+            started_at=progress.started_at,
+            duration=progress.duration,
+            _incomplete=agent_run.incomplete or _incomplete(replies, agent_run.finish_reason),
         )
 
-    async def run(
-        self, view: list[Message], tool_kwargs: Mapping[str, Any], on_update: OnUpdate | None
-    ) -> AgentResponse[Any]:
-        """Run the agent on its view of the conversation. With `on_update`, the model streams."""
-        earlier = self._earlier
-        arguments = self._arguments(streams=on_update is not None)
-        if tool_kwargs:
-            arguments["function_invocation_kwargs"] = tool_kwargs
-        messages = [*view, *earlier.messages]
-        if earlier.requests:
-            arguments["session"], messages = approvals.resume(self._agent, earlier, messages)
-
-        response: AgentResponse[Any]
-        if on_update is None:
-            response = await self._agent.run(messages, **arguments)
-        else:
-            stream = self._agent.run(messages, stream=True, **arguments)
-            response = await self._read_stream(stream, on_update)
-        self._outcome = self._outcome_of(response, arguments.get("session"))
-        return response
-
-    def _arguments(self, *, streams: bool) -> dict[str, Any]:
-        agent = self._agent
-        if not isinstance(agent, Agent):  # The protocol takes no middleware.
-            return {"session": agent.create_session()}
-        arguments: dict[str, Any] = {}
-        if isinstance(agent.client, AgentAwareClient):
-            arguments["options"] = {AGENT_OPTION: self._agent_id}
-        middleware: list[object] = []
-        if self._handoffs.tools:
-            arguments["tools"] = self._handoffs.tools
-            middleware.append(self._catcher)
-        if may_use_tools := _may_use_tools(agent):
-            arguments["session"] = agent.create_session()
-        if may_use_tools or streams:
-            middleware += self._recorder.middleware(around_others=bool(agent.middleware))
-        return {**arguments, "middleware": middleware}
-
-    async def _read_stream(
-        self, stream: ResponseStream[AgentResponseUpdate, AgentResponse[Any]], on_update: OnUpdate
-    ) -> AgentResponse[Any]:
-        async with stream:
-            async for update in stream:
-                if update.role == "tool":
-                    self._recorder.record_results(update.contents)
-                await on_update(update)
-            return await stream.get_final_response()
-
-    def _outcome_of(self, response: AgentResponse[Any], session: AgentSession | None) -> OpenTurn:
-        messages = self._with_author([*self._earlier.messages, *response.messages])
-        usage = self._earlier.usage + usage_of(response.usage_details)
-        requests = tuple(response.user_input_requests)
-        if not requests:
-            return OpenTurn(without_unanswered(messages), usage, self._denied)
-        stored = approvals.pause(self._agent_id, self._agent, requests, session)
-        paused = OpenTurn(tuple(messages), usage, self._denied, requests, stored)
-        return paused.with_decisions(self._refuse_unknown_tools(paused))
-
-    def _refuse_unknown_tools(self, paused: OpenTurn) -> dict[str, bool]:
-        """Deny calls of tools that do not exist.
-
-        When one call of a reply needs approval, Agent Framework asks about those calls too.
-        """
-        offered = self._recorder.offered
-        made_up = {
-            call.id or ""
-            for call in unanswered_calls(paused.messages)
-            if offered is not None and call.name not in offered and not call.hosted
-        }
-        asked = [request.id or "" for request in paused.requests]
-        return {} if made_up.issuperset(asked) else {key: False for key in asked if key in made_up}
-
-    def _with_author(self, messages: list[Message]) -> list[Message]:
-        copies = without_approvals(messages)
-        for message in copies:
+    def _as_stored(self, messages: list[Message]) -> list[Message]:
+        """Copies in the form that the history keeps."""
+        stored = without_approvals(messages)
+        for position, message in enumerate(stored):
             message.author_name = self._agent_id
-        return copies
+            message.contents = list(map(with_json_arguments, message.contents))
+            if not self._context.keeps_format_1_behaviour:
+                stored[position] = as_speech(message, self._agent_id)
+        return marked_as_continued(stored) if self._is_continued else stored
+
+    def _tool_calls(self, messages: list[Message]) -> tuple[ToolCall, ...]:
+        handoff_tools = self._participant.handoffs.targets
+        return tool_calls_of(messages, handoff_tools=handoff_tools, denied=self.progress.denied)
+
+    async def _report_update(self, update: AgentResponseUpdate, agent_run: AgentRun) -> None:
+        if update.role == "tool":
+            await self._report_held_text()
+        spoken = copy(update)
+        spoken.contents = [each for each in map(self._spoken, update.contents) if each is not None]
+        await self._reporter.updated(spoken)
+        if update.role == "tool":
+            await self._report_calls(agent_run.recorder.messages)
+
+    def _spoken(self, content: Content) -> Content | None:
+        if content.type != "text" or not content.text:
+            return content
+        speech = self._speech.feed(content.text)
+        if speech == content.text:
+            return content
+        return Content.from_text(speech) if speech else None
+
+    async def _report_held_text(self) -> None:
+        """At the end of a reply. The next one may begin with a think block again."""
+        held, self._speech = self._speech.flush(), SpeechFilter(self._agent_id)
+        if held:
+            contents = [Content.from_text(held)]
+            await self._reporter.updated(
+                AgentResponseUpdate(role="assistant", contents=contents, author_name=self._agent_id)
+            )
+
+    async def _report_calls(self, messages: list[Message]) -> None:
+        for call in self._tool_calls(messages)[self._calls_reported :]:
+            self._calls_reported += 1
+            await self._reporter.tool_called(call)
 
 
-def _may_use_tools(agent: Agent[Any]) -> bool:
-    """Without tools there is nothing to approve or to record, and the turn is much cheaper."""
-    return bool(
-        agent.default_options.get("tools")
-        or agent.mcp_tools
-        or agent.context_providers
-        or agent.middleware
-    )
+def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> list[Message]:
+    """The response's messages, and the tool calls that agent middleware left out of them."""
+    returned = [content for message in response.messages for content in message.contents]
+    seen = [content for message in recorded for content in message.contents]
+
+    def call_ids(contents: list[Content], kind: str) -> list[str | None]:
+        return [each.call_id for each in contents if each.type == kind]
+
+    tool_parts = ("function_call", "function_result")
+    if all(len(call_ids(returned, kind)) >= len(call_ids(seen, kind)) for kind in tool_parts):
+        return response.messages
+
+    def uses_tools(message: Message) -> bool:
+        return any(each.type in tool_parts for each in message.contents)
+
+    exchanges = list(filter(uses_tools, recorded))
+    if not any(map(uses_tools, response.messages)) and not response.user_input_requests:
+        # Middleware replaced the whole response, so none of the model's text may stay.
+        exchanges = [
+            with_contents(m, (c for c in m.contents if c.type != "text")) for m in exchanges
+        ]
+    return [*exchanges, *(each for each in response.messages if not uses_tools(each))]
+
+
+def _incomplete(replies: list[Message], finish_reason: str | None) -> str | None:
+    """Why a run with this turn cannot be called complete."""
+    if reached_token_limit(finish_reason):
+        return "its reply reached the token limit"
+    for reply in replies:
+        for content in reply.contents:
+            if content.type not in ("text", "text_reasoning") or (
+                content.type == "text" and (content.text or "").strip()
+            ):
+                return None
+    return "it said and did nothing"

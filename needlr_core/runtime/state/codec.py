@@ -1,8 +1,9 @@
 """Turns the records of a run into plain data, and checks such data on its way back."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, Field, fields, is_dataclass
+from datetime import datetime
 from enum import Enum
 from functools import cache
 from typing import Annotated, Any, TypeVar, cast
@@ -14,11 +15,12 @@ from pydantic_core import ErrorDetails
 
 from ...errors import FormatError, check_format
 
-FORMAT = 1
+FORMAT = 2
 """The format number of result JSON, and of our part of a checkpoint."""
 
 T = TypeVar("T")
 Data = Mapping[str, Any]
+FieldFilter = Callable[[Field[Any], object], bool]
 
 _TYPE_NAMES = {"string_type": "str", "tuple_type": "list", "dataclass_type": "dict"}
 
@@ -33,16 +35,35 @@ StoredMessage = Annotated[Message, PlainValidator(_read_message)]
 StoredContent = Annotated[Content, PlainValidator(Content.from_dict)]
 
 
-def dump(value: object) -> Any:
+def is_stored(field: Field[Any], value: object) -> bool:
+    if not field.metadata.get("is_optional"):
+        return True
+    return bool(value) if field.default is MISSING else value != field.default
+
+
+def is_compared(field: Field[Any], value: object) -> bool:
+    return field.compare and is_stored(field, value)
+
+
+def is_public(field: Field[Any], value: object) -> bool:
+    return not field.name.startswith("_")
+
+
+def dump(value: object, keep: FieldFilter = is_stored) -> Any:
     """Records, messages and collections of them as dicts and lists. Other values stay."""
+    if value is None or type(value) in (str, int, bool, float):
+        return value
     if isinstance(value, Message | Content):
         return value.to_dict()
     if is_dataclass(value):
-        return {each.name: dump(getattr(value, each.name)) for each in fields(value)}
+        pairs = ((each, getattr(value, each.name)) for each in fields(value))
+        return {each.name: dump(item, keep) for each, item in pairs if keep(each, item)}
     if isinstance(value, Mapping):
-        return {key: dump(item) for key, item in value.items()}
+        return {key: dump(item, keep) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return list(map(dump, value))
+        return [dump(item, keep) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
     return value.value if isinstance(value, Enum) else value
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any, Self
 
 from agent_framework import Content, Message
 from pydantic import StrictBool
 
-from ...records import NO_USAGE, ApprovalRequest, Usage
+from ...records import NO_USAGE, SINCE_FORMAT_2, ApprovalRequest, Usage
 from ..messages import arguments_of
 from . import codec
 from .codec import StoredContent, StoredMessage
@@ -27,6 +28,12 @@ class OpenTurn:
     """The agent's session. Agent Framework accepts an approval only on the session that asked."""
     decisions: dict[str, StrictBool] = field(default_factory=dict)
     """The answers so far, by request id."""
+    refusals: dict[str, str] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    """For each call that must not run, by its id, what the model is told."""
+    failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    """The stored result of a stage that is itself a workflow, and has failed."""
+    started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    duration: float = field(default=0, compare=False, metadata=SINCE_FORMAT_2)
 
     def __post_init__(self) -> None:
         if self.requests and self.session is None:
@@ -68,9 +75,9 @@ class Cursor:
     awaits_conditions: bool = False
     """The turn is over, but the stop conditions have not been asked about it yet."""
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
         stored = _StoredCursor(self.node_id, self.agent_id, self.prompt, self.awaits_conditions)
-        return {**codec.dump(stored), **codec.dump(self.open_turn)}
+        return {**codec.dump(stored), **codec.dump(self.open_turn, keep)}
 
     @classmethod
     def from_dict(cls, data: object) -> Self:

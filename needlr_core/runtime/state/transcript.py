@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 from agent_framework import Message
 
-from ..messages import text_of
+from ..messages import detached, text_of
+
+CONTINUE = "needlr_continue"
+"""The property of our "Continue." message, which no history keeps, and of the reply to it."""
 
 _AGENT_ROLES = ("assistant", "tool")
 
@@ -47,5 +50,18 @@ def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Messag
 def ending_on_user(view: list[Message]) -> list[Message]:
     """Add "Continue." if needed, because servers refuse input that ends on the model's reply."""
     if not view or view[-1].role in _AGENT_ROLES:
-        view.append(Message("user", ["Continue."]))
+        view.append(continue_message())
     return view
+
+
+def continue_message() -> Message:
+    return Message("user", ["Continue."], additional_properties={CONTINUE: True})
+
+
+def marked_as_continued(turn: list[Message]) -> list[Message]:
+    """The messages of a turn that answered "Continue.", so that later requests can have it too."""
+    if not turn or CONTINUE in turn[0].additional_properties:
+        return turn
+    first = detached(turn[0])
+    first.additional_properties[CONTINUE] = True
+    return [first, *turn[1:]]

@@ -88,7 +88,7 @@ async def test_as_agent_with_a_session_and_an_approval(desk, stream):
         )
         return await (running.get_final_response() if stream else running)
 
-    assert [message.text for message in (await ask("One")).messages] == ["t", "b1"]
+    assert [message.text for message in (await ask("One")).messages] == ["b1"]
     (request,) = (await ask("Two")).user_input_requests
     assert seen(client.requests[-1])[:4] == [
         ("user", "One"),

@@ -10,10 +10,13 @@ from agent_framework import (
     FunctionInvocationLayer,
     MCPStdioTool,
     Message,
+    SlidingWindowStrategy,
+    Workflow,
     WorkflowBuilder,
     WorkflowContext,
     WorkflowEvent,
-    agent_middleware,
+    chat_middleware,
+    executor,
     function_middleware,
     handler,
     tool,
@@ -122,25 +125,57 @@ async def test_an_agent_keeps_no_history_if_the_copied_settings_say_so(provider_
     assert {"thread"} == target.SERVICE_CONTINUATION_OPTION_NAMES
 
 
-async def test_middleware_can_be_put_around_the_agents_own():
-    order = []
+async def test_function_middleware_can_find_its_call_among_those_with_one_id():
+    calls, found = [], []
 
-    def noting(name):
-        @function_middleware
-        async def note(context, call_next):
-            order.append(name)
-            await call_next()
+    @chat_middleware
+    async def give_one_id(context, call_next):
+        await call_next()
+        for call in contents_of(context.result, "function_call"):
+            call.call_id = "same"
+            calls.append(call)
 
-        return note
-
-    @agent_middleware
-    async def reorder(context, call_next):
-        maf_internals.put_outermost(context, [noting("outermost")])
+    @function_middleware
+    async def note(context, call_next):
+        found.append(maf_internals.find_call(context, calls).parse_arguments())
         await call_next()
 
-    clerk = Agent(adding_client(), tools=[add], middleware=[noting("own")])
-    await clerk.run("2 + 3?", middleware=[reorder, noting("given to the run")])
-    assert order == ["outermost", "own", "given to the run"]
+    client = ScriptedChatClient({"Clerk": [[tool_call("add", a=a, b=0) for a in (1, 2)], "Ok."]})
+    await Agent(client, tools=[add], middleware=[give_one_id, note]).run("Add.")
+    assert [arguments["a"] for arguments in found] == [1, 2]
+
+
+@pytest.mark.parametrize("owner", ["agent", "client"])
+async def test_chat_middleware_can_take_over_compaction(owner):
+    strategy, taken = SlidingWindowStrategy(keep_last_groups=1), []
+
+    @chat_middleware
+    async def take(context, call_next):
+        taken.append(maf_internals.take_over_compaction(context))
+        await call_next()
+
+    client = ScriptedChatClient({"Clerk": ["Ok."]})
+    clerk = Agent(client, middleware=[take])
+    {"agent": clerk, "client": client}[owner].compaction_strategy = strategy
+    await clerk.run(["One.", "Two."])
+    assert (taken, len(client.requests[0].messages)) == ([(strategy, None)], 2)
+
+
+async def test_the_tool_loop_gives_up_in_these_words():
+    client = ScriptedChatClient({"Clerk": [tool_call("add", a=1, b=1)] * 2})
+    client.function_invocation_configuration["max_iterations"] = 1
+    assert (await Agent(client, tools=[add]).run("Add.")).text == maf_internals.TOOL_LOOP_GAVE_UP
+
+
+async def test_a_built_workflow_can_change_its_class():
+    class Ours(Workflow): ...
+
+    @executor
+    async def echo(text: str, ctx: WorkflowContext[str, str]) -> None:
+        await ctx.yield_output(text)
+
+    workflow = maf_internals.with_class(WorkflowBuilder(start_executor=echo).build(), Ours)
+    assert (type(workflow), (await workflow.run("Hi.")).get_outputs()) == (Ours, ["Hi."])
 
 
 async def test_function_middleware_can_tell_the_call_id():

@@ -1,0 +1,220 @@
+"""One call of `Agent.run`, with our middleware around it. A turn has one or more of these."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from copy import copy
+from functools import partial
+from itertools import takewhile
+from typing import Any
+
+from agent_framework import (
+    Agent,
+    AgentResponse,
+    AgentResponseUpdate,
+    AgentSession,
+    ChatMiddlewareLayer,
+    ChatResponse,
+    Message,
+    ResponseStream,
+)
+
+from ...errors import IncompleteReplyError
+from ...records import StopReason, Usage
+from .. import maf_internals
+from ..messages import usage_of
+from ..provider.adapter import ProviderAdapter
+from ..provider.fitting import TakesSeparateMessages, fit
+from ..provider.replies import check_reply
+from ..result import dump_result, load_result
+from ..run_call import RunCall
+from ..run_context import RunContext
+from ..speech import as_speech
+from ..state.cursor import OpenTurn
+from . import approvals, context_providers
+from .build import AGENT_OPTION, AgentAwareClient
+from .handoffs import HandoffCatcher
+from .middleware import AgentEntry, GuardCatcher, ReplyRecorder, ToolEntry, ToolRecorder
+from .participant import Participant
+from .recorder import TurnRecorder
+from .workflow_agent import AnswerAgent
+
+OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
+
+
+class AgentRun:
+    """Runs the agent once, from where its open turn stands, and keeps what was seen on the way."""
+
+    def __init__(
+        self, agent_id: str, participant: Participant, earlier: OpenTurn, context: RunContext
+    ) -> None:
+        self._agent_id = agent_id
+        self._participant = participant
+        self._earlier = earlier
+        self._context = context
+        self._judges_replies = not context.keeps_format_1_behaviour
+        self.recorder = TurnRecorder(
+            earlier.messages, earlier.refusals, checks_arguments=self._judges_replies
+        )
+        # Not a method: a client caches its last middleware, which must not keep the agent alive.
+        self._check_reply = partial(_check_reply, agent_id, is_structured=participant.is_structured)
+        self.adapter = ProviderAdapter(agent_id)
+        self.catcher = HandoffCatcher(participant.handoffs)
+        self.session: AgentSession | None = None
+        self._response: AgentResponse[Any] | None = None
+        # Used when the agent is itself a workflow.
+        self._inner_call = RunCall(context.tool_kwargs, is_plain=True)
+
+    @property
+    def usage(self) -> Usage:
+        """The adapter misses replies that middleware made up, and the response those it dropped."""
+        reported = usage_of(self._response.usage_details if self._response else None)
+        counts = (reported, self.adapter.usage, self._inner_call.usage)
+        return max(counts, key=lambda usage: usage.total_tokens)
+
+    @property
+    def finish_reason(self) -> str | None:
+        reason = self._response and self._response.finish_reason
+        if reason == "tool_calls" and self.recorder.last_reply is not None:
+            # In a stream, the reason of an earlier reply stays if the last one has none.
+            reason = self.recorder.last_reply.finish_reason
+        return str(reason) if reason else None
+
+    @property
+    def failed_run(self) -> dict[str, Any] | None:
+        """The stored result of a workflow that failed as this agent, for a retry."""
+        result = self._inner_call.result
+        return dump_result(result) if result and result.stop_reason is StopReason.FAILED else None
+
+    @property
+    def incomplete(self) -> str | None:
+        """Why a workflow that ran as this agent is incomplete."""
+        result = self._inner_call.result
+        if result and result.stopped_by and result.stop_reason is StopReason.INCOMPLETE:
+            return (
+                f"{result.stopped_by.agent_id} in it is incomplete: {result.stopped_by.condition}"
+            )
+        return None
+
+    async def run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
+        """Run the agent on its view of the conversation. With `on_update`, the model streams."""
+        agent = self._participant.agent
+        messages = [*view, *self._earlier.messages]
+        if isinstance(agent, AnswerAgent):
+            return await self._run_workflow(agent, messages, on_update)
+        arguments: dict[str, Any] = {}
+        if self._context.tool_kwargs:
+            arguments["function_invocation_kwargs"] = self._context.tool_kwargs
+        if self._earlier.requests:
+            self.session, messages = approvals.resume(agent, self._earlier, messages)
+        elif not isinstance(agent, Agent) or _may_use_tools(agent):
+            self.session = agent.create_session()
+        if isinstance(agent, Agent):  # Other agents take no middleware.
+            arguments |= self._agent_arguments(agent)
+            if on_update or self._needs_middleware(agent):
+                agent, arguments["middleware"] = self._with_middleware(agent)
+            if not isinstance(agent.client, TakesSeparateMessages) and not (
+                "middleware" in arguments and isinstance(agent.client, ChatMiddlewareLayer)
+            ):
+                messages = fit(messages, self._agent_id)  # The adapter will not run.
+
+        if on_update is None:
+            self._response = await agent.run(messages, session=self.session, **arguments)
+        else:
+            stream = agent.run(messages, stream=True, session=self.session, **arguments)
+            self._response = await self._read_stream(stream, on_update)
+        if self._judges_replies:
+            self._check_response(self._response, is_streamed=on_update is not None)
+        return self._response
+
+    @property
+    def model(self) -> str | None:
+        """The model that the provider named, or else the one that was asked for."""
+        reply = self.recorder.last_reply or (self._response and self._response.raw_representation)
+        options = getattr(self._participant.agent, "default_options", {})
+        model = reply.model if isinstance(reply, ChatResponse) else None
+        return str(model) if (model := model or options.get("model")) else None
+
+    async def _run_workflow(
+        self, agent: AnswerAgent, messages: list[Message], on_update: OnUpdate | None
+    ) -> AgentResponse[Any]:
+        """It does not stream, because only its end shows which turn was the answer."""
+        if self._earlier.failed_run:
+            self._inner_call.retries = load_result(self._earlier.failed_run)
+        self.session = agent.create_session()
+        self._response = await agent.run_call(self._inner_call, messages, session=self.session)
+        if on_update:
+            for message in self._response.messages:
+                await on_update(AgentResponseUpdate(role="assistant", contents=message.contents))
+        return self._response
+
+    def _agent_arguments(self, agent: Agent[Any]) -> dict[str, Any]:
+        arguments: dict[str, Any] = {}
+        if isinstance(agent.client, AgentAwareClient):
+            arguments["options"] = {AGENT_OPTION: self._agent_id}
+        if self._participant.handoffs.tools:
+            arguments["tools"] = self._participant.handoffs.tools
+        return arguments
+
+    def _needs_middleware(self, agent: Agent[Any]) -> bool:
+        """An agent that only talks makes one model call, which is much cheaper without it."""
+        return bool(
+            self._participant.handoffs.tools
+            or _may_use_tools(agent)
+            or agent.compaction_strategy
+            or getattr(agent.client, "compaction_strategy", None)
+            or getattr(agent.client, "chat_middleware", None)
+        )
+
+    def _with_middleware(self, agent: Agent[Any]) -> tuple[Agent[Any], list[Any]]:
+        """The agent to run, and the middleware that goes inside its own."""
+        outer: list[Any] = [
+            ReplyRecorder(self.recorder, self._check_reply if self._judges_replies else None),
+            ToolRecorder(self.recorder),
+        ]
+        inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
+        if not (agent.middleware or agent.context_providers):
+            return agent, [*outer, *inner, self.adapter]
+        agent = copy(agent)
+        if agent.middleware:
+            outer.append(GuardCatcher())
+            inner.append(AgentEntry())
+        agent.middleware = [*outer, *(agent.middleware or ())]
+        agent.context_providers = context_providers.with_ours(agent.context_providers, self.adapter)
+        return agent, inner
+
+    async def _read_stream(
+        self, stream: ResponseStream[AgentResponseUpdate, AgentResponse[Any]], on_update: OnUpdate
+    ) -> AgentResponse[Any]:
+        async with stream:
+            async for update in stream:
+                if update.role == "tool":
+                    self.recorder.record_results(update.contents)
+                await on_update(update)
+            return await stream.get_final_response()
+
+    def _check_response(self, response: AgentResponse[Any], *, is_streamed: bool) -> None:
+        """Check the last reply as middleware left it, since middleware may have replaced it."""
+        reply = list(takewhile(lambda each: each.role != "tool", reversed(response.messages)))[::-1]
+        if reply and reply[-1].text.endswith(maf_internals.TOOL_LOOP_GAVE_UP):
+            raise IncompleteReplyError("The model kept calling tools, until the tool loop gave up.")
+        ends_on_results = response.messages and not reply and not self.recorder.has_final_reply
+        if ends_on_results or response.user_input_requests:
+            return  # The last reply called tools, so it was checked before they ran.
+        if is_streamed and self.finish_reason and not reply:
+            reply = [Message("assistant", [])]  # A stream keeps no message for an empty reply.
+        self._check_reply(reply, self.finish_reason)
+
+
+def _check_reply(
+    agent_id: str, messages: Sequence[Message], finish_reason: str | None, *, is_structured: bool
+) -> None:
+    spoken = [as_speech(message, agent_id) for message in messages]
+    check_reply(spoken, finish_reason, is_structured=is_structured)
+
+
+def _may_use_tools(agent: Agent[Any]) -> bool:
+    return bool(
+        agent.default_options.get("tools")
+        or agent.mcp_tools
+        or agent.context_providers
+        or agent.middleware
+    )

@@ -1,0 +1,91 @@
+"""A workflow as one agent, which is what `workflow.as_agent()` returns."""
+
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+from agent_framework import (
+    AgentResponse,
+    AgentResponseUpdate,
+    Message,
+    ResponseStream,
+    UsageDetails,
+    Workflow,
+    WorkflowAgent,
+)
+
+from ..messages import with_contents
+from ..run_call import RunCall, RunCallSlot
+
+
+class AnswerAgent(WorkflowAgent):
+    """Its response is the workflow's answer, not the text of every turn.
+
+    A stream still shows every turn as it happens, and a session still keeps them all.
+    """
+
+    def __init__(self, workflow: Workflow, slot: RunCallSlot, **settings: Any) -> None:
+        super().__init__(workflow, **settings)
+        self._slot = slot
+
+    def run(  # type: ignore[override]
+        self,
+        messages: Any = None,
+        *,
+        stream: bool = False,
+        function_invocation_kwargs: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> Any:
+        call = RunCall(function_invocation_kwargs or {}, is_plain=True)
+        if not stream:
+            return self.run_call(call, messages, **arguments)
+        everything = super().run(messages, stream=True, **arguments)
+
+        async def updates() -> AsyncIterator[AgentResponseUpdate]:
+            with self._serving(call):
+                async with everything:
+                    async for update in everything:
+                        yield update
+
+        async def answer(_: object) -> AgentResponse[Any]:
+            return _answer(await everything.get_final_response(), call)
+
+        return ResponseStream(updates(), finalizer=answer)
+
+    async def run_call(self, call: RunCall, messages: Any, **arguments: Any) -> AgentResponse[Any]:
+        """Run without streaming. Afterwards, `call` holds the result."""
+        with self._serving(call):
+            return _answer(await super().run(messages, **arguments), call)
+
+    @contextmanager
+    def _serving(self, call: RunCall) -> Iterator[None]:
+        if self._slot.call is not None:  # Agent Framework is about to refuse this second run.
+            yield
+            return
+        self._slot.call = call
+        try:
+            yield
+        finally:
+            self._slot.call = None
+
+
+def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]:
+    if (result := call.result) is None:
+        return everything
+    response = copy(everything)
+    # Images and approval requests stay.
+    others = (
+        with_contents(each, (c for c in each.contents if c.type not in ("text", "text_reasoning")))
+        for each in everything.messages
+    )
+    speaker = next((turn.agent_id for turn in reversed(result.turns) if turn.text.strip()), None)
+    answer = [Message("assistant", [result.text], author_name=speaker)] if speaker else []
+    response.messages = [*answer, *(each for each in others if each.contents)]
+    usage = call.usage
+    response.usage_details = UsageDetails(
+        input_token_count=usage.input_tokens,
+        output_token_count=usage.output_tokens,
+        total_token_count=usage.total_tokens,
+    )
+    return response

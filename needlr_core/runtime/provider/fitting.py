@@ -1,0 +1,137 @@
+"""Fits a conversation to the rules that providers have for the order and content of messages.
+
+`fit` is pure, and no later message changes how an earlier one is fitted. So an agent's next
+request begins with its last one, which signed reasoning and prompt caches depend on.
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from copy import copy
+from itertools import groupby
+from operator import attrgetter
+
+from agent_framework import Content, Message
+
+from ..messages import with_contents, with_json_arguments
+from ..speech import THINK_BLOCK, as_speech
+from ..state.transcript import CONTINUE, continue_message
+
+_AFTER_TOOL_RESULT = "Noted."
+
+
+class TakesSeparateMessages:
+    """A chat client that is no provider, and gets the conversation as middleware sees it."""
+
+
+def fit(messages: Iterable[Message], agent_id: str) -> list[Message]:
+    """Return the messages in a form that every provider accepts. The given ones do not change."""
+    fitted: list[Message] = []
+    last_role = None
+    for message in _whole_replies(messages):
+        needs_prompt = CONTINUE in message.additional_properties
+        if message.role == "user" and needs_prompt and last_role == "user":
+            continue
+        if not (message := _cleaned(message, agent_id)).contents:
+            continue
+        if message.role == "assistant" and (
+            last_role in (None, "system") or (needs_prompt and last_role != "user")
+        ):
+            _append(fitted, continue_message())
+        _append(fitted, message)
+        last_role = message.role
+    return list(_alternating(fitted))
+
+
+def _alternating(messages: list[Message]) -> Iterator[Message]:
+    for role, same in groupby(messages, attrgetter("role")):
+        if role in ("user", "assistant"):
+            yield _joined(list(same))
+        else:
+            yield from same
+
+
+def _append(fitted: list[Message], message: Message) -> None:
+    if message.role == "user" and fitted and fitted[-1].role == "tool":
+        fitted.append(Message("assistant", [_AFTER_TOOL_RESULT]))
+    fitted.append(message)
+
+
+def _whole_replies(messages: Iterable[Message]) -> list[Message]:
+    """Join the messages of one reply, so that its reasoning stays with what follows it."""
+    whole: list[Message] = []
+    for message in messages:
+        continues_reply = (
+            message.role == "assistant"
+            and whole
+            and whole[-1].role == "assistant"
+            and CONTINUE not in message.additional_properties
+        )
+        if continues_reply:
+            whole[-1] = with_contents(whole[-1], [*whole[-1].contents, *message.contents])
+        else:
+            whole.append(message)
+    return whole
+
+
+def _joined(messages: list[Message]) -> Message:
+    """One message in place of several. Some clients would send each text as its own message."""
+    if len(messages) == 1:
+        return messages[0]
+    contents: list[Content] = []
+    everything = (content for message in messages for content in message.contents)
+    for is_text, same in groupby(everything, lambda content: content.type == "text"):
+        if is_text:
+            contents.append(Content.from_text("\n\n".join(each.text or "" for each in same)))
+        else:
+            contents += same
+    return Message(messages[0].role, contents)
+
+
+def _cleaned(message: Message, agent_id: str) -> Message:
+    message = as_speech(message, agent_id)
+    if len(message.contents) == 1:  # Most messages are one plain text, and this is much faster.
+        only = message.contents[0]
+        if only.type == "text" and only.text and only.text.isascii() and not only.text.isspace():
+            return message
+    contents = list(_clean_contents(message.contents))
+    if all(content.type == "text_reasoning" for content in contents):
+        contents = []
+    return with_contents(message, contents)
+
+
+def _clean_contents(contents: Iterable[Content]) -> Iterator[Content]:
+    for content in contents:
+        if content.type == "text" and not (content.text or "").strip():
+            continue
+        if THINK_BLOCK not in content.additional_properties:
+            yield _encodable(with_json_arguments(content))
+
+
+def _encodable(content: Content) -> Content:
+    """Replace lone surrogates, which no request can be encoded with."""
+    changed = copy(content)
+    if content.text:
+        changed.text = _encodable_text(content.text)
+    if isinstance(content.result, str):
+        changed.result = _encodable_text(content.result)
+    if content.exception:
+        changed.exception = _encodable_text(content.exception)
+    if content.items:
+        changed.items = list(map(_encodable, content.items))
+    if content.type == "function_call":
+        # Infinity and NaN become strings, because they are not JSON.
+        arguments = json.loads(
+            json.dumps(content.parse_arguments() or {}, default=str), parse_constant=str
+        )
+        text = _encodable_text(json.dumps(arguments, ensure_ascii=False))
+        if json.loads(text) != content.parse_arguments():
+            changed.arguments = text
+    return changed
+
+
+def _encodable_text(text: str) -> str:
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )

@@ -1,0 +1,43 @@
+"""One call that drives a workflow: of a run function, or of `as_agent().run`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..records import NO_USAGE, Usage
+from .result import WorkflowResult
+
+
+@dataclass
+class RunCall:
+    """What the caller and the executors tell each other. Checkpoints never store it."""
+
+    tool_kwargs: Mapping[str, Any]
+    is_plain: bool = False
+    """Report through Agent Framework's outputs and `request_info` events."""
+    streams_events: bool = False
+    retries: WorkflowResult | None = None
+    """A failed run to go on from, in place of the messages of a plain run."""
+    earlier_usage: Usage = NO_USAGE
+    """The tokens that the run had used before this call."""
+    result: WorkflowResult | None = None
+
+    @property
+    def usage(self) -> Usage:
+        """The tokens of this call alone."""
+        total, earlier = (
+            self.result.usage if self.result else self.earlier_usage,
+            self.earlier_usage,
+        )
+        return Usage(
+            input_tokens=total.input_tokens - earlier.input_tokens,
+            output_tokens=total.output_tokens - earlier.output_tokens,
+            total_tokens=total.total_tokens - earlier.total_tokens,
+        )
+
+
+@dataclass
+class RunCallSlot:
+    """Holds the call that drives a workflow now. It is empty in a plain `workflow.run`."""
+
+    call: RunCall | None = None
