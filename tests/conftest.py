@@ -30,6 +30,17 @@ def _plain_environment(monkeypatch):
             monkeypatch.delenv(name)
 
 
+def pytest_collection_modifyitems(items):
+    """Drop the generated twin of a test that is about the runtime alone."""
+    items[:] = [
+        item
+        for item in items
+        if not item.get_closest_marker("reflected_only")
+        or getattr(item, "callspec", None) is None
+        or item.callspec.params.get("declare") != "generated"
+    ]
+
+
 @pytest.fixture
 def project(tmp_path):
     with Project(tmp_path / "project").importable() as project:
