@@ -32,8 +32,8 @@ def usage_of(details: UsageDetails | None) -> Usage:
 
 
 def with_contents(message: Message, contents: Iterable[Content]) -> Message:
-    changed = copy(message)
-    changed.contents = list(contents)
+    changed = object.__new__(type(message))  # Several times faster than `copy`.
+    changed.__dict__ = {**message.__dict__, "contents": list(contents)}
     return changed
 
 

@@ -24,6 +24,8 @@ class OutputReporter(Reporter):
     Approval requests are left out, as they are reported by `request_info` events.
     """
 
+    takes_responses = True
+
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self.streams = ctx.is_streaming()
@@ -35,8 +37,7 @@ class OutputReporter(Reporter):
             await self._ctx.yield_output(output)
 
     async def responded(self, response: AgentResponse[Any]) -> None:
-        if not self.streams:
-            await self._ctx.yield_output(response)
+        await self._ctx.yield_output(response)
 
 
 class EventReporter(Reporter):

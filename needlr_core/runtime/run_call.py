@@ -25,10 +25,9 @@ class RunCall:
     @property
     def usage(self) -> Usage:
         """The tokens of this call alone."""
-        total, earlier = (
-            self.result.usage if self.result else self.earlier_usage,
-            self.earlier_usage,
-        )
+        if self.result is None:
+            return NO_USAGE
+        total, earlier = self.result.usage, self.earlier_usage
         return Usage(
             input_tokens=total.input_tokens - earlier.input_tokens,
             output_tokens=total.output_tokens - earlier.output_tokens,

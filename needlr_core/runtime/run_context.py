@@ -15,6 +15,8 @@ class Reporter:
     """Reports one turn. This base class reports nothing, so the model need not stream."""
 
     streams = False
+    takes_responses = False
+    """Whether `responded` wants each whole response of an agent that does not stream."""
 
     async def started(self) -> None: ...
 

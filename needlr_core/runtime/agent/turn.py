@@ -50,7 +50,9 @@ class AgentTurn:
         self.progress = earlier
         self._is_continued = False
         self._speech = SpeechFilter(agent_id)
-        self._calls_reported = len(self._tool_calls(list(earlier.messages)))
+        self._calls_reported = (
+            len(self._tool_calls(list(earlier.messages))) if earlier.messages else 0
+        )
 
     async def run(self, view: list[Message]) -> Turn | None:
         """Return the finished turn, or None if it waits for approvals."""
@@ -69,7 +71,8 @@ class AgentTurn:
             await self._report_update(update, agent_run)
 
         earlier, began = self.progress, self._context.now()
-        self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
+        if earlier.requests:
+            self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
         try:
             response = await agent_run.run(view, on_update if self._reporter.streams else None)
             self.progress = self._progress_after(agent_run, response)
@@ -85,11 +88,13 @@ class AgentTurn:
                 started_at=earlier.started_at or began,
                 duration=earlier.duration + (self._context.now() - began).total_seconds(),
             )
-        await self._report_held_text()
-        await self._report_calls(list(self.progress.messages))
-        output = copy(response)
-        output.messages = self._as_stored(response.messages)
-        await self._reporter.responded(output)
+        if self._reporter.streams:
+            await self._report_held_text()
+            await self._report_calls(list(self.progress.messages))
+        elif self._reporter.takes_responses:
+            output = copy(response)
+            output.messages = self._as_stored(response.messages)
+            await self._reporter.responded(output)
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder
@@ -187,6 +192,8 @@ class AgentTurn:
 
 def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> list[Message]:
     """The response's messages, and the tool calls that agent middleware left out of them."""
+    if not recorded:
+        return response.messages
     returned = [content for message in response.messages for content in message.contents]
     seen = [content for message in recorded for content in message.contents]
 
