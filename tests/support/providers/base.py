@@ -100,7 +100,7 @@ class Mock:
         else:
             return self._refuse(400, "The mock's script is over.")
         if reply.status != 200:
-            return self._refuse(reply.status, f"scripted {reply.status}", reply.retry_after)
+            return self._refuse(reply.status, reply.text or f"scripted {reply.status}", reply.retry_after)
         return 200, {}, self.answer(reply, body, path)
 
     def _refuse(self, status, message, retry_after=None):

@@ -16,7 +16,7 @@ class Reply:
     hosted: bool = False  # The provider ran a web search first.
     mcp_approval: bool = False  # A hosted MCP call wants approval. Only Responses has this.
     cut: bool = False  # The stream closes with no error, halfway through the text.
-    status: int = 200
+    status: int = 200  # With an error status, `text` is the message.
     retry_after: int | None = None
 
     def text_chunks(self):

@@ -1,0 +1,30 @@
+"""One server and one client for each provider, shared by all tests because they are slow to make."""
+
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from tests.providers.support import Service, tools_run
+from tests.support.providers import PROVIDERS
+
+
+@pytest.fixture(scope="session")
+def _service_of():
+    with ExitStack() as servers:
+        yield cache(lambda provider: Service(servers.enter_context(provider())))
+
+
+@pytest.fixture(params=PROVIDERS, ids=lambda provider: provider.__name__)
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def service(_service_of, provider):
+    """A test fails if any of its requests broke one of the provider's rules."""
+    service = _service_of(provider)
+    service.play()
+    tools_run.clear()
+    yield service
+    assert service.mock.violations == []
