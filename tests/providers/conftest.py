@@ -1,4 +1,4 @@
-"""One server and one client for each provider, shared by all tests because they are slow to make."""
+"""All tests share one server and one client for each provider, as they are slow to make."""
 
 from contextlib import ExitStack
 from functools import cache

@@ -55,7 +55,7 @@ class Triage: ...
 class Billing: ...
 
 
-TO_BILLING, TO_TRIAGE = call("handoff_to_Billing"), call("handoff_to_Triage")
+TO_BILLING, TO_TRIAGE = call("handoff_to_billing"), call("handoff_to_triage")
 
 
 def only(*providers):

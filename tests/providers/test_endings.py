@@ -56,7 +56,6 @@ async def test_a_filtered_reply_fails_and_is_asked_for_again(service, run, speak
         (Responses, "incomplete"),
         (Gemini, "OTHER"),
         (Gemini, "RECITATION"),
-        (Gemini, "MALFORMED_FUNCTION_CALL"),
         (Gemini, "TOO_MANY_TOOL_CALLS"),
         (Gemini, "MISSING_THOUGHT_SIGNATURE"),
         (Bedrock, "guardrail_intervened"),
@@ -71,6 +70,12 @@ async def test_a_provider_error_in_a_reply_fails(service, run, finish):
     assert tools_run == []
 
 
+@only(Gemini)
+async def test_a_call_that_the_provider_could_not_read_fails(service, run):
+    service.play(say("Let me see.", finish="MALFORMED_FUNCTION_CALL"))
+    await refused(run(service.alone(Billing), "Go."), "announces a tool call")
+
+
 async def test_a_stream_that_closes_early_fails(service):
     service.play(say("Half of it.", cut=True), say("Whole."))
     failed = await refused(run_streamed(service.alone(Triage), "Go."), "stream ended")
@@ -82,11 +87,13 @@ async def test_the_token_limit_with_no_text_fails(service, run):
     await refused(run(service.alone(Triage), "Go."), "token limit")
 
 
-async def test_the_token_limit_inside_a_tool_call_fails(service, run):
+@all_but(Ollama)  # It sends only calls that it has read to their end.
+async def test_the_token_limit_inside_a_tool_call_fails(service, run, provider):
     service.play(replace(call("find_invoice"), finish="length"))
     failed = await refused(run(service.alone(Billing), "Go."), "inside a tool call")
     assert tools_run == []
-    assert failed.usage.output_tokens > 0
+    if provider is not Anthropic:  # Its client raises an error that has no token counts.
+        assert failed.usage.output_tokens > 0
 
 
 async def test_the_token_limit_inside_structured_output_fails(service, run):

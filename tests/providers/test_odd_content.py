@@ -3,9 +3,9 @@
 import pytest
 from agent_framework import CompactionProvider, InMemoryHistoryProvider, SlidingWindowStrategy
 
-from tests.providers.support import ODD_RESULTS, Billing, Triage, all_but, only, tools_run
-from tests.support.providers import Gemini, Ollama, Reply, Responses, call, say
-from tests.support.runs import stored
+from tests.providers.support import ODD_RESULTS, Billing, all_but, only, tools_run
+from tests.support.providers import Anthropic, Gemini, Mistral, Ollama, Reply, call, say
+from tests.support.runs import approve_all, stored
 
 
 async def talk_twice(service, run, *replies, **overrides):
@@ -26,6 +26,7 @@ async def test_odd_tool_results(service, run):
     assert len(first.turns[0].tool_calls) == len(kinds)
 
 
+@all_but(Mistral)  # Its SDK refuses such a reply, so the run fails and can be retried.
 async def test_a_lone_surrogate_in_text(service, run):
     service.play(say("Half a smile: \ud83d"), say("Done."))
     workflow = service.workflow("pipeline", instructions="Say caf\udce9.")
@@ -78,7 +79,8 @@ async def test_a_sliding_window_of_three_groups(service, run, owner):
     window = SlidingWindowStrategy(keep_last_groups=3)
     overrides = {"context_providers": [CompactionProvider(before_strategy=window)]}
     if owner == "client":
-        overrides = {"client": service.mock.client(compaction_strategy=window)}
+        overrides = {"client": service.mock.client()}
+        overrides["client"].compaction_strategy = window
     calls = [call("find_invoice", number=number) for number in range(3)]
     service.play(say("One."), calls[0], say("Two."), say("Three."), *calls[1:], say("Four."))
     result = await run(service.workflow("chat", **overrides, **service.stateless), "The start.")
@@ -92,8 +94,13 @@ async def test_a_history_provider_does_not_send_the_conversation_twice(service, 
     assert service.last_request.count("Go.") == 1
 
 
-@only(Responses)
-async def test_a_stored_conversation_gives_a_warning(service, run):
-    service.play(say("Hello."))
-    with pytest.warns(UserWarning, match="twice"):
-        await run(service.alone(Triage, default_options={"conversation_id": "conv_1"}), "Hi.")
+@only(Anthropic)
+@pytest.mark.parametrize(
+    "instructions", ["You are Billing.", "It is Tuesday."], ids=["same", "new"]
+)
+async def test_signed_reasoning_goes_back_only_while_it_holds(service, run, instructions):
+    service.play(call("refund", number=7), call("find_invoice", number=7), say("Done."))
+    paused = await run(service.alone(Billing), "Refund 7.")
+    result = await run(service.alone(Billing, instructions=instructions), **approve_all(paused))
+    assert result.text == "Done."
+    assert service.last_request.count('"signature"') == 1 + (instructions == "You are Billing.")

@@ -12,9 +12,9 @@ from tests.support.runs import TOPOLOGIES, run_streamed, stored
 
 CALLS = st.sampled_from(
     [
-        ("handoff_to_Billing", {}),
+        ("handoff_to_billing", {}),
         ("refund", {"number": 7}),
-        ("handoff_to_Triage", {}),
+        ("handoff_to_triage", {}),
         ("find_invoice", {"number": 7}),
         ("find_invoice", {"number": "seven"}),
         ("made.up", {}),

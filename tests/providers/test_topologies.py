@@ -59,7 +59,9 @@ async def test_an_approval_from_json_beside_a_call_that_needs_none(service, run,
 async def test_a_retry_repeats_no_tool(service, run):
     service.play(call("refund", number=7), fail(500), say("Done."))
     paused = await run(service.alone(Billing, **service.stateless), "Refund 7.")
-    failed = await failure_of(run(service.alone(Billing, **service.stateless), **approve_all(paused)))
+    failed = await failure_of(
+        run(service.alone(Billing, **service.stateless), **approve_all(paused))
+    )
     result = await run(service.alone(Billing, **service.stateless), previous=failed)
     assert (result.text, tools_run) == ("Done.", [("refund", 7)])
     assert service.mock.requests[-1] == service.mock.requests[-2]

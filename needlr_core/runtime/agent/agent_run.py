@@ -22,6 +22,7 @@ from ...records import StopReason, Usage
 from .. import maf_internals
 from ..messages import usage_of
 from ..provider.adapter import ProviderAdapter
+from ..provider.clients import provider_of
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
 from ..result import dump_result, load_result
@@ -158,6 +159,7 @@ class AgentRun:
         """An agent that only talks makes one model call, which is much cheaper without it."""
         return bool(
             self._participant.handoffs.tools
+            or provider_of(agent.client)  # The adapter knows its rules.
             or _may_use_tools(agent)
             or agent.compaction_strategy
             or getattr(agent.client, "compaction_strategy", None)

@@ -1,7 +1,6 @@
 """The last step before a model call, after all other middleware."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from copy import copy
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,19 +8,23 @@ from agent_framework import (
     ChatContext,
     ChatMiddleware,
     ChatResponse,
-    FunctionTool,
     Message,
     ResponseInvalidatedException,
     ResponseStream,
     apply_compaction,
 )
+from agent_framework.exceptions import ChatClientException
+from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError
 from ...records import NO_USAGE
 from .. import maf_internals
 from ..messages import detached, usage_of
-from .fitting import TakesSeparateMessages, fit
-from .replies import check_stream_end
+from .clients import provider_of
+from .fitting import TakesSeparateMessages
+from .replies import check_stream_end, finish_reason_of
+from .request import fit_request, tool_names
+from .signed_reasoning import mark
 
 
 class ProviderAdapter(ChatMiddleware):
@@ -39,8 +42,7 @@ class ProviderAdapter(ChatMiddleware):
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         given = context.messages, context.options, context.kwargs
-        tools = (context.options or {}).get("tools") or ()
-        self.offered = {each.name for each in tools if isinstance(each, FunctionTool)}
+        self.offered = tool_names(context.options or {})
         # The client would compact after this middleware, which could undo the fitting.
         strategy, tokenizer = maf_internals.take_over_compaction(context)
         if strategy is not None:
@@ -48,17 +50,24 @@ class ProviderAdapter(ChatMiddleware):
             context.messages = await apply_compaction(
                 copies, strategy=strategy, tokenizer=tokenizer
             )
+        digest = None
         if not isinstance(context.client, TakesSeparateMessages):
-            context.messages = fit(context.messages, self._agent_id)
-            context.options = _with_described_tools(context.options or {})
+            context.messages, context.options, digest = fit_request(
+                context.messages, context.options or {}, self._agent_id, provider_of(context.client)
+            )
         try:
             await call_next()
         finally:  # Other middleware may look at its request again, or send it again.
             context.messages, context.options, context.kwargs = given
         if isinstance(context.result, ResponseStream):
+            if digest:
+                context.result.with_transform_hook(lambda update: mark(update.contents, digest))
             context.result.with_result_hook(partial(self._end_stream, context.client))
         elif context.result is not None:
             self.usage += usage_of(context.result.usage_details)
+            context.result.finish_reason = finish_reason_of(context.result)
+            if digest:
+                mark((c for each in context.result.messages for c in each.contents), digest)
 
     def _end_stream(self, client: object, reply: ChatResponse[Any]) -> None:
         self.usage += usage_of(reply.usage_details)
@@ -75,22 +84,15 @@ class ProviderAdapter(ChatMiddleware):
 
 
 def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:
-    """Some clients notice a cut tool call themselves, and raise an error of their own."""
+    """Some clients notice a cut reply themselves, and raise an error of their own."""
     if isinstance(error, ResponseInvalidatedException):
         return IncompleteReplyError("The model's reply was stopped inside a tool call.")
+    if isinstance(error, ChatClientException) and _is_cut_json(error.__cause__):
+        return IncompleteReplyError("The model's reply was stopped inside structured output.")
     return None
 
 
-def _with_described_tools(options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Bedrock refuses a tool with no description."""
-    if not options.get("tools"):
-        return options
-    return {**options, "tools": list(map(_described, options["tools"]))}
-
-
-def _described(tool: object) -> object:
-    if not isinstance(tool, FunctionTool) or tool.description:
-        return tool
-    described = copy(tool)
-    described.description = tool.name
-    return described
+def _is_cut_json(error: BaseException | None) -> bool:
+    return isinstance(error, ValidationError) and any(
+        each["type"] == "json_invalid" and "EOF" in each["msg"] for each in error.errors()
+    )

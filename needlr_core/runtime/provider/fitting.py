@@ -4,17 +4,18 @@
 request begins with its last one, which signed reasoning and prompt caches depend on.
 """
 
-import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from copy import copy
 from itertools import groupby
 from operator import attrgetter
 
 from agent_framework import Content, Message
 
-from ..messages import with_contents, with_json_arguments
+from ..messages import with_contents
 from ..speech import THINK_BLOCK, as_speech
 from ..state.transcript import CONTINUE, continue_message
+from .contents import acceptable, encodable, is_blank
+from .tool_history import with_unique_call_ids
 
 _AFTER_TOOL_RESULT = "Noted."
 
@@ -23,7 +24,7 @@ class TakesSeparateMessages:
     """A chat client that is no provider, and gets the conversation as middleware sees it."""
 
 
-def fit(messages: Iterable[Message], agent_id: str) -> list[Message]:
+def fit(messages: Iterable[Message], agent_id: str, offered: Collection[str] = ()) -> list[Message]:
     """Return the messages in a form that every provider accepts. The given ones do not change."""
     fitted: list[Message] = []
     last_role = None
@@ -31,7 +32,7 @@ def fit(messages: Iterable[Message], agent_id: str) -> list[Message]:
         needs_prompt = CONTINUE in message.additional_properties
         if message.role == "user" and needs_prompt and last_role == "user":
             continue
-        if not (message := _cleaned(message, agent_id)).contents:
+        if not (message := _cleaned(message, agent_id, offered)).contents:
             continue
         if message.role == "assistant" and (
             last_role in (None, "system") or (needs_prompt and last_role != "user")
@@ -39,6 +40,8 @@ def fit(messages: Iterable[Message], agent_id: str) -> list[Message]:
             _append(fitted, continue_message())
         _append(fitted, message)
         last_role = message.role
+    if any(message.role == "tool" for message in fitted):
+        fitted = with_unique_call_ids(fitted)
     return list(_alternating(fitted))
 
 
@@ -84,54 +87,29 @@ def _joined(messages: list[Message]) -> Message:
             contents.append(Content.from_text("\n\n".join(each.text or "" for each in same)))
         else:
             contents += same
-    return Message(messages[0].role, contents)
+    return with_contents(messages[0], contents)
 
 
-def _cleaned(message: Message, agent_id: str) -> Message:
+def _cleaned(message: Message, agent_id: str, offered: Collection[str]) -> Message:
     message = as_speech(message, agent_id)
+    if message.role == "assistant" and message.author_name is None:
+        # It has a name once it is stored, and some clients send that name.
+        message = copy(message)
+        message.author_name = agent_id
     if len(message.contents) == 1:  # Most messages are one plain text, and this is much faster.
-        only = message.contents[0]
-        if only.type == "text" and only.text and only.text.isascii() and not only.text.isspace():
+        text = message.contents[0].text
+        if (
+            message.contents[0].type == "text"
+            and text
+            and not text.isspace()
+            and encodable(text) == text
+        ):
             return message
-    contents = list(_clean_contents(message.contents))
+    contents = [
+        acceptable(content, offered)
+        for content in message.contents
+        if not is_blank(content) and THINK_BLOCK not in content.additional_properties
+    ]
     if all(content.type == "text_reasoning" for content in contents):
         contents = []
     return with_contents(message, contents)
-
-
-def _clean_contents(contents: Iterable[Content]) -> Iterator[Content]:
-    for content in contents:
-        if content.type == "text" and not (content.text or "").strip():
-            continue
-        if THINK_BLOCK not in content.additional_properties:
-            yield _encodable(with_json_arguments(content))
-
-
-def _encodable(content: Content) -> Content:
-    """Replace lone surrogates, which no request can be encoded with."""
-    changed = copy(content)
-    if content.text:
-        changed.text = _encodable_text(content.text)
-    if isinstance(content.result, str):
-        changed.result = _encodable_text(content.result)
-    if content.exception:
-        changed.exception = _encodable_text(content.exception)
-    if content.items:
-        changed.items = list(map(_encodable, content.items))
-    if content.type == "function_call":
-        # Infinity and NaN become strings, because they are not JSON.
-        arguments = json.loads(
-            json.dumps(content.parse_arguments() or {}, default=str), parse_constant=str
-        )
-        text = _encodable_text(json.dumps(arguments, ensure_ascii=False))
-        if json.loads(text) != content.parse_arguments():
-            changed.arguments = text
-    return changed
-
-
-def _encodable_text(text: str) -> str:
-    return (
-        text
-        if text.isascii()
-        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    )

@@ -2,30 +2,38 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from agent_framework import Message
+from agent_framework import ChatResponse, FinishReason, Message
 
 from ...errors import IncompleteReplyError
 from ..messages import unanswered_calls
+from .clients import provider_of
 
 _TOKEN_LIMIT = ("length", "model_context_window_exceeded")
 # Servers invent their own words for a good ending, such as "eos", so only bad ones are listed.
 _PROVIDER_ERROR = re.compile(
     "error|fail|abort|cancel|timeout|malformed|missing|unexpected|too_many|insufficient"
-    "|sensitive|refus|pause|other|no_image",
+    "|sensitive|refus|pause|other|no_image|incomplete",
     re.IGNORECASE,
 )
-_ALWAYS_MARK_THE_END = ("openai", "anthropic", "gemini", "ollama", "bedrock", "mistral")
 
 
 def reached_token_limit(finish_reason: str | None) -> bool:
     return finish_reason in _TOKEN_LIMIT
 
 
+def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
+    """For a reply that failed, the client of OpenAI's Responses API gives no reason."""
+    if reply.finish_reason:
+        return FinishReason(reply.finish_reason)
+    status = getattr(reply.raw_representation, "status", None)
+    return FinishReason(status) if status in ("failed", "cancelled", "incomplete") else None
+
+
 def check_stream_end(client: object, finish_reason: str | None) -> None:
     """The providers' SDKs take a connection that closes early for the end of the reply."""
-    provider = getattr(client, "OTEL_PROVIDER_NAME", "")
-    if finish_reason is None and any(name in provider for name in _ALWAYS_MARK_THE_END):
+    if finish_reason is None and provider_of(client):  # These providers always mark the end.
         raise IncompleteReplyError("The model's stream ended before its reply was complete.")
 
 

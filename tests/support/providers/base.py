@@ -100,7 +100,9 @@ class Mock:
         else:
             return self._refuse(400, "The mock's script is over.")
         if reply.status != 200:
-            return self._refuse(reply.status, reply.text or f"scripted {reply.status}", reply.retry_after)
+            return self._refuse(
+                reply.status, reply.text or f"scripted {reply.status}", reply.retry_after
+            )
         return 200, {}, self.answer(reply, body, path)
 
     def _refuse(self, status, message, retry_after=None):
@@ -113,9 +115,11 @@ class Mock:
 def _check_encoding(body):
     """Anthropic's server refuses half of a surrogate pair, and most SDKs cannot even send one."""
     try:
-        json.dumps(body, ensure_ascii=False).encode()
+        json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
     except UnicodeEncodeError:
         yield "The request body is not valid JSON: no low surrogate in string"
+    except ValueError:
+        yield "The request body is not valid JSON, which has no NaN or Infinity"
 
 
 class _Handler(BaseHTTPRequestHandler):

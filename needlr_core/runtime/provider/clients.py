@@ -1,0 +1,20 @@
+"""Which provider a chat client talks to, without importing any provider's package."""
+
+from functools import lru_cache
+
+_PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "bedrock", "mistral")
+
+
+def provider_of(client: object) -> str | None:
+    """The provider whose protocol the client speaks, if it is one whose rules we know."""
+    return _provider_of_class(type(client))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=64)
+def _provider_of_class(cls: type) -> str | None:
+    # The package comes first: for Anthropic's API on a cloud, the telemetry name is the cloud's.
+    names = [
+        base.__module__ for base in cls.__mro__ if base.__module__.startswith("agent_framework_")
+    ]
+    names.append(getattr(cls, "OTEL_PROVIDER_NAME", ""))
+    return next((provider for name in names for provider in _PROVIDERS if provider in name), None)
