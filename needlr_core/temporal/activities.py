@@ -21,9 +21,10 @@ from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
 from ..runtime.agent.participant import Participant
 from ..runtime.hosting import participants_of
 from . import wire
-from .failures import is_permanent, to_activity_failure
+from .failures import to_activity_failure
 from .option_diffs import apply_diff
 from .payloads import CallRequest, ModelReply, ModelRequest, ToolReply, ToolRequest
+from .retries import is_permanent, retry_delay
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup, require_chat_agent, tools_of
 
@@ -62,11 +63,11 @@ class Activities:
 
     @activity.defn(name=wire.MODEL_CALL)
     async def call_model(self, request: dict[str, Any]) -> RawValue:
-        return await self._serve(request, ModelRequest, _call_model, is_permanent)
+        return await self._serve(request, ModelRequest, _call_model, is_model=True)
 
     @activity.defn(name=wire.TOOL_CALL)
     async def call_tool(self, request: dict[str, Any]) -> RawValue:
-        return await self._serve(request, ToolRequest, _call_tool, lambda error: False)
+        return await self._serve(request, ToolRequest, _call_tool, is_model=False)
 
     def _build(self, workflow: str, run_id: str | None) -> Mapping[str, Participant]:
         return participants_of(self._setup.build(workflow, with_tool_instances=True))
@@ -76,7 +77,8 @@ class Activities:
         payload: object,
         shape: type[RequestT],
         call: Callable[[Agent[Any], Sequence[Any], RequestT], Awaitable[RawValue]],
-        is_permanent: Callable[[Exception], bool],
+        *,
+        is_model: bool,
     ) -> RawValue:
         """Make one call, with heartbeats, and report any error in a form that is safe to store."""
         heartbeats = asyncio.create_task(_send_heartbeats())
@@ -90,7 +92,8 @@ class Activities:
             failure = to_activity_failure(
                 error,
                 agent and agent.client,
-                non_retryable=fatal or is_permanent(error),
+                non_retryable=fatal or (is_model and is_permanent(error)),
+                delay=retry_delay(error) if is_model else None,
                 kind=wire.FATAL if fatal else None,
             )
         finally:
@@ -126,7 +129,11 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
     model = maf_internals.below_tool_loop(client)
     messages = list(map(Message.from_dict, request["messages"]))
     response = await model.get_response(messages=messages, stream=False, options=options)
-    return wire.pack(ModelReply(response=response.to_dict()), f"The reply to {request['agent_id']}")
+    return wire.pack(
+        ModelReply(response=response.to_dict()),
+        f"The reply to {request['agent_id']}",
+        request,
+    )
 
 
 async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolRequest) -> RawValue:
@@ -139,13 +146,16 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
         kwargs=apply_diff(declared, request["kwargs"]),
         tools=[],
     )
-    result = await function.invoke(arguments=request["arguments"], context=context)
+    result = await function.invoke(
+        arguments=request["arguments"], context=context, tool_call_id=request.get("call_id")
+    )
     if context.tools:
         raise DurabilityError(
             f"The tool {function.name!r} adds tools during the run, which cannot work on Temporal."
         )
     contents = [each.to_dict() for each in maf_internals.contents_of_result(result)]
-    return wire.pack(ToolReply(contents=contents), f"The result of the tool {function.name!r}")
+    what = f"The result of the tool {function.name!r}"
+    return wire.pack(ToolReply(contents=contents), what, request)
 
 
 def _find_tool(tools: Sequence[Any], key: str | int) -> Any:

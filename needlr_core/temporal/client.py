@@ -1,8 +1,10 @@
 """Starts runs, and follows them from any process."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from time import monotonic
 from typing import Any
 
 from temporalio.client import (
@@ -10,9 +12,8 @@ from temporalio.client import (
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
-    WorkflowUpdateFailedError,
-    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -21,10 +22,11 @@ from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.start import MessageInput, check_arguments, check_decisions
 from ..runtime.state import codec
 from . import wire
+from .answers import send_answer, winning_answer
 from .payloads import RunReply, RunRequest
 from .worker_setup import WorkflowFunction, workflow_name
 
-_UPDATE_TIMEOUT_SECONDS = 5
+_WORKER_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
 
@@ -48,7 +50,8 @@ class DurableRun:
     def __init__(self, client: Client, id: str, run_id: str | None = None) -> None:
         self.handle: WorkflowHandle[Any, Any] = client.get_workflow_handle(id, run_id=run_id)
         """Temporal's own handle, for anything that this class does not offer."""
-        self._converter = client.data_converter
+        self._client = client
+        self._last_accepted: dict[str, bool] | None = None
 
     @property
     def id(self) -> str:
@@ -90,52 +93,69 @@ class DurableRun:
     async def decide(self, decisions: Mapping[str, bool]) -> None:
         """Approve or deny all the pending tool calls.
 
-        If no worker takes the answer within five seconds, Temporal keeps it for the next worker.
+        Exactly one answer wins, and this returns only for that one. It needs no worker: if none
+        takes the answer within five seconds, Temporal keeps it for the next.
 
         Args:
             decisions: The id of each pending request, with True to approve or False to deny.
 
         Raises:
             ValueError: An id is wrong or missing, and the run goes on waiting. Or nothing is
-                pending, or a different answer came first.
+                pending, or another answer came first.
         """
         if not isinstance(decisions, Mapping) or not decisions:
             raise ValueError(f"decisions must map approval ids to True or False, not {decisions!r}")
-        check_decisions([each.id for each in await self.pending(wait=False)], decisions)
-        try:
-            await self._update(dict(decisions))
-        except WorkflowUpdateFailedError as refusal:
-            raise ValueError(getattr(refusal.cause, "message", refusal.cause)) from refusal
-        except RPCError as error:
-            if error.status is RPCStatusCode.NOT_FOUND:
-                raise ValueError(f"No approval is pending: the run {self.id} is over.") from error
-            raise
+        decisions = dict(decisions)
+        run = await self.handle.describe()
+        # Pinned, so that a later run with the same workflow id cannot get in between.
+        pinned = DurableRun(self._client, self.id, run.run_id)
+        # A loop over `pending` repeats its answer until a worker has taken it.
+        is_repeat = decisions == self._last_accepted
+        pending_ids = [each.id for each in await pinned.pending(wait=False)]
+        await pinned._check(pending_ids, decisions)
+        if not is_repeat:
+            await pinned._submit(decisions)
+            self._last_accepted = decisions
+        await pinned._wait_until_taken(pending_ids)
 
     async def cancel(self) -> None:
         """Stop the run and its call in flight. `result` then raises `WorkflowFailureError`."""
         await self.handle.cancel()
 
-    async def _update(self, decisions: dict[str, bool]) -> None:
-        """Send the decisions as an update, which a worker checks. With no worker, as a signal."""
-        try:
-            async with asyncio.timeout(_UPDATE_TIMEOUT_SECONDS) as deadline:
-                await self.handle.execute_update(wire.DECIDE, decisions)
-        except (TimeoutError, WorkflowUpdateRPCTimeoutOrCancelledError):
-            if not deadline.expired():  # The SDK reports the caller's own cancellation this way.
-                raise
-            await self._signal(decisions)
+    async def _check(self, pending_ids: Sequence[str], decisions: dict[str, bool]) -> None:
+        """Refuse an answer that does not fit what is pending, and say so if it is only late."""
+        if decisions.keys().isdisjoint(pending_ids):
+            winner = await winning_answer(self._client, self.handle, [*decisions], wait=False)
+            if winner is not None:
+                raise _answered_already(winner.content)
+        check_decisions(pending_ids, decisions)
 
-    async def _signal(self, decisions: dict[str, bool]) -> None:
-        """A signal gets no reply, so read the history to see if another answer came first."""
-        await self.handle.signal(wire.DECIDE, decisions)
-        async for event in self.handle.fetch_history_events():
-            signal = event.workflow_execution_signaled_event_attributes
-            if signal.signal_name == wire.DECIDE:
-                (first,) = await self._converter.decode(signal.input.payloads)
-                if first.keys() == decisions.keys():
-                    if first != decisions:
-                        raise ValueError(f"These approvals were answered already, with {first}.")
+    async def _submit(self, decisions: dict[str, bool]) -> None:
+        """Send a valid answer, and raise `ValueError` unless it is the one that the run takes."""
+        answer_id = None
+        try:
+            answer_id = await send_answer(self.handle, decisions)
+        except RPCError as error:
+            if error.status is not RPCStatusCode.NOT_FOUND:  # That means the run is over.
+                raise
+        winner = await winning_answer(self._client, self.handle, [*decisions], wait=True)
+        if winner is None:
+            raise ValueError(f"No approval is pending: the run {self.id} is over or cancelled.")
+        if answer_id is None or winner.id != answer_id:
+            raise _answered_already(winner.content)
+
+    async def _wait_until_taken(self, pending_ids: Sequence[str]) -> None:
+        """Give a worker time to take the answer, so that `pending` no longer shows the requests."""
+        deadline = monotonic() + _WORKER_WAIT_SECONDS
+        with suppress(RPCError):  # The answer has won, whatever happens to the connection now.
+            while monotonic() < deadline:
+                if [each.id for each in await self.pending(wait=False)] != pending_ids:
                     return
+                await asyncio.sleep(_FIRST_POLL_SECONDS)
+
+
+def _answered_already(winner: object) -> ValueError:
+    return ValueError(f"These approvals were answered already, with {winner}.")
 
 
 async def start_workflow(
@@ -187,17 +207,23 @@ async def start_workflow(
         raise TypeError(
             f"On Temporal, function_invocation_kwargs must be JSON; {not_json} are not."
         )
+    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
+    growth = await wire.measure_growth(client.data_converter.with_context(context))
     request = RunRequest(
         workflow=workflow_name(workflow),
         messages=[each.to_dict() for each in prompt],
         previous=wire.serialize_result(previous) if previous else None,
         decisions=dict(decisions) if decisions else None,
         kwargs=kwargs,
+        format=wire.FORMAT,
+        growth=growth,
     )
     # Long enough for a worker to replay a long history, and short enough to notice a dead worker.
     start_options.setdefault("task_timeout", timedelta(seconds=20))
-    payload = wire.pack(request, "The message with its conversation")
-    wire.check_size(wire.initial_result_size(request), "With this message, the run's result")
+    payload = wire.pack(request, "The message with its conversation", request)
+    wire.check_size(
+        wire.initial_result_size(request), "With this message, the run's result", request
+    )
     started = await client.start_workflow(
         wire.WORKFLOW, payload, id=id, task_queue=task_queue, **start_options
     )

@@ -6,8 +6,17 @@ from collections import Counter
 from temporalio import exceptions, workflow
 
 from . import wire
-from .payloads import CallRequest, ModelReply, ModelRequest, ToolReply, ToolRequest
+from .payloads import (
+    CallRequest,
+    Header,
+    ModelReply,
+    ModelRequest,
+    RunRequest,
+    ToolReply,
+    ToolRequest,
+)
 from .policy import CallPolicy
+from .tracing import spans_kept
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup
 
@@ -35,10 +44,11 @@ class Dispatcher:
     A call raises `CallFailedError`, `TimeoutError`, or a `DurabilityError` that must end the run.
     """
 
-    def __init__(self, setup: WorkerSetup, workflow_name: str, initial_result_size: int) -> None:
-        self.workflow_name = workflow_name
+    def __init__(self, setup: WorkerSetup, run: RunRequest) -> None:
+        self.workflow_name = run["workflow"]
         self._setup = setup
-        self._result_bytes = initial_result_size
+        self._header: Header = run
+        self._result_bytes = wire.initial_result_size(run)
         self._counts: Counter[str] = Counter()
         # The calls of one batch are scheduled while the history has the same length.
         self._batch_history_length = 0
@@ -60,11 +70,12 @@ class Dispatcher:
         series = f"{request['agent_id']}/{target}"
         self._counts[series] += 1
         call_id = f"{series}/{self._counts[series]}"
-        payload = wire.pack(request, f"The request of {call_id}")
-        _check_history(len(payload.payload.data))
-        self._add_to_batch(len(payload.payload.data), call_id)
-        try:
-            reply = await workflow.execute_activity(
+        payload = wire.pack(request, f"The request of {call_id}", self._header)
+        size = round(len(payload.payload.data) * wire.growth_of(self._header))
+        _check_history(size)
+        self._add_to_batch(size, call_id)
+        with spans_kept():
+            running = workflow.start_activity(
                 activity,
                 payload,
                 activity_id=call_id,
@@ -72,10 +83,14 @@ class Dispatcher:
                 heartbeat_timeout=policy.heartbeat_timeout,
                 retry_policy=policy.retry_policy,
             )
+        try:
+            reply = await running
         except exceptions.ActivityError as error:
             raise _to_exception(error, call_id) from None
         self._result_bytes += _COPIES_IN_RESULT[activity] * len(wire.encode(reply))
-        wire.check_size(self._result_bytes, f"With the answer to {call_id}, the run's result")
+        wire.check_size(
+            self._result_bytes, f"With the answer to {call_id}, the run's result", self._header
+        )
         return reply
 
     def _add_to_batch(self, size: int, call_id: str) -> None:

@@ -2,22 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 
-from agent_framework import exceptions
 from temporalio.exceptions import ApplicationError
 
-from ..errors import NeedlrError
 from ..runtime.result import WorkflowRunError
 from . import wire
 
-_PERMANENT = (
-    exceptions.ChatClientInvalidAuthException,
-    exceptions.ChatClientInvalidRequestException,
-    exceptions.ChatClientContentFilterException,
-    NeedlrError,
-    TypeError,
-)
-_TEMPORARY_STATUSES = {408, 409, 425, 429}
 _SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
 _SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 _MAX_LENGTH = 2000
@@ -28,7 +19,12 @@ _NO_IO_HINT = (
 
 
 def to_activity_failure(
-    error: Exception, client: object, *, non_retryable: bool, kind: str | None = None
+    error: Exception,
+    client: object,
+    *,
+    non_retryable: bool,
+    kind: str | None = None,
+    delay: timedelta | None = None,
 ) -> ApplicationError:
     """The failure that an activity reports for this error.
 
@@ -40,14 +36,16 @@ def to_activity_failure(
         text = text.replace(secret, "***")
     text = _storable(_SECRET_TEXT.sub("***", text))
     kind = kind or type(error).__name__
-    return ApplicationError(text, wire.RAISED, type=kind, non_retryable=non_retryable)
+    return ApplicationError(
+        text, wire.RAISED, type=kind, non_retryable=non_retryable, next_retry_delay=delay
+    )
 
 
 def describe_failure(error: Exception) -> str:
     """The message that says why a run failed."""
     text = str(error) if isinstance(error, WorkflowRunError) else f"{type(error).__name__}: {error}"
     # Temporal's event loop raises NotImplementedError when code asks it for I/O or a thread.
-    if any(isinstance(cause, NotImplementedError) for cause in _causes(error)):
+    if any(isinstance(cause, NotImplementedError) for cause in causes_of(error)):
         return f"{_storable(text)} {_NO_IO_HINT}"
     return _storable(text)
 
@@ -56,17 +54,8 @@ def _storable(text: str) -> str:
     return text[:_MAX_LENGTH].encode(errors="replace").decode()
 
 
-def is_permanent(error: Exception) -> bool:
-    """Whether a model call would only fail in the same way again."""
-    for cause in _causes(error):
-        status = getattr(cause, "status_code", None)
-        if isinstance(status, int):
-            is_out_of_credit = getattr(cause, "code", None) == "insufficient_quota"
-            return is_out_of_credit or (400 <= status < 500 and status not in _TEMPORARY_STATUSES)
-    return isinstance(error, _PERMANENT)
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then what caused it, and so on."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))

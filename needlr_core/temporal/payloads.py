@@ -1,10 +1,10 @@
 """The shape of each payload in a Temporal history.
 
-Old histories must replay, so no key is ever renamed. `wire.pack` adds the format number.
+Old histories must replay, so no key is ever renamed.
 """
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, NotRequired, TypeAlias, TypedDict
 
 # An object in the JSON form that its own class writes, such as `Message.to_dict()`.
 Serialized: TypeAlias = dict[str, Any]
@@ -21,7 +21,16 @@ class OptionDiff(TypedDict):
     """The differences inside values that are mappings on both sides."""
 
 
-class RunRequest(TypedDict):
+class Header(TypedDict):
+    """What a run's request sets for all the payloads of that run. `wire.pack` copies it."""
+
+    format: NotRequired[int]
+    """A run keeps the format that it began with, so older workers can serve it to its end."""
+    growth: NotRequired[float]
+    """How many times larger the payload codec makes a payload. Format 1 has none, which means 1."""
+
+
+class RunRequest(Header):
     """The input of the Temporal workflow: the arguments of `run_workflow`."""
 
     workflow: str
@@ -40,7 +49,7 @@ class RunReply(TypedDict):
     result: Serialized
 
 
-class CallRequest(TypedDict):
+class CallRequest(Header):
     """What any worker needs to find the real agent."""
 
     workflow: str
@@ -66,6 +75,8 @@ class ToolRequest(CallRequest):
     """The input of the tool activity."""
 
     name: str
+    call_id: NotRequired[str | None]
+    """The provider's id for the call, for its span. Format 1 does not have it."""
     arguments: Mapping[str, Any]
     kwargs: OptionDiff
     """The keywords in the tool's context."""

@@ -3,7 +3,9 @@
 import builtins
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from agent_framework import (
@@ -30,8 +32,12 @@ from ..runtime.messages import arguments_of
 from .dispatch import CallFailedError, Dispatcher
 from .option_diffs import diff_options
 from .payloads import ModelRequest, OptionDiff, ToolRequest
+from .tracing import spans_dropped
 from .wire import DurabilityError, is_json
 from .worker_setup import require_chat_agent, tools_of
+
+# The provider's id for the tool call that this task is making.
+_call_id: ContextVar[str | None] = ContextVar("call_id", default=None)
 
 
 class ProxyWrapper:
@@ -138,7 +144,10 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
                 raise _rebuild_exception(failure) from None
             return list(map(Content.from_dict, reply["contents"]))
 
-        return maf_internals.proxy_tool(tool, call)
+        proxy = maf_internals.proxy_tool(tool, call)
+        tool_class: type = type(tool)
+        proxy.__class__ = _without_span(tool_class)
+        return proxy
 
     def _tool_request(self, tool: FunctionTool, given: Mapping[str, Any]) -> ToolRequest:
         arguments, kwargs, metadata = {}, {}, {}
@@ -153,6 +162,7 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
             workflow=self._dispatcher.workflow_name,
             agent_id=self._agent_id,
             name=tool.name,
+            call_id=_call_id.get(),
             arguments=self._arguments_to_send(tool, arguments),
             kwargs=self._require_json(keywords, "A tool's keyword"),
             metadata=metadata,
@@ -180,6 +190,22 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
                 "default_options."
             )
         return diff
+
+
+class _NoSpan(FunctionTool):
+    """A proxy has no `execute_tool` span, because the real tool has one in the activity."""
+
+    async def invoke(self, **arguments: Any) -> Any:
+        _call_id.set(arguments.get("tool_call_id"))
+        with spans_dropped():
+            return await super().invoke(**arguments)
+
+
+@cache
+def _without_span(tool_class: type) -> type[FunctionTool]:
+    if tool_class is FunctionTool:
+        return _NoSpan
+    return type(tool_class.__name__, (_NoSpan, tool_class), {})
 
 
 def _calls_in(messages: Iterable[Message]) -> list[Content]:

@@ -1,16 +1,19 @@
 """The names and the encoding in a Temporal history. They never change, so old ones replay."""
 
 import json
+import os
+from base64 import b85encode
 from collections.abc import Mapping
 from typing import TypeVar, cast
 
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
+from temporalio.converter import DataConverter
 
 from ..errors import NeedlrError, check_format
 from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
-from .payloads import RunRequest, Serialized
+from .payloads import Header, RunRequest, Serialized
 
 FORMAT = 1
 
@@ -18,6 +21,7 @@ WORKFLOW = "needlr.run"
 MODEL_CALL = "needlr.model"
 TOOL_CALL = "needlr.tool"
 DECIDE = "needlr.decide"
+ANSWER_ID = "needlr.answer"
 PENDING = "needlr.pending"
 RUN_FAILED = "WorkflowRunError"
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
@@ -28,6 +32,7 @@ RAISED = "raised"
 
 # Temporal's default limit is 2 MiB. A larger payload would stall the run instead of failing it.
 MAX_PAYLOAD = 1_900_000
+_SAMPLE_BYTES = 50_000
 
 # The result of a failed run when nothing else is known about it.
 NO_RESULT = WorkflowResult(turns=(), history=(), stop_reason=StopReason.FAILED)
@@ -43,22 +48,43 @@ class DurabilityError(NeedlrError):
     """
 
 
-def pack(data: Mapping[str, object], what: str) -> RawValue:
-    """Encode a payload with its format number. `what` names it in the error if it is too large.
+def pack(data: Mapping[str, object], what: str, header: Header) -> RawValue:
+    """Encode a payload with its run's header. `what` names it in the error if it is too large.
 
     Temporal's data converter is bypassed, so that the size is known and the keys keep their order.
     """
-    encoded = encode({"format": FORMAT, **data})
-    check_size(len(encoded), what)
+    encoded = encode({"format": header["format"], "growth": growth_of(header), **data})
+    check_size(len(encoded), what, header)
     return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=encoded))
 
 
-def check_size(size: int, what: str) -> None:
-    if size > MAX_PAYLOAD:
+def check_size(size: int, what: str, header: Header) -> None:
+    """Refuse a payload that is too large once the codec has made it larger."""
+    growth = growth_of(header)
+    if (stored := round(size * growth)) > MAX_PAYLOAD:
+        with_codec = " after the payload codec" if growth > 1 else ""
         raise DurabilityError(
-            f"{what} needs {size:,} bytes, and the limit for a payload on Temporal is "
-            f"{MAX_PAYLOAD:,}. Keep large data elsewhere, and pass a reference to it."
+            f"{what} needs {stored:,} bytes{with_codec}, and the limit for a payload on Temporal "
+            f"is {MAX_PAYLOAD:,}. Keep large data elsewhere, and pass a reference to it."
         )
+
+
+async def measure_growth(converter: DataConverter) -> float:
+    """How many times larger the converter's codec makes a payload. At least 1.
+
+    Workflow code cannot call a codec, so the client measures it once, on text that hardly
+    compresses.
+    """
+    if converter.payload_codec is None:
+        return 1
+    sample = encode(b85encode(os.urandom(_SAMPLE_BYTES)).decode())
+    plain = Payload(metadata={"encoding": b"json/plain"}, data=sample)
+    encoded = await converter.payload_codec.encode([plain])
+    return max(1, round(sum(each.ByteSize() for each in encoded) / len(sample), 2))
+
+
+def growth_of(header: Header) -> float:
+    return header.get("growth", 1)
 
 
 def unpack(data: object, shape: type[PayloadT]) -> PayloadT:

@@ -1,6 +1,7 @@
 """The one Temporal workflow, which runs any of the user's Agent Framework workflows."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -13,12 +14,13 @@ from ..records import StopReason
 from ..runtime.hosting import wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
-from ..runtime.start import check_decisions
 from . import wire
+from .answers import check_answer
 from .dispatch import Dispatcher
 from .failures import describe_failure
-from .payloads import RunReply, RunRequest
+from .payloads import Header, RunReply, RunRequest
 from .proxies import ProxyWrapper
+from .tracing import spans_dropped
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup
 
@@ -43,18 +45,19 @@ class DurableWorkflow:
         self._decisions: dict[str, bool] = {}
         # The result to report if the run fails outside a turn.
         self._partial_result = wire.NO_RESULT
+        self._header = Header(format=wire.FORMAT)
 
     @workflow.run
     async def run(self, request: dict[str, Any]) -> RawValue:
         try:
-            return _pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
+            return self._pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
         except WorkflowRunError as error:
             message, result = describe_failure(error), error.result
         except Exception as error:  # Temporal would retry an uncaught exception for ever.
             message = describe_failure(error)
             result = replace(self._partial_result, stop_reason=StopReason.FAILED)
         try:
-            details = [_pack_result(result)]
+            details = [self._pack_result(result)]
         except DurabilityError as error:
             message, details = (
                 f"{message} The finished turns are left out of the result: {error}",
@@ -64,21 +67,20 @@ class DurableWorkflow:
 
     @workflow.update(name=wire.DECIDE)
     def decide(self, decisions: dict[str, Any]) -> None:
+        """Take decisions from a client of format 1."""
         self._accept(decisions)
 
     @decide.validator
     def check(self, decisions: dict[str, Any]) -> None:
-        if not self._pending:
-            raise ValueError("No approval is pending.")
-        check_decisions(list(self._pending), decisions)
+        check_answer(list(self._pending), decisions)
 
     @workflow.signal(name=wire.DECIDE)
-    def decide_later(self, decisions: dict[str, Any]) -> None:
-        """Take decisions sent while no worker was alive. A signal cannot reply with an error."""
+    def answer(self, decisions: Any) -> None:
+        """Take the first valid answer. Each sender reads the history to see if its own won."""
         try:
             self.check(decisions)
         except ValueError as error:
-            workflow.logger.warning("Ignored decisions: %s", error)
+            workflow.logger.info("Ignored decisions: %s", error)
         else:
             self._accept(decisions)
 
@@ -88,6 +90,7 @@ class DurableWorkflow:
         workflow.upsert_memo({wire.PENDING: []})
 
     async def _run_to_end(self, request: RunRequest) -> WorkflowResult:
+        self._header = request
         prompt = tuple(map(Message.from_dict, request["messages"]))
         previous = load_result(request["previous"]) if request["previous"] else None
         if prompt:
@@ -97,20 +100,21 @@ class DurableWorkflow:
         elif previous:
             self._partial_result = previous
 
-        built = self.setup.build(request["workflow"], with_tool_instances=False)
-        dispatcher = Dispatcher(self.setup, request["workflow"], wire.initial_result_size(request))
-        wrap_calls(built, ProxyWrapper(dispatcher))
+        with _no_spans_on_replay():
+            built = self.setup.build(request["workflow"], with_tool_instances=False)
+        wrap_calls(built, ProxyWrapper(Dispatcher(self.setup, request)))
 
         message = prompt or None
         decisions: Mapping[str, bool] | None = request["decisions"]
         while True:
-            previous = await run_workflow(
-                built,
-                message,
-                previous=previous,
-                decisions=decisions,
-                function_invocation_kwargs=request["kwargs"],
-            )
+            with _no_spans_on_replay():
+                previous = await run_workflow(
+                    built,
+                    message,
+                    previous=previous,
+                    decisions=decisions,
+                    function_invocation_kwargs=request["kwargs"],
+                )
             if not previous.pending:
                 return previous
             self._partial_result = previous
@@ -125,6 +129,10 @@ class DurableWorkflow:
         await workflow.wait_condition(lambda: not self._pending)
         return self._decisions
 
+    def _pack_result(self, result: WorkflowResult) -> RawValue:
+        reply = RunReply(result=wire.serialize_result(result))
+        return wire.pack(reply, "The run's result", self._header)
 
-def _pack_result(result: WorkflowResult) -> RawValue:
-    return wire.pack(RunReply(result=wire.serialize_result(result)), "The run's result")
+
+def _no_spans_on_replay() -> AbstractContextManager[None]:
+    return spans_dropped() if workflow.unsafe.is_replaying() else nullcontext()

@@ -12,25 +12,7 @@ from needlr_core.temporal import create_worker, start_workflow
 from tests.support.projects import App
 from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
-
-# Each is known to Temporal as `shop.flows.<name>`.
-FLOWS = """
-from .needlr_generated import *
-
-options = {}
-
-def handoff(factory):
-    return create_triage_handoff_workflow(factory, **options)
-
-def chat(factory):
-    return create_desk_group_chat_workflow(factory, **{"max_iterations": 3, **options})
-
-def pipeline(factory):
-    return create_desk_sequential_workflow(factory, **options)
-
-def billing(factory):
-    return create_billing_handoff_workflow(factory, **options)
-"""
+from tests.temporal.support import FLOWS
 
 
 @pytest.fixture(scope="session")
@@ -64,11 +46,11 @@ class Cluster:
     async def serve(self, model, **options):
         await self._stack.enter_async_context(self.worker(model, **options))
 
-    async def spawn(self, model_url):
+    async def spawn(self, model_url, heartbeat_seconds=6):
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tests.temporal.worker_process"),
             *(self._shop.project.root, self.client.service_client.config.target_host),
-            *(self.queue, model_url),
+            *(self.queue, model_url, str(heartbeat_seconds)),
             stdout=asyncio.subprocess.PIPE,
         )
         self._stack.push_async_callback(kill, process)
@@ -80,8 +62,9 @@ class Cluster:
         arguments = {"id": uuid4().hex, "task_queue": self.queue, **arguments}
         return await start_workflow(self.client, function, message, **arguments)
 
-    async def run(self, flow, message=None, **arguments):
-        return await asyncio.wait_for((await self.start(flow, message, **arguments)).result(), 120)
+    async def run(self, flow, message=None, *, patience=120, **arguments):
+        run = await self.start(flow, message, **arguments)
+        return await asyncio.wait_for(run.result(), patience)
 
 
 async def kill(process):
@@ -94,8 +77,8 @@ async def kill(process):
 async def cluster_on(shop):
     async with AsyncExitStack() as stack:
 
-        async def connect(server):
-            return Cluster(await Client.connect(server.address), shop, stack)
+        async def connect(server, **options):
+            return Cluster(await Client.connect(server.address, **options), shop, stack)
 
         yield connect
 

@@ -61,17 +61,6 @@ async def test_another_process_answers_by_the_runs_id(cluster, shop, project, se
     assert ((await run.result()).text, shop.module.calls) == ("Done.", [("refund", 1)])
 
 
-async def test_of_two_answers_at_once_one_is_refused(cluster, shop):
-    await cluster.serve(ScriptedChatClient({"Billing": [refund(1), "Done."]}))
-    run = await cluster.start("billing", "Refund")
-    (request,) = await run.pending()
-    answers = [run.decide({request.id: True}) for _ in range(2)]
-    outcomes = await asyncio.gather(*answers, return_exceptions=True)
-    await run.result()
-    assert {type(each) for each in outcomes} == {type(None), ValueError}
-    assert shop.module.calls == [("refund", 1)]
-
-
 async def test_one_outlives_its_worker_and_a_restart_of_the_server(cluster_on, shop, tmp_path):
     model, server = ScriptedChatClient({"Billing": [refund(1), "Done."]}), TemporalServer(tmp_path)
     with server:

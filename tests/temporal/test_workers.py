@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from datetime import timedelta
 
 import pytest
 
@@ -58,9 +59,12 @@ async def test_a_killed_worker_is_replaced_and_no_finished_call_repeated(
 
 async def test_100_runs_over_two_workers(cluster, project):
     with OpenAIServer(reply_to) as model:
-        workers = [await cluster.spawn(model.url) for _ in range(2)]
+        # No worker dies here, so no timeout may take a busy one for dead.
+        workers = [await cluster.spawn(model.url, heartbeat_seconds=600) for _ in range(2)]
         flows = ["handoff", "chat", "pipeline"]
-        results = await asyncio.gather(*(cluster.run(flows[n % 3], str(n)) for n in range(100)))
+        patient = {"patience": 600, "task_timeout": timedelta(minutes=2)}
+        runs = (cluster.run(flows[n % 3], str(n), **patient) for n in range(100))
+        results = await asyncio.gather(*runs)
     assert [each.turns[1].text for each in results] == [f"invoice {n}: 49 EUR" for n in range(100)]
     assert sorted(int(number) for *_, number in tool_log(project)) == list(range(100))
     assert {int(pid) for pid, *_ in tool_log(project)} == {worker.pid for worker in workers}

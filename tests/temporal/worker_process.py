@@ -19,17 +19,21 @@ class ToolLog:
             print(os.getpid(), *call, file=log)
 
 
-async def main(root, address, queue, model_url):
+async def main(root, address, queue, model_url, heartbeat_seconds):
     os.chdir(root)
     sys.path.insert(0, root)
     import_module("shop.agents").calls = ToolLog()
     flows = import_module("shop.flows")
+    policy = CallPolicy(heartbeat_timeout=timedelta(seconds=int(heartbeat_seconds)))
     worker = create_worker(
         await Client.connect(address),
         WorkflowFactory(client_for(model_url), packages="shop"),
         task_queue=queue,
-        workflows=[flows.handoff, flows.chat, flows.pipeline],
-        model_calls=CallPolicy(heartbeat_timeout=timedelta(seconds=6)),
+        workflows=[flows.handoff, flows.chat, flows.pipeline, flows.billing],
+        model_calls=policy,
+        tool_calls=policy,
+        # On a busy machine, Temporal would take a slow step for a deadlock.
+        debug_mode=True,
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     )
     async with worker:

@@ -1,0 +1,82 @@
+"""Records the histories that `test_replay.py` replays. Run it once for each new payload format:
+
+    python -m tests.temporal.record_histories
+
+It writes to the folder of the format that `needlr_core` has, and overwrites nothing.
+"""
+
+import asyncio
+import json
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from temporalio.client import Client
+
+from needlr_core import WorkflowFactory
+from needlr_core.temporal import create_worker, start_workflow, wire
+from tests.support.providers import OpenAIChat, Reply, call, say
+from tests.support.runs import DESK
+from tests.support.temporal import TemporalServer
+from tests.temporal.support import FLOWS
+
+FOLDER = Path(__file__).parents[1] / "fixtures" / f"history_v{wire.FORMAT}"
+
+# The workflow and the model's replies of each run. The formats take different paths through them.
+RUNS = {
+    "filtered": ("pipeline", [say("Draft."), say("Red", finish="filter"), say("Sent.")]),
+    "thinking": ("review", [say("<think>Approved?</think>No."), say("Billing: Approved.")]),
+    "malformed": ("billing", [Reply(calls=(("refund", '{"number": 7'),)), say("Done.")]),
+    "paused": ("billing", [call("refund", number=7)]),
+    "approved": ("billing", [call("refund", number=7), say("Done.")]),
+}
+
+
+class Lenient(OpenAIChat):
+    """Accepts any request, so that no history holds a traceback with this machine's paths."""
+
+    def check(self, body):
+        return ()
+
+
+async def record(client, name):
+    flow, replies = RUNS[name]
+    function = getattr(import_module("shop.flows"), flow)
+    with Lenient(replies) as model:
+        factory = WorkflowFactory(model.client(), packages="shop")
+        async with create_worker(
+            client, factory, task_queue=name, workflows=[function], build_id="fixture"
+        ):
+            run = await start_workflow(client, function, "Go", id=name, task_queue=name)
+            while (requests := await run.pending()) and name != "paused":
+                await run.decide({request.id: True for request in requests})
+            history = await run.handle.fetch_history()
+    compact = json.dumps(history.to_json_dict(), separators=(",", ":"))
+    (FOLDER / f"{name}.json").write_text(compact + "\n")
+
+
+def write_shop(root):
+    (root / "shop").mkdir()
+    (root / "pyproject.toml").touch()
+    (root / "shop/__init__.py").touch()
+    (root / "shop/agents.py").write_text("from needlr_core import *\n" + DESK)
+    (root / "shop/flows.py").write_text(FLOWS)
+    subprocess.run(["needlr-gen", "generate"], cwd=root, check=True)
+    sys.path.insert(0, str(root))
+
+
+async def main():
+    FOLDER.mkdir(exist_ok=True)
+    with TemporaryDirectory() as folder, TemporalServer(Path(folder)) as server:
+        write_shop(Path(folder))
+        # The default identity holds the name of this machine.
+        client = await Client.connect(server.address, identity="fixture")
+        for name in RUNS:
+            if not (FOLDER / f"{name}.json").exists():
+                await record(client, name)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
