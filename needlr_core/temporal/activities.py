@@ -8,6 +8,8 @@ from uuid import NAMESPACE_URL, uuid5
 
 from agent_framework import (
     Agent,
+    ChatMiddlewareLayer,
+    ChatResponse,
     FunctionInvocationContext,
     FunctionTool,
     Message,
@@ -20,6 +22,9 @@ from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
 from ..runtime.agent.participant import Participant
 from ..runtime.hosting import participants_of
+from ..runtime.messages import usage_of
+from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
+from ..runtime.provider.fitting import TakesSeparateMessages, fit
 from . import wire
 from .failures import to_activity_failure
 from .option_diffs import apply_diff
@@ -83,15 +88,18 @@ class Activities:
         """Make one call, with heartbeats, and report any error in a form that is safe to store."""
         heartbeats = asyncio.create_task(_send_heartbeats())
         agent = None
+        prompt: list[Message | str] = []
         try:
             request = wire.unpack(payload, shape)
             agent, tools = self._find_agent(request)
+            prompt = _prompt_of(agent, request)
             return await call(agent, tools, request)
         except Exception as error:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
             failure = to_activity_failure(
                 error,
                 agent and agent.client,
+                prompt,
                 non_retryable=fatal or (is_model and is_permanent(error)),
                 delay=retry_delay(error) if is_model else None,
                 kind=wire.FATAL if fatal else None,
@@ -125,15 +133,52 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
         options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
     if isinstance(client, AgentAwareClient):
         options[AGENT_OPTION] = request["agent_id"]
-    # The tool loop runs in the workflow, so the real client must not run its own.
-    model = maf_internals.below_tool_loop(client)
     messages = list(map(Message.from_dict, request["messages"]))
-    response = await model.get_response(messages=messages, stream=False, options=options)
+    try:
+        response = await _get_response(agent, request["agent_id"], messages, options)
+    except Exception as error:
+        if incomplete := as_incomplete_reply(error):
+            raise incomplete from None
+        raise
     return wire.pack(
         ModelReply(response=response.to_dict()),
         f"The reply to {request['agent_id']}",
         request,
     )
+
+
+async def _get_response(
+    agent: Agent[Any], agent_id: str, messages: list[Message], options: Mapping[str, Any]
+) -> ChatResponse[Any]:
+    """One model call, compacted and fitted to the provider as in one process."""
+    adapter = ProviderAdapter(agent_id)
+    settings = {"compaction_strategy": agent.compaction_strategy, "tokenizer": agent.tokenizer}
+    arguments: dict[str, Any] = {key: each for key, each in settings.items() if each is not None}
+    if isinstance(agent.client, ChatMiddlewareLayer):
+        arguments["client_kwargs"] = {"middleware": [adapter]}  # It runs inside the client's own.
+    elif not isinstance(agent.client, TakesSeparateMessages):
+        messages = fit(messages, agent_id)
+    # The tool loop runs in the workflow, so the real client must not run its own.
+    model = maf_internals.below_tool_loop(agent.client)
+    response: ChatResponse[Any] = await model.get_response(
+        messages=messages, stream=False, options=options, **arguments
+    )
+    # The client's middleware may have thrown replies away, and their tokens count too.
+    if (usage := adapter.usage).total_tokens > usage_of(response.usage_details).total_tokens:
+        response.usage_details = {
+            "input_token_count": usage.input_tokens,
+            "output_token_count": usage.output_tokens,
+            "total_token_count": usage.total_tokens,
+        }
+    return response
+
+
+def _prompt_of(agent: Agent[Any], request: Mapping[str, Any]) -> list[Message | str]:
+    """What a model call sends, and its error must not repeat. A tool call has no prompt."""
+    if "messages" not in request:
+        return []
+    instructions = apply_diff(agent.default_options, request["options"]).get("instructions", "")
+    return [str(instructions), *map(Message.from_dict, request["messages"])]
 
 
 async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolRequest) -> RawValue:

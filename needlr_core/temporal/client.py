@@ -17,6 +17,7 @@ from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
+from ..errors import IncompleteReplyError
 from ..records import ApprovalRequest
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.start import MessageInput, check_arguments, check_decisions
@@ -72,7 +73,7 @@ class DurableRun:
             if not isinstance(failure, ApplicationError) or failure.type != wire.RUN_FAILED:
                 raise
             result = next(map(_result_in, failure.details), wire.NO_RESULT)
-            raise WorkflowRunError(failure.message, result) from failure
+            raise WorkflowRunError(failure.message, result) from _cause_of(failure)
 
     async def pending(self, *, wait: bool = True) -> tuple[ApprovalRequest, ...]:
         """Return the tool calls that wait for approval. This works even with no worker alive.
@@ -239,6 +240,14 @@ def get_run(client: Client, id: str) -> DurableRun:
         id: The id that was given to `start_workflow`.
     """
     return DurableRun(client, id)
+
+
+def _cause_of(failure: ApplicationError) -> Exception:
+    """An `IncompleteReplyError` is rebuilt, so that callers can test for it as in one process."""
+    for detail in failure.details:
+        if text := wire.unpack(detail, RunReply).get("incomplete_reply"):
+            return IncompleteReplyError(text)
+    return failure
 
 
 def _result_in(payload: object) -> WorkflowResult:

@@ -1,11 +1,13 @@
 """Turns exceptions into failures that a history can store: short, and with no secrets."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 
+from agent_framework import Message
 from temporalio.exceptions import ApplicationError
 
+from ..runtime.provider.error_text import error_text
 from ..runtime.result import WorkflowRunError
 from . import wire
 
@@ -21,6 +23,7 @@ _NO_IO_HINT = (
 def to_activity_failure(
     error: Exception,
     client: object,
+    prompt: Iterable[Message | str],
     *,
     non_retryable: bool,
     kind: str | None = None,
@@ -28,10 +31,10 @@ def to_activity_failure(
 ) -> ApplicationError:
     """The failure that an activity reports for this error.
 
-    A provider may quote the API key that it refuses. So the client's secrets are removed from the
-    text, and the error's causes are dropped.
+    A provider may quote the prompt, or the API key that it refuses. So the prompt and the client's
+    secrets are removed from the text, and the error's causes are dropped.
     """
-    text = " ".join([str(error), *getattr(error, "__notes__", ())])
+    text = " ".join([error_text(error, prompt), *getattr(error, "__notes__", ())])
     for secret in sorted(_secrets(client, depth=3), key=len, reverse=True):
         text = text.replace(secret, "***")
     text = _storable(_SECRET_TEXT.sub("***", text))
@@ -43,7 +46,8 @@ def to_activity_failure(
 
 def describe_failure(error: Exception) -> str:
     """The message that says why a run failed."""
-    text = str(error) if isinstance(error, WorkflowRunError) else f"{type(error).__name__}: {error}"
+    is_described = isinstance(error, WorkflowRunError)
+    text = str(error) if is_described else f"{type(error).__name__}: {error_text(error)}"
     # Temporal's event loop raises NotImplementedError when code asks it for I/O or a thread.
     if any(isinstance(cause, NotImplementedError) for cause in causes_of(error)):
         return f"{_storable(text)} {_NO_IO_HINT}"

@@ -47,6 +47,8 @@ class RunReply(TypedDict):
     """The output of the Temporal workflow, or the detail of its failure."""
 
     result: Serialized
+    incomplete_reply: NotRequired[str]
+    """The text of the `IncompleteReplyError` that failed the run."""
 
 
 class CallRequest(Header):

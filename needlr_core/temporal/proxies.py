@@ -25,10 +25,12 @@ from agent_framework.exceptions import ChatClientException
 from pydantic_core import to_jsonable_python
 from temporalio import workflow
 
+from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import Participant
 from ..runtime.agent.recorder import INTERRUPTED
 from ..runtime.messages import arguments_of
+from ..runtime.provider.fitting import TakesSeparateMessages
 from .dispatch import CallFailedError, Dispatcher
 from .option_diffs import diff_options
 from .payloads import ModelRequest, OptionDiff, ToolRequest
@@ -43,10 +45,9 @@ _call_id: ContextVar[str | None] = ContextVar("call_id", default=None)
 class ProxyWrapper:
     """The `CallWrapper` that replaces each agent of a workflow with its proxy."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, run_format: int) -> None:
         self._dispatcher = dispatcher
-
-    keeps_format_1_behaviour = False
+        self.keeps_format_1_behaviour = run_format == 1
 
     def now(self) -> datetime:
         return workflow.now()
@@ -58,7 +59,12 @@ class ProxyWrapper:
         return participant._replace(agent=agent)
 
 
-class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseChatClient[Any]):
+class _ProxyClient(
+    TakesSeparateMessages,
+    FunctionInvocationLayer[Any],
+    ChatMiddlewareLayer[Any],
+    BaseChatClient[Any],
+):
     """Runs the tool loop in the workflow, with the real client's settings. Calls are activities."""
 
     def __init__(
@@ -78,6 +84,7 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
         maf_internals.copy_storage_settings(real.client, self)
         self._agent_id = agent_id
         self._declared_options = real.default_options
+        self._declared_strategy = real.compaction_strategy
         self._declared_keywords = maf_internals.declared_tool_keywords(real)
         self._handoff_tools = handoff_tools
         self._dispatcher = dispatcher
@@ -90,6 +97,8 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
         # After an approval, the tool calls that are about to run are in the last two messages.
         self._latest_calls = _calls_in(messages[-2:])
+        if arguments.get("compaction_strategy") is self._declared_strategy:
+            arguments["compaction_strategy"] = None  # It may call a model, so the activity runs it.
         return super().get_response(messages, **arguments)
 
     def _inner_get_response(
@@ -111,6 +120,8 @@ class _ProxyClient(FunctionInvocationLayer[Any], ChatMiddlewareLayer[Any], BaseC
         try:
             reply = await self._dispatcher.call_model(request)
         except CallFailedError as failure:
+            if failure.kind == IncompleteReplyError.__name__:
+                raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
         self._latest_calls = _calls_in(response.messages)

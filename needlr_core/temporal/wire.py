@@ -1,4 +1,4 @@
-"""The names and the encoding in a Temporal history. They never change, so old ones replay."""
+"""The names and the encoding in a Temporal history. The names never change, so old ones replay."""
 
 import json
 import os
@@ -15,7 +15,8 @@ from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
 from .payloads import Header, RunRequest, Serialized
 
-FORMAT = 1
+# Format 2 judges each reply before the run goes on, which changes the calls that a run makes.
+FORMAT = 2
 
 WORKFLOW = "needlr.run"
 MODEL_CALL = "needlr.model"

@@ -10,6 +10,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
+from ..errors import IncompleteReplyError
 from ..records import StopReason
 from ..runtime.hosting import wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
@@ -52,12 +53,12 @@ class DurableWorkflow:
         try:
             return self._pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
         except WorkflowRunError as error:
-            message, result = describe_failure(error), error.result
+            message, result, cause = describe_failure(error), error.result, error.__cause__
         except Exception as error:  # Temporal would retry an uncaught exception for ever.
-            message = describe_failure(error)
+            message, cause = describe_failure(error), None
             result = replace(self._partial_result, stop_reason=StopReason.FAILED)
         try:
-            details = [self._pack_result(result)]
+            details = [self._pack_result(result, cause)]
         except DurabilityError as error:
             message, details = (
                 f"{message} The finished turns are left out of the result: {error}",
@@ -102,7 +103,7 @@ class DurableWorkflow:
 
         with _no_spans_on_replay():
             built = self.setup.build(request["workflow"], with_tool_instances=False)
-        wrap_calls(built, ProxyWrapper(Dispatcher(self.setup, request)))
+        wrap_calls(built, ProxyWrapper(Dispatcher(self.setup, request), request["format"]))
 
         message = prompt or None
         decisions: Mapping[str, bool] | None = request["decisions"]
@@ -129,8 +130,10 @@ class DurableWorkflow:
         await workflow.wait_condition(lambda: not self._pending)
         return self._decisions
 
-    def _pack_result(self, result: WorkflowResult) -> RawValue:
+    def _pack_result(self, result: WorkflowResult, cause: BaseException | None = None) -> RawValue:
         reply = RunReply(result=wire.serialize_result(result))
+        if isinstance(cause, IncompleteReplyError):
+            reply["incomplete_reply"] = str(cause)
         return wire.pack(reply, "The run's result", self._header)
 
 

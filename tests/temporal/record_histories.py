@@ -35,10 +35,14 @@ RUNS = {
 
 
 class Lenient(OpenAIChat):
-    """Accepts any request, so that no history holds a traceback with this machine's paths."""
+    """Accepts any request, such as the malformed arguments that format 1 sends back."""
 
     def check(self, body):
         return ()
+
+
+def without_paths(fields):
+    return {key: value for key, value in fields.items() if key != "stackTrace"}
 
 
 async def record(client, name):
@@ -53,7 +57,8 @@ async def record(client, name):
             while (requests := await run.pending()) and name != "paused":
                 await run.decide({request.id: True for request in requests})
             history = await run.handle.fetch_history()
-    compact = json.dumps(history.to_json_dict(), separators=(",", ":"))
+    events = json.loads(history.to_json(), object_hook=without_paths)
+    compact = json.dumps(events, separators=(",", ":"))
     (FOLDER / f"{name}.json").write_text(compact + "\n")
 
 

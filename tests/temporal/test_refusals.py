@@ -30,7 +30,7 @@ async def test_a_workflow_that_the_worker_was_not_given(cluster, shop):
 async def test_a_newer_format(cluster):
     await cluster.serve(ScriptedChatClient({}))
     await cluster.client.start_workflow(
-        "needlr.run", {"format": 2}, id=cluster.queue, task_queue=cluster.queue
+        "needlr.run", {"format": 99}, id=cluster.queue, task_queue=cluster.queue
     )
     await failure_of(get_run(cluster.client, cluster.queue).result(), "Upgrade needlr-agents")
 
