@@ -21,7 +21,7 @@ def reply_to(body):
         return Call("handoff_to_billing") if body.get("tools") else "Noted."
     if last["role"] == "tool":
         return last["content"]
-    return Call("find_invoice", json.dumps({"number": int(user["content"])}))
+    return Call("find_invoice", json.dumps({"number": int(user["content"].split()[0])}))
 
 
 def tool_log(project):
