@@ -103,10 +103,14 @@ class Service:
         sent = defaultdict(list)
         for body in self.mock.requests:
             messages = body.get("messages") or body.get("contents") or body["input"]
-            sent["You are Triage." in json.dumps(body)].append("|".join(_values(messages)))
+            # When Bedrock is offered no tools, it gets the same calls in another form.
+            series = "You are Triage." in json.dumps(body), "toolConfig" in body
+            sent[series].append("|".join(_values(messages)))
         for requests in sent.values():
             for earlier, later in pairwise(requests):
-                assert later[: len(earlier)] == earlier
+                # If "Continue." got no reply, another user message may take its place.
+                start = earlier.removesuffix("Continue.")
+                assert later.startswith(start), f"Sent:\n{earlier!r}\nand then:\n{later!r}"
 
 
 def _values(data):
