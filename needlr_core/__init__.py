@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         TopologyError,
     )
     from .factory import WorkflowFactory, WorkflowOptions
+    from .outputs import Returns
     from .records import ApprovalRequest, StoppedBy, StopReason, ToolCall, Turn, Usage
     from .runtime.agent.build import AgentOverrides
     from .runtime.events import (
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
         TokenBudgetTerminationCondition,
         ToolCallTerminationCondition,
     )
+    from .wiring import edge_from, output_of, outputs_of, sent_back
 
 __all__ = [
     "AgentOverrides",
@@ -51,6 +53,7 @@ __all__ = [
     "KeywordTerminationCondition",
     "NeedlrError",
     "RegexTerminationCondition",
+    "Returns",
     "RunEvent",
     "RunFinished",
     "StaleGeneratedCodeWarning",
@@ -74,9 +77,13 @@ __all__ = [
     "WorkflowRunError",
     "agent",
     "agent_termination_condition",
+    "edge_from",
     "group_chat_member",
     "handoffs_to",
+    "output_of",
+    "outputs_of",
     "run_workflow",
+    "sent_back",
     "sequence_member",
     "stream_workflow",
     "workflow_run_termination_condition",
@@ -87,6 +94,8 @@ __all__ = [
 _PROVIDERS = (
     "errors",
     "decorators",
+    "outputs",
+    "wiring",
     "records",
     "termination",
     "runtime.result",

@@ -120,7 +120,7 @@ def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
         lines = [node.agent_id, *(f"stops on {each}" for each in diagram.conditions[node.id])]
         label = '"' + "<br>".join(map(escaping.mermaid, lines)) + '"'
         yield f"    n{position}[{label}]" if position else f"    n0([{label}])"
-    for source, target, reason in diagram.topology.edges:
+    for source, target, reason, *_ in diagram.topology.edges:
         label = f'|"{escaping.mermaid(reason)}"|' if reason and reason.strip() else ""
         yield f"    n{positions[source]} -->{label} n{positions[target]}"
     yield from ("  end", "```")

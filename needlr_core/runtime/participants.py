@@ -54,7 +54,7 @@ def _handoff_reasons(
     reasons: dict[str, dict[str, str | None]] = {}
     match topology.kind:
         case Kind.HANDOFF:
-            for source, target, reason in topology.edges:
+            for source, target, reason, *_ in topology.edges:
                 if isinstance(cls := members[target], type):
                     reasons.setdefault(source, {})[target] = reason or description_of(cls)
         case Kind.GROUP_CHAT | Kind.SEQUENTIAL:

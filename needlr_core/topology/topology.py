@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .declarations import ClassRef
+from .graph import EdgeKind, Join, Route
 from .kinds import Kind
 
 # An agent's id, and its class if that is known.
@@ -18,6 +19,12 @@ class Node(NamedTuple):
     id: str
     agent_id: str
     ref: ClassRef | None
+    # The rest are for graphs, as `@graph_node` gives them.
+    join: Join = Join.SETTLED
+    route: Route = Route.ALL
+    is_optional: bool = False
+    is_answer: bool = False
+    sees: tuple[str, ...] = ()
 
 
 class Edge(NamedTuple):
@@ -27,6 +34,9 @@ class Edge(NamedTuple):
     target: str
     # When to take it, as `@handoffs_to` gives it.
     reason: str | None = None
+    kind: EdgeKind = EdgeKind.ALWAYS
+    # Among the `when` edges of one source.
+    order: int = 0
 
 
 class Topology(NamedTuple):
