@@ -7,8 +7,10 @@ if TYPE_CHECKING:
     from .decorators import (
         agent,
         agent_termination_condition,
+        graph_node,
         group_chat_member,
         handoffs_to,
+        loops_to,
         sequence_member,
         workflow_run_termination_condition,
     )
@@ -78,8 +80,10 @@ __all__ = [
     "agent",
     "agent_termination_condition",
     "edge_from",
+    "graph_node",
     "group_chat_member",
     "handoffs_to",
+    "loops_to",
     "output_of",
     "outputs_of",
     "run_workflow",

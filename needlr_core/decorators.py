@@ -1,4 +1,4 @@
-"""The public decorators. Each leaves a `Mark` on the class and returns the class itself.
+"""The public decorators. Each leaves a `Mark` on a class or a function, and returns it unchanged.
 
 Each one is also described in `topology.decorator_specs`, which tells the readers what it means.
 """
@@ -6,11 +6,11 @@ Each one is also described in `topology.decorator_specs`, which tells the reader
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, assert_never, overload
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, overload
 
-from .marks import Mark, add_mark, marks_of
+from .marking import marker
 from .topology import decorator_specs as specs
-from .topology.decorator_specs import DecoratorSpec, Takes
+from .wiring import DeclaredEdge, Member, require_integer
 
 if TYPE_CHECKING:
     from agent_framework import ContextProvider, MiddlewareTypes
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .termination import TerminationCondition
 
 ClassT = TypeVar("ClassT", bound=type)
+MemberT = TypeVar("MemberT", bound=Member)
 P = ParamSpec("P")
 
 
@@ -70,7 +71,7 @@ def agent(
             '''Handles invoices and refunds.'''
         ```
     """
-    decorate = _marker(
+    decorate: Callable[[ClassT], ClassT] = marker(
         specs.AGENT,
         instructions=instructions,
         description=description,
@@ -102,7 +103,7 @@ def handoffs_to(target: type | str, reason: str | None = None) -> Callable[[Clas
         class Triage: ...
         ```
     """
-    return _marker(specs.HANDOFFS_TO, target=target, reason=reason)
+    return marker(specs.HANDOFFS_TO, target=target, reason=reason)
 
 
 def group_chat_member(group_name: str, order: int = 0) -> Callable[[ClassT], ClassT]:
@@ -122,7 +123,7 @@ def group_chat_member(group_name: str, order: int = 0) -> Callable[[ClassT], Cla
         class Writer: ...
         ```
     """
-    return _marker(specs.GROUP_CHAT_MEMBER, group_name=group_name, order=order)
+    return marker(specs.GROUP_CHAT_MEMBER, group_name=group_name, order=order)
 
 
 def sequence_member(pipeline_name: str, order: int) -> Callable[[ClassT], ClassT]:
@@ -142,7 +143,98 @@ def sequence_member(pipeline_name: str, order: int) -> Callable[[ClassT], ClassT
         class Editor: ...
         ```
     """
-    return _marker(specs.SEQUENCE_MEMBER, pipeline_name=pipeline_name, order=order)
+    return marker(specs.SEQUENCE_MEMBER, pipeline_name=pipeline_name, order=order)
+
+
+def graph_node(
+    graph_name: str,
+    *,
+    after: Member | DeclaredEdge | Sequence[object] = (),
+    join: Literal["settled", "all", "race"] = "settled",
+    route: Literal["all", "first", "one"] = "all",
+    optional: bool = False,
+    sees: Member | Sequence[object] = (),
+    timeout: float | None = None,
+    answer: bool = False,
+) -> Callable[[MemberT], MemberT]:
+    """Make an agent or a function a node of a graph. It starts as soon as its edges are settled.
+
+    Args:
+        graph_name: The graph's name. Nodes that give the same name are in the same graph.
+        after: The edges to this node: one, or a list. Each is a node's class or function, or
+            comes from `edge_from`. A node with none is a root, and starts with the run.
+        join: With "settled", the node runs if any of its edges was taken. With "all", it runs
+            only if every edge was. With "race", it starts on the first edge that is taken.
+        route: Which of the true `when` edges that leave this node are taken: "all", or the
+            "first" by their `order`. With "one", the node fails unless exactly one is taken.
+        optional: Whether the run goes on if this node fails. Its edges are then not taken.
+        sees: More upstream nodes whose outputs an agent is shown, besides those on its edges.
+        timeout: The node fails if one visit takes more than this many seconds.
+        answer: Whether this node's output is the run's answer.
+
+    Raises:
+        TypeError: An argument has the wrong type, or the decorated object is neither a class
+            nor a function.
+        ValueError: `join` or `route` is none of its choices, or `timeout` is not above zero.
+
+    Example:
+        ```python
+        @agent(instructions="Check the law.")
+        @graph_node("article", after=edge_from(Planner).when(lambda plan: plan.risky))
+        class Lawyer: ...
+        ```
+    """
+    if timeout is not None:
+        if not isinstance(timeout, int | float) or isinstance(timeout, bool):
+            raise TypeError(f"@graph_node: timeout must be a number of seconds, not {timeout!r}")
+        if not timeout > 0:  # This refuses NaN too.
+            raise ValueError(f"@graph_node: timeout must be above zero, not {timeout!r}")
+    return marker(
+        specs.GRAPH_NODE,
+        graph_name=graph_name,
+        after=after,
+        join=join,
+        route=route,
+        optional=optional,
+        sees=sees,
+        timeout=timeout,
+        answer=answer,
+    )
+
+
+def loops_to(
+    graph_name: str, head: Member | None = None, *, when: Callable[[Any], object], max_rounds: int
+) -> Callable[[MemberT], MemberT]:
+    """Send a graph's run back to `head`, in place of this node's other edges.
+
+    Args:
+        graph_name: The graph's name. The node must also have `@graph_node` for that graph.
+        head: The node where the next round starts. Every path to this node must pass through it.
+            The default is this node itself.
+        when: The run goes back if `when(output)` is true. It must be quick, with no side effects.
+        max_rounds: In this round the other edges are tried even if `when` is true. If none is
+            taken, the run ends as `MAX_ITERATIONS`. A plain edge is always taken, so it passes on
+            work that was never approved.
+
+    Raises:
+        TypeError: An argument has the wrong type, or the decorated object is neither a class
+            nor a function.
+        ValueError: `max_rounds` is less than 1.
+
+    Example:
+        ```python
+        @agent(instructions="Judge the draft.")
+        @graph_node("article", after=Writer)
+        @loops_to("article", Writer, when=lambda verdict: not verdict.approved, max_rounds=3)
+        class Critic(Returns[Verdict]): ...
+        ```
+    """
+    require_integer(max_rounds, "@loops_to", "max_rounds")
+    if max_rounds < 1:
+        raise ValueError(f"@loops_to: max_rounds must be at least 1, not {max_rounds}")
+    return marker(
+        specs.LOOPS_TO, graph_name=graph_name, head=head, when=when, max_rounds=max_rounds
+    )
 
 
 def agent_termination_condition(
@@ -166,7 +258,7 @@ def agent_termination_condition(
         class Reviewer: ...
         ```
     """
-    return _marker(specs.CHAT_CONDITION, condition_type=condition_type, args=args, kwargs=kwargs)
+    return marker(specs.CHAT_CONDITION, condition_type=condition_type, args=args, kwargs=kwargs)
 
 
 def workflow_run_termination_condition(
@@ -190,51 +282,4 @@ def workflow_run_termination_condition(
         class Reviewer: ...
         ```
     """
-    return _marker(specs.RUN_CONDITION, condition_type=condition_type, args=args, kwargs=kwargs)
-
-
-def _marker(spec: DecoratorSpec, /, **arguments: object) -> Callable[[ClassT], ClassT]:
-    """Check the arguments now, and return the decorator that leaves them on a class."""
-    mark = Mark(spec, {name: _checked(spec, name, value) for name, value in arguments.items()})
-
-    def decorate(cls: ClassT) -> ClassT:
-        if not isinstance(cls, type):
-            raise TypeError(f"@{spec.name} decorates a class, but was given {cls!r}")
-        if not spec.may_repeat and any(each.spec is spec for each in marks_of(cls)):
-            raise TypeError(f"{cls.__name__} has @{spec.name} twice")
-        add_mark(cls, mark)
-        return cls
-
-    return decorate
-
-
-def _checked(spec: DecoratorSpec, parameter: str, value: object) -> object:
-    """The argument, with an enum member replaced by its plain value."""
-    match takes := spec.parameters[parameter]:
-        case Takes.RUNTIME_VALUE | Takes.LABEL:
-            return value
-        case Takes.STRING:
-            return _string(spec, parameter, value)
-        case Takes.STRING_OR_NONE:
-            return None if value is None else _string(spec, parameter, value)
-        case Takes.TARGET:
-            what = f"a {parameter} that is not a class"
-            return value if isinstance(value, type) else _string(spec, what, value)
-        case Takes.INTEGER:
-            if not isinstance(value, int) or isinstance(value, bool):
-                raise TypeError(f"@{spec.name}: {parameter} must be an integer, not {value!r}")
-            return int(value)
-        case Takes.CONDITION:
-            if not callable(value):
-                raise TypeError(
-                    f"@{spec.name} takes the condition's class and then its arguments, "
-                    f"not the instance {value!r}"
-                )
-            return value
-    assert_never(takes)
-
-
-def _string(spec: DecoratorSpec, what: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"@{spec.name}: {what} must be a string, not {value!r}")
-    return str.__str__(value)  # For a `(str, Enum)` member, `str()` would give its name.
+    return marker(specs.RUN_CONDITION, condition_type=condition_type, args=args, kwargs=kwargs)

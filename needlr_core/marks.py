@@ -1,10 +1,18 @@
-"""What the decorators leave on a class."""
+"""What the decorators leave on a class or a function."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from .topology.decorator_specs import AGENT, CHAT_CONDITION, RUN_CONDITION, DecoratorSpec
+from .topology.decorator_specs import (
+    AGENT,
+    CHAT_CONDITION,
+    GRAPH_NODE,
+    LOOPS_TO,
+    RUN_CONDITION,
+    DecoratorSpec,
+)
+from .wiring import Member
 
 _ATTRIBUTE = "__needlr_marks__"
 
@@ -23,40 +31,62 @@ class DeclaredCondition(NamedTuple):
     chat_only: bool
 
 
-def marks_of(cls: type) -> tuple[Mark, ...]:
+def marks_of(cls: Member) -> tuple[Mark, ...]:
     """The class's own marks, top to bottom. It reads `vars`, so subclasses inherit none."""
     marks: tuple[Mark, ...] = vars(cls).get(_ATTRIBUTE, ())
     return marks
 
 
-def add_mark(cls: type, mark: Mark) -> None:
+def add_mark(cls: Member, mark: Mark) -> None:
     setattr(cls, _ATTRIBUTE, (mark, *marks_of(cls)))  # Decorators apply bottom to top.
 
 
-def agent_arguments_of(cls: type) -> Mapping[str, Any]:
+def agent_arguments_of(cls: Member) -> Mapping[str, Any]:
     """The arguments of the class's `@agent`. Empty if it has none."""
     return next((mark.arguments for mark in marks_of(cls) if mark.spec is AGENT), {})
 
 
-def agent_settings_of(cls: type) -> dict[str, Any]:
+def agent_settings_of(cls: Member) -> dict[str, Any]:
     """The arguments of `@agent` that a factory's `configure` may replace."""
     arguments = agent_arguments_of(cls)
     return {key: value for key, value in arguments.items() if key not in ("name", "description")}
 
 
-def agent_id_of(cls: type) -> str:
+def agent_id_of(cls: Member) -> str:
     name: str | None = agent_arguments_of(cls).get("name")
     return cls.__name__ if name is None else name
 
 
-def conditions_of(cls: type) -> Iterator[DeclaredCondition]:
+def conditions_of(cls: Member) -> Iterator[DeclaredCondition]:
     for spec, given in marks_of(cls):
         if spec is CHAT_CONDITION or spec is RUN_CONDITION:
             create = partial(given["condition_type"], *given["args"], **given["kwargs"])
             yield DeclaredCondition(create, chat_only=spec is CHAT_CONDITION)
 
 
-def description_of(cls: type) -> str | None:
+def graph_node_of(member: Member, graph_name: str) -> Mapping[str, Any]:
+    """The arguments of the member's `@graph_node` for that graph. Empty if it has none.
+
+    `after` is a tuple of `DeclaredEdge`, and `sees` is a tuple of members.
+    """
+    return next(_arguments_in_graph(member, GRAPH_NODE, graph_name), {})
+
+
+def loops_of(member: Member, graph_name: str) -> list[Mapping[str, Any]]:
+    """The arguments of each `@loops_to` for that graph, top to bottom. `head` is never None."""
+    loops = _arguments_in_graph(member, LOOPS_TO, graph_name)
+    return [{**loop, "head": loop["head"] or member} for loop in loops]
+
+
+def _arguments_in_graph(
+    member: Member, spec: DecoratorSpec, graph_name: str
+) -> Iterator[Mapping[str, Any]]:
+    for mark in marks_of(member):
+        if mark.spec is spec and mark.arguments["graph_name"] == graph_name:
+            yield mark.arguments
+
+
+def description_of(cls: Member) -> str | None:
     """The declared description, else the first paragraph of the class's own docstring."""
     description: str | None = agent_arguments_of(cls).get("description")
     if description is not None:

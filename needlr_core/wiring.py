@@ -1,9 +1,10 @@
 """What connects the nodes of a graph: edges, and the defaults that fill a function's parameters."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, overload
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
 
 from .outputs import Returns
 from .topology.graph import EdgeKind, FilledBy
@@ -43,8 +44,8 @@ class EdgeFrom(Generic[T]):
             test: A quick function with no side effects.
             order: With `route="first"` on the source, the true edge with the lowest order wins.
         """
-        _require_function(test, "when")
-        _require_integer(order, "when", "order")
+        require_function(test, "when")
+        require_integer(order, "when", "order")
         return DeclaredEdge(self.source, EdgeKind.WHEN, test, order=order)
 
     def otherwise(self) -> DeclaredEdge:
@@ -59,8 +60,8 @@ class EdgeFrom(Generic[T]):
                 same items in the same order, because a resumed run asks again.
             limit: How many items run at the same time.
         """
-        _require_function(items, "each")
-        _require_integer(limit, "each", "limit")
+        require_function(items, "each")
+        require_integer(limit, "each", "limit")
         if limit < 1:
             raise ValueError(f"each: limit must be at least 1, not {limit}")
         return DeclaredEdge(self.source, EdgeKind.EACH, items, limit=limit)
@@ -164,17 +165,49 @@ def _live_parameter(position: int, parameter: inspect.Parameter) -> LiveParamete
     return LiveParameter(parameter, FilledBy.NOTHING if position else FilledBy.INPUT)
 
 
+def edges_of(after: object) -> tuple[DeclaredEdge, ...]:
+    """The entries of `after`, each as an edge."""
+    return tuple(map(_edge, _entries(after)))
+
+
+def members_of(value: object, where: str) -> tuple[Member, ...]:
+    """One member, or a sequence of them, as a tuple."""
+    return tuple(require_member(each, where) for each in _entries(value))
+
+
+def _entries(value: object) -> Sequence[object]:
+    return value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+
+
+def _edge(entry: object) -> DeclaredEdge:
+    if isinstance(entry, DeclaredEdge):
+        return entry
+    if isinstance(entry, EdgeFrom):
+        name = entry.source.__name__
+        raise TypeError(
+            f"@graph_node: edge_from({name}) needs .when(), .otherwise() or .each(); "
+            f"for a plain edge, write {name} alone"
+        )
+    return DeclaredEdge(require_member(entry, "@graph_node: after"))
+
+
+def is_member(value: object) -> TypeGuard[Member]:
+    """Whether the value is a class or a function."""
+    # `isinstance` reads `__class__`, which makes a lazy proxy (Django's settings, say) load itself.
+    return issubclass(type(value), (type, FunctionType))
+
+
 def require_member(value: object, where: str) -> Member:
-    if not isinstance(value, type) and not inspect.isfunction(value):
+    if not is_member(value):
         raise TypeError(f"{where} takes a node's class or function, not {value!r}")
     return value
 
 
-def _require_function(value: object, where: str) -> None:
+def require_function(value: object, where: str) -> None:
     if not callable(value) or inspect.iscoroutinefunction(value):
         raise TypeError(f"{where} takes a function of the output that is not async, not {value!r}")
 
 
-def _require_integer(value: object, where: str, name: str) -> None:
+def require_integer(value: object, where: str, name: str) -> None:
     if not isinstance(value, int) or isinstance(value, bool):
         raise TypeError(f"{where}: {name} must be an integer, not {value!r}")

@@ -64,7 +64,7 @@ def render(
     topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
     return _template().render(
         header=HEADER,
-        format=index.FORMAT,
+        format=index.format_of(ordered),
         own_suffix=generated_name("", is_package=package.is_folder),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
@@ -103,6 +103,16 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 parameters={"previous_only": "bool = False"},
                 summary=f"Build the pipeline `{name}`.",
                 details=f"Stages from this package: {', '.join(agent_ids)}.",
+            )
+        case Kind.GRAPH:
+            return _HelperText(
+                method="create_graph_workflow",
+                argument=name,
+                is_relative=False,
+                parameters={},
+                summary=f"Build the graph `{name}`.",
+                details="Nodes from this package: "
+                f"{', '.join(node.agent_id for node in topology.nodes if node.ref)}.",
             )
         case _:
             assert_never(topology.kind)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..errors import TopologyError
 from ..topology import rules
@@ -13,6 +13,7 @@ from ..topology.diagnostics import Diagnostic, suggest
 from ..topology.kinds import Kind
 from ..topology.project import check_project
 from ..topology.topology import Topology
+from ..wiring import Member
 from .classes import LiveClasses
 from .package import Package
 
@@ -21,10 +22,10 @@ Query = Callable[[Assembler, LiveClasses], T]
 
 
 class LiveTopology(NamedTuple):
-    """A topology that breaks no rule, with the imported class for each agent id."""
+    """A topology that breaks no rule, with the imported class or function for each id."""
 
     topology: Topology
-    classes: Mapping[str, type]
+    classes: Mapping[str, Any]
 
 
 class Catalog:
@@ -35,7 +36,7 @@ class Catalog:
     """
 
     def __init__(
-        self, packages: Sequence[str], agents: Sequence[type], exclude: Sequence[str]
+        self, packages: Sequence[str], agents: Sequence[Member], exclude: Sequence[str]
     ) -> None:
         self._package_names = packages
         self._agents = agents
@@ -64,10 +65,11 @@ class Catalog:
         """Every class that takes part, and every error."""
 
         def check(assembler: Assembler, classes: LiveClasses) -> list[type]:
-            for cls in self._agents:
-                assembler.find_agent(classes.reflector.ref(cls))
+            for declaration in map(classes.reflector.reflect, self._agents):
+                if not declaration.is_function:
+                    assembler.find_agent(declaration.ref)
             check_project(assembler)
-            return list(classes.reflector.classes.values())
+            return [each for each in classes.reflector.classes.values() if isinstance(each, type)]
 
         return self._run(check)
 

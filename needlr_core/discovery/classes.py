@@ -8,20 +8,21 @@ from types import ModuleType
 
 from ..marks import marks_of
 from ..topology.declarations import ClassRef, Declaration, Kind
+from ..wiring import Member
 from .modules import is_discoverable, is_within
 from .package import Package, Wanted
-from .reflection import ClassReflector, declared_classes
+from .reflection import ClassReflector, declared_members
 
 
 class LiveClasses:
     """Reflection's `Classes`. With an index, it imports only the modules that a question needs."""
 
-    def __init__(self, packages: Sequence[Package], agents: Iterable[type]) -> None:
+    def __init__(self, packages: Sequence[Package], agents: Iterable[Member]) -> None:
         self.reflector = ClassReflector()
         self.searched = [package.name for package in packages]
         self._packages = packages
         self._read: set[ModuleType] = set()
-        self._discovered: dict[type, Declaration] = {}
+        self._discovered: dict[Member, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
         self._add(cls for cls in agents if marks_of(cls))
 
@@ -42,7 +43,7 @@ class LiveClasses:
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
-        """Declarations that include every member of that chat or pipeline, and maybe others."""
+        """Declarations that include every member of that named workflow, and maybe others."""
         self._discover(lambda _, rows: any(row[:2] == (kind, name) for row in rows))
         return list(self._discovered.values())
 
@@ -98,9 +99,9 @@ class LiveClasses:
         for module in modules:
             if module not in self._read:
                 self._read.add(module)
-                self._add(declared_classes(module))
+                self._add(declared_members(module))
 
-    def _add(self, classes: Iterable[type]) -> None:
+    def _add(self, classes: Iterable[Member]) -> None:
         for cls in classes:
             if cls not in self._discovered:
                 self._discovered[cls] = declaration = self.reflector.reflect(cls)

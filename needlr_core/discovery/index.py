@@ -3,23 +3,30 @@
 Format 1 is three module-level names. `NEEDLR_FORMAT` is 1, and `NEEDLR_EXCLUDE` holds the exclude
 patterns. `NEEDLR_INDEX` has a key for each module that declares something: its name, without the
 package's. The value is a function that imports the module's classes, and each class's rows.
+
+Format 2 adds the row `("graph", name)`, and lists function nodes as it lists classes. A module
+with no such row is still written in format 1, so that an upgrade makes nothing stale.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import assert_never
 
 from ..topology.declarations import (
     AgentName,
     ClassRef,
     Declaration,
+    GraphNode,
     Handoff,
+    LoopBack,
     Membership,
+    Signature,
     StopCondition,
 )
 from ..topology.kinds import Kind
 from .modules import is_within
 
-FORMAT = 1
+# The newest format. Every older one is read too.
+FORMAT = 2
 
 # A statement as it is stored, such as `("handoff", "Billing")`.
 Row = tuple[str, str] | tuple[str, str, int]
@@ -27,8 +34,13 @@ Rows = tuple[Row, ...]
 Index = Mapping[str, tuple[Callable[[], object], Mapping[str, Rows]]]
 
 
+def format_of(declarations: Iterable[Declaration]) -> int:
+    """The oldest format that can hold the rows of a package's declarations."""
+    return 2 if any(each.graph_nodes or each.is_function for each in declarations) else 1
+
+
 def rows_of(declaration: Declaration, package: str) -> Rows:
-    """The statements that shape the topology. Both readers must arrive at the same rows."""
+    """The statements that say which workflows it is in. Both readers must arrive at the same rows."""
     agent: list[Row] = []
     handoffs: list[Row] = []
     memberships: list[Row] = []
@@ -40,7 +52,10 @@ def rows_of(declaration: Declaration, package: str) -> Rows:
                 handoffs.append((Kind.HANDOFF.value, _target_name(statement.target, package)))
             case Membership():
                 memberships.append((statement.kind.value, statement.name, statement.order))
-            case StopCondition():
+            case GraphNode():
+                # The edges are read from the live node, so editing them makes nothing stale.
+                memberships.append((Kind.GRAPH.value, statement.graph_name))
+            case StopCondition() | LoopBack() | Signature():
                 pass  # It does not change which agents a workflow has.
             case _:
                 assert_never(statement)

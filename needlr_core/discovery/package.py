@@ -11,7 +11,7 @@ from types import ModuleType
 from ..errors import StaleGeneratedCodeWarning
 from . import index
 from .modules import generated_name, is_discoverable, is_excluded, is_within, walk_package
-from .reflection import ClassReflector, declared_classes
+from .reflection import ClassReflector, declared_members
 
 # Whether a class is sought, given its name and its rows in the index.
 Wanted = Callable[[str, index.Rows], bool]
@@ -81,7 +81,7 @@ class Package:
         for name in sorted(names):
             if not is_discoverable(name, self.exclude):
                 continue
-            classes = declared_classes(imported[name]) if name in imported else []
+            classes = declared_members(imported[name]) if name in imported else []
             actual = {
                 cls.__name__: index.rows_of(reflector.reflect(cls), self.name) for cls in classes
             }
@@ -101,7 +101,7 @@ class Package:
             return
         self.exclude += tuple(names.get("NEEDLR_EXCLUDE", ()))
         version = names.get("NEEDLR_FORMAT")
-        if version == index.FORMAT and "NEEDLR_INDEX" in names:
+        if version in range(1, index.FORMAT + 1) and "NEEDLR_INDEX" in names:
             self._index = self._loaded_index = names["NEEDLR_INDEX"]
         else:
             self._drop_index(

@@ -1,31 +1,50 @@
-"""Reads declarations from live classes."""
+"""Reads declarations from live classes and functions."""
 
+import inspect
 from types import ModuleType
 from typing import Any, assert_never
 
 from ..marks import Mark, marks_of
-from ..topology.declarations import ClassRef, Declaration, Statement
+from ..topology.declarations import (
+    AfterEdge,
+    ClassRef,
+    Declaration,
+    Parameter,
+    Signature,
+    Statement,
+)
 from ..topology.decorator_specs import Takes
+from ..wiring import Member, is_member, parameters_of
 
 
-def declared_classes(module: ModuleType) -> list[type]:
-    """The decorated classes that the module itself defines."""
-    # `isinstance` reads `__class__`, which makes a lazy proxy (Django's settings, say) load itself.
-    classes = [value for value in list(vars(module).values()) if issubclass(type(value), type)]
+def declared_members(module: ModuleType) -> list[Member]:
+    """The decorated classes and functions that the module itself defines."""
+    names = dict(vars(module))
     return [
-        cls for cls in dict.fromkeys(classes) if marks_of(cls) and cls.__module__ == module.__name__
+        member
+        for member in dict.fromkeys(filter(is_member, names.values()))
+        if marks_of(member)
+        and member.__module__ == module.__name__
+        and not _is_second_wrapper(member, names.get(member.__name__))
     ]
 
 
+def _is_second_wrapper(member: Member, namesake: object) -> bool:
+    """`functools.wraps` copies the marks, but `cached = wrap(node)` declares no second node."""
+    if namesake is member or not is_member(namesake):
+        return False
+    return inspect.unwrap(member) is inspect.unwrap(namesake)
+
+
 class ClassReflector:
-    """Turns live classes into `ClassRef`s and `Declaration`s, and remembers the way back."""
+    """Turns live members into `ClassRef`s and `Declaration`s, and remembers the way back."""
 
     def __init__(self) -> None:
-        self.classes: dict[ClassRef, type] = {}
-        self._refs: dict[type, ClassRef] = {}
-        self._declarations: dict[type, Declaration] = {}
+        self.classes: dict[ClassRef, Member] = {}
+        self._refs: dict[Member, ClassRef] = {}
+        self._declarations: dict[Member, Declaration] = {}
 
-    def ref(self, cls: type) -> ClassRef:
+    def ref(self, cls: Member) -> ClassRef:
         if cls not in self._refs:
             ref = ClassRef(cls.__module__, cls.__name__)
             while ref in self.classes:
@@ -34,11 +53,26 @@ class ClassReflector:
             self.classes[ref] = cls
         return self._refs[cls]
 
-    def reflect(self, cls: type) -> Declaration:
+    def reflect(self, cls: Member) -> Declaration:
         if cls not in self._declarations:
             ref = self.ref(cls)
-            self._declarations[cls] = Declaration(ref, list(map(self._statement, marks_of(cls))))
+            statements = list(map(self._statement, marks_of(cls)))
+            if statements and not isinstance(cls, type):
+                statements.append(self._signature(cls))
+            self._declarations[cls] = Declaration(ref, statements)
         return self._declarations[cls]
+
+    def _signature(self, function: Member) -> Signature:
+        returns = inspect.signature(function).return_annotation
+        return Signature(
+            has_return_type=returns is not inspect.Signature.empty,
+            # With postponed annotations it is text, and `-> "None"` keeps its quotes.
+            returns_none=returns in (None, "None", "'None'"),
+            parameters=tuple(
+                Parameter(parameter.name, filled_by, self.ref(source) if source else None)
+                for parameter, filled_by, source in parameters_of(function)
+            ),
+        )
 
     def _statement(self, mark: Mark) -> Statement:
         read = {
@@ -52,9 +86,17 @@ class ClassReflector:
         match takes:
             case Takes.STRING | Takes.STRING_OR_NONE | Takes.INTEGER | Takes.LABEL:
                 return value
+            case Takes.BOOLEAN | Takes.JOIN | Takes.ROUTE:
+                return value
+            case Takes.EDGES:
+                return tuple(AfterEdge(self.ref(e.source), e.kind, e.order) for e in value)
+            case Takes.NODES:
+                return tuple(map(self.ref, value))
+            case Takes.NODE_OR_NONE:
+                return None if value is None else self.ref(value)
             case Takes.TARGET:
                 return value if isinstance(value, str) else self.ref(value)
-            case Takes.CONDITION:
+            case Takes.CONDITION | Takes.TEST:
                 return ""  # The label is the source text, which only the scanner has.
             case Takes.RUNTIME_VALUE:
                 return None

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar, assert_never
 from . import rules
 from .declarations import Classes, ClassRef, Declaration, Site
 from .diagnostics import Diagnostic, diagnose, suggest
+from .graph_nodes import declared_nodes, graph_topology, with_sources
 from .kinds import Kind
 from .topology import Edge, Topology, group_chat, nodes_for, pipeline
 
@@ -15,7 +16,7 @@ _NO_MEMBERS = "A handoff is built from its initial agent, not from a list of mem
 
 
 class Member(NamedTuple):
-    """An agent's position in a chat or a pipeline, and the decorator that declares it."""
+    """An agent's position in a chat, a pipeline or a graph, and the decorator that declares it."""
 
     agent: Declaration
     order: int
@@ -51,7 +52,7 @@ class Assembler:
         self._found.setdefault((rule.code, site or found.message, related), found)
 
     def check_agent(self, agent: Declaration) -> None:
-        if not agent.is_agent:
+        if not agent.is_agent and not agent.is_function:
             self.report(rules.MISSING_AGENT, Site(agent.ref), name=agent.ref.name)
         elif not agent.agent_id.strip():
             self.report(rules.BLANK_NAME, agent.agent_site, thing="agent")
@@ -164,6 +165,8 @@ class Assembler:
                 agents = list(dict.fromkeys(agents))
             case Kind.SEQUENTIAL:
                 check_members = self._check_pipeline
+            case Kind.GRAPH:
+                return self._graph(name, agents)
             case Kind.HANDOFF:
                 raise ValueError(_NO_MEMBERS)
             case _:
@@ -172,6 +175,14 @@ class Assembler:
             check_members(name, members)
             self.check_ids(agents, f"{kind.noun} {name!r}")
         return topology_of_members(kind, name, agents)
+
+    def _graph(self, name: str, members: Sequence[Declaration]) -> Topology:
+        nodes = with_sources(name, members, self.classes)
+        declarations = [node.declaration for node in nodes.values()]
+        for declaration in declarations:
+            self.check_agent(declaration)
+        self.check_ids(declarations, f"graph {name!r}")
+        return graph_topology(name, nodes)
 
     def _check_chat(self, name: str, members: Sequence[Member]) -> None:
         for first, again in repeats(members, key=lambda member: member.agent):
@@ -196,7 +207,7 @@ class Assembler:
             )
 
 
-def topology_of_members(kind: Kind, name: str, agents: Iterable[Declaration]) -> Topology:
+def topology_of_members(kind: Kind, name: str, agents: Sequence[Declaration]) -> Topology:
     """Connects the agents in the order given, and checks no rule."""
     members = [(agent.agent_id, agent.ref) for agent in agents]
     match kind:
@@ -204,6 +215,8 @@ def topology_of_members(kind: Kind, name: str, agents: Iterable[Declaration]) ->
             return group_chat(name, members)
         case Kind.SEQUENTIAL:
             return pipeline(name, members)
+        case Kind.GRAPH:
+            return graph_topology(name, declared_nodes(name, agents))
         case Kind.HANDOFF:
             raise ValueError(_NO_MEMBERS)
         case _:
@@ -211,7 +224,7 @@ def topology_of_members(kind: Kind, name: str, agents: Iterable[Declaration]) ->
 
 
 def members_by_workflow(agents: Iterable[Declaration]) -> dict[tuple[Kind, str], list[Member]]:
-    """The members of each chat and pipeline in speaking order, by the workflow's kind and name."""
+    """The members of each named workflow in speaking order, by the workflow's kind and name."""
     workflows: dict[tuple[Kind, str], list[Member]] = {}
     for agent in agents:
         for site, (kind, name, order) in agent.memberships.items():

@@ -1,13 +1,14 @@
-"""What a class declares, whether the scanner read it from source or reflection from the class."""
+"""What a class or a function declares, whether the scanner or reflection read it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, assert_never
 
+from .graph import EdgeKind, FilledBy, Join, Route
 from .kinds import Kind as Kind
 
 
 class ClassRef(NamedTuple):
-    """Names a class without importing it."""
+    """Names a class, or a function node, without importing it."""
 
     module: str
     name: str
@@ -32,7 +33,7 @@ class Handoff(NamedTuple):
 
 
 class Membership(NamedTuple):
-    """A place in the group chat or pipeline called `name`."""
+    """A place in the group chat, pipeline or graph called `name`."""
 
     kind: Kind
     name: str
@@ -46,8 +47,53 @@ class StopCondition(NamedTuple):
     label: str = ""
 
 
+class AfterEdge(NamedTuple):
+    """One entry of `after`. `label` is the source text of its function, for diagrams."""
+
+    source: ClassRef
+    kind: EdgeKind = EdgeKind.ALWAYS
+    order: int = 0
+    label: str = ""
+
+
+class GraphNode(NamedTuple):
+    """`@graph_node`."""
+
+    graph_name: str
+    after: tuple[AfterEdge, ...] = ()
+    join: Join = Join.SETTLED
+    route: Route = Route.ALL
+    is_optional: bool = False
+    sees: tuple[ClassRef, ...] = ()
+    is_answer: bool = False
+
+
+class LoopBack(NamedTuple):
+    """`@loops_to`. With no `head`, the node loops to itself. `label` is the text of its test."""
+
+    graph_name: str
+    head: ClassRef | None = None
+    label: str = ""
+
+
+class Parameter(NamedTuple):
+    """A parameter of a function node. `source` is the argument of `output_of` or `outputs_of`."""
+
+    name: str
+    filled_by: FilledBy
+    source: ClassRef | None = None
+
+
+class Signature(NamedTuple):
+    """The `def` of a function node. It is the last statement, after those of the decorators."""
+
+    has_return_type: bool
+    returns_none: bool
+    parameters: tuple[Parameter, ...] = ()
+
+
 # What one decorator declares. `decorator_specs` says which decorator gives which statement.
-Statement = AgentName | Handoff | Membership | StopCondition
+Statement = AgentName | Handoff | Membership | StopCondition | GraphNode | LoopBack | Signature
 
 
 class Site(NamedTuple):
@@ -58,15 +104,18 @@ class Site(NamedTuple):
 
 
 class Declaration:
-    """A class and its decorators, top to bottom. A plain class has none."""
+    """A class or a function, and its decorators, top to bottom. A plain class has none."""
 
     __slots__ = (
         "agent_id",
         "agent_site",
         "conditions",
+        "graph_nodes",
         "handoffs",
+        "loops",
         "memberships",
         "ref",
+        "signature",
         "statements",
     )
 
@@ -78,6 +127,9 @@ class Declaration:
         self.handoffs: dict[Site, Handoff] = {}
         self.memberships: dict[Site, Membership] = {}
         self.conditions: dict[Site, StopCondition] = {}
+        self.graph_nodes: dict[Site, GraphNode] = {}
+        self.loops: dict[Site, LoopBack] = {}
+        self.signature: Signature | None = None
         for position, statement in enumerate(statements):
             site = Site(ref, position)
             match statement:
@@ -90,12 +142,28 @@ class Declaration:
                     self.memberships[site] = statement
                 case StopCondition():
                     self.conditions[site] = statement
+                case GraphNode():
+                    self.graph_nodes[site] = statement
+                    self.memberships[site] = Membership(Kind.GRAPH, statement.graph_name, 0)
+                case LoopBack():
+                    self.loops[site] = statement
+                case Signature():
+                    self.signature = statement
                 case _:
                     assert_never(statement)
 
     @property
     def is_agent(self) -> bool:
         return self.agent_site is not None
+
+    @property
+    def is_function(self) -> bool:
+        return self.signature is not None
+
+    @property
+    def signature_site(self) -> Site:
+        """Where the `def` of a function node is."""
+        return Site(self.ref, len(self.statements) - 1)
 
 
 class Classes(Protocol):

@@ -7,7 +7,16 @@ from collections.abc import Callable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
-from .declarations import AgentName, Handoff, Membership, Statement, StopCondition
+from .declarations import (
+    AgentName,
+    GraphNode,
+    Handoff,
+    LoopBack,
+    Membership,
+    Statement,
+    StopCondition,
+)
+from .graph import Join, Route
 from .kinds import Kind
 
 
@@ -17,6 +26,17 @@ class Takes(Enum):
     STRING = auto()
     STRING_OR_NONE = auto()
     INTEGER = auto()
+    BOOLEAN = auto()
+    # A string that is a value of `Join`, or of `Route`.
+    JOIN = auto()
+    ROUTE = auto()
+    # The entries of `after`, or just one. They are read as a tuple of `AfterEdge`.
+    EDGES = auto()
+    # The classes or functions of some nodes, or just one. They are read as a tuple of `ClassRef`.
+    NODES = auto()
+    NODE_OR_NONE = auto()
+    # A function of a node's output. It is read as its source text, which only the scanner has.
+    TEST = auto()
     # A class, or a string that names one.
     TARGET = auto()
     # Text that does not shape the topology. The scanner keeps it only if it is a literal.
@@ -37,6 +57,7 @@ class DecoratorSpec(NamedTuple):
             parameter that is not a `RUNTIME_VALUE`.
         may_be_bare: Whether it can be written without parentheses.
         may_repeat: Whether one class can have it more than once.
+        may_be_on_function: Whether a function can have it, as well as a class.
     """
 
     name: str
@@ -44,6 +65,7 @@ class DecoratorSpec(NamedTuple):
     statement: Callable[..., Statement]
     may_be_bare: bool = False
     may_repeat: bool = True
+    may_be_on_function: bool = False
 
 
 AGENT = DecoratorSpec(
@@ -72,6 +94,34 @@ SEQUENCE_MEMBER = DecoratorSpec(
     {"pipeline_name": Takes.STRING, "order": Takes.INTEGER},
     lambda pipeline_name, order: Membership(Kind.SEQUENTIAL, pipeline_name, order),
 )
+GRAPH_NODE = DecoratorSpec(
+    "graph_node",
+    {
+        "graph_name": Takes.STRING,
+        "after": Takes.EDGES,
+        "join": Takes.JOIN,
+        "route": Takes.ROUTE,
+        "optional": Takes.BOOLEAN,
+        "sees": Takes.NODES,
+        "timeout": Takes.RUNTIME_VALUE,
+        "answer": Takes.BOOLEAN,
+    },
+    lambda graph_name, after, join, route, optional, sees, answer: GraphNode(
+        graph_name, after, Join(join), Route(route), optional, sees, answer
+    ),
+    may_be_on_function=True,
+)
+LOOPS_TO = DecoratorSpec(
+    "loops_to",
+    {
+        "graph_name": Takes.STRING,
+        "head": Takes.NODE_OR_NONE,
+        "when": Takes.TEST,
+        "max_rounds": Takes.RUNTIME_VALUE,
+    },
+    lambda graph_name, head, when: LoopBack(graph_name, head, label=when),
+    may_be_on_function=True,
+)
 _CONDITION_PARAMETERS = {
     "condition_type": Takes.CONDITION,
     "args": Takes.RUNTIME_VALUE,
@@ -95,6 +145,8 @@ DECORATORS = {
         HANDOFFS_TO,
         GROUP_CHAT_MEMBER,
         SEQUENCE_MEMBER,
+        GRAPH_NODE,
+        LOOPS_TO,
         CHAT_CONDITION,
         RUN_CONDITION,
     )

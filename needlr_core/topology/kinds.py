@@ -14,6 +14,7 @@ class Kind(StrEnum):
     HANDOFF = "handoff"
     GROUP_CHAT = "group_chat"
     SEQUENTIAL = "sequential"
+    GRAPH = "graph"
 
     @property
     def noun(self) -> str:
@@ -25,6 +26,8 @@ class Kind(StrEnum):
                 return "group chat"
             case Kind.SEQUENTIAL:
                 return "pipeline"
+            case Kind.GRAPH:
+                return "graph"
             case _:
                 assert_never(self)
 
@@ -34,7 +37,7 @@ class Kind(StrEnum):
         match self:
             case Kind.GROUP_CHAT:
                 return True
-            case Kind.HANDOFF | Kind.SEQUENTIAL:
+            case Kind.HANDOFF | Kind.SEQUENTIAL | Kind.GRAPH:
                 return False
             case _:
                 assert_never(self)

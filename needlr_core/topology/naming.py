@@ -31,7 +31,7 @@ def helper_name(kind: Kind, name: str) -> str | None:
     match kind:
         case Kind.HANDOFF:
             stem = agent_stem(name)
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
             stem = snake_case(name)
         case _:
             assert_never(kind)

@@ -32,7 +32,7 @@ class Edge(NamedTuple):
 
     source: str
     target: str
-    # When to take it, as `@handoffs_to` gives it.
+    # When to take it, as `@handoffs_to` gives it. In a graph, the label that the scanner read.
     reason: str | None = None
     kind: EdgeKind = EdgeKind.ALWAYS
     # Among the `when` edges of one source.
@@ -40,7 +40,7 @@ class Edge(NamedTuple):
 
 
 class Topology(NamedTuple):
-    """The nodes and edges of one workflow. A run starts at the first node."""
+    """The nodes and edges of one workflow. A run starts at the first node, or a graph's roots."""
 
     kind: Kind
     # For a handoff, the id of the initial agent.

@@ -38,5 +38,7 @@ def test_the_statement_takes_every_parameter_that_is_read(spec):
 def test_the_mark_keeps_every_argument(spec):
     samples = {Takes.STRING: "a", Takes.TARGET: "A", Takes.INTEGER: 1, Takes.CONDITION: dict}
     required = [samples[takes] for takes in spec.parameters.values() if takes in samples]
-    (mark,) = marks_of(getattr(decorators, spec.name)(*required)(type("Marked", (), {})))
+    keywords = {"when": bool, "max_rounds": 2} if "when" in spec.parameters else {}
+    decorate = getattr(decorators, spec.name)(*required, **keywords)
+    (mark,) = marks_of(decorate(type("Marked", (), {})))
     assert (mark.spec, set(mark.arguments)) == (spec, set(spec.parameters))

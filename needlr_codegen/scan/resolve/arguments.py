@@ -87,6 +87,16 @@ class ArgumentReader:
                 return self._condition_label(arguments)
             case Takes.RUNTIME_VALUE:
                 return None
+            case (
+                Takes.BOOLEAN
+                | Takes.JOIN
+                | Takes.ROUTE
+                | Takes.EDGES
+                | Takes.NODES
+                | Takes.NODE_OR_NONE
+                | Takes.TEST
+            ):
+                raise self._unreadable(f"`{parameter}`")
         assert_never(takes)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
