@@ -66,7 +66,7 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
         match kind:
             case Kind.HANDOFF:
                 topology = analysis.assembler.handoff(by_ref[helper.site.ref])
-            case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
                 topology = analysis.assembler.named_workflow(kind, name, members[kind, name])
             case _:
                 assert_never(kind)
@@ -96,7 +96,7 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
         case Kind.HANDOFF:
             for source, target, reason in diagram.arrows():
                 yield f"  {source} -> {target}: {reason}" if reason else f"  {source} -> {target}"
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
             yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
         case _:
             assert_never(diagram.topology.kind)

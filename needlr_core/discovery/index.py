@@ -40,7 +40,7 @@ def format_of(declarations: Iterable[Declaration]) -> int:
 
 
 def rows_of(declaration: Declaration, package: str) -> Rows:
-    """The statements that say which workflows it is in. Both readers must arrive at the same rows."""
+    """The statements that say which workflows it is in. Both readers must give the same rows."""
     agent: list[Row] = []
     handoffs: list[Row] = []
     memberships: list[Row] = []

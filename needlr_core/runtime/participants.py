@@ -57,7 +57,7 @@ def _handoff_reasons(
             for source, target, reason, *_ in topology.edges:
                 if isinstance(cls := members[target], type):
                     reasons.setdefault(source, {})[target] = reason or description_of(cls)
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
             pass  # The model does not choose who speaks next.
         case _:
             assert_never(topology.kind)

@@ -236,7 +236,7 @@ class TestStale:
 
     @pytest.mark.parametrize(
         ("new", "reason"),
-        [("NEEDLR_FORMAT = 2", "format 2"), ("<<<<<<< HEAD", "cannot be imported")],
+        [("NEEDLR_FORMAT = 3", "format 3"), ("<<<<<<< HEAD", "cannot be imported")],
     )
     def test_a_newer_or_broken_module(self, shop, new, reason):
         shop.edit("shop/needlr_generated.py", "NEEDLR_FORMAT = 1", new)
