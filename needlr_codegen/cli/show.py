@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, assert_never
+from typing import Any, assert_never
 
 from needlr_core.topology.assemble import members_by_workflow
 from needlr_core.topology.helpers import helpers_of
 from needlr_core.topology.kinds import Kind
-from needlr_core.topology.naming import helper_name
-from needlr_core.topology.topology import Node, Topology
+from needlr_core.topology.topology import Node
 
 from .. import escaping
 from ..diagnostics import FileDiagnostic
@@ -16,28 +15,8 @@ from ..generate.generation import cache_for, selected_diagnostics
 from ..project.layout import SourcePackage, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-
-
-class Diagram(NamedTuple):
-    """A topology, and the stop conditions of its agents."""
-
-    topology: Topology
-    # The labels of the conditions, for each node's id.
-    conditions: dict[str, list[str]]
-
-    @property
-    def title(self) -> str:
-        return f"{self.topology.name} ({self.topology.kind.noun})"
-
-    @property
-    def helper(self) -> str | None:
-        return helper_name(self.topology.kind, self.topology.name)
-
-    def arrows(self) -> Iterator[tuple[str, str, str | None]]:
-        """Each edge as the ids of its two agents, and its reason."""
-        agent_ids = {node.id: node.agent_id for node in self.topology.nodes}
-        for edge in self.topology.edges:
-            yield agent_ids[edge.source], agent_ids[edge.target], edge.reason
+from . import show_graph
+from .diagram import Diagram, NodeDetails
 
 
 def describe(
@@ -70,19 +49,21 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
                 topology = analysis.assembler.named_workflow(kind, name, members[kind, name])
             case _:
                 assert_never(kind)
-        conditions = {node.id: _conditions(analysis, node, kind) for node in topology.nodes}
-        yield Diagram(topology, conditions)
+        details = {node.id: _details(analysis, node, kind) for node in topology.nodes}
+        yield Diagram(topology, details)
 
 
-def _conditions(analysis: Analysis, node: Node, kind: Kind) -> list[str]:
+def _details(analysis: Analysis, node: Node, kind: Kind) -> NodeDetails:
     declaration = analysis.classes.declaration(node.ref) if node.ref else None
     if declaration is None:  # The class is outside the project.
-        return []
-    return [
+        return NodeDetails([])
+    conditions = [
         condition.label
         for condition in declaration.conditions.values()
         if kind.uses_chat_conditions or not condition.chat_only
     ]
+    output_type = analysis.classes.output_types.get(declaration.ref)
+    return NodeDetails(conditions, declaration.is_function, output_type)
 
 
 def _text(diagrams: Sequence[Diagram]) -> str:
@@ -96,12 +77,16 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
         case Kind.HANDOFF:
             for source, target, reason in diagram.arrows():
                 yield f"  {source} -> {target}: {reason}" if reason else f"  {source} -> {target}"
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
             yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
+        case Kind.GRAPH:
+            yield from show_graph.text_lines(diagram)
         case _:
             assert_never(diagram.topology.kind)
     for agent_id, condition in dict.fromkeys(
-        (node.agent_id, condition) for node in nodes for condition in diagram.conditions[node.id]
+        (node.agent_id, condition)
+        for node in nodes
+        for condition in diagram.details[node.id].conditions
     ):
         yield f"  {agent_id} stops it on {condition}"
 
@@ -111,19 +96,26 @@ def _mermaid(diagrams: Sequence[Diagram]) -> str:
 
 
 def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
-    yield from ("```mermaid", "flowchart LR")
+    is_graph = diagram.topology.kind is Kind.GRAPH
+    direction = "TB" if is_graph else "LR"
+    yield from ("```mermaid", f"flowchart {direction}")
     yield f'  subgraph workflow ["{escaping.mermaid(diagram.title)}"]'
-    yield "    direction LR"
+    yield f"    direction {direction}"
+    yield from show_graph.mermaid_lines(diagram) if is_graph else _mermaid_agents(diagram)
+    yield from ("  end", "```")
+
+
+def _mermaid_agents(diagram: Diagram) -> Iterator[str]:
     # Mermaid's node names are numbers, because an id may hold any character.
     positions = {node.id: position for position, node in enumerate(diagram.topology.nodes)}
     for position, node in enumerate(diagram.topology.nodes):
-        lines = [node.agent_id, *(f"stops on {each}" for each in diagram.conditions[node.id])]
+        conditions = diagram.details[node.id].conditions
+        lines = [node.agent_id, *(f"stops on {each}" for each in conditions)]
         label = '"' + "<br>".join(map(escaping.mermaid, lines)) + '"'
         yield f"    n{position}[{label}]" if position else f"    n0([{label}])"
     for source, target, reason, *_ in diagram.topology.edges:
         label = f'|"{escaping.mermaid(reason)}"|' if reason and reason.strip() else ""
         yield f"    n{positions[source]} -->{label} n{positions[target]}"
-    yield from ("  end", "```")
 
 
 def _json(diagrams: Sequence[Diagram]) -> str:
@@ -132,22 +124,30 @@ def _json(diagrams: Sequence[Diagram]) -> str:
             "kind": diagram.topology.kind,
             "name": diagram.topology.name,
             "helper": diagram.helper,
-            "agents": [
-                {
-                    "id": node.agent_id,
-                    "class": str(node.ref),
-                    "conditions": diagram.conditions[node.id],
-                }
-                for node in diagram.topology.nodes
-            ],
-            "edges": [
-                {"source": source, "target": target, "reason": reason}
-                for source, target, reason in diagram.arrows()
-            ],
+            **_json_fields(diagram),
         }
         for diagram in diagrams
     ]
     return json.dumps({"format": 1, "workflows": workflows}, indent=2)
+
+
+def _json_fields(diagram: Diagram) -> dict[str, Any]:
+    if diagram.topology.kind is Kind.GRAPH:
+        return show_graph.json_fields(diagram)
+    return {
+        "agents": [
+            {
+                "id": node.agent_id,
+                "class": str(node.ref),
+                "conditions": diagram.details[node.id].conditions,
+            }
+            for node in diagram.topology.nodes
+        ],
+        "edges": [
+            {"source": source, "target": target, "reason": reason}
+            for source, target, reason in diagram.arrows()
+        ],
+    }
 
 
 FORMATS: dict[str, Callable[[Sequence[Diagram]], str]] = {

@@ -95,7 +95,7 @@ class Analysis:
         )
 
     def _place(self, site: Site) -> Place:
-        return self._parsed.locate(site.ref.module, self.classes.node_ids[site])
+        return self._parsed.locate(site.ref.module, self.classes.statements[site].node_id)
 
     def _packages_of(self, modules: Iterable[str]) -> list[str]:
         discovered = [name for name in modules if self._sources.modules[name].is_discovered]

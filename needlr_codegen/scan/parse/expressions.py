@@ -1,13 +1,11 @@
 """Turns libcst expressions into the summary's, keeping only what can be read statically."""
 
 from ast import literal_eval
-from collections.abc import Sequence
 
 import libcst as cst
 
 from . import forms
 from .forms import UNKNOWN, Expr, last_name
-from .summary import Argument
 from .text import fold
 
 _MAX_DEPTH = 40
@@ -33,16 +31,6 @@ def read_expression(node: cst.CSTNode, depth: int = 0) -> Expr:
     if type(node) is cst.Call:
         return _call(node, depth)
     return _compound(node, depth)
-
-
-def read_arguments(arguments: Sequence[cst.Arg]) -> list[Argument]:
-    return [
-        Argument(
-            each.star or (fold(each.keyword.value) if each.keyword else None),
-            read_expression(each.value),
-        )
-        for each in arguments
-    ]
 
 
 def dotted(node: cst.BaseExpression | None) -> str:

@@ -73,6 +73,58 @@ class DefinedClass(NamedTuple):
     tag: str = "class"
 
 
+class DefinedFunction(NamedTuple):
+    name: str
+    tag: str = "function"
+
+
+class Argument(NamedTuple):
+    """One argument of a call, or one item of a list. It is a part of a form, not a form."""
+
+    # None for a positional argument; "*" or "**" for an unpacking.
+    keyword: str | None
+    value: "Expr"
+
+
+class Items(NamedTuple):
+    """A list or tuple that may hold nodes or edges."""
+
+    items: tuple[Argument, ...]
+    tag: str = "items"
+
+
+class Call(NamedTuple):
+    """A call that may be `edge_from(X)`, `output_of(X)` or the like."""
+
+    callee: "Expr"
+    arguments: tuple[Argument, ...]
+    tag: str = "call"
+
+
+class EdgeCall(NamedTuple):
+    """`start.when(...)`, `start.otherwise()` or `start.each(...)`."""
+
+    start: "Expr"
+    method: str
+    arguments: tuple[Argument, ...]
+    tag: str = "edge_call"
+
+
+class Subscript(NamedTuple):
+    """`base[first, ...]`, which may be `Returns[T]`."""
+
+    base: "Expr"
+    first: "Expr"
+    tag: str = "subscript"
+
+
+class Code(NamedTuple):
+    """The source text of a predicate, for diagrams. Of a lambda, only the body."""
+
+    text: str
+    tag: str = "code"
+
+
 class TypingOnly(NamedTuple):
     """A value that is bound under `if TYPE_CHECKING`, so does not exist at run time."""
 
@@ -106,17 +158,30 @@ Expr = (
     | Strings
     | EmptyCall
     | DefinedClass
+    | DefinedFunction
+    | Items
+    | Call
+    | EdgeCall
+    | Subscript
+    | Code
     | TypingOnly
     | Rebindable
     | Deleted
     | Unknown
 )
 
+# The forms whose value the scanner never takes for a module, a class or one of our decorators.
+Opaque = Unknown | EmptyCall | DefinedFunction | Items | Call | EdgeCall | Subscript
+
 UNKNOWN: Expr = Unknown()
 
 
 def from_json(data: Any) -> Expr:
     return _DECODERS[data[-1]](data)
+
+
+def arguments_from_json(data: Any) -> tuple[Argument, ...]:
+    return tuple([Argument(keyword, from_json(value)) for keyword, value in data])
 
 
 # For the most common forms, `tuple.__new__` does what `_make` does, but faster.
@@ -131,6 +196,12 @@ _DECODERS: dict[str, Callable[[Any], Expr]] = {
     "strings": lambda data: Strings(tuple(data[0])),
     "empty_call": lambda data: EmptyCall(from_json(data[0])),
     "class": DefinedClass._make,
+    "function": partial(tuple.__new__, DefinedFunction),
+    "items": lambda data: Items(arguments_from_json(data[0])),
+    "call": lambda data: Call(from_json(data[0]), arguments_from_json(data[1])),
+    "edge_call": lambda data: EdgeCall(from_json(data[0]), data[1], arguments_from_json(data[2])),
+    "subscript": lambda data: Subscript(from_json(data[0]), from_json(data[1])),
+    "code": Code._make,
     "typing_only": lambda data: TypingOnly(from_json(data[0])),
     "rebindable": lambda data: Rebindable(from_json(data[0])),
     "deleted": Deleted._make,
@@ -149,11 +220,17 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
             return expr.parts
         case EmptyCall():
             return (expr.callee,)
+        case Items():
+            return tuple(each.value for each in expr.items)
+        case Call(first, arguments) | EdgeCall(first, _, arguments):
+            return (first, *(each.value for each in arguments))
+        case Subscript():
+            return (expr.base, expr.first)
         case TypingOnly() | Rebindable():
             return (expr.value,)
         case Const() | Name() | Import() | ImportFrom() | Strings() | DefinedClass():
             return ()
-        case Deleted() | Unknown():
+        case DefinedFunction() | Code() | Deleted() | Unknown():
             return ()
     assert_never(expr)
 

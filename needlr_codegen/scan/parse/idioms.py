@@ -1,11 +1,34 @@
 """Shapes of statement that the scanner recognises as a whole."""
 
+from collections.abc import Sequence
+
 import libcst as cst
 
 from . import forms
 from .expressions import dotted, read_expression
 from .forms import UNKNOWN, Expr
+from .summary import Binding
 from .text import fold
+
+_GROWING_METHODS = ("append", "extend", "insert")
+_LIST_METHODS = (*_GROWING_METHODS, "remove", "pop", "clear", "reverse", "sort")
+
+
+def changed_list(node: cst.CSTNode, bindings: Sequence[Binding]) -> str | None:
+    """The module's list that is changed by calling or assigning to `node`, as in `AFTER.append`."""
+    if type(node) is cst.Attribute and node.attr.value in _LIST_METHODS:
+        may_be_imported = node.attr.value in _GROWING_METHODS
+    elif type(node) is cst.Subscript:
+        may_be_imported = False
+    else:
+        return None
+    name = fold(node.value.value) if type(node.value) is cst.Name else None
+    match next((each.value for each in reversed(bindings) if each.name == name), None):
+        case forms.Items() | forms.Strings() | forms.Binary():
+            return name
+        case forms.ImportFrom() if may_be_imported:
+            return name
+    return None
 
 
 def is_main_guard(test: cst.BaseExpression) -> bool:

@@ -8,7 +8,7 @@ import libcst as cst
 from . import forms
 from .forms import Expr, root_of, with_root
 from .scopes import Scope
-from .summary import END, STAR, Binding, Use
+from .summary import END, NOT_DECORATING, STAR, Binding, Use
 
 _CONTEXTS = {
     "function": "it is inside a function",
@@ -35,14 +35,14 @@ def describe_context(scope: Scope, *, is_conditional: bool) -> str:
         return _CONTEXTS[scope.kind]
     if is_conditional:
         return "it is inside an `if`, a `try`, a `with` or a loop"
-    return "it is not decorating a class"
+    return NOT_DECORATING
 
 
 def uses_among(
     mentions: Iterable[Mention], bindings: Iterable[Binding], node_id: Callable[[cst.CSTNode], int]
 ) -> Iterator[Use]:
     """The mentions that may refer to something imported."""
-    never_imported = (forms.Unknown, forms.DefinedClass)
+    never_imported = forms.Opaque | forms.DefinedClass
     imported = {each.name for each in bindings if not isinstance(each.value, never_imported)}
     for value, scope, step, node, context, is_applied in mentions:
         reference, root = value, root_of(value)

@@ -6,14 +6,16 @@ out only when a diagnostic needs them.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .forms import Expr, from_json
+from .forms import Argument, Expr, arguments_from_json, from_json
 
 # The step after the whole module has run.
 END = 1 << 30
 
 STAR = "*"
+
+NOT_DECORATING = "it is not decorating a class"
 
 
 class Binding(NamedTuple):
@@ -27,17 +29,13 @@ class Binding(NamedTuple):
     until: int
 
 
-class Argument(NamedTuple):
-    # None for a positional argument; "*" or "**" for an unpacking.
-    keyword: str | None
-    value: Expr
-
-
 class Decorator(NamedTuple):
     callee: Expr
     # None when it is not called.
     arguments: Sequence[Argument] | None
     node_id: int
+    # The `node_id` of each entry that is written in its `after`.
+    entry_ids: Sequence[int]
 
 
 class ClassSummary(NamedTuple):
@@ -50,8 +48,34 @@ class ClassSummary(NamedTuple):
     attributes: dict[str, Expr]
 
 
+ParameterKind = Literal["positional", "keyword", "variadic"]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: ParameterKind
+    default: Expr | None
+    node_id: int
+
+
+class FunctionSummary(NamedTuple):
+    """A decorated function whose definition always runs when its module is imported."""
+
+    name: str
+    step: int
+    decorators: Sequence[Decorator]
+    parameters: Sequence[Parameter]
+    # The source text of its return annotation.
+    returns: str | None
+    # That of its name, after `def`.
+    node_id: int
+
+
+Definition = ClassSummary | FunctionSummary
+
+
 class Use(NamedTuple):
-    """A mention of an imported name, other than in an alias or a `ClassSummary`'s decorator."""
+    """A mention of an imported name, other than in an alias or a `Definition`'s decorator."""
 
     value: Expr
     step: int
@@ -67,15 +91,17 @@ class Summary(NamedTuple):
 
     bindings: Sequence[Binding]
     classes: Sequence[ClassSummary]
+    functions: Sequence[FunctionSummary]
     uses: Sequence[Use]
 
 
 def summary_from_json(data: Any) -> Summary:
     """Give the records of a summary that went through JSON their types back."""
-    bindings, classes, uses = data
+    bindings, classes, functions, uses = data
     return Summary(
         [Binding(name, from_json(value), step, until) for name, value, step, until in bindings],
         list(map(_class_from_json, classes)),
+        list(map(_function_from_json, functions)),
         [Use(from_json(value), *rest) for value, *rest in uses],
     )
 
@@ -91,8 +117,16 @@ def _class_from_json(data: Any) -> ClassSummary:
     )
 
 
+def _function_from_json(data: Any) -> FunctionSummary:
+    name, step, decorators, parameters, *rest = data
+    parameters = [
+        Parameter(parameter, kind, default and from_json(default), node_id)
+        for parameter, kind, default, node_id in parameters
+    ]
+    decorators = list(map(_decorator_from_json, decorators))
+    return FunctionSummary(name, step, decorators, parameters, *rest)
+
+
 def _decorator_from_json(data: Any) -> Decorator:
-    callee, arguments, node_id = data
-    if arguments is not None:
-        arguments = [Argument(keyword, from_json(value)) for keyword, value in arguments]
-    return Decorator(from_json(callee), arguments, node_id)
+    callee, arguments, *node_ids = data
+    return Decorator(from_json(callee), arguments and arguments_from_json(arguments), *node_ids)

@@ -7,14 +7,16 @@ from typing import Any, ClassVar
 import libcst as cst
 
 from . import forms
-from .expressions import dotted, read_arguments, read_expression
+from .definitions import parameters_of, read_decorator, read_function
+from .expressions import dotted, read_expression
 from .forms import UNKNOWN, Expr, last_name, root_of, with_root
-from .idioms import is_main_guard, plain_attributes, unpacked_constants
+from .idioms import changed_list, is_main_guard, plain_attributes, unpacked_constants
 from .mentions import Mention, describe_context, uses_among
 from .scopes import Scope, ScopeKind, Timeline
-from .summary import STAR, ClassSummary, Decorator, Summary
+from .summary import STAR, ClassSummary, Decorator, FunctionSummary, Summary
 from .text import fold
 from .tree import children
+from .wiring import read_wiring
 
 
 class Walker:
@@ -26,6 +28,7 @@ class Walker:
         self._timeline = Timeline()
         self._scope = Scope("module")
         self._classes: list[ClassSummary] = []
+        self._functions: list[FunctionSummary] = []
         self._mentions: list[Mention] = []
         self._only_for_typing = False
         self._callee: cst.CSTNode | None = None
@@ -34,7 +37,7 @@ class Walker:
         self._visit_all(module.body)
         bindings = [binding for binding in self._timeline.bindings if binding.name]
         uses = uses_among(self._mentions, bindings, self._number)
-        return Summary(bindings, self._classes, list(uses))
+        return Summary(bindings, self._classes, self._functions, list(uses))
 
     def _number(self, node: cst.CSTNode) -> int:
         self.nodes.append(node)
@@ -76,8 +79,13 @@ class Walker:
         elif isinstance(target, cst.Tuple | cst.List):
             for element in target.elements:
                 self._bind_target(element.value)
-        else:
+        elif target is not None:
             self._visit(target)
+            self._forget_changed_list(target)
+
+    def _forget_changed_list(self, node: cst.CSTNode) -> None:
+        if self._scope.kind == "module" and (name := changed_list(node, self._timeline.bindings)):
+            self._bind(name)
 
     def _reference(self, node: cst.Name | cst.Attribute | cst.Call) -> None:
         value = read_expression(node)
@@ -107,6 +115,8 @@ class Walker:
         self._visit_all(argument.value for argument in node.args)
         if type(node.func) is cst.Attribute and dotted(node.func.value) == "__all__":
             self._bind("__all__")
+        elif type(node.func) is cst.Attribute:
+            self._forget_changed_list(node.func)
 
     def _import(self, node: cst.Import) -> None:
         for alias in node.names:
@@ -137,7 +147,7 @@ class Walker:
             self._bind_target(node.target)
 
     def _assign_to(self, targets: Sequence[cst.BaseExpression], source: cst.BaseExpression) -> None:
-        value = read_expression(source) if self._scope.kind == "module" else UNKNOWN
+        value = read_wiring(source) if self._scope.kind == "module" else UNKNOWN
         is_alias = last_name(value) and all(type(target) is cst.Name for target in targets)
         if not is_alias:
             self._visit(source)
@@ -150,7 +160,7 @@ class Walker:
 
     def _augmented_assign(self, node: cst.AugAssign) -> None:
         self._visit(node.value)
-        total = forms.Binary("+", read_expression(node.target), read_expression(node.value))
+        total = forms.Binary("+", read_expression(node.target), read_wiring(node.value))
         self._bind_target(node.target, total if type(node.operator) is cst.AddAssign else UNKNOWN)
 
     def _walrus(self, node: cst.NamedExpr) -> None:
@@ -178,19 +188,14 @@ class Walker:
         self._bind_target(name)
 
     def _function(self, node: cst.FunctionDef | cst.Lambda) -> None:
-        signature = node.params
-        parameters = [
-            each
-            for each in (
-                *(*signature.posonly_params, *signature.params, *signature.kwonly_params),
-                *(signature.star_arg, signature.star_kwarg),
-            )
-            if type(each) is cst.Param
-        ]
+        parameters = [each for each, _ in parameters_of(node.params)]
         self._visit_all(parameter.default for parameter in parameters)
         if isinstance(node, cst.FunctionDef):
-            self._visit_all(node.decorators)
-            self._bind_target(node.name)
+            name = fold(node.name.value)
+            if decorators := self._decorators(node):
+                step = self._timeline.now
+                self._functions.append(read_function(node, step, decorators, self._number))
+            self._bind(name, forms.DefinedFunction(name) if self._always_runs else UNKNOWN)
         with self._inside("function"):
             for parameter in parameters:
                 self._bind_target(parameter.name)
@@ -211,27 +216,35 @@ class Walker:
 
     def _class(self, node: cst.ClassDef) -> None:
         name = fold(node.name.value)
-        always_runs = self._scope.kind == "module" and not self._timeline.is_conditional
-        decorators = [self._decorator(each) for each in node.decorators] if always_runs else []
-        self._visit_all([*([] if always_runs else node.decorators), *node.bases, *node.keywords])
+        always_runs, decorators = self._always_runs, self._decorators(node)
+        self._visit_all([*node.bases, *node.keywords])
         step = self._timeline.now
         with self._inside("class"):
             self._visit(node.body)
             attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
         if always_runs:
-            bases = [read_expression(base.value) for base in (*node.bases, *node.keywords)]
+            bases = [read_wiring(base.value) for base in (*node.bases, *node.keywords)]
             self._classes.append(ClassSummary(name, step, decorators, bases, attributes))
         self._bind(name, forms.DefinedClass(len(self._classes) - 1) if always_runs else UNKNOWN)
 
+    @property
+    def _always_runs(self) -> bool:
+        return self._scope.kind == "module" and not self._timeline.is_conditional
+
+    def _decorators(self, node: cst.ClassDef | cst.FunctionDef) -> list[Decorator]:
+        """Those of a definition that always runs. Any other's are only uses of their names."""
+        if not self._always_runs:
+            self._visit_all(node.decorators)
+            return []
+        return list(map(self._decorator, node.decorators))
+
     def _decorator(self, node: cst.Decorator) -> Decorator:
+        decorator = read_decorator(node, self._number)
         call = node.decorator if type(node.decorator) is cst.Call else None
-        target = call.func if call else node.decorator
-        callee = read_expression(target)
-        if last_name(callee) is None:
-            self._visit(target)
-        if call:
-            self._visit_all(argument.value for argument in call.args)
-        return Decorator(callee, read_arguments(call.args) if call else None, self._number(node))
+        if last_name(decorator.callee) is None:
+            self._visit(call.func if call else node.decorator)
+        self._visit_all(argument.value for argument in (call.args if call else ()))
+        return decorator
 
     def _if(self, node: cst.If) -> None:
         self._visit(node.test)

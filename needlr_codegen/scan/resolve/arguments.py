@@ -1,122 +1,116 @@
 """Reads the arguments of one of our decorators into a statement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from inspect import signature
 from typing import assert_never
 
 from needlr_core import decorators
-from needlr_core.topology import rules
-from needlr_core.topology.declarations import ClassRef, Statement
-from needlr_core.topology.decorator_specs import DECORATORS, DecoratorSpec, Takes
+from needlr_core.topology.declarations import AfterEdge, ClassRef, Statement
+from needlr_core.topology.decorator_specs import DECORATORS, Takes
+from needlr_core.topology.graph import Join, Route
 
 from ..parse import forms
-from ..parse.forms import Expr, source_of
-from ..parse.summary import END, Argument
-from .imports import import_each_other
-from .modules import ParsedModule
-from .symbols import Symbols
-from .values import (
-    Constant,
-    EnumMember,
-    Imported,
-    ProjectClass,
-    Unbound,
-    Unresolved,
-    Values,
-    primitive,
-)
+from ..parse.forms import Argument, Expr, source_of
+from ..parse.summary import Decorator
+from .edges import DEFINE_IT_FIRST, entries_of, items_of, label_of, read_edge, read_node
+from .evaluation import ArgumentError, Evaluation
+from .values import Constant, ProjectFunction
 
 QUOTE_IT = "quote the name; a string target may be defined anywhere"
 
 
-class ArgumentError(Exception):
-    """A decorator's arguments break a rule.
-
-    `rule` is None when they come from a file that could not be parsed. That file gets its own
-    diagnostic, so the decorator needs none.
-    """
-
-    def __init__(self, rule: rules.Rule | None, hint: str | None = None, **details: str) -> None:
-        super().__init__(rule)
-        self.rule, self.hint, self.details = rule, hint, details
-
-
 class ArgumentReader:
-    """Reads one decorator's arguments, as they are at one step of a module."""
+    """Reads the arguments of one decorator."""
 
-    def __init__(
-        self, symbols: Symbols, module: ParsedModule, step: int, spec: DecoratorSpec
-    ) -> None:
-        self._symbols = symbols
-        self._module = module
-        self._step = step
-        self._spec = spec
+    def __init__(self, here: Evaluation, decorator: Decorator) -> None:
+        self._here = here
+        self._decorator = decorator
+        self._spec = DECORATORS[here.decorator]
+        # The syntax behind each edge that was read.
+        self.edge_node_ids: list[int] = []
+        # Set as soon as it is read, so it is known even if a later argument is wrong.
+        self.graph_name: str | None = None
 
-    def read(self, arguments: Sequence[Argument] | None) -> Statement:
-        """`arguments` is None for a decorator that is written without parentheses."""
-        if arguments is None and not self._spec.may_be_bare:
-            raise self._rejected("must be called with its arguments")
-        arguments = arguments or ()
+    def read(self) -> Statement:
+        if self._decorator.arguments is None and not self._spec.may_be_bare:
+            raise self._here.rejected("must be called with its arguments")
+        arguments = self._decorator.arguments or ()
         parameters, is_condition = _parameters_to_read(self._spec.name)
         # A condition's arguments are only shown, so they may be anything, even unpacked.
         given = {} if is_condition else self._bind(arguments)
         read = {
-            name: self._argument(name, takes, given.get(name, default), arguments)
+            name: self._argument(name, takes, given.get(name, default))
             for name, takes, default in parameters
         }
         return self._spec.statement(**read)
 
-    def _argument(
-        self, parameter: str, takes: Takes, expr: Expr, arguments: Sequence[Argument]
-    ) -> object:
+    def _argument(self, parameter: str, takes: Takes, expr: Expr) -> object:
+        here = self._here
         match takes:
             case Takes.STRING:
-                return self._string(parameter, self._evaluate(expr))
+                text = here.string(parameter, here.evaluate(expr))
+                if parameter == "graph_name":
+                    self.graph_name = text
+                return text
             case Takes.STRING_OR_NONE:
-                found = self._evaluate(expr)
-                return None if found == (Constant(None),) else self._string(parameter, found)
+                found = here.evaluate(expr)
+                return None if found == (Constant(None),) else here.string(parameter, found)
             case Takes.INTEGER:
-                return self._integer(parameter, expr)
+                return here.integer(parameter, here.evaluate(expr))
+            case Takes.BOOLEAN:
+                return here.boolean(parameter, here.evaluate(expr))
+            case Takes.JOIN:
+                return here.choice(parameter, here.evaluate(expr), list(Join))
+            case Takes.ROUTE:
+                return here.choice(parameter, here.evaluate(expr), list(Route))
+            case Takes.EDGES:
+                return tuple(self._edges(parameter, expr))
+            case Takes.NODES:
+                return tuple(self._nodes(parameter, expr))
+            case Takes.NODE_OR_NONE:
+                found = here.evaluate(expr, DEFINE_IT_FIRST)
+                is_none = found == (Constant(None),)
+                return None if is_none else read_node(here, f"`{parameter}`", found)
+            case Takes.TEST:
+                return label_of(here, f"`{parameter}`", expr)
             case Takes.TARGET:
                 return self._target(expr)
             case Takes.LABEL:
                 value = expr.value if isinstance(expr, forms.Const) else None
                 return value if isinstance(value, str) else None
             case Takes.CONDITION:
-                return self._condition_label(arguments)
+                return self._condition_label(self._decorator.arguments or ())
             case Takes.RUNTIME_VALUE:
                 return None
-            case (
-                Takes.BOOLEAN
-                | Takes.JOIN
-                | Takes.ROUTE
-                | Takes.EDGES
-                | Takes.NODES
-                | Takes.NODE_OR_NONE
-                | Takes.TEST
-            ):
-                raise self._unreadable(f"`{parameter}`")
         assert_never(takes)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
-        for keyword, _ in arguments:
-            if keyword in ("*", "**"):
-                problem = f"its arguments are unpacked with {keyword}"
-                raise ArgumentError(
-                    rules.UNFOLLOWABLE_USE, decorator=self._spec.name, problem=problem
-                )
+        given = self._here.bind(getattr(decorators, self._spec.name), arguments)
+        if not given.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
+            raise self._here.rejected("takes keyword arguments only")
+        return given
+
+    def _edges(self, parameter: str, expr: Expr) -> Iterator[AfterEdge]:
+        node_ids = self._decorator.entry_ids or [self._decorator.node_id]
+        node_id = node_ids[0]
         try:
-            names = _parameters(self._spec.name, tuple(keyword for keyword, _ in arguments))
-        except TypeError as error:
-            raise self._rejected(f"does not take these arguments: {error}") from None
-        if not names.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
-            raise self._rejected("takes keyword arguments only")
-        return {name: arguments[position].value for name, position in names.items()}
+            for node_id, item in zip(node_ids, items_of(self._here, expr), strict=False):
+                for found in entries_of(self._here, parameter, item):
+                    yield read_edge(self._here, found)
+                    self.edge_node_ids.append(node_id)
+        except ArgumentError as error:
+            error.node_id = node_id
+            raise
+
+    def _nodes(self, parameter: str, expr: Expr) -> Iterator[ClassRef]:
+        for item in items_of(self._here, expr):
+            for found in entries_of(self._here, parameter, item):
+                yield read_node(self._here, f"`{parameter}`", found)
 
     def _condition_label(self, arguments: Sequence[Argument]) -> str:
         if not arguments or arguments[0].keyword not in (None, "*"):
-            raise self._rejected("takes the condition's class first, by position")
+            raise self._here.rejected("takes the condition's class first, by position")
         condition, *rest = (
             f"{keyword}={source_of(value)}"
             if keyword and keyword.isidentifier()
@@ -126,67 +120,11 @@ class ArgumentReader:
         return f"{condition}({', '.join(rest)})"
 
     def _target(self, expr: Expr) -> ClassRef | str:
-        match found := self._evaluate(expr, hint=QUOTE_IT):
-            case (ProjectClass() as cls,):
-                module, summary = self._symbols.class_summary(cls)
-                if self._symbols.evaluate(module, forms.Name(summary.name), END) != found:
-                    raise self._unreadable("the target")
-                if import_each_other(self._module, module, summary.name):
-                    problem = (
-                        f"cannot be imported, as {module.name} imports this module's class too"
-                    )
-                    raise ArgumentError(
-                        rules.FORWARD_REFERENCE, QUOTE_IT, name=summary.name, problem=problem
-                    )
-                return ClassRef(module.name, summary.name)
-            case (Imported(path),):
-                if "." not in path or self._symbols.is_module(path):
-                    raise self._rejected(f"takes a class or a string, and {path} is a module")
-                module_name, _, name = path.rpartition(".")
-                return ClassRef(module_name, name)
-        return self._string("target", found)
-
-    def _string(self, parameter: str, found: Values) -> str:
-        constant = self._constant(parameter, found)
-        if not isinstance(constant.value, str):
-            raise self._rejected(f"takes a string as {parameter}, not {constant.value!r}")
-        return constant.value
-
-    def _integer(self, parameter: str, expr: Expr) -> int:
-        value = self._constant(parameter, self._evaluate(expr)).value
-        if not isinstance(value, int) or isinstance(value, bool):
-            raise self._rejected(f"takes an integer as {parameter}, not {value!r}")
-        return value
-
-    def _constant(self, parameter: str, found: Values) -> Constant:
-        if constant := primitive(found):
-            return constant
-        if len(found) == 1 and isinstance(found[0], EnumMember):
-            raise self._rejected(f"does not take a plain Enum member as {parameter}; use `.value`")
-        raise self._unreadable(f"`{parameter}`")
-
-    def _evaluate(self, expr: Expr, hint: str | None = None) -> Values:
-        if isinstance(expr, forms.Const):  # Most arguments are, and need none of the checks below.
-            return (Constant(expr.value),)
-        found = self._symbols.evaluate(self._module, expr, self._step)
-        if Unresolved.PARSE_FAILED in found:
-            raise ArgumentError(None)
-        # A branch that leaves the name undefined would crash on import, so ignore that branch.
-        if bound := tuple(value for value in found if not isinstance(value, Unbound)):
-            return bound
-        problem = next(
-            (value.problem for value in found if isinstance(value, Unbound)),
-            "is imported in a circle",
-        )
-        raise ArgumentError(rules.FORWARD_REFERENCE, hint, name=source_of(expr), problem=problem)
-
-    def _rejected(self, problem: str) -> ArgumentError:
-        return ArgumentError(rules.BAD_ARGUMENTS, decorator=self._spec.name, problem=problem)
-
-    def _unreadable(self, argument: str) -> ArgumentError:
-        return ArgumentError(
-            rules.UNREADABLE_ARGUMENT, decorator=self._spec.name, argument=argument
-        )
+        here, what = self._here, "a class or a string"
+        match found := here.evaluate(expr, hint=QUOTE_IT):
+            case (ProjectFunction(name=name),):
+                raise here.rejected(f"takes {what}, and {name} is a function")
+        return here.definition(what, found, QUOTE_IT) or here.string("target", found)
 
 
 @cache
@@ -203,15 +141,6 @@ def _parameters_to_read(decorator: str) -> tuple[list[tuple[str, Takes, Expr]], 
 
 
 def _literal(value: object) -> Expr:
+    if value == ():
+        return forms.Items(())
     return forms.Const(value) if isinstance(value, str | int | None) else forms.UNKNOWN
-
-
-@cache
-def _parameters(decorator: str, keywords: tuple[str | None, ...]) -> Mapping[str, int]:
-    """The position of the argument that each parameter gets, by the decorator's signature."""
-    expected = signature(getattr(decorators, decorator))
-    positional = [position for position, keyword in enumerate(keywords) if keyword is None]
-    named = {keyword: position for position, keyword in enumerate(keywords) if keyword}
-    if len(positional) + len(named) < len(keywords):
-        raise TypeError("a keyword is repeated")
-    return expected.bind(*positional, **named).arguments

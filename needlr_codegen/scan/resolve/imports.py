@@ -13,8 +13,8 @@ from ..parse.summary import END, Decorator
 from .modules import ParsedModule, ParsedModules
 
 
-def import_each_other(importer: ParsedModule, definer: ParsedModule, class_name: str) -> bool:
-    """Whether each module imports a class that the other defines only after that import."""
+def import_each_other(importer: ParsedModule, definer: ParsedModule, name: str) -> bool:
+    """Whether each module imports something that the other defines only after that import."""
 
     def imports(module: ParsedModule, other: ParsedModule) -> dict[str, int]:
         return {
@@ -26,24 +26,25 @@ def import_each_other(importer: ParsedModule, definer: ParsedModule, class_name:
             == other.name
         }
 
-    if importer is definer or (asked := imports(importer, definer).get(class_name)) is None:
+    if importer is definer or (asked := imports(importer, definer).get(name)) is None:
         return False
-    defined = max(cls.step for cls in definer.classes if cls.name == class_name)
+    defined = max((each.step for each in definer.bindings_of(name) if each.name == name), default=0)
     asked_back = imports(definer, importer)
     return any(
-        cls.step > asked and asked_back.get(cls.name, END) < defined for cls in importer.classes
+        each.step > asked and asked_back.get(each.name, END) < defined
+        for each in importer.definitions
     )
 
 
 def import_cycle(
     parsed: ParsedModules, declarations: Iterable[Declaration]
 ) -> list[tuple[Site, ClassRef]]:
-    """The handoff targets that make modules import each other in a cycle, which Python refuses."""
+    """The targets and sources that make modules import each other in a cycle."""
     needs: dict[str, dict[str, tuple[Site, ClassRef]]] = {}
     for declaration in declarations:
         module = declaration.ref.module
-        for site, (target, _) in declaration.handoffs.items():
-            if isinstance(target, ClassRef) and target.module != module:
+        for site, target in _references(declaration):
+            if target.module != module:
                 needs.setdefault(module, {}).setdefault(target.module, (site, target))
     needs = {name: found for name, found in needs.items() if _imports_first(parsed.parse(name))}
     try:
@@ -53,11 +54,20 @@ def import_cycle(
     return []
 
 
+def _references(declaration: Declaration) -> Iterator[tuple[Site, ClassRef]]:
+    for site, handoff in declaration.handoffs.items():
+        if isinstance(handoff.target, ClassRef):
+            yield site, handoff.target
+    for site, node in declaration.graph_nodes.items():
+        yield from ((site, ref) for ref in (*(edge.source for edge in node.after), *node.sees))
+    yield from ((site, loop.head) for site, loop in declaration.loops.items() if loop.head)
+
+
 def _imports_first(module: ParsedModule | None) -> bool:
-    """Whether all imports come before the first class. A later import can make a cycle work."""
+    """Whether all imports come before any definition. A later import can make a cycle work."""
     return module is not None and not any(
         isinstance(binding.value, forms.ImportFrom | forms.Import)
-        and binding.step >= module.classes[0].step
+        and binding.step >= module.definitions[0].step
         for binding in module.bindings
     )
 
@@ -65,17 +75,13 @@ def _imports_first(module: ParsedModule | None) -> bool:
 def decorated_by(
     parsed: ParsedModules, source: ParsedModule
 ) -> Iterator[tuple[ParsedModule, Decorator]]:
-    """The decorators of discovered classes that seem to be functions or values of `source`."""
-    names = {
-        each.name
-        for each in source.bindings
-        if isinstance(each.value, forms.Unknown | forms.EmptyCall)
-    }
+    """The decorators of discovered definitions that seem to be functions or values of `source`."""
+    names = {each.name for each in source.bindings if isinstance(each.value, forms.Opaque)}
     for name in sorted(parsed.relevance.dependents(source.name)):
         may_use = any(parsed.relevance.may_bind(name, each) for each in names)
         if not (parsed.sources[name].is_discovered and may_use and (module := parsed.parse(name))):
             continue
-        for decorator in (each for cls in module.classes for each in cls.decorators):
+        for decorator in (each for found in module.definitions for each in found.decorators):
             written = last_name(decorator.callee) or ""
             originals = [last_name(each.value) for each in module.bindings_of(written)]
             if names.intersection([written, *originals]):

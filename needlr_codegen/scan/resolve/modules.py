@@ -1,6 +1,7 @@
 """The project's modules, each parsed at most once and only when asked for."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 from ...diagnostics import Place
@@ -10,7 +11,7 @@ from ..parse import forms
 from ..parse.errors import ParseError
 from ..parse.forms import Expr
 from ..parse.guard import analyse_safely
-from ..parse.summary import END, STAR, Binding, Summary, summary_from_json
+from ..parse.summary import END, STAR, Binding, Definition, Summary, summary_from_json
 from ..parse.text import decode
 from .relevance import Relevance
 
@@ -21,10 +22,16 @@ class ParsedModule:
     def __init__(self, source: Source, summary: Summary) -> None:
         self.source = source
         self.name = source.module
-        self.bindings, self.classes, self.uses = summary
+        self.bindings, self.classes, self.functions, self.uses = summary
         self._by_name: dict[str, list[Binding]] = {}
         for binding in self.bindings:
             self._by_name.setdefault(binding.name, []).append(binding)
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        """Its classes and decorated functions, from top to bottom."""
+        found: list[Definition] = [*self.classes, *self.functions]
+        return sorted(found, key=lambda each: each.step)
 
     def bindings_of(self, name: str) -> list[Binding]:
         """What may bind the name, star imports included, latest first."""

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
-from needlr_core.topology.declarations import AgentName, ClassRef, Declaration, Site, Statement
-from needlr_core.topology.decorator_specs import AGENT, DECORATORS
+from needlr_core.topology.declarations import ClassRef, Declaration, Handoff, Site
+from needlr_core.topology.decorator_specs import DECORATORS
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 
 from ..parse import forms
 from ..parse.forms import Expr, last_name, source_of
-from ..parse.summary import END, STAR, ClassSummary, Decorator, Use
-from .arguments import QUOTE_IT, ArgumentError, ArgumentReader
+from ..parse.summary import END, NOT_DECORATING, STAR, Decorator, Definition, FunctionSummary, Use
+from .arguments import QUOTE_IT
+from .definitions import DefinitionReader, ReadStatement
+from .edges import DEFINE_IT_FIRST
 from .imports import decorated_by, import_cycle
 from .modules import ParsedModule, ParsedModules
+from .outputs import output_type_of
 from .symbols import Symbols
-from .values import OurDecorator, ProjectClass, Unbound, Value, Values
+from .values import OurDecorator, ProjectClass, ProjectFunction, Unbound, Value, Values
 
 
 class SourceDiagnostic(NamedTuple):
@@ -32,7 +35,11 @@ class ScannedClasses:
 
     def __init__(self, parsed: ParsedModules, packages: Sequence[str]) -> None:
         self.diagnostics: list[SourceDiagnostic] = []
-        self.node_ids: dict[Site, int] = {}
+        self.statements: dict[Site, ReadStatement] = {}
+        # The type of each graph node's output, as it is written. None if it is not known.
+        self.output_types: dict[ClassRef, str | None] = {}
+        # The graphs of which a part could not be read. None stands for any graph.
+        self.incomplete_graphs: set[str | None] = set()
         self._parsed = parsed
         self._packages = packages
         self._symbols = Symbols(parsed, decorators_only=False)
@@ -105,11 +112,17 @@ class ScannedClasses:
 
     def _read_module(self, module: ParsedModule) -> None:
         for index, cls in enumerate(module.classes):
-            self._read_class(module, cls, ProjectClass(module.name, index))
+            self._read_definition(module, cls, ProjectClass(module.name, index))
+        for function in module.functions:
+            identity = ProjectFunction(module.name, function.name, function.step)
+            self._read_definition(module, function, identity)
         for use, name in self._unfollowable_uses(module):
-            self._report(
-                module, use.node_id, rules.UNFOLLOWABLE_USE, decorator=name, problem=use.context
-            )
+            problem, hint = use.context, None
+            if DECORATORS[name].may_be_on_function:
+                problem += " or a function" if problem == NOT_DECORATING else ""
+                hint = "put the decorator on a module-level class or function"
+            details = {"decorator": name, "problem": problem}
+            self._report(module, use.node_id, rules.UNFOLLOWABLE_USE, hint, **details)
 
     def _unfollowable_uses(self, module: ParsedModule) -> Iterator[tuple[Use, str]]:
         for use in module.uses:
@@ -131,49 +144,60 @@ class ScannedClasses:
     def _report_import_cycle(self) -> None:
         for site, target in import_cycle(self._parsed, self.everything()):
             problem = f"cannot be imported, as the targets of {target.module} lead back here"
+            statement, node_id, _ = self.statements[site]
+            hint = QUOTE_IT if isinstance(statement, Handoff) else DEFINE_IT_FIRST
             found = diagnose(
-                rules.FORWARD_REFERENCE, None, hint=QUOTE_IT, name=target.name, problem=problem
+                rules.FORWARD_REFERENCE, None, hint=hint, name=target.name, problem=problem
             )
-            self.diagnostics.append(SourceDiagnostic(site.ref.module, self.node_ids[site], found))
+            self.diagnostics.append(SourceDiagnostic(site.ref.module, node_id, found))
 
-    def _read_class(self, module: ParsedModule, cls: ClassSummary, identity: ProjectClass) -> None:
-        found: list[tuple[Statement, int]] = []
-        seen: set[str] = set()
-        for decorator in cls.decorators:
-            if not (name := self._identify(module, cls, decorator)):
-                continue
-            if name in seen and not DECORATORS[name].may_repeat:
-                problem = "is on this class twice"
-                self._report(
-                    module, decorator.node_id, rules.BAD_ARGUMENTS, decorator=name, problem=problem
-                )
-            elif statement := self._read_statement(module, cls, decorator, name):
-                found.append((statement, decorator.node_id))
-            seen.add(name)
-        if not found:
+    def _read_definition(
+        self, module: ParsedModule, definition: Definition, identity: ProjectClass | ProjectFunction
+    ) -> None:
+        ours = [
+            (decorator, name)
+            for decorator in definition.decorators
+            if (name := self._identify(module, definition.step, decorator))
+        ]
+        if not ours:
             return
-        if self._decorators.evaluate(module, forms.Name(cls.name), END) != (identity,):
+        reader = DefinitionReader(self._symbols, module, definition)
+        for decorator, name in ours:
+            reader.read_decorator(decorator, name)
+        if reader.statements and isinstance(definition, FunctionSummary):
+            reader.read_signature(definition)
+        self.incomplete_graphs |= reader.incomplete_graphs
+        for node_id, error in reader.mistakes:
+            if error.rule:
+                self._report(module, node_id, error.rule, hint=error.hint, **error.details)
+        if not reader.statements:
+            return
+        if self._decorators.evaluate(module, forms.Name(definition.name), END) != (identity,):
+            noun = "class" if isinstance(identity, ProjectClass) else "function"
             self._report(
                 module,
-                found[0][1],
+                reader.statements[0].node_id,
                 rules.UNFOLLOWABLE_USE,
-                hint="give each class a name of its own",
+                hint=f"give each {noun} a name of its own",
                 decorator="our decorators",
-                problem=f"the name {cls.name} is rebound or deleted later in the module",
+                problem=f"the name {definition.name} is rebound or deleted later in the module",
             )
             return
-        ref = ClassRef(module.name, cls.name)
-        self._declarations[ref] = declaration = Declaration(ref, [each for each, _ in found])
-        self._by_name.setdefault(cls.name, []).append(declaration)
-        self.node_ids |= {
-            Site(ref, position): node_id for position, (_, node_id) in enumerate(found)
-        }
+        ref = ClassRef(module.name, definition.name)
+        self._declare(ref, reader.statements)
+        if isinstance(definition, FunctionSummary):
+            self.output_types[ref] = definition.returns
+        elif isinstance(identity, ProjectClass) and self._declarations[ref].graph_nodes:
+            self.output_types[ref] = output_type_of(self._symbols, identity)
 
-    def _identify(
-        self, module: ParsedModule, cls: ClassSummary, decorator: Decorator
-    ) -> str | None:
+    def _declare(self, ref: ClassRef, found: Sequence[ReadStatement]) -> None:
+        self._declarations[ref] = declaration = Declaration(ref, [each.statement for each in found])
+        self._by_name.setdefault(ref.name, []).append(declaration)
+        self.statements |= {Site(ref, position): each for position, each in enumerate(found)}
+
+    def _identify(self, module: ParsedModule, step: int, decorator: Decorator) -> str | None:
         """Which of our decorators this is, if it is surely one."""
-        meanings = self._meanings(module, decorator.callee, cls.step)
+        meanings = self._meanings(module, decorator.callee, step)
         if not (name := _our_decorator(meanings)):
             return None
         bound = [each for each in meanings if not isinstance(each, Unbound)]
@@ -187,21 +211,6 @@ class ScannedClasses:
             rule, details = rules.UNFOLLOWABLE_USE, {"decorator": name, "problem": problem}
         self._report(module, decorator.node_id, rule, **details)
         return None
-
-    def _read_statement(
-        self, module: ParsedModule, cls: ClassSummary, decorator: Decorator, name: str
-    ) -> Statement | None:
-        try:
-            return ArgumentReader(self._symbols, module, cls.step, DECORATORS[name]).read(
-                decorator.arguments
-            )
-        except ArgumentError as error:
-            if error.rule:
-                self._report(
-                    module, decorator.node_id, error.rule, hint=error.hint, **error.details
-                )
-        # Count it as an agent anyway. Otherwise every reference to it would be reported too.
-        return AgentName(None) if name == AGENT.name else None
 
     def _report(
         self,

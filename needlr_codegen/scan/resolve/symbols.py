@@ -18,10 +18,12 @@ from .relevance import CORE
 from .values import (
     UNKNOWN,
     Constant,
+    Deferred,
     EnumMember,
     Imported,
     OurDecorator,
     ProjectClass,
+    ProjectFunction,
     Unbound,
     Unresolved,
     Value,
@@ -59,6 +61,8 @@ class Symbols:
                 return self._member_for(module, step, origin, expr.name)
             case forms.DefinedClass():
                 return (ProjectClass(module.name, expr.position),)
+            case forms.DefinedFunction():
+                return (ProjectFunction(module.name, expr.name, step),)
             case forms.Attribute(base, name):
                 owners = self.evaluate(module, base, step)
                 found = [self._attribute(each, name, module, step) for each in owners]
@@ -75,20 +79,28 @@ class Symbols:
                 return (Unbound("has been deleted"),)
             case forms.Binary(operator, left, right):
                 sides = self.evaluate(module, left, step), self.evaluate(module, right, step)
+                if any(isinstance(value, Deferred) for side in sides for value in side):
+                    return (Deferred(module.name, expr, step),)
                 return values.combine(operator, *sides)
             case forms.FString(parts):
                 pieces = [values.formatted(self.evaluate(module, part, step)) for part in parts]
                 return reduce(lambda a, b: values.combine("+", a, b), pieces)
             case forms.Strings(strings):
                 return (Constant(strings),)
-            case forms.EmptyCall() | forms.Unknown():
+            case forms.Items() | forms.Call() | forms.EdgeCall() | forms.Subscript():
+                return UNKNOWN if self._decorators_only else (Deferred(module.name, expr, step),)
+            case forms.EmptyCall() | forms.Code() | forms.Unknown():
                 return UNKNOWN
         assert_never(expr)
 
     def class_summary(self, cls: ProjectClass) -> tuple[ParsedModule, ClassSummary]:
-        module = self._parsed.parse(cls.module)
-        assert module is not None, "the class was found in it"
+        module = self.module_of(cls)
         return module, module.classes[cls.index]
+
+    def module_of(self, value: ProjectClass | ProjectFunction | Deferred) -> ParsedModule:
+        module = self._parsed.parse(value.module)
+        assert module is not None, "the value was found in it"
+        return module
 
     def is_module(self, path: str) -> bool:
         return self._parsed.has(path)

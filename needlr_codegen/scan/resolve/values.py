@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ..parse.forms import Expr
+
 Scalar = str | int | bool | None
 
 
@@ -40,6 +42,23 @@ class ProjectClass:
 
 
 @dataclass(frozen=True)
+class ProjectFunction:
+    module: str
+    name: str
+    # The step that defines it, which tells it from a later function of the same name.
+    step: int
+
+
+@dataclass(frozen=True)
+class Deferred:
+    """A list, a call or the like, with its place. Only a graph needs it to be worked out."""
+
+    module: str
+    expr: Expr
+    step: int
+
+
+@dataclass(frozen=True)
 class Unbound:
     """A name that Python would not find."""
 
@@ -56,7 +75,17 @@ class Unresolved(Enum):
     PARSE_FAILED = auto()
 
 
-Value = Constant | EnumMember | OurDecorator | Imported | ProjectClass | Unbound | Unresolved
+Value = (
+    Constant
+    | EnumMember
+    | OurDecorator
+    | Imported
+    | ProjectClass
+    | ProjectFunction
+    | Deferred
+    | Unbound
+    | Unresolved
+)
 # Everything that an expression may be. More than one value means that it depends on a branch.
 Values = tuple[Value, ...]
 
@@ -72,6 +101,14 @@ def primitive(values: Values) -> Constant | None:
             return constant
         case (EnumMember(_, value, True),):
             return Constant(value)
+    return None
+
+
+def core_name(values: Values) -> str | None:
+    """The name, if the value surely comes from `needlr_core` and is not a decorator."""
+    match values:
+        case (Imported(path),) if path.startswith("needlr_core."):
+            return path.rpartition(".")[2]
     return None
 
 
