@@ -31,6 +31,7 @@ if TYPE_CHECKING:
         RunFinished,
         TextDelta,
         ToolCalled,
+        TurnCancelled,
         TurnCompleted,
         TurnStarted,
     )
@@ -70,6 +71,7 @@ __all__ = [
     "ToolCalled",
     "TopologyError",
     "Turn",
+    "TurnCancelled",
     "TurnCompleted",
     "TurnStarted",
     "Usage",

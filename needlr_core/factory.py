@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, Self, TypedDict, Unpack, overload
+from types import FunctionType
+from typing import Any, Self, TypedDict, Unpack, assert_never, overload
 
 from agent_framework import (
     Agent,
@@ -17,7 +18,11 @@ from .errors import TopologyError
 from .marks import agent_id_of
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
 from .runtime.conditions import Conditions
-from .runtime.executor import WorkflowRuntime, build_workflow
+from .runtime.conversation import Conversation
+from .runtime.executor import build_conversation_workflow
+from .runtime.graph.graph import Graph
+from .runtime.graph.plan import GraphPlan
+from .runtime.graph_executor import build_graph_workflow
 from .runtime.participants import Stage, build_participants, warn_of_unknown_tools
 from .runtime.routing import Routing
 from .runtime.validation import check_agent_class
@@ -27,6 +32,7 @@ from .topology.assemble import repeats
 from .topology.diagnostics import diagnose
 from .topology.kinds import Kind
 from .topology.topology import Topology, pipeline
+from .wiring import Member, is_member
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -57,7 +63,7 @@ class WorkflowFactory:
     Args:
         client: The Agent Framework chat client that the agents use.
         packages: Dotted names of packages or modules. Their module-level agents are discovered.
-        agents: More agent classes, for scripts and notebooks.
+        agents: More agent classes and function nodes, for scripts and notebooks.
         exclude: Patterns of dotted module names to skip, such as `"*.tests"`.
         configure: Called with each agent class as the agent is built. It returns the
             `AgentOverrides` that replace declared settings, or None.
@@ -80,7 +86,7 @@ class WorkflowFactory:
         client: SupportsChatGetResponse[Any],
         *,
         packages: str | Iterable[str] = (),
-        agents: Iterable[type] = (),
+        agents: Iterable[Member] = (),
         exclude: str | Iterable[str] = (),
         configure: Configure | None = None,
         resolve: Resolve | None = None,
@@ -88,9 +94,10 @@ class WorkflowFactory:
         _require(agents, Iterable, "agents must be a list of classes")
         classes = list(agents)
         for cls in classes:
-            _require(cls, type, "agents must hold classes")
+            _require(cls, (type, FunctionType), "agents must hold classes, or functions of graphs")
         self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
+        self._plans: dict[str, GraphPlan] = {}
         self._forced_resolve: Resolve | None = None
 
     def create_handoff_workflow(
@@ -197,6 +204,28 @@ class WorkflowFactory:
             topology = pipeline(", ".join(ids), [(agent_id, None) for agent_id in ids])
         return self._build(topology, stages, options, previous_only=previous_only)
 
+    def create_graph_workflow(
+        self, graph_name: str, **options: Unpack[WorkflowOptions]
+    ) -> Workflow:
+        """Build a graph, in which each node starts as soon as its own edges are settled.
+
+        Args:
+            graph_name: The name that the nodes give to `@graph_node`.
+            **options: See `WorkflowOptions`.
+
+        Raises:
+            TopologyError: No graph has this name, a rule is broken, or a type cannot fit.
+            TypeError: An argument has the wrong type, or an option is unknown.
+
+        Example:
+            ```python
+            workflow = factory.create_graph_workflow("article")
+            ```
+        """
+        _require(graph_name, str, "graph_name must be a string")
+        topology, members = self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name))
+        return self._build(topology, members, options)
+
     def create_agent(self, agent_class: type) -> Agent[Any]:
         """Build one Agent Framework agent, without its handoffs or stop conditions.
 
@@ -223,6 +252,11 @@ class WorkflowFactory:
         classes, errors = self._catalog.check_everything()
         for cls in classes:
             errors += check_agent_class(cls, self._builder)
+        for name in () if errors else self._catalog.names_of(Kind.GRAPH):
+            try:
+                self._plan_of(*self._catalog.named_workflow(Kind.GRAPH, name))
+            except TopologyError as error:
+                errors += error._diagnostics
         if errors:
             raise TopologyError(errors)
 
@@ -260,7 +294,7 @@ class WorkflowFactory:
     def _build(
         self,
         topology: Topology,
-        members: Mapping[str, Stage],
+        members: Mapping[str, Member | Stage],
         options: Mapping[str, Any],
         *,
         max_turns: int | None = None,
@@ -277,19 +311,30 @@ class WorkflowFactory:
         storage = options.get("checkpoint_storage")
         if storage is not None and not hasattr(storage, "save"):
             raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
+        declared = {key: each for key, each in members.items() if is_member(each)}
         conditions = Conditions(
-            [member for member in members.values() if isinstance(member, type)],
-            given,
-            members,
-            is_chat=topology.kind.uses_chat_conditions,
+            declared, given, members, is_chat=topology.kind.uses_chat_conditions
         )
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
         participants = build_participants(topology, members, builder)
         warn_of_unknown_tools(given, participants)
-        routing = Routing.of(topology, max_turns, previous_only=previous_only)
-        runtime = WorkflowRuntime(routing, participants, conditions)
-        return build_workflow(topology.name, runtime, storage)
+        match topology.kind:
+            case Kind.GRAPH:
+                graph = Graph(self._plan_of(topology, declared), participants, conditions)
+                return build_graph_workflow(graph, storage)
+            case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                routing = Routing.of(topology, max_turns, previous_only=previous_only)
+                conversation = Conversation(routing, participants, conditions)
+                return build_conversation_workflow(topology.name, conversation, storage)
+            case _:
+                assert_never(topology.kind)
+
+    def _plan_of(self, topology: Topology, members: Mapping[str, Member]) -> GraphPlan:
+        plan = self._plans.get(topology.name)
+        if plan is None or plan.topology is not topology:
+            plan = self._plans[topology.name] = GraphPlan(topology, members)
+        return plan
 
 
 def _id_of(stage: Stage) -> str:

@@ -66,7 +66,7 @@ class Turn:
     """Everything that one agent said and did in one turn. A turn can have many model calls."""
 
     agent_id: str
-    """The id of the agent: its `name`, or else its class name."""
+    """The id of the agent: its `name`, or else the name of its class or function."""
     text: str
     """What the agent said. It is empty if the agent only called tools or handed off."""
     tool_calls: tuple[ToolCall, ...] = ()
@@ -83,6 +83,15 @@ class Turn:
     """When the turn began, with a time zone. None in a result of format 1."""
     duration: float | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
     """The seconds that the turn took, without the time that it waited for a person."""
+    round: int = field(default=1, metadata=SINCE_FORMAT_2)
+    """In a graph, the round of the innermost loop around the node, from 1. Otherwise 1."""
+    item: int | None = field(default=None, metadata=SINCE_FORMAT_2)
+    """In a map, the position of the item, from 0. Otherwise None."""
+    error: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    """Why an optional node failed. Such a turn has no output."""
+    # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
+    _output: str | None = field(default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2)
+    _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=SINCE_FORMAT_2)
     # Why a run with this turn is not complete.
     _incomplete: str | None = field(
         default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2

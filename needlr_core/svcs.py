@@ -8,6 +8,7 @@ from svcs import Container, Registry
 
 from .factory import WorkflowFactory
 from .runtime.agent.build import Configure, Resolve
+from .wiring import Member
 
 __all__ = ["using_agent_framework"]
 
@@ -17,7 +18,7 @@ def using_agent_framework(
     client: SupportsChatGetResponse[Any],
     *,
     packages: str | Iterable[str] = (),
-    agents: Iterable[type] = (),
+    agents: Iterable[Member] = (),
     exclude: str | Iterable[str] = (),
     configure: Configure | None = None,
     resolve: Resolve | None = None,

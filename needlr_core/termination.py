@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Awaitable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from .patterns import is_found
 from .records import NO_USAGE, ToolCall, Turn, Usage
@@ -27,6 +27,8 @@ class TerminationContext:
     """The turns of the run so far. This turn is the last."""
     usage: Usage = NO_USAGE
     """The tokens of the run so far, including this turn."""
+    output: Any = None
+    """This turn's output: a `Returns` model, a function's result, or else the text."""
 
 
 class TerminationCondition(Protocol):
@@ -227,7 +229,8 @@ class TokenBudgetTerminationCondition:
             context: The turn that just ended, and the run so far.
         """
         latest = context.turns[-1].usage if context.turns else context.usage
-        if not latest.total_tokens:
+        had_model = not (context.turns and context.turns[-1]._has_no_model)
+        if had_model and not latest.total_tokens:
             warnings.warn(
                 f"The model of {context.agent_id} reported no token usage, "
                 f"so {self!r} cannot count its turns.",

@@ -21,6 +21,7 @@ from agent_framework import (
     ResponseStream,
     UsageDetails,
 )
+from pydantic import BaseModel
 
 from .errors import NeedlrError
 from .marks import agent_id_of
@@ -59,7 +60,7 @@ class _ToolCall:
     arguments: Mapping[str, Any]
 
 
-_Part = str | _Handoff | _ToolCall
+_Part = str | BaseModel | _Handoff | _ToolCall
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class _Stopped:
 
 
 Reply = _Part | Sequence[_Part] | _Stopped | BaseException
-"""One answer of the model: text, `handoff()`, `tool_call()`, a list of those,
+"""One answer: text, a pydantic model, `handoff()`, `tool_call()`, a list of those,
 `cut_off()`, `filtered()`, or an exception."""
 
 
@@ -221,6 +222,12 @@ class ScriptedChatClient(
         reason = reply.finish_reason if isinstance(reply, _Stopped) else None
         reply = reply.reply if isinstance(reply, _Stopped) else reply
         parts = [reply] if isinstance(reply, str) or not isinstance(reply, Sequence) else reply
+        parts = [
+            each.model_dump_json(by_alias=True, round_trip=True)
+            if isinstance(each, BaseModel)
+            else each
+            for each in parts
+        ]
         contents = [self._content(part, agent_id, tools) for part in parts]
         read = sum(len(message.text.split()) for message in messages)
         written = sum(len(part.split()) if isinstance(part, str) else 1 for part in parts)

@@ -14,7 +14,7 @@ starts another file.
 | Codes | About | Checked by |
 |---|---|---|
 | NDL0xx | Files. These cannot be ignored. | `needlr-gen` |
-| NDL1xx | The topology | Both; NDL104 by `needlr-gen` alone, NDL115 to NDL118 by the factory |
+| NDL1xx | The topology | Both; NDL104 by `needlr-gen` alone, NDL115 to NDL118 and NDL150 by the factory |
 | NDL2xx | What cannot be read without running the code | `needlr-gen` |
 | NDL3xx | Warnings, which fail only with `--strict` | `needlr-gen` |
 """

@@ -50,6 +50,11 @@ class Catalog:
     def named_workflow(self, kind: Kind, name: str) -> LiveTopology:
         return self._find((kind, name), partial(_named_workflow, kind, name))
 
+    def names_of(self, kind: Kind) -> list[str]:
+        """The name of every chat, pipeline or graph. This imports every module."""
+        workflows, _ = self._run(lambda _, classes: members_by_workflow(classes.everything()))
+        return [name for each, name in workflows if each is kind]
+
     def check_agents(self, agents: Sequence[type]) -> None:
         """Check the classes that a caller passed in. This imports no package."""
         classes = LiveClasses((), agents)

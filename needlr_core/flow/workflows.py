@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from agent_framework import Workflow
 
     from ..factory import WorkflowFactory
+    from ..runtime.arguments import MessageInput
     from ..runtime.result import WorkflowResult
-    from ..runtime.start import MessageInput
 
 _OUTCOMES = {
     StopReason.COMPLETED: NodeOutcome.SUCCESS,

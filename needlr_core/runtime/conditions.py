@@ -1,17 +1,19 @@
 """Builds a workflow's stop conditions, and asks them."""
 
 import inspect
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple, cast
 
 from ..errors import TopologyError
 from ..marks import DeclaredCondition, agent_id_of, conditions_of
-from ..records import StoppedBy
+from ..records import StoppedBy, StopReason, Turn, Usage
 from ..termination import AgentCondition, TerminationCondition, TerminationContext
 from ..topology import rules
 from ..topology.declarations import ClassRef, Site
 from ..topology.diagnostics import diagnose
-from .state.run_state import RunState
+from ..wiring import Member
+from .ending import Stop
+from .values import output_type_of, read_output
 
 
 class _ScopedCondition(NamedTuple):
@@ -25,13 +27,13 @@ class Conditions:
 
     def __init__(
         self,
-        classes: Sequence[type],
+        members: Mapping[str, Member],
         given: Iterable[TerminationCondition],
         agent_ids: Collection[str],
         *,
         is_chat: bool,
     ) -> None:
-        self._classes = classes
+        self._members = members
         self._is_chat = is_chat
         self._given = [_ScopedCondition(_checked(each, agent_ids, None), None) for each in given]
         self._conditions = self._create()  # Now, so that wrong arguments fail before any run.
@@ -43,32 +45,42 @@ class Conditions:
             self._conditions = self._create()
         self._used = False
 
-    async def first_match(self, state: RunState) -> StoppedBy | None:
+    async def check(
+        self, turn: Turn, so_far: Callable[[], tuple[tuple[Turn, ...], Usage]]
+    ) -> Stop | None:
+        """Ask about a turn. `so_far` gives the run's turns, ending with this one, and its usage."""
         self._used = True
-        turn = state.turns[-1]
         watching = [
             each for each, agent_id in self._conditions if agent_id in (None, turn.agent_id)
         ]
         if not watching:
             return None
-        context = TerminationContext(
-            agent_id=turn.agent_id,
-            text=turn.text,
-            tool_calls=turn.tool_calls,
-            turn_count=len(state.turns),
-            turns=state.turns,
-            usage=state.usage,
-        )
-        for condition in watching:
-            answer = condition.should_terminate(context)
-            if await answer if inspect.isawaitable(answer) else answer:
-                return StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
+        turns, usage = so_far()
+        member = self._members.get(turn.agent_id)
+        try:
+            context = TerminationContext(
+                agent_id=turn.agent_id,
+                text=turn.text,
+                tool_calls=turn.tool_calls,
+                turn_count=len(turns),
+                turns=turns,
+                usage=usage,
+                output=read_output(turn, output_type_of(member) if member else None),
+            )
+            for condition in watching:
+                answer = condition.should_terminate(context)
+                if await answer if inspect.isawaitable(answer) else answer:
+                    cause = StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
+                    return Stop(StopReason.CONDITION, cause)
+        except Exception as error:
+            return Stop.failed(f"A stop condition on the turn of {turn.agent_id}", error)
         return None
 
     def _create(self) -> list[_ScopedCondition]:
         declared = [
             _ScopedCondition(create_condition(cls, each), agent_id_of(cls))
-            for cls in self._classes
+            for cls in self._members.values()
+            if isinstance(cls, type)
             for each in conditions_of(cls)
             if self._is_chat or not each.chat_only
         ]

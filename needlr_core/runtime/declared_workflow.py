@@ -1,10 +1,12 @@
 """The `Workflow` that a factory returns."""
 
 import warnings
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
-from agent_framework import Workflow, WorkflowAgent
+from agent_framework import CheckpointStorage, Executor, Workflow, WorkflowAgent
 
+from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
 from .run_call import RunCallSlot
 
@@ -15,6 +17,26 @@ class DeclaredWorkflow(Workflow):
     """A real workflow, whose `as_agent()` gives the answer alone."""
 
     slot: RunCallSlot
+    _built_storage: CheckpointStorage | None
+    _run_storage: CheckpointStorage | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        executors: Sequence[Executor],
+        edges: Iterable[tuple[str, str]],
+        storage: CheckpointStorage | None,
+        slot: RunCallSlot,
+    ) -> Self:
+        workflow = maf_internals.new_workflow(cls, name, executors, edges, storage)
+        workflow.slot, workflow._built_storage = slot, storage
+        return workflow
+
+    @property
+    def current_storage(self) -> CheckpointStorage | None:
+        """Where the run that is under way saves its checkpoints."""
+        return self._built_storage if self._run_storage is None else self._run_storage
 
     def run(self, message: Any = None, **arguments: Any) -> Any:
         if ignored := [name for name in _NOT_PASSED_ON if arguments.get(name)]:
@@ -23,7 +45,9 @@ class DeclaredWorkflow(Workflow):
                 "function_invocation_kwargs to run_workflow, and the rest through `configure`.",
                 stacklevel=2,
             )
-        return super().run(message, **arguments)
+        running = super().run(message, **arguments)
+        self._run_storage = arguments.get("checkpoint_storage")
+        return running
 
     def as_agent(
         self, name: str | None = None, *, description: str | None = None, **settings: Any

@@ -20,7 +20,7 @@ class _TurnEvent:
     agent_id: str
     """The id of the agent whose turn this is."""
     turn_id: int
-    """The number of the turn in the run, from 1. A resumed turn keeps its number."""
+    """Unique in the run, and kept by a resumed turn. It is not a position in `turns`."""
 
     def to_dict(self) -> dict[str, Any]:
         """Return the event as JSON values, ready to send to a browser."""
@@ -33,6 +33,10 @@ class TurnStarted(_TurnEvent):
 
     type: Literal["turn_started"] = field(default="turn_started", init=False)
     """Always "turn_started"."""
+    round: int = 1
+    """The round of the innermost loop around the node, from 1. It is 1 outside any loop."""
+    item: int | None = None
+    """The position of the item in a map, from 0. None outside a map."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +80,14 @@ class TurnCompleted(_TurnEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TurnCancelled(_TurnEvent):
+    """A turn that started will not complete, for example because it lost a race."""
+
+    type: Literal["turn_cancelled"] = field(default="turn_cancelled", init=False)
+    """Always "turn_cancelled"."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunFinished:
     """The run stopped. This is the last event. A run that fails raises an error instead."""
 
@@ -92,5 +104,7 @@ class RunFinished:
         return _json_ready({"type": self.type, "result": summarize(self.result, codec.is_public)})
 
 
-RunEvent = TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | RunFinished
+RunEvent = (
+    TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | TurnCancelled | RunFinished
+)
 """Any event of `stream_workflow`. Tell events apart by their class or their `type`."""

@@ -4,7 +4,8 @@ Each assumption has a test in `tests/core/runtime/test_maf_internals.py`. When a
 Agent Framework breaks one, that test names it, and this is the only module to change.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -12,16 +13,22 @@ from typing import Any, TypeVar, cast
 from agent_framework import (
     Agent,
     ChatContext,
+    CheckpointStorage,
     CompactionStrategy,
     Content,
+    Executor,
     FunctionInvocationContext,
     FunctionInvocationLayer,
     FunctionTool,
+    InProcRunnerContext,
     Message,
     RawAgent,
+    SingleEdgeGroup,
     TokenizerProtocol,
     Workflow,
+    WorkflowBuilder,
     WorkflowEventType,
+    executor,
 )
 
 WorkflowT = TypeVar("WorkflowT", bound=Workflow)
@@ -127,10 +134,34 @@ async def _compact_nothing(messages: list[Message]) -> bool:
     return False
 
 
-def with_class(workflow: Workflow, subclass: type[WorkflowT]) -> WorkflowT:
-    """Make a built workflow an instance of a subclass. `WorkflowBuilder` cannot build one."""
-    workflow.__class__ = subclass
-    return cast(WorkflowT, workflow)
+def new_workflow(
+    workflow_class: type[WorkflowT],
+    name: str,
+    executors: Sequence[Executor],
+    edges: Iterable[tuple[str, str]],
+    storage: CheckpointStorage | None,
+) -> WorkflowT:
+    """What `WorkflowBuilder` builds, starting at the first executor.
+
+    The builder cannot build a subclass, and its checks take quadratic time.
+    """
+    groups = [_inbox_class()(each.id) for each in executors]
+    groups += [SingleEdgeGroup(source, target) for source, target in edges]
+    by_id = {each.id: each for each in executors}
+    context = InProcRunnerContext(storage)
+    # The limit counts supersteps. It is our own limit that ends a run.
+    return workflow_class(groups, by_id, executors[0], context, name, max_iterations=sys.maxsize)
+
+
+@cache
+def _inbox_class() -> Any:
+    """The edge through which an executor gets a run's first message, and answers."""
+
+    @executor
+    async def any_executor(text: str) -> None: ...
+
+    (inbox,) = WorkflowBuilder(start_executor=any_executor).build().edge_groups
+    return type(inbox)
 
 
 def call_id_of(context: FunctionInvocationContext) -> str:

@@ -108,7 +108,7 @@ def finished_calls(
     kept = without_unanswered(
         [with_contents(m, (c for c in m.contents if id(c) not in dropped)) for m in messages]
     )
-    while kept and kept[-1].role == "assistant":
+    while kept and kept[-1].role != "tool":
         kept = kept[:-1]
     return kept
 

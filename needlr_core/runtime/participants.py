@@ -1,15 +1,18 @@
 """Builds and checks the agents of one workflow, and gives each its handoff tools."""
 
 from collections.abc import Iterable, Mapping
-from typing import assert_never
+from types import FunctionType
+from typing import assert_never, cast
 
 from agent_framework import Agent, SupportsAgentRun
 
 from ..errors import TopologyError
 from ..marks import description_of
 from ..termination import ToolCallTerminationCondition
+from ..topology.graph import EdgeKind
 from ..topology.kinds import Kind
 from ..topology.topology import Topology
+from ..wiring import Member
 from . import cautions
 from .agent.build import AgentBuilder
 from .agent.handoffs import Handoffs
@@ -20,13 +23,17 @@ Stage = type | SupportsAgentRun
 
 
 def build_participants(
-    topology: Topology, members: Mapping[str, Stage], builder: AgentBuilder
+    topology: Topology, members: Mapping[str, Member | Stage], builder: AgentBuilder
 ) -> dict[str, Participant]:
     reasons = _handoff_reasons(topology, members)
-    speaks_again = topology.kind is not Kind.SEQUENTIAL
+    speaks_again = _speaks_again(topology)
     participants = {}
     for agent_id, member in members.items():
-        agent = builder.build(member) if isinstance(member, type) else member
+        if isinstance(member, FunctionType):
+            continue
+        agent = (
+            builder.build(member) if isinstance(member, type) else cast(SupportsAgentRun, member)
+        )
         taken = []
         if isinstance(agent, Agent):
             if agent is member and (errors := repeated_names(agent_id, tools_of(agent), None)):
@@ -47,8 +54,21 @@ def warn_of_unknown_tools(
             cautions.warn_of_unknown_tool(condition, names)
 
 
+def _speaks_again(topology: Topology) -> bool:
+    """Whether an agent is expected to have several turns in one run."""
+    match topology.kind:
+        case Kind.HANDOFF | Kind.GROUP_CHAT:
+            return True
+        case Kind.SEQUENTIAL:
+            return False
+        case Kind.GRAPH:
+            return any(edge.kind is EdgeKind.LOOP for edge in topology.edges)
+        case _:
+            assert_never(topology.kind)
+
+
 def _handoff_reasons(
-    topology: Topology, members: Mapping[str, Stage]
+    topology: Topology, members: Mapping[str, Member | Stage]
 ) -> dict[str, dict[str, str | None]]:
     """For each agent, the agents that it may hand off to, and what the model is told of each."""
     reasons: dict[str, dict[str, str | None]] = {}

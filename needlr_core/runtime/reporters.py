@@ -3,19 +3,63 @@
 from copy import copy
 from typing import Any
 
-from agent_framework import AgentResponse, AgentResponseUpdate, WorkflowContext, WorkflowEvent
+from agent_framework import (
+    AgentResponse,
+    AgentResponseUpdate,
+    Content,
+    Message,
+    WorkflowContext,
+    WorkflowEvent,
+)
 
 from ..records import ToolCall, Turn
-from .events import HandedOff, RunEvent, TextDelta, ToolCalled, TurnCompleted, TurnStarted
+from .events import (
+    HandedOff,
+    RunEvent,
+    TextDelta,
+    ToolCalled,
+    TurnCancelled,
+    TurnCompleted,
+    TurnStarted,
+)
 from .maf_internals import custom_event_type
 from .messages import text_of
-from .run_context import Reporter
+from .run_context import Reporter, TurnPlace
 from .state.cursor import OpenTurn
 from .state.run_state import RunState
 
 Context = WorkflowContext[RunState, AgentResponse | AgentResponseUpdate]
 
 RUN_EVENT = custom_event_type("needlr")
+
+
+class OutputTurns:
+    """Lets one turn at a time stream into a plain run's outputs, which have no turn ids."""
+
+    def __init__(self, ctx: Context) -> None:
+        self.ctx = ctx
+        # The first one streams. The updates of the others are held back until it ends.
+        self._held: dict[object, list[AgentResponseUpdate]] = {}
+        self._ended: set[object] = set()
+
+    async def send(self, turn: object, update: AgentResponseUpdate) -> None:
+        self._held.setdefault(turn, []).append(update)
+        await self._flush()
+
+    async def end(self, turn: object) -> None:
+        if turn in self._held:
+            self._ended.add(turn)
+            await self._flush()
+
+    async def _flush(self) -> None:
+        while self._held:
+            turn, updates = next(iter(self._held.items()))
+            while updates:
+                await self.ctx.yield_output(updates.pop(0))
+            if turn not in self._ended:
+                return
+            self._ended.remove(turn)
+            del self._held[turn]
 
 
 class OutputReporter(Reporter):
@@ -26,18 +70,35 @@ class OutputReporter(Reporter):
 
     takes_responses = True
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self.streams = ctx.is_streaming()
+    def __init__(self, turns: OutputTurns, agent_id: str) -> None:
+        self._turns = turns
+        self._agent_id = agent_id
+        self.streams = turns.ctx.is_streaming()
 
     async def updated(self, update: AgentResponseUpdate) -> None:
         output = copy(update)
         output.contents = [each for each in update.contents if not each.user_input_request]
         if output.contents:
-            await self._ctx.yield_output(output)
+            await self._turns.send(self, output)
 
     async def responded(self, response: AgentResponse[Any]) -> None:
-        await self._ctx.yield_output(response)
+        await self._turns.ctx.yield_output(response)
+
+    async def said(self, text: str) -> None:
+        if text and self.streams:
+            await self.updated(_update(text, self._agent_id))
+        elif text:
+            message = Message("assistant", [text], author_name=self._agent_id)
+            await self.responded(AgentResponse(messages=[message]))
+
+    async def completed(self, turn: Turn) -> None:
+        await self._turns.end(self)
+
+    async def paused(self) -> None:
+        await self._turns.end(self)
+
+    async def cancelled(self) -> None:
+        await self._turns.end(self)
 
 
 class EventReporter(Reporter):
@@ -45,14 +106,15 @@ class EventReporter(Reporter):
 
     streams = True
 
-    def __init__(self, ctx: Context, agent_id: str, turn_id: int, earlier: OpenTurn) -> None:
+    def __init__(self, ctx: Context, place: TurnPlace, earlier: OpenTurn) -> None:
         self._ctx = ctx
-        self._turn: dict[str, Any] = {"agent_id": agent_id, "turn_id": turn_id}
+        self._turn: dict[str, Any] = {"agent_id": place.agent_id, "turn_id": place.turn_id}
+        self._place = place
         self._has_spoken = bool(text_of(earlier.messages))
         self._starts_message = True
 
     async def started(self) -> None:
-        await self._emit(TurnStarted(**self._turn))
+        await self._emit(TurnStarted(**self._place._asdict()))
 
     async def updated(self, update: AgentResponseUpdate) -> None:
         for content in update.contents:
@@ -71,5 +133,17 @@ class EventReporter(Reporter):
             await self._emit(HandedOff(**self._turn, target=turn.handoff_to))
         await self._emit(TurnCompleted(**self._turn, turn=turn))
 
+    async def said(self, text: str) -> None:
+        await self.updated(_update(text, self._place.agent_id))
+
+    async def cancelled(self) -> None:
+        await self._emit(TurnCancelled(**self._turn))
+
     async def _emit(self, event: RunEvent) -> None:
         await self._ctx.add_event(WorkflowEvent(RUN_EVENT, event))
+
+
+def _update(text: str, author: str) -> AgentResponseUpdate:
+    return AgentResponseUpdate(
+        role="assistant", contents=[Content.from_text(text)], author_name=author
+    )

@@ -1,17 +1,25 @@
 """How a run ended."""
 
 import json
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, overload
 
 from agent_framework import Message
 
 from ..errors import FormatError, NeedlrError
+from ..marks import agent_id_of
+from ..outputs import Returns
 from ..records import NO_USAGE, ApprovalRequest, StoppedBy, StopReason, Turn, Usage
+from ..wiring import Member, ModelT, T, require_member
 from .state import codec
 from .state.codec import StoredMessage
 from .state.cursor import Cursor
+from .state.ledger import GraphState, Ledger
 from .state.run_state import RunState
+from .values import has_output, output_type_of, read_output
+
+State = RunState | GraphState
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,14 +46,66 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     """All the tokens of the run, with those of an unfinished turn."""
     pending: tuple[ApprovalRequest, ...] = ()
     """The tool calls that wait for a decision."""
-    _cursor: Cursor | None = field(default=None, repr=False)
+    _cursor: Cursor | Ledger | None = field(default=None, repr=False)
+    _answer_from: tuple[str, ...] = field(default=(), repr=False)
     # A result that was read from older data is written again as it was.
     _format: int = field(default=codec.FORMAT, repr=False)
 
     @property
     def text(self) -> str:
-        """The text of the last turn that has any."""
-        return next((turn.text for turn in reversed(self.turns) if turn.text.strip()), "")
+        """The text of the last turn that has any. In a graph, only `answer=True` nodes count."""
+        turn = answering_turn(self.turns, self._answer_from)
+        return turn.text if turn else ""
+
+    @overload
+    def output_of(self, source: type[Returns[ModelT]]) -> ModelT: ...
+    @overload
+    def output_of(self, source: type) -> str: ...
+    @overload
+    def output_of(self, source: Callable[..., Awaitable[T]]) -> T: ...
+    @overload
+    def output_of(self, source: Callable[..., T]) -> T: ...
+    def output_of(self, source: Member) -> Any:
+        """Return the latest output of an agent or a function in this run.
+
+        Args:
+            source: The agent's class, or the function. An agent with no `Returns` gives its text.
+
+        Raises:
+            LookupError: It gave no output in this run.
+        """
+        if not (turns := self._turns_with_outputs(source)):
+            raise LookupError(f"{agent_id_of(source)} gave no output in this run.")
+        return read_output(turns[-1], output_type_of(source))
+
+    @overload
+    def outputs_of(self, source: type[Returns[ModelT]]) -> list[ModelT]: ...
+    @overload
+    def outputs_of(self, source: type) -> list[str]: ...
+    @overload
+    def outputs_of(self, source: Callable[..., Awaitable[T]]) -> list[T]: ...
+    @overload
+    def outputs_of(self, source: Callable[..., T]) -> list[T]: ...
+    def outputs_of(self, source: Member) -> Any:
+        """Return all the outputs of an agent or a function in this run, in the order of `turns`.
+
+        Args:
+            source: The agent's class, or the function.
+        """
+        return [
+            read_output(each, output_type_of(source)) for each in self._turns_with_outputs(source)
+        ]
+
+    def _turns_with_outputs(self, source: Member) -> list[Turn]:
+        agent_id, output_type = (
+            agent_id_of(require_member(source, "output_of")),
+            output_type_of(source),
+        )
+        return [
+            turn
+            for turn in self.turns
+            if turn.agent_id == agent_id and has_output(turn, output_type)
+        ]
 
     def to_json(self) -> str:
         """Return all of the result, in a versioned form that every later release reads."""
@@ -101,8 +161,21 @@ class WorkflowRunError(NeedlrError):
         return str(self.args[0])
 
 
+def answering_turn(turns: Sequence[Turn], answer_from: Collection[str]) -> Turn | None:
+    """The turn whose text is the run's answer."""
+    for turn in reversed(turns):
+        if turn.text.strip() and (not answer_from or turn.agent_id in answer_from):
+            return turn
+    return None
+
+
+def _pending(cursor: Cursor | Ledger | None) -> tuple[ApprovalRequest, ...]:
+    open_turns = cursor.open_turns() if cursor else ()
+    return tuple(request for agent_id, turn in open_turns for request in turn.pending(agent_id))
+
+
 def result_of(
-    state: RunState, reason: StopReason, stopped_by: StoppedBy | None = None
+    state: State, reason: StopReason, stopped_by: StoppedBy | None = None
 ) -> WorkflowResult:
     can_go_on = reason in (StopReason.AWAITING_APPROVAL, StopReason.FAILED)
     return WorkflowResult(
@@ -111,7 +184,8 @@ def result_of(
         stop_reason=reason,
         stopped_by=stopped_by,
         usage=state.usage,
-        pending=state.cursor.open_turn.pending(state.cursor.agent_id),
+        pending=_pending(state.cursor) if reason is StopReason.AWAITING_APPROVAL else (),
+        _answer_from=state.answer_from if isinstance(state, GraphState) else (),
         _cursor=state.cursor if can_go_on else None,
     )
 
@@ -131,13 +205,14 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
         **summarize(result, keep),
         "history": codec.dump(result.history),
         "cursor": result._cursor and result._cursor.to_dict(keep),
+        **({"answer_from": list(result._answer_from)} if result._answer_from else {}),
     }
 
 
 def load_result(data: object) -> WorkflowResult:
     with codec.reading(data, "workflow result") as checked:
         stored = codec.load(_StoredResult, data)
-        cursor = None if stored.cursor is None else Cursor.from_dict(stored.cursor)
+        cursor = None if stored.cursor is None else _load_cursor(stored.cursor)
         _check_pending(stored, cursor)
         return WorkflowResult(
             turns=stored.turns,
@@ -147,13 +222,20 @@ def load_result(data: object) -> WorkflowResult:
             usage=stored.usage,
             pending=stored.pending,
             _cursor=cursor,
+            _answer_from=stored.answer_from,
             _format=checked["format"],
         )
 
 
-def _check_pending(stored: "_StoredResult", cursor: Cursor | None) -> None:
+def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
+    return codec.load(Ledger, data) if "graph" in data else Cursor.from_dict(data)
+
+
+def _check_pending(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> None:
     """A person decides on `pending`, but the cursor says what runs. So the two must agree."""
-    waiting = cursor.open_turn.pending(cursor.agent_id) if cursor else ()
+    if stored.stop_reason == StopReason.FAILED and not stored.pending:
+        return  # What waits comes back after the retry.
+    waiting = _pending(cursor)
     # As text, because NaN is not equal to itself.
     shown, real = (
         json.dumps(codec.dump(each), sort_keys=True) for each in (stored.pending, waiting)
@@ -175,3 +257,4 @@ class _StoredResult:
     usage: Usage
     pending: tuple[ApprovalRequest, ...]
     cursor: dict[str, Any] | None
+    answer_from: tuple[str, ...] = ()

@@ -6,12 +6,12 @@ from typing import Any
 
 from agent_framework import Workflow
 
+from .arguments import MessageInput, check_arguments
+from .base_executor import runtime_of
 from .events import RunEvent, RunFinished
-from .executor import runtime_of
 from .reporters import RUN_EVENT
 from .result import WorkflowResult
 from .run_call import RunCall
-from .start import MessageInput, check_arguments, start_run
 
 
 async def run_workflow(
@@ -111,7 +111,8 @@ async def _drive(
 ) -> AsyncGenerator[RunEvent, None]:
     runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs)
-    state = start_run(runtime.routing, prompt, previous, decisions)
+    runtime.check_request_data(call.tool_kwargs)
+    state = runtime.start(prompt, previous, decisions or {})
     # `workflow.run` raises if the workflow is already running. Call it before the reset below,
     # so that a second call cannot damage the run in progress.
     async with workflow.run(state, stream=True) as stream:

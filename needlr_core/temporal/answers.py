@@ -15,7 +15,7 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 
-from ..runtime.start import check_decisions
+from ..runtime.arguments import check_decisions
 from . import wire
 
 

@@ -19,8 +19,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..errors import IncompleteReplyError
 from ..records import ApprovalRequest
+from ..runtime.arguments import MessageInput, check_arguments, check_decisions
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
-from ..runtime.start import MessageInput, check_arguments, check_decisions
 from ..runtime.state import codec
 from . import wire
 from .answers import send_answer, winning_answer

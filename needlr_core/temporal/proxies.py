@@ -29,6 +29,7 @@ from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import Participant
 from ..runtime.agent.recorder import INTERRUPTED
+from ..runtime.graph.functions import Caller, FunctionStep
 from ..runtime.messages import arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from .dispatch import CallFailedError, Dispatcher
@@ -51,6 +52,9 @@ class ProxyWrapper:
 
     def now(self) -> datetime:
         return workflow.now()
+
+    def wrap_function(self, step: FunctionStep, /) -> Caller:
+        raise DurabilityError(f"The function node {step.id} cannot run on Temporal.")
 
     def wrap_agent(self, agent_id: str, participant: Participant, /) -> Participant:
         real = require_chat_agent(agent_id, participant.agent)

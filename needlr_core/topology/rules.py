@@ -76,6 +76,7 @@ _GOOD_DESK = _desk('handoffs_to("Billing")')
 _GOOD_CHAT = _chat('"review"', '"review"')
 _GOOD_STAGE = _stage("Writer")
 _GOOD_STOP = _stopping_stage("workflow_run_termination_condition", '"DONE"')
+_COUNT = '@graph_node("words")\ndef count(text: str) -> int: ...\n\n'
 _TWO_BILLINGS = _module(
     "# shop/eu.py\n" + _stage("Billing", "eu"), "# shop/us.py\n" + _stage("Billing", "us")
 )
@@ -272,6 +273,14 @@ NOT_A_TOOL = _rule(
     "list the function itself, or a class whose methods have Agent Framework's @tool",
     wrong=_tool_user('"pay"'),
     right=_tool_user("pay"),
+)
+WRONG_TYPE = _rule(
+    "NDL150",
+    "The factory finds a type in a graph that cannot fit",
+    "{node} {problem}",
+    "give a parameter the type that its source returns, and return what pydantic can store",
+    wrong=_COUNT + '@graph_node("words", after=count)\ndef report(n: list[int]) -> str: ...\n',
+    right=_COUNT + '@graph_node("words", after=count)\ndef report(n: int) -> str: ...\n',
 )
 
 UNREADABLE_ARGUMENT = _rule(

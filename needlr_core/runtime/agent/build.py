@@ -18,6 +18,7 @@ from ...errors import TopologyError
 from ...marks import agent_id_of, agent_settings_of, description_of
 from ...topology.declarations import ClassRef, Site
 from .. import maf_internals
+from ..values import output_type_of
 from .tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 
 AGENT_OPTION = "needlr_agent_id"
@@ -91,6 +92,8 @@ class AgentBuilder(NamedTuple):
             given = type(settings["client"]).__name__
             raise TypeError(f"{agent_id} needs an Agent Framework chat client, not a {given}.")
         options = dict(settings["default_options"] or {})
+        if output_type := output_type_of(cls):
+            options["response_format"] = output_type.annotation
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
         agent = maf_internals.new_agent(

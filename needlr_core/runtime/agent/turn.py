@@ -1,10 +1,12 @@
 """One turn of one agent, or as much of it as can be done without a person."""
 
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
+from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError
 from ...records import ToolCall, Turn
@@ -20,16 +22,17 @@ from ..messages import (
 )
 from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
-from ..run_context import Reporter, RunContext
+from ..run_context import Reporter, RunContext, TurnPlace
 from ..speech import SpeechFilter, as_speech
 from ..state.cursor import OpenTurn
-from ..state.transcript import CONTINUE, marked_as_continued
+from ..state.transcript import CONTINUE, as_private, marked_as_continued
 from . import approvals
 from .agent_run import AgentRun
 from .participant import Participant
+from .typed_output import MAX_CORRECTIONS, with_correction
 
 # How often in a row the model may ask for approval of calls that are all refused unseen.
-_MAX_AGENT_RUNS = 4
+_MAX_REFUSED_UNSEEN = 4
 
 
 class AgentTurn:
@@ -37,36 +40,46 @@ class AgentTurn:
 
     def __init__(
         self,
-        agent_id: str,
+        place: TurnPlace,
         participant: Participant,
+        view: list[Message],
         earlier: OpenTurn,
         context: RunContext,
         reporter: Reporter,
     ) -> None:
-        self._agent_id = agent_id
+        self._place = place
+        self._agent_id = place.agent_id
         self._participant = participant
+        self._view = view
         self._context = context
         self._reporter = reporter
         self.progress = earlier
-        self._is_continued = False
-        self._speech = SpeechFilter(agent_id)
-        self._calls_reported = (
-            len(self._tool_calls(list(earlier.messages))) if earlier.messages else 0
-        )
+        self._speech = SpeechFilter(place.agent_id)
+        self._calls_reported = len(self._tool_calls(earlier.messages))
 
-    async def run(self, view: list[Message]) -> Turn | None:
+    @property
+    def prompt(self) -> list[Message | str]:
+        return [self._participant.instructions, *self._view, *self.progress.messages]
+
+    async def run(self) -> Turn | None:
         """Return the finished turn, or None if it waits for approvals."""
-        self._is_continued = CONTINUE in view[-1].additional_properties
-        for _ in range(_MAX_AGENT_RUNS):
+        refused_unseen = 0
+        while refused_unseen < _MAX_REFUSED_UNSEEN:
             agent_run = AgentRun(self._agent_id, self._participant, self.progress, self._context)
-            await self._run_agent(agent_run, view)
-            if not self.progress.requests:
-                return self._finished_turn(agent_run)
-            if self.progress.undecided:
-                return None
+            response = await self._run_agent(agent_run)
+            turn = None if self.progress.requests else self._finished_turn(agent_run)
+            if self._reporter.takes_responses and not self._reporter.streams:
+                output = copy(response)
+                output.messages = self._as_stored(response.messages)
+                if turn is None and not self.progress.requests:
+                    output.messages = list(map(as_private, output.messages))
+                await self._reporter.responded(output)
+            if turn is not None or self.progress.undecided:
+                return turn
+            refused_unseen += bool(self.progress.requests)
         raise IncompleteReplyError("The model kept making tool calls that could not be read.")
 
-    async def _run_agent(self, agent_run: AgentRun, view: list[Message]) -> None:
+    async def _run_agent(self, agent_run: AgentRun) -> AgentResponse[Any]:
         async def on_update(update: AgentResponseUpdate) -> None:
             await self._report_update(update, agent_run)
 
@@ -74,7 +87,9 @@ class AgentTurn:
         if earlier.requests:
             self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
         try:
-            response = await agent_run.run(view, on_update if self._reporter.streams else None)
+            response = await agent_run.run(
+                self._view, on_update if self._reporter.streams else None
+            )
             self.progress = self._progress_after(agent_run, response)
         except BaseException as error:
             self.progress = self._progress_before_failure(agent_run)
@@ -91,17 +106,18 @@ class AgentTurn:
         if self._reporter.streams:
             await self._report_held_text()
             await self._report_calls(list(self.progress.messages))
-        elif self._reporter.takes_responses:
-            output = copy(response)
-            output.messages = self._as_stored(response.messages)
-            await self._reporter.responded(output)
+        return response
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
         recorded = recorder.messages[len(earlier.messages) :]
         messages = self._as_stored([*earlier.messages, *_with_lost_calls(response, recorded)])
-        finished = OpenTurn(messages=without_unanswered(messages), denied=earlier.denied)
+        finished = OpenTurn(
+            messages=without_unanswered(messages),
+            denied=earlier.denied,
+            corrections=earlier.corrections,
+        )
         if not (requests := tuple(response.user_input_requests)):
             return finished
         session = approvals.pause(
@@ -126,23 +142,43 @@ class AgentTurn:
         kept = finished_calls(messages, self._participant.handoffs.targets)
         return OpenTurn(messages=kept, denied=earlier.denied, failed_run=agent_run.failed_run)
 
-    def _finished_turn(self, agent_run: AgentRun) -> Turn:
+    def _finished_turn(self, agent_run: AgentRun) -> Turn | None:
+        """None if the output did not validate, and has been sent back."""
         progress = self.progress
         replies = [each for each in progress.messages if each.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
         text = text_of(replies[-1:] if self._participant.is_structured else replies)
-        return Turn(
-            agent_id=self._agent_id,
+        handoff_to = agent_run.catcher.target(progress.messages)
+        output = None
+        if self._participant.output_type and not self._context.keeps_format_1_behaviour:
+            try:
+                output = self._participant.output_type.store_reply(text)
+            except ValidationError as error:
+                if handoff_to is None:
+                    self._send_back(error)
+                    return None
+        return self._place.turn(
             text=text,
-            tool_calls=self._tool_calls(list(progress.messages)),
-            handoff_to=agent_run.catcher.target(progress.messages),
+            tool_calls=self._tool_calls(progress.messages),
+            handoff_to=handoff_to,
             usage=progress.usage,
             finish_reason=agent_run.finish_reason,
             model=agent_run.model,
             started_at=progress.started_at,
             duration=progress.duration,
+            _output=output,
             _incomplete=agent_run.incomplete or _incomplete(replies, agent_run.finish_reason),
         )
+
+    def _send_back(self, error: ValidationError) -> None:
+        progress = self.progress
+        if progress.corrections >= MAX_CORRECTIONS:  # A retry gets fresh tries.
+            kept = finished_calls(progress.messages, self._participant.handoffs.targets)
+            self.progress = replace(progress, messages=kept, corrections=0)
+            raise error
+        messages = with_correction(progress.messages, self._agent_id, error)
+        self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
+        self._speech = SpeechFilter(self._agent_id)
 
     def _as_stored(self, messages: list[Message]) -> list[Message]:
         """Copies in the form that the history keeps."""
@@ -152,9 +188,15 @@ class AgentTurn:
             message.contents = list(map(with_json_arguments, message.contents))
             if not self._context.keeps_format_1_behaviour:
                 stored[position] = as_speech(message, self._agent_id)
-        return marked_as_continued(stored) if self._is_continued else stored
+        return (
+            marked_as_continued(stored)
+            if CONTINUE in self._view[-1].additional_properties
+            else stored
+        )
 
-    def _tool_calls(self, messages: list[Message]) -> tuple[ToolCall, ...]:
+    def _tool_calls(self, messages: Sequence[Message]) -> tuple[ToolCall, ...]:
+        if not messages:
+            return ()
         handoff_tools = self._participant.handoffs.targets
         return tool_calls_of(messages, handoff_tools=handoff_tools, denied=self.progress.denied)
 

@@ -16,6 +16,7 @@ from agent_framework import (
 )
 
 from ..messages import with_contents
+from ..result import answering_turn
 from ..run_call import RunCall, RunCallSlot
 
 
@@ -79,8 +80,8 @@ def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]
         with_contents(each, (c for c in each.contents if c.type not in ("text", "text_reasoning")))
         for each in everything.messages
     )
-    speaker = next((turn.agent_id for turn in reversed(result.turns) if turn.text.strip()), None)
-    answer = [Message("assistant", [result.text], author_name=speaker)] if speaker else []
+    turn = answering_turn(result.turns, result._answer_from)
+    answer = [Message("assistant", [turn.text], author_name=turn.agent_id)] if turn else []
     response.messages = [*answer, *(each for each in others if each.contents)]
     usage = call.usage
     response.usage_details = UsageDetails(

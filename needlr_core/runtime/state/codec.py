@@ -6,7 +6,7 @@ from dataclasses import MISSING, Field, fields, is_dataclass
 from datetime import datetime
 from enum import Enum
 from functools import cache
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from agent_framework import Content, Message
 from agent_framework.exceptions import AgentFrameworkException
@@ -33,6 +33,23 @@ def _read_message(data: Any) -> Message:
 
 StoredMessage = Annotated[Message, PlainValidator(_read_message)]
 StoredContent = Annotated[Content, PlainValidator(Content.from_dict)]
+
+
+class Checkpointed:
+    """The state of a run, which travels as a message between executors."""
+
+    __slots__ = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def __deepcopy__(self, memo: object) -> Self:
+        # Agent Framework deep-copies each message for its events, which would make runs quadratic.
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Checkpoints pickle messages. A plain dict still loads after a class is renamed.
+        return dict, (self.to_dict(),)
 
 
 def is_stored(field: Field[Any], value: object) -> bool:

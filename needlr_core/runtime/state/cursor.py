@@ -1,6 +1,6 @@
 """Where an unfinished run stands. With the conversation, it is all that the next turn needs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
@@ -9,9 +9,11 @@ from agent_framework import Content, Message
 from pydantic import StrictBool
 
 from ...records import NO_USAGE, SINCE_FORMAT_2, ApprovalRequest, Usage
-from ..messages import arguments_of
+from ..messages import arguments_of, unanswered_calls
 from . import codec
 from .codec import StoredContent, StoredMessage
+
+_NOT_RUN = "Error: the call was not approved, so it was not made."
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class OpenTurn:
     """The answers so far, by request id."""
     refusals: dict[str, str] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
     """For each call that must not run, by its id, what the model is told."""
+    corrections: int = field(default=0, metadata=SINCE_FORMAT_2)
+    """How often an output that did not validate was sent back."""
     failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
     """The stored result of a stage that is itself a workflow, and has failed."""
     started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
@@ -44,7 +48,10 @@ class OpenTurn:
         return [request for request in self.requests if request.id not in self.decisions]
 
     def with_decisions(self, decisions: Mapping[str, bool]) -> Self:
-        return replace(self, decisions={**self.decisions, **decisions})
+        """Takes only the decisions about its own requests."""
+        ids = [request.id or "" for request in self.requests]
+        own = {key: decisions[key] for key in ids if key in decisions}
+        return replace(self, decisions=self.decisions | own)
 
     def pending(self, agent_id: str) -> tuple[ApprovalRequest, ...]:
         return tuple(
@@ -74,6 +81,20 @@ class Cursor:
     open_turn: OpenTurn = NEW_TURN
     awaits_conditions: bool = False
     """The turn is over, but the stop conditions have not been asked about it yet."""
+
+    def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
+        yield self.agent_id, self.open_turn
+
+    def abandoned_messages(self) -> list[Message]:
+        """The open turn as a later run must see it: with the tools that ran, and none waiting."""
+        messages = list(self.open_turn.messages)
+        refusals = [
+            Content.from_function_result(call.call_id or "", result=_NOT_RUN)
+            for call in unanswered_calls(messages)
+        ]
+        if refusals:
+            messages.append(Message("tool", refusals, author_name=self.agent_id))
+        return messages
 
     def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
         stored = _StoredCursor(self.node_id, self.agent_id, self.prompt, self.awaits_conditions)

@@ -1,5 +1,6 @@
 """The one message that executors pass to each other."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +13,7 @@ from .cursor import NEW_TURN, Cursor, OpenTurn
 from .transcript import TranscriptEntry, entries_of
 
 
-class RunState:
+class RunState(codec.Checkpointed):
     """The whole run so far. It is never changed, only replaced, so a workflow keeps nothing."""
 
     __slots__ = ("cursor", "transcript", "turns")
@@ -38,6 +39,9 @@ class RunState:
     def with_open_turn(self, open_turn: OpenTurn) -> "RunState":
         return RunState(self.transcript, self.turns, replace(self.cursor, open_turn=open_turn))
 
+    def with_decisions(self, decisions: Mapping[str, bool]) -> "RunState":
+        return self.with_open_turn(self.cursor.open_turn.with_decisions(decisions))
+
     def after_turn(self, turn: Turn, entries: tuple[TranscriptEntry, ...]) -> "RunState":
         cursor = replace(self.cursor, open_turn=NEW_TURN, awaits_conditions=True)
         return RunState(self.transcript + entries, (*self.turns, turn), cursor)
@@ -51,14 +55,6 @@ class RunState:
         with codec.reading(data, "checkpoint"):
             stored = codec.load(_StoredState, data)
             return cls(entries_of(stored.history), stored.turns, Cursor.from_dict(stored.cursor))
-
-    def __deepcopy__(self, memo: object) -> Self:
-        # Agent Framework deep-copies each message for its events, which would make runs quadratic.
-        return self
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Checkpoints pickle messages. A plain dict still loads after this class is renamed.
-        return dict, (self.to_dict(),)
 
 
 @dataclass(frozen=True)

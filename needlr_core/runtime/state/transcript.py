@@ -9,6 +9,8 @@ from ..messages import detached, text_of
 
 CONTINUE = "needlr_continue"
 """The property of our "Continue." message, which no history keeps, and of the reply to it."""
+PRIVATE = "needlr_private"
+"""The property of a message that only the agent named as its author is shown."""
 
 _AGENT_ROLES = ("assistant", "tool")
 
@@ -27,13 +29,23 @@ def entries_of(messages: Iterable[Message]) -> tuple[TranscriptEntry, ...]:
 
 def _entry(message: Message) -> TranscriptEntry:
     speaker = message.author_name
+    if speaker and PRIVATE in message.additional_properties:
+        return TranscriptEntry(message, speaker, None)
     if not speaker or message.role not in _AGENT_ROLES:
         return TranscriptEntry(message, None, message)
     text = text_of([message])
-    labelled = (
-        Message("user", [f"{speaker}: {text}"], author_name=speaker) if text.strip() else None
-    )
-    return TranscriptEntry(message, speaker, labelled)
+    return TranscriptEntry(message, speaker, labelled(speaker, text) if text.strip() else None)
+
+
+def labelled(speaker: str, text: str) -> Message:
+    """What one participant said, as another is shown it."""
+    return Message("user", [f"{speaker}: {text}"], author_name=speaker)
+
+
+def as_private(message: Message) -> Message:
+    private = detached(message)
+    private.additional_properties[PRIVATE] = True
+    return private
 
 
 def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Message]:

@@ -167,15 +167,21 @@ async def test_the_tool_loop_gives_up_in_these_words():
     assert (await Agent(client, tools=[add]).run("Add.")).text == maf_internals.TOOL_LOOP_GAVE_UP
 
 
-async def test_a_built_workflow_can_change_its_class():
+async def test_a_new_workflow_is_like_a_built_one():
     class Ours(Workflow): ...
 
     @executor
-    async def echo(text: str, ctx: WorkflowContext[str, str]) -> None:
+    async def first(text: str, ctx: WorkflowContext[str]) -> None:
+        await ctx.send_message(text)
+
+    @executor
+    async def last(text: str, ctx: WorkflowContext[str, str]) -> None:
         await ctx.yield_output(text)
 
-    workflow = maf_internals.with_class(WorkflowBuilder(start_executor=echo).build(), Ours)
-    assert (type(workflow), (await workflow.run("Hi.")).get_outputs()) == (Ours, ["Hi."])
+    ours = maf_internals.new_workflow(Ours, "echo", [first, last], [("first", "last")], None)
+    built = WorkflowBuilder(start_executor=first).add_edge(first, last).build()
+    assert (type(ours), ours.graph_signature_hash) == (Ours, built.graph_signature_hash)
+    assert (await ours.run("Hi.")).get_outputs() == ["Hi."]
 
 
 async def test_function_middleware_can_tell_the_call_id():

@@ -1,0 +1,86 @@
+"""Checks the arguments of a run, before anything is changed or paid for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from agent_framework import Message
+from pydantic import BaseModel
+
+from .messages import unanswered_calls, without_approvals
+from .result import WorkflowResult
+
+MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
+
+_RESERVED_KWARGS = ("session", "conversation_id", "middleware")
+
+
+def check_arguments(
+    message: MessageInput | None,
+    previous: WorkflowResult | None,
+    decisions: Mapping[str, bool] | None,
+    tool_kwargs: Mapping[str, Any] | None,
+) -> tuple[Message, ...]:
+    """Check what can be checked without the workflow. Returns the new messages, if any."""
+    if previous is not None and not isinstance(previous, WorkflowResult):
+        raise TypeError(
+            f"previous must be a WorkflowResult, not {type(previous).__name__}; "
+            "WorkflowResult.from_json() reads a stored one"
+        )
+    for name, given in (("decisions", decisions), ("function_invocation_kwargs", tool_kwargs)):
+        if not isinstance(given, Mapping | None):
+            raise TypeError(f"{name} must be a dict, not a {type(given).__name__}")
+    if reserved := [key for key in _RESERVED_KWARGS if key in (tool_kwargs or {})]:
+        raise ValueError(
+            f"Agent Framework keeps {reserved} for itself; "
+            "use other keys in function_invocation_kwargs."
+        )
+    if message is not None:
+        if decisions is not None:
+            raise ValueError(
+                "Give either a message or decisions. A message denies what is pending."
+            )
+        return _messages(message)
+    if previous is None:
+        raise ValueError("Nothing to do: give a message, or a previous result to go on from.")
+    if previous._cursor is None:
+        raise ValueError(
+            f"Nothing to do: that run is over ({previous.stop_reason}). Give a message."
+        )
+    check_decisions([request.id for request in previous.pending], decisions or {})
+    return ()
+
+
+def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, bool]) -> None:
+    if unknown := [key for key in decisions if key not in pending_ids]:
+        raise ValueError(f"Unknown approval ids {unknown}; the pending ones are {pending_ids}.")
+    if missing := [key for key in pending_ids if key not in decisions]:
+        raise ValueError(f"Decisions are missing for the approval ids {missing}.")
+    # Only a real bool is accepted, because the string "no" would count as true.
+    if unclear := [key for key, value in decisions.items() if not isinstance(value, bool)]:
+        raise ValueError(f"The decisions for {unclear} must be True or False.")
+
+
+def _messages(message: MessageInput) -> tuple[Message, ...]:
+    items = message if isinstance(message, Sequence) and not isinstance(message, str) else [message]
+    for item in items:
+        if not isinstance(item, str | Message | BaseModel):
+            raise TypeError(
+                f"A message must be a str or a Message, or a pydantic model, "
+                f"not {type(item).__name__}"
+            )
+    messages = without_approvals(map(_as_message, items))
+    if dangling := [call.name for call in unanswered_calls(messages)]:
+        raise ValueError(f"The messages call the tools {dangling}, but hold no result for them.")
+    if not (kept := tuple(each for each in messages if not _is_blank(each))):
+        raise ValueError("The message is blank.")
+    return kept
+
+
+def _as_message(item: str | Message | BaseModel) -> Message:
+    if isinstance(item, BaseModel):
+        item = item.model_dump_json(by_alias=True, round_trip=True)
+    return Message("user", [item]) if isinstance(item, str) else item
+
+
+def _is_blank(message: Message) -> bool:
+    return all(each.type == "text" and not (each.text or "").strip() for each in message.contents)

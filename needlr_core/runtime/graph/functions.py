@@ -1,0 +1,155 @@
+"""A function as a node: its parameters, and one call of it."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from threading import Thread
+from typing import Any, NamedTuple
+
+from ...marks import agent_id_of
+from ...records import Turn
+from ...topology.graph import FilledBy
+from ...wiring import Member, parameters_of
+from ..run_context import Reporter, RunContext, TurnPlace
+from ..state.cursor import OpenTurn
+from ..values import ValueType, annotation_of, text_of_output
+
+
+class Parameter(NamedTuple):
+    name: str
+    filled_by: FilledBy
+    source: str | None
+    annotation: Any
+    """`Any` if it has none, or one that cannot be evaluated."""
+    default: object
+    is_positional_only: bool
+
+    @property
+    def is_required_data(self) -> bool:
+        return self.filled_by is FilledBy.REQUEST_DATA and self.default is inspect.Parameter.empty
+
+
+class StoredOutput(NamedTuple):
+    node_id: str
+    json: str
+
+
+class FunctionCall(NamedTuple):
+    """The arguments of one call, by parameter name."""
+
+    outputs: Mapping[str, StoredOutput | list[StoredOutput]]
+    """Those that other nodes gave. They stay JSON until the function is about to run."""
+    values: Mapping[str, object]
+    """The item of a map, or the run's message."""
+    request_data: Mapping[str, object]
+
+
+Caller = Callable[[FunctionCall], Awaitable[str]]
+"""Makes a call, here or somewhere else, and returns the output as JSON."""
+
+
+class FunctionStep:
+    """A function node. `types` has the output type of every node of its graph."""
+
+    def __init__(self, node_id: str, function: Member, types: Mapping[str, ValueType]) -> None:
+        self.id = node_id
+        self.types = types
+        self._function = function
+        self._is_async = inspect.iscoroutinefunction(function)
+        self.parameters = [
+            Parameter(
+                parameter.name,
+                filled_by,
+                None if source is None else agent_id_of(source),
+                _annotation(function, parameter.name),
+                parameter.default,
+                parameter.kind is parameter.POSITIONAL_ONLY,
+            )
+            for parameter, filled_by, source in parameters_of(function)
+        ]
+
+    async def call(self, call: FunctionCall) -> str:
+        named = {**call.values, **call.request_data}
+        for name, given in call.outputs.items():
+            is_list = isinstance(given, list)
+            named[name] = list(map(self._load, given)) if is_list else self._load(given)
+        positional = [
+            named.pop(each.name, each.default)
+            for each in self.parameters
+            if each.is_positional_only
+        ]
+        if self._is_async:
+            value = self._function(*positional, **named)
+        else:
+            value = await _in_own_thread(lambda: self._function(*positional, **named))
+        return self.types[self.id].store(await value if inspect.isawaitable(value) else value)
+
+    def _load(self, output: Any) -> object:
+        return self.types[output.node_id].load(output.json)
+
+
+class FunctionTurn:
+    """One visit of a function node."""
+
+    prompt = ()
+
+    def __init__(
+        self,
+        place: TurnPlace,
+        call: Callable[[], Awaitable[str]],
+        earlier: OpenTurn,
+        context: RunContext,
+        reporter: Reporter,
+    ) -> None:
+        self._place = place
+        self._call = call
+        self._context = context
+        self._reporter = reporter
+        self.progress = earlier
+
+    async def run(self) -> Turn:
+        began = self._context.now()
+        output = await self._call()
+        text = text_of_output(output)
+        await self._reporter.said(text)
+        return self._place.turn(
+            text=text,
+            started_at=began,
+            duration=(self._context.now() - began).total_seconds(),
+            _output=output,
+            _has_no_model=True,
+        )
+
+
+def _annotation(function: Member, name: str) -> Any:
+    try:
+        return annotation_of(function, name)
+    except (AttributeError, KeyError, NameError, TypeError):
+        return Any
+
+
+async def _in_own_thread(function: Callable[[], object]) -> object:
+    """The default pool is small. It would cap a map's `limit`, and queued items would time out."""
+    loop = asyncio.get_running_loop()
+    done: asyncio.Future[tuple[object, BaseException | None]] = loop.create_future()
+
+    def deliver(outcome: tuple[object, BaseException | None]) -> None:
+        if not done.cancelled():
+            done.set_result(outcome)
+
+    def work() -> None:
+        outcome: tuple[object, BaseException | None]
+        try:
+            outcome = function(), None
+        except BaseException as error:
+            outcome = None, error
+        with suppress(RuntimeError):  # The visit was left, and the loop has closed since.
+            loop.call_soon_threadsafe(deliver, outcome)
+
+    Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    value, error = await done
+    if error is not None:
+        raise error
+    return value

@@ -1,0 +1,66 @@
+"""A graph with the participants of one workflow."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agent_framework import Message
+
+from ..agent.participant import Participant
+from ..conditions import Conditions
+from ..result import WorkflowResult
+from ..state.ledger import GraphState, Ledger
+from .functions import Caller
+from .plan import GraphPlan
+
+
+class GraphObserver:
+    """Follows a run from outside. This base class does nothing."""
+
+    async def visit_started(self, node_id: str) -> None: ...
+
+    async def visit_ended(
+        self, node_id: str, text: str | None, error: BaseException | None
+    ) -> None: ...
+
+    async def progressed(self, state: Callable[[], GraphState], *, is_milestone: bool) -> None:
+        """A visit has finished. It is a milestone if it lets another node start."""
+
+
+@dataclass
+class Graph:
+    plan: GraphPlan
+    participants: dict[str, Participant]
+    conditions: Conditions
+    callers: dict[str, Caller] = field(default_factory=dict)
+    """For the functions that a host calls somewhere else."""
+
+    def begin(self, history: tuple[Message, ...], prompt: tuple[Message, ...]) -> GraphState:
+        return GraphState(history, Ledger(self.plan.topology.name, prompt), self.plan.answer_from)
+
+    def resume(self, previous: WorkflowResult) -> GraphState:
+        ledger, name = previous._cursor, self.plan.topology.name
+        if not isinstance(ledger, Ledger) or ledger.graph != name:
+            raise ValueError(
+                f"That run did not stop in the graph {name!r}. "
+                "Use the workflow that it ran on, or give a new message."
+            )
+        loops_around = self.plan.shape.loops_around
+        for visit in ledger.visits:
+            if visit.node_id not in loops_around or (
+                len(visit.rounds) != len(loops_around[visit.node_id])
+            ):
+                raise ValueError(
+                    f"That run visited {visit.node_id}, which has since moved or left the graph "
+                    f"{name!r}. Use the graph as it was, or give a new message."
+                )
+        return GraphState(previous.history, ledger, self.plan.answer_from)
+
+    def check_request_data(self, given: Mapping[str, Any]) -> None:
+        for step in self.plan.functions.values():
+            for parameter in step.parameters:
+                if parameter.is_required_data and parameter.name not in given:
+                    raise ValueError(
+                        f"The function {step.id} needs {parameter.name!r}. "
+                        "Give it in function_invocation_kwargs."
+                    )

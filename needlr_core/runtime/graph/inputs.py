@@ -1,0 +1,122 @@
+"""What a node gets: an agent's view, or a function's arguments."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any
+
+from agent_framework import Message
+from pydantic_core import to_json
+
+from ...topology.graph import FilledBy, Join
+from ..state.ledger import Visit, VisitKey
+from ..state.transcript import TranscriptEntry, ending_on_user, labelled, view_of
+from ..values import is_model, value_type
+from .functions import FunctionCall, FunctionStep, Parameter, StoredOutput
+from .plan import GraphPlan
+from .progress import Part
+
+
+class Inputs:
+    """Builds the inputs of the visits of one run."""
+
+    def __init__(
+        self, plan: GraphPlan, transcript: Sequence[TranscriptEntry], prompt: Sequence[Message]
+    ) -> None:
+        self._plan = plan
+        self._transcript = transcript
+        self._prompt = prompt
+        self._earlier_rounds: dict[str, list[Part]] = {}
+
+    def remember(self, finished: Part) -> None:
+        if finished.round.loop and not self._plan.nodes[finished.id].each:
+            self._earlier_rounds.setdefault(finished.id, []).append(finished)
+
+    def on_edges(self, part: Part) -> list[Visit]:
+        """The visits whose outputs arrive on the taken edges, in the order of `after`."""
+        entry = part.round.loop if part.round.loop and part.id == part.round.scope else part
+        sources = [edge.source for edge in entry.edges if edge.source in entry.taken]
+        return _with_outputs(part, sources)
+
+    def view(self, part: Part) -> list[Message]:
+        """Each round adds to the view of the round before, so that the start never changes."""
+        view = view_of(self._transcript, part.id)
+        shown: set[VisitKey] = set()
+        for each in [*self._earlier_rounds.get(part.id, ()), part]:
+            for visit in [*self.on_edges(each), *self._beside_edges(each)]:
+                if visit.key not in shown and visit.node_id != part.id:
+                    shown.add(visit.key)
+                    view += _as_heard(visit)
+            view += (message for visit in each.visits for message in visit.messages)
+        return ending_on_user(view)
+
+    def item_view(self, part: Part, item: object) -> list[Message]:
+        text = item if isinstance(item, str) else to_json(item).decode()
+        heard = (message for visit in self._beside_edges(part) for message in _as_heard(visit))
+        return ending_on_user([Message("user", [text]), *heard] if text.strip() else list(heard))
+
+    def function_call(
+        self, part: Part, step: FunctionStep, item: object, request_data: Mapping[str, Any]
+    ) -> FunctionCall:
+        outputs: dict[str, StoredOutput | list[StoredOutput]] = {}
+        values: dict[str, object] = {}
+        data: dict[str, object] = {}
+        for parameter in step.parameters:
+            name = parameter.name
+            if parameter.source is not None:
+                stored = _stored(_with_outputs(part, [parameter.source]))
+                outputs[name] = stored[0] if parameter.filled_by is FilledBy.OUTPUT_OF else stored
+            elif parameter.filled_by is FilledBy.SENT_BACK:
+                outputs[name] = _stored(part.round.sent_back)
+            elif parameter.filled_by is FilledBy.REQUEST_DATA and name in request_data:
+                data[name] = request_data[name]
+            elif parameter.filled_by is FilledBy.INPUT:
+                if self._plan.nodes[part.id].each:
+                    values[name] = deepcopy(item)
+                elif not self._plan.shape.incoming[part.id]:
+                    values[name] = self._message_for(parameter)
+                else:
+                    outputs[name] = self._edge_argument(part)
+        return FunctionCall(outputs, values, data)
+
+    def _beside_edges(self, part: Part) -> list[Visit]:
+        sent_back = part.round.sent_back if part.id == part.round.scope else []
+        return [*_with_outputs(part, self._plan.nodes[part.id].node.sees), *sent_back]
+
+    def _edge_argument(self, part: Part) -> StoredOutput | list[StoredOutput]:
+        plan, stored = self._plan, _stored(self.on_edges(part))
+        has_one_source = (
+            len(plan.shape.incoming[part.id]) == 1 or plan.nodes[part.id].node.join is Join.RACE
+        )
+        if has_one_source and stored and not plan.nodes[stored[0].node_id].each:
+            return stored[0]
+        return stored
+
+    def _message_for(self, parameter: Parameter) -> object:
+        if parameter.annotation == list[Message]:
+            return deepcopy(list(self._prompt))
+        if parameter.annotation is Message:
+            contents = [content for each in self._prompt for content in each.contents]
+            return Message("user", deepcopy(contents))
+        text = "\n".join(filter(None, (each.text for each in self._prompt)))
+        return (
+            value_type(parameter.annotation).load(text) if is_model(parameter.annotation) else text
+        )
+
+
+def _with_outputs(reader: Part, node_ids: Iterable[str]) -> list[Visit]:
+    visits = (visit for each in node_ids for visit in reader.round.visits_of(each))
+    return [visit for visit in visits if visit.turn and visit.turn.error is None]
+
+
+def _as_heard(visit: Visit) -> list[Message]:
+    text = visit.turn.text if visit.turn else ""
+    return [labelled(visit.node_id, text)] if text.strip() else []
+
+
+def _stored(visits: Iterable[Visit]) -> list[StoredOutput]:
+    return [
+        StoredOutput(visit.node_id, visit.turn._output or json.dumps(visit.turn.text))
+        for visit in visits
+        if visit.turn
+    ]

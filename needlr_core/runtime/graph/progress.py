@@ -1,0 +1,196 @@
+"""Which parts of a graph may start, which are skipped, and which are no longer needed.
+
+This is the logic of joins, races and loops. It runs no node and never waits.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from ...topology.graph import Join
+from ...topology.graph_shape import Scope
+from ...topology.topology import Edge
+from ..state.ledger import Visit
+from .plan import GraphPlan
+
+
+class Status(Enum):
+    WAITING = auto()
+    STARTED = auto()
+    FINISHED = auto()
+    SKIPPED = auto()
+    CANCELLED = auto()
+
+
+class Part:
+    """A node or a loop, in one round of the scope around it."""
+
+    def __init__(self, part_id: str, round: "Round", edges: list[Edge]) -> None:
+        self.id = part_id
+        self.round = round
+        self.edges = edges
+        self.unsettled = len(edges)
+        self.status = Status.WAITING
+        self.taken: set[str] = set()
+        """The sources of its taken edges."""
+        self.visits: list[Visit] = []
+        """For a finished node: its visit, or those of its items in order."""
+        self.last_round: Round | None = None
+        """For a loop that has started."""
+
+
+class Round:
+    """One pass over the parts of a loop, or the only pass over the whole graph."""
+
+    def __init__(
+        self, plan: GraphPlan, loop: Part | None, earlier: "Round | None", sent_back: list[Visit]
+    ) -> None:
+        self._shape = plan.shape
+        self.loop = loop
+        self.scope: Scope = loop.id if loop else None
+        number = earlier.numbers[-1] + 1 if earlier else 1
+        self.numbers: tuple[int, ...] = (*loop.round.numbers, number) if loop else ()
+        self.sent_back: list[Visit] = [*(earlier.sent_back if earlier else ()), *sent_back]
+        """The visits that sent this loop back, oldest first."""
+        self.parts = {
+            # The edges to a head were settled once, for its loop.
+            each: Part(each, self, [] if each == self.scope else plan.shape.incoming[each])
+            for each in plan.parts[self.scope]
+        }
+        self.open_parts = len(self.parts)
+
+    def visits_of(self, node_id: str) -> list[Visit]:
+        """The finished visits of a node as this round sees them: of a loop, its last round's."""
+        part = self.find(node_id)
+        return part.visits if part and part.status is Status.FINISHED else []
+
+    def find(self, node_id: str) -> Part | None:
+        heads = self._shape.loops_around[node_id]
+        round: Round | None = self
+        while round and round.loop and round.scope not in heads:
+            round = round.loop.round
+        for head in heads[len(round.numbers) :] if round else ():
+            round = round and round.parts[head].last_round
+        return round.parts[node_id] if round else None
+
+
+class Progress:
+    """The scheduler takes nodes from `ready`, and calls `finish` when their visits are done."""
+
+    def __init__(self, plan: GraphPlan, winners: dict[str, str]) -> None:
+        self._plan = plan
+        self.winners = dict(winners)
+        self.ready: deque[Part] = deque()
+        self._closed: deque[Part] = deque()
+        self._won: list[Part] = []
+        self.whole = Round(plan, None, None, [])
+        self._begin(self.whole)
+
+    def finish(self, part: Part, visits: list[Visit]) -> None:
+        if part.status is Status.STARTED:
+            part.visits = visits
+            self._close(part, Status.FINISHED)
+            self._pass_on()
+
+    def cancel_unneeded(self) -> list[Part]:
+        """Cancel what fed only the races that are now won. Returns the cancelled parts."""
+        cancelled: list[Part] = []
+        while self._won:
+            target = self._won.pop()
+            round = target.round
+            for edge in target.edges:
+                source = round.parts[self._plan.shape.part_of(edge.source, round.scope)]
+                if source.status in (Status.WAITING, Status.STARTED) and not self._is_needed(
+                    source
+                ):
+                    cancelled += _cancel_inside(source)
+                    self._close(source, Status.CANCELLED)
+                    self._won.append(source)  # Its own sources may now be unneeded.
+        self._pass_on()
+        return cancelled
+
+    def _is_needed(self, part: Part) -> bool:
+        key, parts = (part.round.scope, part.id), part.round.parts
+        return key in self._plan.always_needed or any(
+            parts[edge.target].status is Status.WAITING for edge in self._plan.exits[key]
+        )
+
+    def _begin(self, round: Round) -> None:
+        for part in round.parts.values():
+            if not part.edges:
+                self._start(part)
+
+    def _start(self, part: Part) -> None:
+        part.status = Status.STARTED
+        if part.id in self._plan.shape.loops and part.id != part.round.scope:
+            part.last_round = Round(self._plan, part, None, [])
+            self._begin(part.last_round)
+        else:
+            self.ready.append(part)
+
+    def _close(self, part: Part, status: Status) -> None:
+        part.status = status
+        self._closed.append(part)
+
+    def _pass_on(self) -> None:
+        while self._closed:
+            part = self._closed.popleft()
+            round = part.round
+            for edge in self._plan.exits.get((round.scope, part.id), ()):
+                self._settle(round.parts[edge.target], edge)
+            round.open_parts -= 1
+            if not round.open_parts and round.loop:
+                self._end_round(round, round.loop)
+
+    def _settle(self, target: Part, edge: Edge) -> None:
+        if target.status is not Status.WAITING:
+            return None
+        target.unsettled -= 1
+        join = self._plan.nodes[target.id].node.join
+        if self._is_taken(target.round, edge):
+            if join is not Join.RACE:
+                target.taken.add(edge.source)
+            elif self._wins(target, edge.source):
+                target.taken.add(edge.source)
+                self._won.append(target)
+                return self._start(target)
+        if not target.unsettled:
+            if len(target.taken) >= (len(target.edges) if join is Join.ALL else 1):
+                self._start(target)
+            else:
+                self._close(target, Status.SKIPPED)
+        return None
+
+    def _wins(self, race: Part, source: str) -> bool:
+        return self.winners.setdefault(f"{race.id} {list(race.round.numbers)}", source) == source
+
+    def _is_taken(self, round: Round, edge: Edge) -> bool:
+        source = round.find(edge.source)
+        if source is None or source.status is not Status.FINISHED:
+            return False
+        if self._plan.nodes[edge.source].each:
+            return True
+        choice = source.visits[0].choice
+        return choice is not None and edge.target in choice.targets
+
+    def _end_round(self, round: Round, loop: Part) -> None:
+        sent_back = [
+            visit
+            for tail in sorted(self._plan.shape.tails[loop.id])
+            for visit in round.visits_of(tail)
+            if visit.choice and visit.choice.back_to == loop.id
+        ]
+        if sent_back:
+            loop.last_round = Round(self._plan, loop, round, sent_back)
+            self._begin(loop.last_round)
+        else:
+            self._close(loop, Status.FINISHED)
+
+
+def _cancel_inside(part: Part) -> Iterator[Part]:
+    """The part itself and, if it is a loop, the unfinished parts of its round."""
+    yield part
+    for inner in part.last_round.parts.values() if part.last_round else ():
+        if inner.status in (Status.WAITING, Status.STARTED):
+            inner.status = Status.CANCELLED
+            yield from _cancel_inside(inner)

@@ -1,0 +1,254 @@
+"""Runs a graph: each node starts as soon as its own edges are settled.
+
+Visits report back through one first-in, first-out queue, and this class handles them one at a
+time. That keeps a run deterministic, which a replay on Temporal needs.
+"""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from agent_framework import Message
+
+from ...records import NO_USAGE, StopReason, Turn, Usage
+from ..ending import Ending, Stop
+from ..messages import tool_calls_of
+from ..result import answering_turn
+from ..run_context import RunContext
+from ..state.cursor import NEW_TURN, OpenTurn
+from ..state.ledger import GraphState, Visit, VisitKey
+from ..state.transcript import entries_of
+from .graph import Graph, GraphObserver
+from .inputs import Inputs
+from .progress import Part, Progress
+from .routes import NO_CHOICE, RouteError, choose, items_of
+from .visits import VisitTask
+
+
+@dataclass
+class _NodeWork:
+    """The visits of a node that has started: one, or one for each item."""
+
+    keys: list[VisitKey]
+    limit: int
+    unfinished: int = 0
+    queued: deque[tuple[VisitKey, object]] = field(default_factory=deque)
+    running: list[VisitTask] = field(default_factory=list)
+    holds: dict[VisitKey, Stop] = field(default_factory=dict)
+    """Why some of its visits can go no further in this call of a run function."""
+
+
+class Scheduler:
+    def __init__(
+        self, graph: Graph, state: GraphState, context: RunContext, observer: GraphObserver
+    ) -> None:
+        self._graph, self._plan = graph, graph.plan
+        self._state = state
+        self._context = context
+        self._observer = observer
+        self._visits = {visit.key: visit for visit in state.cursor.visits}
+        self._last_turn_id = max((visit.turn_id for visit in state.cursor.visits), default=0)
+        self._progress = Progress(graph.plan, state.cursor.winners)
+        self._inputs = Inputs(graph.plan, entries_of(state.history), state.cursor.prompt)
+        self._work: dict[Part, _NodeWork] = {}
+        self._has_room: list[Part] = []
+        self._running: dict[VisitTask, None] = {}
+        self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
+        self._condition_stop: Stop | None = None
+
+    async def run(self) -> Ending:
+        try:
+            self._start_ready_nodes()
+            self._launch_visits()
+            while self._running:
+                await self._accept(await self._done.get())
+                if self._condition_stop is None:
+                    is_milestone = self._start_ready_nodes()
+                    await self._observer.progressed(self.state, is_milestone=is_milestone)
+                    self._launch_visits()
+        finally:
+            for each in self._running:
+                each.cancel()
+            await asyncio.gather(*(each.task for each in self._running), return_exceptions=True)
+        return self._ending()
+
+    def state(self) -> GraphState:
+        visits = tuple(sorted(self._visits.values(), key=self._plan.position_of))
+        ledger = replace(self._state.cursor, visits=visits, winners=dict(self._progress.winners))
+        return replace(self._state, cursor=ledger)
+
+    def _start_ready_nodes(self) -> bool:
+        """Finished visits come back from the ledger first, so that no race cancels one of them."""
+        ready = self._progress.ready
+        started_any = bool(ready)
+        while True:
+            while ready:
+                self._start_node(ready.popleft())
+            if not (cancelled := self._progress.cancel_unneeded()):
+                return started_any
+            for part in cancelled:
+                self._cancel_node(part)
+
+    def _start_node(self, part: Part) -> None:
+        node, rounds = self._plan.nodes[part.id], part.round.numbers
+        only: VisitKey = (part.id, rounds, None)
+        items: dict[VisitKey, object] = {only: None}
+        if node.each:
+            (source,) = self._inputs.on_edges(part)
+            assert source.turn is not None
+            try:
+                listed = items_of(node, self._plan.nodes[source.node_id], source.turn)
+            except Exception as error:
+                holds = {only: Stop.failed(f"The items of {part.id}", error)}
+                self._work[part] = _NodeWork([], 0, holds=holds)
+                return
+            items = {(part.id, rounds, index): item for index, item in enumerate(listed)}
+        work = self._work[part] = _NodeWork(list(items), node.each.limit if node.each else 1)
+        for key, item in items.items():
+            visit = self._visits.get(key)
+            if visit and visit.choice:
+                continue
+            work.unfinished += 1
+            if visit and visit.open_turn.undecided:
+                work.holds[key] = Stop(StopReason.AWAITING_APPROVAL)
+            else:
+                work.queued.append((key, item))
+        self._has_room.append(part)
+        self._finish_if_done(part)
+
+    def _finish_if_done(self, part: Part) -> None:
+        if not self._work[part].unfinished:
+            visits = [self._visits[key] for key in self._work.pop(part).keys]
+            self._inputs.remember(part)
+            self._progress.finish(part, visits)
+
+    def _cancel_node(self, part: Part) -> None:
+        """Of what it left unfinished, only the tokens count."""
+        work = self._work.pop(part, None)
+        for each in work.running if work else ():
+            each.cancel()
+        for key in work.keys if work else ():
+            if (visit := self._visits.get(key)) and visit.turn is None:
+                self._visits[key] = replace(visit, open_turn=OpenTurn(usage=visit.usage))
+
+    def _launch_visits(self) -> None:
+        parts, self._has_room = self._has_room, []
+        for part in parts:
+            work = self._work.get(part)
+            while work and work.queued and len(work.running) < work.limit:
+                key, item = work.queued.popleft()
+                if key not in self._visits:
+                    self._last_turn_id += 1
+                    self._visits[key] = Visit(*key, self._last_turn_id)
+                task = VisitTask(part, self._visits[key], item, self._context)
+                task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
+                work.running.append(task)
+                self._running[task] = None
+
+    async def _accept(self, task: VisitTask) -> None:
+        del self._running[task]
+        part, outcome = task.part, task.outcome
+        if task.is_cancelled:
+            if isinstance(outcome, Turn):  # It was done before the cancellation reached it.
+                await self._record_turn(task, outcome)
+            else:
+                await self._record_stop(task, OpenTurn(usage=task.progress.usage), None)
+            return
+        assert outcome is not None, "only a cancelled visit has no outcome"
+        work = self._work[part]
+        work.running.remove(task)
+        self._has_room.append(part)
+        stop = await self._conclude(task, outcome)
+        if stop is None:
+            work.unfinished -= 1
+            self._finish_if_done(part)
+        elif stop.reason is StopReason.CONDITION:
+            self._condition_stop = stop
+            for each in self._running:
+                each.cancel()
+        else:
+            work.holds[task.visit.key] = stop
+
+    async def _conclude(self, task: VisitTask, outcome: Turn | Stop) -> Stop | None:
+        """Record the visit. Returns None if it is done, or else why it is not."""
+        if isinstance(outcome, Stop):
+            return await self._fail_or_hold(task, task.progress, outcome)
+        node_id, rounds, _ = task.visit.key
+        try:
+            choice = choose(self._plan, node_id, rounds, outcome)
+        except RouteError as error:  # The output is at fault, so a retry asks for a new one.
+            again = OpenTurn(usage=outcome.usage)
+            return await self._fail_or_hold(task, again, Stop.failed(node_id, error))
+        except Exception as error:  # The test is at fault, so a retry keeps the output.
+            await self._record_turn(task, outcome)
+            return Stop.failed(f"A test on an edge from {node_id}", error)
+        visit = await self._record_turn(task, outcome)
+        stop = await self._graph.conditions.check(outcome, lambda: self._so_far(outcome))
+        if stop is None:
+            self._visits[visit.key] = replace(visit, choice=choice)
+        return stop
+
+    async def _fail_or_hold(self, task: VisitTask, progress: OpenTurn, stop: Stop) -> Stop | None:
+        if stop.failure is None or not self._plan.nodes[task.part.id].node.is_optional:
+            await self._record_stop(task, progress, stop)
+            return stop
+        turn = task.place.turn(
+            text="",
+            tool_calls=tool_calls_of(progress.messages, handoff_tools=(), denied=progress.denied),
+            usage=progress.usage,
+            started_at=progress.started_at,
+            duration=progress.duration,
+            error=stop.failure.message,
+        )
+        self._visits[task.visit.key] = replace(
+            task.visit, open_turn=NEW_TURN, turn=turn, choice=NO_CHOICE
+        )
+        await task.reporter.completed(turn)
+        await self._observer.visit_ended(task.part.id, None, stop.failure.error)
+        return None
+
+    async def _record_turn(self, task: VisitTask, turn: Turn) -> Visit:
+        visit = task.visit
+        if visit.turn is None:
+            is_shown_again = visit.rounds and visit.item is None
+            messages = task.progress.messages if is_shown_again else ()
+            visit = Visit(*visit.key, visit.turn_id, NEW_TURN, turn, messages)
+            self._visits[visit.key] = visit
+            await task.reporter.completed(turn)
+            await self._observer.visit_ended(visit.node_id, turn.text, None)
+        return visit
+
+    async def _record_stop(self, task: VisitTask, progress: OpenTurn, stop: Stop | None) -> None:
+        self._visits[task.visit.key] = replace(task.visit, open_turn=progress, turn=None)
+        if task.has_started:
+            is_waiting = stop is not None and stop.reason is StopReason.AWAITING_APPROVAL
+            await (task.reporter.paused() if is_waiting else task.reporter.cancelled())
+            error = stop.failure.error if stop and stop.failure else None
+            await self._observer.visit_ended(task.part.id, None, error)
+
+    def _so_far(self, latest: Turn) -> tuple[tuple[Turn, ...], Usage]:
+        visits = self._visits.values()
+        others = (each.turn for each in visits if each.turn and each.turn is not latest)
+        return (*others, latest), sum((each.usage for each in visits), NO_USAGE)
+
+    def _ending(self) -> Ending:
+        state = self.state()
+        holds = [
+            (self._plan.position_of(Visit(*key, 0)), stop)
+            for work in self._work.values()
+            for key, stop in work.holds.items()
+        ]
+        if holds and self._condition_stop is None:
+            _, stop = min(holds, key=lambda each: (each[1].failure is None, each[0]))
+            return Ending(state, stop)
+        stop = self._condition_stop or self._stop_at_the_end(state)
+        if turn := answering_turn(state.turns, state.answer_from):
+            state = state.with_history(Message("assistant", [turn.text], author_name=turn.agent_id))
+        return Ending(state, stop)
+
+    def _stop_at_the_end(self, state: GraphState) -> Stop:
+        tails = (tail for each in self._plan.shape.tails.values() for tail in each)
+        last_visits = (visit for tail in tails for visit in self._progress.whole.visits_of(tail))
+        if any(visit.choice and visit.choice.is_out_of_rounds for visit in last_visits):
+            return Stop(StopReason.MAX_ITERATIONS)
+        return Stop.at_the_end(state.turns)

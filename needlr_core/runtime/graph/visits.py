@@ -1,0 +1,91 @@
+"""Runs one visit of a node in its own task."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+from ...errors import NeedlrError
+from ...records import Turn
+from ..agent.turn import AgentTurn
+from ..attempts import Attempt, run_attempt
+from ..ending import Stop
+from ..run_context import RunContext, TurnPlace, current_visit
+from ..state.cursor import OpenTurn
+from ..state.ledger import Visit
+from .functions import FunctionTurn
+from .graph import Graph, GraphObserver
+from .inputs import Inputs
+from .progress import Part
+
+
+class VisitTask:
+    """A visit that is under way. `outcome` stays None if it is cancelled."""
+
+    def __init__(self, part: Part, visit: Visit, item: object, context: RunContext) -> None:
+        self.part = part
+        self.visit = visit
+        self._item = item
+        self._context = context
+        round = visit.rounds[-1] if visit.rounds else 1
+        self.place = TurnPlace(visit.node_id, visit.turn_id, round, visit.item)
+        self.reporter = context.reporter(self.place, visit.open_turn)
+        self.outcome: Turn | Stop | None = visit.turn
+        self.has_started = self.is_cancelled = False
+        self._attempt: Attempt | None = None
+
+    @property
+    def progress(self) -> OpenTurn:
+        return self._attempt.progress if self._attempt else self.visit.open_turn
+
+    def start(
+        self,
+        graph: Graph,
+        inputs: Inputs,
+        observer: GraphObserver,
+        when_done: Callable[["VisitTask"], None],
+    ) -> None:
+        self.task = asyncio.create_task(self._run(graph, inputs, observer))
+        self.task.add_done_callback(lambda _: when_done(self))
+
+    def cancel(self) -> None:
+        self.is_cancelled = True
+        self.task.cancel()
+
+    async def _run(self, graph: Graph, inputs: Inputs, observer: GraphObserver) -> None:
+        if self.outcome is not None:
+            return  # Its turn is done. Only the conditions and the edges are left to ask.
+        node_id, rounds, item = self.visit.key
+        numbers = "".join(f"@{number}" for number in rounds) + ("" if item is None else f"#{item}")
+        current_visit.set(f"{current_visit.get()}/{node_id}{numbers}")
+        self.has_started = True
+        await observer.visit_started(node_id)
+        await self.reporter.started()
+        timeout = graph.plan.nodes[node_id].timeout
+        try:
+            self._attempt = self._make_attempt(graph, inputs)
+            if timeout is None:
+                self.outcome = await run_attempt(node_id, self._attempt)
+            else:
+                async with asyncio.timeout(timeout):
+                    self.outcome = await run_attempt(node_id, self._attempt)
+        except asyncio.CancelledError as error:
+            if self.is_cancelled:
+                raise
+            failure = NeedlrError("one of its calls was cancelled by something outside the run")
+            failure.__cause__ = error
+            self.outcome = Stop.failed(node_id, failure)
+        except TimeoutError:
+            self.outcome = Stop.failed(node_id, TimeoutError(f"it took over {timeout} seconds"))
+        except Exception as error:
+            self.outcome = Stop.failed(node_id, error)
+
+    def _make_attempt(self, graph: Graph, inputs: Inputs) -> Attempt:
+        part, context, earlier = self.part, self._context, self.visit.open_turn
+        if step := graph.plan.functions.get(part.id):
+            call = inputs.function_call(part, step, self._item, context.tool_kwargs)
+            caller = partial(graph.callers.get(part.id, step.call), call)
+            return FunctionTurn(self.place, caller, earlier, context, self.reporter)
+        is_item = self.visit.item is not None
+        view = inputs.item_view(part, self._item) if is_item else inputs.view(part)
+        participant = graph.participants[part.id]
+        return AgentTurn(self.place, participant, view, earlier, context, self.reporter)

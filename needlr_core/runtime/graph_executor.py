@@ -1,0 +1,122 @@
+"""A graph as an Agent Framework workflow.
+
+Agent Framework's runner works in supersteps, so every branch would wait for the slowest one.
+Instead, one executor runs our scheduler. The declared nodes and edges are in the workflow too, for
+diagrams and DevUI, but no message travels along them.
+
+Checkpoints hash the module and the names of these executors, so they may never change.
+"""
+
+import logging
+from collections.abc import Callable
+
+from agent_framework import (
+    CheckpointStorage,
+    Executor,
+    Workflow,
+    WorkflowCheckpoint,
+    WorkflowErrorDetails,
+    WorkflowEvent,
+    WorkflowMessage,
+)
+
+from .base_executor import BaseExecutor
+from .declared_workflow import DeclaredWorkflow
+from .graph.graph import Graph, GraphObserver
+from .graph.scheduler import Scheduler
+from .reporters import Context
+from .result import State
+from .state.ledger import GraphState
+from .workflow_runtime import WorkflowRuntime
+
+_logger = logging.getLogger(__name__)
+
+# Each checkpoint holds the whole run. Within a large map, one is saved only when the run has grown
+# by this share, so that all of them together stay a few times the size of the last.
+_GROWTH_BETWEEN_CHECKPOINTS = 0.25
+
+
+class GraphExecutor(BaseExecutor):
+    """Runs the whole graph."""
+
+    workflow: DeclaredWorkflow
+
+    async def advance(self, state: State, ctx: Context) -> None:
+        graph = self.runtime.engine
+        assert isinstance(graph, Graph)
+        assert isinstance(state, GraphState)
+        graph.check_request_data(self._call.tool_kwargs)
+        observer = _Observer(self.workflow, ctx, state, reports_visits=self._call.is_plain)
+        scheduler = Scheduler(graph, state, self._context(ctx), observer)
+        ending = await scheduler.run()
+        if ending.stop.failure:  # Agent Framework saves no checkpoint after a failure.
+            await observer.progressed(scheduler.state, is_milestone=True)
+        await self._end(ending, ctx)
+
+
+class NodeExecutor(Executor):
+    """Stands for a declared node. It handles no message."""
+
+    def __init__(self, node_id: str) -> None:
+        super().__init__(node_id, defer_discovery=True)
+
+
+class _Observer(GraphObserver):
+    """Tells Agent Framework's tools about the visits, and saves checkpoints during the run."""
+
+    def __init__(
+        self, workflow: DeclaredWorkflow, ctx: Context, state: GraphState, *, reports_visits: bool
+    ) -> None:
+        self._workflow = workflow
+        self._ctx = ctx
+        self._reports_visits = reports_visits
+        self._saved = self._visits = len(state.cursor.visits)
+        self._checkpoint_id = workflow.get_last_checkpoint_id()
+
+    async def visit_started(self, node_id: str) -> None:
+        if self._reports_visits:
+            await self._ctx.add_event(WorkflowEvent.executor_invoked(node_id))
+
+    async def visit_ended(
+        self, node_id: str, text: str | None, error: BaseException | None
+    ) -> None:
+        if self._reports_visits and error is None:
+            await self._ctx.add_event(WorkflowEvent.executor_completed(node_id, text))
+        elif self._reports_visits:
+            details = WorkflowErrorDetails(type(error).__name__, f"{node_id} failed")
+            await self._ctx.add_event(WorkflowEvent.executor_failed(node_id, details))
+
+    async def progressed(self, state: Callable[[], GraphState], *, is_milestone: bool) -> None:
+        workflow, storage = self._workflow, self._workflow.current_storage
+        self._visits += 1
+        has_grown = self._visits >= self._saved * (1 + _GROWTH_BETWEEN_CHECKPOINTS)
+        if storage is None or not (is_milestone or has_grown):
+            return
+        # The state waits as a message to this executor, just as the run's first message did.
+        source = self._ctx.get_source_executor_id()
+        message = WorkflowMessage(state(), source_id=source, target_id=workflow.start_executor_id)
+        checkpoint = WorkflowCheckpoint(
+            workflow.name,
+            workflow.graph_signature_hash,
+            previous_checkpoint_id=self._checkpoint_id,
+            messages={source: [message]},
+        )
+        try:
+            self._checkpoint_id, self._saved = await storage.save(checkpoint), self._visits
+        except Exception as error:  # As with Agent Framework's own checkpoints, the run goes on.
+            _logger.warning("Could not save a checkpoint of %s: %s", workflow.name, error)
+
+
+def build_graph_workflow(graph: Graph, storage: CheckpointStorage | None) -> Workflow:
+    topology, incoming = graph.plan.topology, graph.plan.shape.incoming
+    runtime = WorkflowRuntime(graph, is_checkpointed=storage is not None)
+    start_id = "start"
+    while start_id in incoming:
+        start_id += "_"
+    start = GraphExecutor(start_id, runtime, is_first=True)
+    edges = [(start_id, node_id) for node_id, sources in incoming.items() if not sources]
+    edges += [(edge.source, edge.target) for edge in topology.edges]
+    name = f"{topology.name} {topology.kind.noun}"
+    executors = [start, *map(NodeExecutor, incoming)]
+    start.workflow = DeclaredWorkflow.of(name, executors, edges, storage, runtime.slot)
+    return start.workflow
