@@ -28,8 +28,7 @@ from .runtime.routing import Routing
 from .runtime.validation import check_agent_class
 from .termination import TerminationCondition
 from .topology import rules
-from .topology.assemble import repeats
-from .topology.diagnostics import diagnose
+from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
 from .topology.topology import Topology, pipeline
 from .wiring import Member, is_member

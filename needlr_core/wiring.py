@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
 
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound="BaseModel")
+
+_CACHED_FUNCTION = type(cache(len))
 
 Member = Callable[..., object]
 """A class or a function that takes part in a workflow."""
@@ -150,7 +153,11 @@ class LiveParameter(NamedTuple):
 
 
 def parameters_of(function: Member) -> list[LiveParameter]:
-    parameters = inspect.signature(function).parameters.values()
+    return parameters_in(inspect.signature(function))
+
+
+def parameters_in(signature: inspect.Signature) -> list[LiveParameter]:
+    parameters = signature.parameters.values()
     return [_live_parameter(position, each) for position, each in enumerate(parameters)]
 
 
@@ -192,9 +199,9 @@ def _edge(entry: object) -> DeclaredEdge:
 
 
 def is_member(value: object) -> TypeGuard[Member]:
-    """Whether the value is a class or a function."""
+    """Whether the value is a class or a function, even one under `functools.cache`."""
     # `isinstance` reads `__class__`, which makes a lazy proxy (Django's settings, say) load itself.
-    return issubclass(type(value), (type, FunctionType))
+    return issubclass(type(value), (type, FunctionType, _CACHED_FUNCTION))
 
 
 def require_member(value: object, where: str) -> Member:

@@ -14,9 +14,11 @@ starts another file.
 | Codes | About | Checked by |
 |---|---|---|
 | NDL0xx | Files. These cannot be ignored. | `needlr-gen` |
-| NDL1xx | The topology | Both; NDL104 by `needlr-gen` alone, NDL115 to NDL118 and NDL150 by the factory |
+| NDL1xx | The topology | Both, except as noted below |
 | NDL2xx | What cannot be read without running the code | `needlr-gen` |
 | NDL3xx | Warnings, which fail only with `--strict` | `needlr-gen` |
+
+Only `needlr-gen` checks NDL104. Only the factory checks NDL115 to NDL118, NDL122 and NDL150.
 """
 
 

@@ -14,7 +14,7 @@ from ..topology.declarations import (
     Statement,
 )
 from ..topology.decorator_specs import Takes
-from ..wiring import Member, is_member, parameters_of
+from ..wiring import Member, is_member, parameters_in
 
 
 def declared_members(module: ModuleType) -> list[Member]:
@@ -63,14 +63,15 @@ class ClassReflector:
         return self._declarations[cls]
 
     def _signature(self, function: Member) -> Signature:
-        returns = inspect.signature(function).return_annotation
+        signature = inspect.signature(function)
+        returns = signature.return_annotation
         return Signature(
             has_return_type=returns is not inspect.Signature.empty,
             # With postponed annotations it is text, and `-> "None"` keeps its quotes.
             returns_none=returns in (None, "None", "'None'"),
             parameters=tuple(
                 Parameter(parameter.name, filled_by, self.ref(source) if source else None)
-                for parameter, filled_by, source in parameters_of(function)
+                for parameter, filled_by, source in parameters_in(signature)
             ),
         )
 

@@ -1,16 +1,16 @@
 """Turns declarations into a `Topology`: finds targets, orders members and applies the rules."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar, assert_never
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, assert_never
 
 from . import rules
 from .declarations import Classes, ClassRef, Declaration, Site
-from .diagnostics import Diagnostic, diagnose, suggest
+from .diagnostics import Diagnostic, diagnose, repeats, suggest
+from .graph_edge_checks import check_decorators, check_edges
 from .graph_nodes import declared_nodes, graph_topology, with_sources
+from .graph_path_checks import check_paths
 from .kinds import Kind
 from .topology import Edge, Topology, group_chat, nodes_for, pipeline
-
-T = TypeVar("T")
 
 _NO_MEMBERS = "A handoff is built from its initial agent, not from a list of members."
 
@@ -182,7 +182,12 @@ class Assembler:
         for declaration in declarations:
             self.check_agent(declaration)
         self.check_ids(declarations, f"graph {name!r}")
-        return graph_topology(name, nodes)
+        topology, on_paths = check_paths(graph_topology(name, nodes), nodes)
+        on_decorators = check_decorators(dict.fromkeys([*members, *declarations]))
+        for found in (*on_decorators, *check_edges(name, nodes, self.classes), *on_paths):
+            # One decorator can break the same rule in several edges, so the message is in the key.
+            self._found[found] = found
+        return topology
 
     def _check_chat(self, name: str, members: Sequence[Member]) -> None:
         for first, again in repeats(members, key=lambda member: member.agent):
@@ -232,13 +237,3 @@ def members_by_workflow(agents: Iterable[Declaration]) -> dict[tuple[Kind, str],
     for members in workflows.values():
         members.sort(key=lambda each: (each.order, each.agent.ref.name.casefold(), each.site))
     return dict(sorted(workflows.items()))
-
-
-def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
-    """A pair `(first, item)` for each item that has the same key as an earlier one."""
-    firsts: dict[Hashable, T] = {}
-    for item in items:
-        if (found := key(item)) in firsts:
-            yield firsts[found], item
-        else:
-            firsts[found] = item

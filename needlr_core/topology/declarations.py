@@ -151,6 +151,12 @@ class Declaration:
                     self.signature = statement
                 case _:
                     assert_never(statement)
+        for site, loop in self.loops.items():
+            # Without `@graph_node` this is a mistake, which building that graph must report.
+            if (
+                membership := Membership(Kind.GRAPH, loop.graph_name, 0)
+            ) not in self.memberships.values():
+                self.memberships[site] = membership
 
     @property
     def is_agent(self) -> bool:

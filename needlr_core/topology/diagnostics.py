@@ -1,10 +1,12 @@
 """A broken rule, and where it was broken."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import NamedTuple, TypeVar
 
 from .declarations import Site
 from .rules import Rule
+
+T = TypeVar("T")
 
 _NAMES_SHOWN = 20
 
@@ -50,3 +52,13 @@ def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:
     if len(names) > _NAMES_SHOWN:
         listed += f" and {len(names) - _NAMES_SHOWN} more"
     return f"{guess}Known: {listed}. Packages searched: {', '.join(searched) or 'none'}."
+
+
+def repeats(items: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[T, T]]:
+    """A pair `(first, item)` for each item that has the same key as an earlier one."""
+    firsts: dict[Hashable, T] = {}
+    for item in items:
+        if (found := key(item)) in firsts:
+            yield firsts[found], item
+        else:
+            firsts[found] = item

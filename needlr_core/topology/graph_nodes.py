@@ -16,14 +16,16 @@ class DeclaredNode(NamedTuple):
     site: Site
     statement: GraphNode
     loops: Mapping[Site, LoopBack]
+    is_mapped: bool
 
     @property
     def name(self) -> str:
         return self.declaration.ref.name
 
     @property
-    def is_mapped(self) -> bool:
-        return any(edge.kind is EdgeKind.EACH for edge in self.statement.after)
+    def returns_none(self) -> bool:
+        signature = self.declaration.signature
+        return signature is not None and signature.returns_none
 
 
 GraphNodes = Mapping[ClassRef, DeclaredNode]
@@ -36,7 +38,9 @@ def declared_nodes(name: str, members: Iterable[Declaration]) -> dict[ClassRef, 
         for site, statement in member.graph_nodes.items():
             if statement.graph_name == name:
                 loops = {at: loop for at, loop in member.loops.items() if loop.graph_name == name}
-                nodes.setdefault(member.ref, DeclaredNode(member, site, statement, loops))
+                is_mapped = any(edge.kind is EdgeKind.EACH for edge in statement.after)
+                nodes[member.ref] = DeclaredNode(member, site, statement, loops, is_mapped)
+                break
     return nodes
 
 
@@ -81,6 +85,6 @@ def graph_topology(name: str, declared: GraphNodes) -> Topology:
             is_answer=statement.is_answer,
             sees=tuple(ids[ref] for ref in dict.fromkeys(statement.sees) if ref in ids),
         )
-        for node, (_, _, statement, _) in zip(nodes, declared.values(), strict=False)
+        for node, (_, _, statement, *_) in zip(nodes, declared.values(), strict=False)
     ]
     return Topology(Kind.GRAPH, name, (*configured, *nodes[len(declared) :]), tuple(edges))

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from . import rules
-from .assemble import Assembler, members_by_workflow, repeats
+from .assemble import Assembler, members_by_workflow
 from .declarations import ClassRef, Declaration, Site
+from .diagnostics import repeats
 from .helpers import Helper, helpers_of
 
 

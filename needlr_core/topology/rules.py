@@ -1,32 +1,14 @@
-"""Every rule. A rule's two examples are run as tests, and are shown by `explain` and the docs.
+"""Every rule; those about graphs are defined in `graph_rules`.
 
+A rule's two examples are run as tests, and are shown by `explain` and the docs.
 An example is the body of `shop/agents.py`, with `needlr_core`'s names imported. A comment line
 that holds only a path starts another file. Codes are stable: never renumber or reuse one.
 """
 
-from typing import NamedTuple
+from . import graph_rules
+from .rule import Rule as Rule
 
-
-class Rule(NamedTuple):
-    """Something that a project must get right, with the text that tells the user so."""
-
-    code: str
-    title: str
-    # A `str.format` template, which the code that reports the rule fills in.
-    message: str
-    hint: str
-    # Source that breaks the rule, and the same source once it is fixed.
-    wrong: str
-    right: str
-    is_error: bool = True
-
-    @property
-    def can_be_ignored(self) -> bool:
-        """The NDL0xx rules cannot: they are about files that the generator needs."""
-        return not self.code.startswith("NDL0")
-
-
-RULES: dict[str, Rule] = {}
+RULES: dict[str, Rule] = {rule.code: rule for rule in graph_rules.ALL}
 
 
 def _rule(
@@ -321,7 +303,7 @@ IDLE_CONDITION = _rule(
     "NDL302",
     "An agent in no group chat has `@agent_termination_condition`",
     "{agent} is in no group chat, so this condition never applies",
-    "use @workflow_run_termination_condition to stop handoffs and pipelines",
+    "use @workflow_run_termination_condition to stop handoffs, pipelines and graphs",
     wrong=_stopping_stage("agent_termination_condition", '"DONE"'),
     right=_GOOD_STOP,
     is_error=False,
@@ -335,3 +317,5 @@ UNUSED_AGENT = _rule(
     right=_GOOD_STAGE,
     is_error=False,
 )
+
+RULES = dict(sorted(RULES.items()))

@@ -13,7 +13,7 @@ from tests.support.projects import PRELUDE, REPOSITORY
 
 # Their examples are sketches; test_limits.py and test_commands.py have the real thing.
 SKETCHED = {"NDL002", "NDL003", "NDL006"}
-FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL150"}
+FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL122", "NDL150"}
 
 
 def write_example(project, example):
