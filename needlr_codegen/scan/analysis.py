@@ -14,6 +14,7 @@ from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
 from ..project.layout import SourcePackage
 from ..project.sources import Sources
+from .graph_diagnostics import may_follow_from_unread_part, node_id_of
 from .parse.stack import on_large_stack
 from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
@@ -62,10 +63,13 @@ class Analysis:
                 found.code not in ignored
                 and found.site
                 and not self._may_follow_from_parse_error(found, found.site)
+                and not may_follow_from_unread_part(found, found.site, self.classes)
             ):
                 related = found.related and self._place(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
-                yield self._with_place(found, self._place(found.site), related, modules)
+                node_id = node_id_of(found, self.classes.statements[found.site])
+                place = self._parsed.locate(found.site.ref.module, node_id)
+                yield self._with_place(found, place, related, modules)
 
     def _may_follow_from_parse_error(self, found: Diagnostic, site: Site) -> bool:
         """Whether the missing name appears in a file that could not be parsed."""

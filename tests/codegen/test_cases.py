@@ -28,6 +28,7 @@ async def test_a_golden_project(project, case):
     runs = json.loads(project.read("runs.json"))
     for helper, expected in runs["speakers"].items():
         script = {name: [f"I am {name}."] * 2 for name in expected}
+        script |= runs.get("replies", {})
         if "handoff" in helper:
             script[expected[0]] = [handoff(expected[1])]
         factory = WorkflowFactory(ScriptedChatClient(script), packages=runs["packages"])

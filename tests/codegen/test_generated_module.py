@@ -1,5 +1,6 @@
 import importlib
 import inspect
+import shutil
 import tempfile
 import warnings
 from pathlib import Path
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from needlr_core import WorkflowFactory
 from needlr_core.testing import ScriptedChatClient
-from tests.support.projects import Project
+from tests.support.projects import REPOSITORY, Project
 from tests.support.runs import DESK
 
 OUTPUT = "shop/needlr_generated.py"
@@ -163,13 +164,27 @@ async def use(factory: WorkflowFactory) -> None:
     create_desk_sequential_workflow(factory, max_iterations=3)  # wrong
     create_triage_handoff_workflow(factory, termination_conditions=["DONE"])  # wrong
     create_triage_handoff_workflow("factory")  # wrong
+    assert_type(create_plan_graph_workflow(factory, termination_conditions=[]), Workflow)
+    create_plan_graph_workflow(factory, max_iterations=3)  # wrong
 """
 
 
 def test_mypy_accepts_the_modules_and_refuses_wrong_arguments(project):
     project.declare(DESK).write({"shop/__init__.py": ""}).declare(stage("news"), "solo.py")
+    project.declare('@graph_node("plan")\ndef step() -> str:\n  return ""', "shop/steps.py")
     project.declare(stage("old"), "empty.py").generate()
     project.write({"empty.py": ""}).generate()
     project.write({"use.py": TYPED})
     wrong = {("use.py", n) for n, line in enumerate(TYPED.splitlines(), 1) if "# wrong" in line}
     assert {each for each in project.type_errors() if each[0] != "shop/agents.py"} == wrong
+
+
+def test_a_generated_module_of_format_2_is_used(project):
+    shutil.copytree(REPOSITORY / "tests/cases/article/press", project.root / "press")
+    fixture = REPOSITORY / "tests/fixtures/generated_v2.py.txt"
+    shutil.copy(fixture, project.root / "press/needlr_generated.py")
+    project.write({"press/unneeded.py": "raise AssertionError('reflected')"})
+    generated = importlib.import_module("press.needlr_generated")
+    factory = WorkflowFactory(ScriptedChatClient({}), packages="press")
+    workflow = generated.create_article_graph_workflow(factory)
+    assert workflow.executors.keys() >= {"Planner", "Researcher", "brief", "Critic", "publish"}

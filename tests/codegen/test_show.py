@@ -38,3 +38,64 @@ def test_a_users_text_stays_text(project):
     assert "\x1b" not in project.gen("show").stdout
     shown = json.loads(project.gen("show", "--format", "json").stdout)
     assert shown["workflows"][0]["edges"] == [{"source": "A", "target": hostile, "reason": hostile}]
+
+
+GRAPH = """
+class Plan: ...
+@agent
+@graph_node("g", route="first")
+class Planner(Returns[Plan]): ...
+@agent(name="Fast")
+@graph_node("g", after=edge_from(Planner).when(lambda plan: plan.easy, order=2), optional=True)
+class Quick: ...
+@graph_node("g", after=edge_from(Planner).otherwise())
+def slow() -> "list[int]": ...
+@graph_node("g", after=edge_from(slow).each(sorted))
+async def square(number: int) -> int | None: ...
+@agent
+@graph_node("g", after=[square, Quick], join="race", sees=Planner, answer=True)
+@loops_to("g", when=lambda text: not text, max_rounds=3)
+class Writer: ...
+"""
+
+
+def test_a_graph_as_text(project):
+    assert project.declare(GRAPH).gen("show").stdout.splitlines() == [
+        "g (graph): create_g_graph_workflow",
+        "  Planner gives Plan [route: first]",
+        "  Fast gives str [optional]",
+        "    after Planner, when plan.easy (order 2)",
+        "  slow() gives list[int]",
+        "    after Planner, otherwise",
+        "  square() gives int | None",
+        "    after slow, for each of sorted",
+        "  Writer gives str [join: race, answer]",
+        "    after square",
+        "    after Fast",
+        "    loops to Writer, when not text",
+        "    sees Planner",
+    ]
+
+
+def test_a_graph_as_mermaid(project):
+    lines = project.declare(GRAPH).gen("show", "--format=mermaid").stdout.splitlines()
+    assert set(map(str.strip, lines)) >= {
+        'n1("<b>Fast</b><br>gives str<br><i>optional</i>")',
+        'n2[["<b>slow()</b><br>gives list#91;int#93;"]]',
+        'n0 -->|"otherwise"| n2',
+        'n2 ==>|"for each of sorted"| n3',
+        'n4 -.->|"when not text"| n4',
+        "style n1 stroke-dasharray:5 4",
+        "style n4 stroke-width:3px",
+    }
+
+
+def test_a_users_text_stays_text_in_a_graph(project):
+    hostile = repr('end"] --> x\n<img src=x> `**b**` %%{init}%% | \x1b[2J').replace("\\x1b", "\x1b")
+    source = GRAPH.replace('"Fast"', hostile).replace("plan.easy", hostile)
+    project.declare(source.replace('"list[int]"', hostile).replace('"g"', hostile))
+    mermaid = project.gen("show", "--format=mermaid").stdout
+    for label in re.findall('"(.*?)"', mermaid):
+        assert re.fullmatch(r"([A-Za-z0-9 ,.-]|#\d+;|</?[bi]>|<br>|\(\))+", label)
+    assert (mermaid.count("-->"), mermaid.count("```")) == (4, 2)
+    assert "\x1b" not in project.gen("show").stdout

@@ -1,20 +1,19 @@
 """Shapes of statement that the scanner recognises as a whole."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import libcst as cst
 
 from . import forms
 from .expressions import dotted, read_expression
 from .forms import UNKNOWN, Expr
-from .summary import Binding
 from .text import fold
 
 _GROWING_METHODS = ("append", "extend", "insert")
 _LIST_METHODS = (*_GROWING_METHODS, "remove", "pop", "clear", "reverse", "sort")
 
 
-def changed_list(node: cst.CSTNode, bindings: Sequence[Binding]) -> str | None:
+def changed_list(node: cst.CSTNode, latest: Mapping[str, Expr]) -> str | None:
     """The module's list that is changed by calling or assigning to `node`, as in `AFTER.append`."""
     if type(node) is cst.Attribute and node.attr.value in _LIST_METHODS:
         may_be_imported = node.attr.value in _GROWING_METHODS
@@ -22,11 +21,11 @@ def changed_list(node: cst.CSTNode, bindings: Sequence[Binding]) -> str | None:
         may_be_imported = False
     else:
         return None
-    name = fold(node.value.value) if type(node.value) is cst.Name else None
-    match next((each.value for each in reversed(bindings) if each.name == name), None):
+    name = fold(node.value.value) if type(node.value) is cst.Name else ""
+    match latest.get(name):
         case forms.Items() | forms.Strings() | forms.Binary():
             return name
-        case forms.ImportFrom() if may_be_imported:
+        case forms.ImportFrom() | forms.Name() if may_be_imported:
             return name
     return None
 

@@ -41,6 +41,8 @@ class Timeline:
 
     def __init__(self) -> None:
         self.bindings: list[Binding] = []
+        # The value of each name's latest binding.
+        self.latest: dict[str, Expr] = {}
         self._open_blocks: list[list[int]] = []
         self._set_by_functions: set[str] = set()
 
@@ -55,6 +57,7 @@ class Timeline:
     def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
         if name in self._set_by_functions:
             value = forms.Rebindable(value)
+        self.latest[name] = value
         if self._open_blocks and is_certain:
             self._open_blocks[-1].append(self.now)
         self.bindings.append(Binding(name, value, self.now, END if is_certain else self.now))

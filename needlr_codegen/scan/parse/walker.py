@@ -84,7 +84,7 @@ class Walker:
             self._forget_changed_list(target)
 
     def _forget_changed_list(self, node: cst.CSTNode) -> None:
-        if self._scope.kind == "module" and (name := changed_list(node, self._timeline.bindings)):
+        if self._scope.kind == "module" and (name := changed_list(node, self._timeline.latest)):
             self._bind(name)
 
     def _reference(self, node: cst.Name | cst.Attribute | cst.Call) -> None:
