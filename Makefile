@@ -16,6 +16,7 @@ demo: $(VENV)/.installed
 	@cd generated_examples/support_desk && $(BIN)/python -m support_desk
 	@cd generated_examples/code_review && $(BIN)/python -m code_review
 	@cd generated_examples/content_pipeline && $(BIN)/python -m content_pipeline
+	@cd generated_examples/research && $(BIN)/python -m research
 
 demo-temporal: $(VENV)/.installed $(TEMPORAL)
 	@cd generated_examples/durable && $(WITH_TEMPORAL) $(BIN)/python -m durable

@@ -1,4 +1,4 @@
-"""Opens the three topologies in Agent Framework's DevUI. Run with `make devui`."""
+"""Opens the four kinds of workflow in Agent Framework's DevUI. Run with `make devui`."""
 
 import secrets
 import sys
@@ -13,6 +13,7 @@ HELPERS = {
     "support_desk": "create_triage_handoff_workflow",
     "code_review": "create_code_review_group_chat_workflow",
     "content_pipeline": "create_content_pipeline_sequential_workflow",
+    "research": "create_research_graph_workflow",
 }
 
 workflows = []

@@ -1,5 +1,7 @@
 """The examples that `make demo` runs."""
 
+import json
+
 import pytest
 
 from tests.support.openai_server import API_KEY, OpenAIServer
@@ -10,6 +12,7 @@ ENDINGS = {
     "support_desk": "TechAgent: Use the reset link on the login page.\nStopped: completed",
     "code_review": "**APPROVED**\nStopped: condition",
     "content_pipeline": "REJECTED\nStopped: condition",
+    "research": "Published: Bees shiver in a cluster, and live on their honey.\nStopped: completed",
 }
 
 
@@ -20,9 +23,20 @@ def test_on_the_scripted_client(project, name):
     assert ENDINGS[name] in output
 
 
-@pytest.mark.parametrize("name", ENDINGS)
+@pytest.mark.parametrize("name", [name for name in ENDINGS if name != "research"])
 def test_on_the_model_that_the_environment_names(project, name):
     with OpenAIServer(lambda body: f"I am {body['model']}.") as server:
         env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "tiny"}
         done = project.python("-m", name, cwd=EXAMPLES / name, env=env)
     assert "Agent: I am tiny." in done.stdout, done.stderr
+
+
+def test_research_publishes_no_report_that_the_critic_refused(project):
+    typed = json.dumps({"questions": ["Why?", "How?"], "approved": False, "advice": "Again."})
+    with OpenAIServer(lambda body: typed if "response_format" in body else "Text.") as server:
+        env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "tiny"}
+        done = project.python("-m", "research", cwd=EXAMPLES / "research", env=env)
+    assert "ResearcherAgent (item 1): Text." in done.stdout, done.stderr
+    assert "WriterAgent (round 3): Text." in done.stdout
+    assert "Published" not in done.stdout
+    assert "Stopped: max_iterations" in done.stdout

@@ -1,0 +1,1 @@
+"""A graph with parallel researchers and a review loop."""
