@@ -1,4 +1,4 @@
-"""`make bench`, or `python -m tests.benchmarks [generator] [workflows] [flows] [conditions]`."""
+"""`make bench`, or `python -m tests.benchmarks [SUITE...]` with some of `SUITES`."""
 
 import os
 import platform
@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ["generator", "workflows", "flows", "conditions"]
+SUITES = ["generator", "workflows", "graphs", "flows", "conditions"]
 VERSIONS = [
     *("agent-framework-core", "agent-framework-orchestrations", "langgraph", "openai-agents"),
     *("pydantic-graph", "burr", "libcst", "ruff"),

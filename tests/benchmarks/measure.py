@@ -40,5 +40,5 @@ def duration(value):
 
 
 def report(work, ours, against, theirs, show=duration):
-    row = f"| {work} | {show(ours)} | {against} | {show(theirs)} | {ours / theirs:.2g} |"
+    row = f"| {work} | {show(ours)} | {against} | {show(theirs)} | {ours / theirs:.3g} |"
     print(row, flush=True)
