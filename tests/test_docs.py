@@ -85,7 +85,8 @@ def test_the_temporal_examples_run(project, tmp_path):
 
 
 def test_the_readmes_diagram_is_the_real_one(project):
-    write_if_file(project, blocks_of(README)[0][1])
+    for _, block in blocks_of(README):
+        write_if_file(project, block)
     assert dict(blocks_of(README))["mermaid"] in project.gen("show", "--format=mermaid").stdout
 
 
