@@ -48,13 +48,18 @@ class SpeechFilter:
         return held.lstrip() if self._dropped_prefix else held
 
 
+def has_prefix(text: str, agent_id: str) -> bool:
+    """Whether the agent's text begins with something that is not speech."""
+    return text.lstrip().startswith((_OPEN, f"{agent_id}:"))
+
+
 def as_speech(message: Message, agent_id: str) -> Message:
     """The agent's message without its own label, and with a think block turned into reasoning."""
     if message.role != "assistant":
         return message
     texts = [each for each in message.contents if each.type == "text"]
     text = "".join([each.text or "" for each in texts])
-    if not text.lstrip().startswith((_OPEN, f"{agent_id}:")):
+    if not has_prefix(text, agent_id):
         return message
     speech_filter = SpeechFilter(agent_id)
     speech = speech_filter.feed(text) + speech_filter.flush()

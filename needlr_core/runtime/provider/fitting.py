@@ -4,7 +4,7 @@
 request begins with its last one, which signed reasoning and prompt caches depend on.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import groupby
 from operator import attrgetter
@@ -12,7 +12,7 @@ from operator import attrgetter
 from agent_framework import Content, Message
 
 from ..messages import with_contents
-from ..speech import THINK_BLOCK, as_speech
+from ..speech import THINK_BLOCK, as_speech, has_prefix
 from ..state.transcript import CONTINUE, continue_message
 from .contents import acceptable, encodable, is_blank
 from .tool_history import with_unique_call_ids
@@ -24,11 +24,12 @@ class TakesSeparateMessages:
     """A chat client that is no provider, and gets the conversation as middleware sees it."""
 
 
-def fit(messages: Iterable[Message], agent_id: str, offered: Collection[str] = ()) -> list[Message]:
+def fit(messages: Sequence[Message], agent_id: str, offered: Collection[str] = ()) -> list[Message]:
     """Return the messages in a form that every provider accepts. The given ones do not change."""
+    plain_from = _start_of_plain_end(messages, agent_id)
     fitted: list[Message] = []
     last_role = None
-    for message in _whole_replies(messages):
+    for message in _whole_replies(messages[:plain_from]):
         needs_prompt = CONTINUE in message.additional_properties
         if message.role == "user" and needs_prompt and last_role == "user":
             continue
@@ -42,7 +43,32 @@ def fit(messages: Iterable[Message], agent_id: str, offered: Collection[str] = (
         last_role = message.role
     if any(message.role == "tool" for message in fitted):
         fitted = with_unique_call_ids(fitted)
-    return list(_alternating(fitted))
+    return [*_alternating(fitted), *messages[plain_from:]]
+
+
+def _start_of_plain_end(messages: Sequence[Message], agent_id: str) -> int:
+    """Find the last messages, where the agent and the user take turns with clean text.
+
+    They need no fitting. Every turn fits the whole conversation, so this keeps a long chat fast.
+    """
+    start = position = len(messages)
+    expects_user = True
+    for message in reversed(messages):
+        contents = message.contents
+        if len(contents) != 1 or contents[0].type != "text" or message.additional_properties:
+            break
+        text = contents[0].text
+        if not text or text.isspace() or not (text.isascii() or encodable(text) == text):
+            break
+        if expects_user:
+            if message.role != "user":
+                break
+            start = position  # This message may have to join the one before it.
+        elif message.role != "assistant" or not message.author_name or has_prefix(text, agent_id):
+            break
+        expects_user = not expects_user
+        position -= 1
+    return start
 
 
 def _alternating(messages: list[Message]) -> Iterator[Message]:
