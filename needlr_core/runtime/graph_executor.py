@@ -9,6 +9,7 @@ Checkpoints hash the module and the names of these executors, so they may never 
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from agent_framework import (
     CheckpointStorage,
@@ -61,6 +62,15 @@ class NodeExecutor(Executor):
         super().__init__(node_id, defer_discovery=True)
 
 
+@dataclass
+class _Activity:
+    """The visits of one node that overlap."""
+
+    running: int = 0
+    texts: list[str] = field(default_factory=list)
+    error: BaseException | None = None
+
+
 class _Observer(GraphObserver):
     """Tells Agent Framework's tools about the visits, and saves checkpoints during the run."""
 
@@ -70,20 +80,35 @@ class _Observer(GraphObserver):
         self._workflow = workflow
         self._ctx = ctx
         self._reports_visits = reports_visits
+        self._activity: dict[str, _Activity] = {}
         self._saved = self._visits = len(state.cursor.visits)
         self._checkpoint_id = workflow.get_last_checkpoint_id()
 
     async def visit_started(self, node_id: str) -> None:
-        if self._reports_visits:
+        if not self._reports_visits:
+            return
+        # DevUI follows one run of a node at a time, so items that overlap are reported as one.
+        is_first = node_id not in self._activity
+        self._activity.setdefault(node_id, _Activity()).running += 1
+        if is_first:
             await self._ctx.add_event(WorkflowEvent.executor_invoked(node_id))
 
     async def visit_ended(
         self, node_id: str, text: str | None, error: BaseException | None
     ) -> None:
-        if self._reports_visits and error is None:
-            await self._ctx.add_event(WorkflowEvent.executor_completed(node_id, text))
-        elif self._reports_visits:
-            details = WorkflowErrorDetails(type(error).__name__, f"{node_id} failed")
+        if (activity := self._activity.get(node_id)) is None:
+            return
+        activity.running -= 1
+        activity.texts += [] if text is None else [text]
+        activity.error = activity.error or error
+        if activity.running:
+            return
+        del self._activity[node_id]
+        if activity.error is None:
+            output = "\n".join(activity.texts) if activity.texts else None
+            await self._ctx.add_event(WorkflowEvent.executor_completed(node_id, output))
+        else:
+            details = WorkflowErrorDetails(type(activity.error).__name__, f"{node_id} failed")
             await self._ctx.add_event(WorkflowEvent.executor_failed(node_id, details))
 
     async def progressed(self, state: Callable[[], GraphState], *, is_milestone: bool) -> None:

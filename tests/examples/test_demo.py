@@ -40,3 +40,25 @@ def test_research_publishes_no_report_that_the_critic_refused(project):
     assert "WriterAgent (round 3): Text." in done.stdout
     assert "Published" not in done.stdout
     assert "Stopped: max_iterations" in done.stdout
+
+
+def test_each_node_that_devui_shows_as_running_ends_before_it_starts_again(project):
+    program = """
+import asyncio
+from needlr_core import WorkflowFactory
+from research.__main__ import choose_client
+
+async def main():
+    factory = WorkflowFactory(choose_client(), packages=["research"])
+    async for event in factory.create_graph_workflow("research").run("Bees?", stream=True):
+        if event.type.startswith("executor_") and event.executor_id == "ResearcherAgent":
+            print(event.type, event.data)
+
+asyncio.run(main())
+"""
+    done = project.python("-c", program, cwd=EXAMPLES / "research")
+    assert done.stdout.splitlines()[1:] == [
+        "executor_invoked None",
+        "executor_completed They form a cluster and shiver.",
+        "They eat stored honey.",
+    ], done.stderr
