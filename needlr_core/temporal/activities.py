@@ -1,4 +1,4 @@
-"""The two activities: a model call and a tool call. Each finds the real agent by name."""
+"""The activities: calls of a model, a tool or a function node. Each finds the real one by name."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -14,21 +14,30 @@ from agent_framework import (
     FunctionTool,
     Message,
     MiddlewareFailure,
+    Workflow,
 )
 from temporalio import activity
 from temporalio.common import RawValue
 
 from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
-from ..runtime.agent.participant import Participant
-from ..runtime.hosting import participants_of
+from ..runtime.hosting import functions_of, participants_of
 from ..runtime.messages import usage_of
 from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
 from ..runtime.provider.fitting import TakesSeparateMessages, fit
 from . import wire
 from .failures import to_activity_failure
+from .function_calls import from_request
 from .option_diffs import apply_diff
-from .payloads import CallRequest, ModelReply, ModelRequest, ToolReply, ToolRequest
+from .payloads import (
+    CallRequest,
+    FunctionReply,
+    FunctionRequest,
+    ModelReply,
+    ModelRequest,
+    ToolReply,
+    ToolRequest,
+)
 from .retries import is_permanent, retry_delay
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup, require_chat_agent, tools_of
@@ -40,11 +49,11 @@ RequestT = TypeVar("RequestT", bound=CallRequest)
 
 
 def idempotency_key() -> str | None:
-    """A key for the current tool call. Pass it to a service, so that a retry has no second effect.
+    """A key for this call of a tool or a function node, so that a retry has no second effect.
 
     Returns:
         A UUID that is the same for every attempt at this call, and differs for every other call.
-        None when the tool is not running on Temporal.
+        None when the call is not running on Temporal.
 
     Example:
         ```python
@@ -59,12 +68,12 @@ def idempotency_key() -> str | None:
 
 
 class Activities:
-    """A worker's activities. They use the real model clients and the real tools."""
+    """A worker's activities. They use the real model clients, tools and functions."""
 
     def __init__(self, setup: WorkerSetup) -> None:
         self._setup = setup
         # Cached by run id, so the calls of one run on this worker share agents and tool instances.
-        self._participants_for_run = lru_cache(_CACHED_RUNS)(self._build)
+        self._workflow_for_run = lru_cache(_CACHED_RUNS)(self._build)
 
     @activity.defn(name=wire.MODEL_CALL)
     async def call_model(self, request: dict[str, Any]) -> RawValue:
@@ -74,8 +83,27 @@ class Activities:
     async def call_tool(self, request: dict[str, Any]) -> RawValue:
         return await self._serve(request, ToolRequest, _call_tool, is_model=False)
 
-    def _build(self, workflow: str, run_id: str | None) -> Mapping[str, Participant]:
-        return participants_of(self._setup.build(workflow, with_tool_instances=True))
+    @activity.defn(name=wire.FUNCTION_CALL)
+    async def call_function(self, payload: dict[str, Any]) -> RawValue:
+        heartbeats = asyncio.create_task(_send_heartbeats())
+        try:
+            request = wire.unpack(payload, FunctionRequest)
+            return await _call_function(self._workflow_of(request), request)
+        except Exception as error:
+            fatal = isinstance(error, DurabilityError)
+            kind = wire.FATAL if fatal else None
+            failure = to_activity_failure(
+                error, payload.get("kwargs"), (), non_retryable=fatal, kind=kind
+            )
+        finally:
+            heartbeats.cancel()
+        raise failure  # Outside `except`, for the same reason as in `_serve`.
+
+    def _build(self, workflow: str, run_id: str | None) -> Workflow:
+        return self._setup.build(workflow, with_tool_instances=True)
+
+    def _workflow_of(self, request: CallRequest) -> Workflow:
+        return self._workflow_for_run(request["workflow"], activity.info().workflow_run_id)
 
     async def _serve(
         self,
@@ -111,9 +139,7 @@ class Activities:
 
     def _find_agent(self, request: CallRequest) -> tuple[Agent[Any], list[Any]]:
         agent_id = request["agent_id"]
-        participants = self._participants_for_run(
-            request["workflow"], activity.info().workflow_run_id
-        )
+        participants = participants_of(self._workflow_of(request))
         if agent_id not in participants:
             raise DurabilityError(f"On this worker, {request['workflow']} has no agent {agent_id}.")
         agent = require_chat_agent(agent_id, participants[agent_id].agent)
@@ -201,6 +227,14 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
     contents = [each.to_dict() for each in maf_internals.contents_of_result(result)]
     what = f"The result of the tool {function.name!r}"
     return wire.pack(ToolReply(contents=contents), what, request)
+
+
+async def _call_function(workflow: Workflow, request: FunctionRequest) -> RawValue:
+    node_id = request["agent_id"]
+    if (step := functions_of(workflow).get(node_id)) is None:
+        raise DurabilityError(f"On this worker, {request['workflow']} has no function {node_id}.")
+    reply = FunctionReply(output=await step.call(from_request(step, request)))
+    return wire.pack(reply, f"The output of the function {node_id}", request)
 
 
 def _find_tool(tools: Sequence[Any], key: str | int) -> Any:

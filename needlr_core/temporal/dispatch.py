@@ -1,13 +1,17 @@
-"""Schedules a run's activities, and keeps the run within Temporal's limits."""
+"""Schedules a run's activities."""
 
 import asyncio
 from collections import Counter
 
 from temporalio import exceptions, workflow
 
+from ..runtime.run_context import current_visit
 from . import wire
+from .limits import CallGate, ResultSize
 from .payloads import (
     CallRequest,
+    FunctionReply,
+    FunctionRequest,
     Header,
     ModelReply,
     ModelRequest,
@@ -20,14 +24,15 @@ from .tracing import spans_kept
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup
 
-# Temporal ends a run at 50 MiB or 51,200 events. The rest is room for the last call and the result.
-MAX_HISTORY_BYTES = 45_000_000
-MAX_HISTORY_EVENTS = 48_000
-# Calls that are scheduled together go to the server in one gRPC message, of 4 MiB at most.
-MAX_BATCH_BYTES = 3_800_000
+# How many times the run's result repeats a reply. A finished visit is in the result's turns and
+# again in what a retry needs. Each time, a typed output is there as text and as JSON.
+_TOOL_COPIES = 3
+_FUNCTION_COPIES = 4
 
-# How many times the run's result repeats an activity's reply. The result must fit one payload.
-_COPIES_IN_RESULT = {wire.MODEL_CALL: 2, wire.TOOL_CALL: 3}
+
+def _model_copies(*, is_typed: bool) -> int:
+    """The one that is added is for the reply's messages, which a history or a loop keeps."""
+    return (2 if current_visit.get() else 1) * (2 if is_typed else 1) + 1
 
 
 class CallFailedError(Exception):
@@ -48,72 +53,58 @@ class Dispatcher:
         self.workflow_name = run["workflow"]
         self._setup = setup
         self._header: Header = run
-        self._result_bytes = wire.initial_result_size(run)
+        self._gate = CallGate(run)
+        self._result_size = ResultSize(run)
         self._counts: Counter[str] = Counter()
-        # The calls of one batch are scheduled while the history has the same length.
-        self._batch_history_length = 0
-        self._batch_bytes = 0
 
-    async def call_model(self, request: ModelRequest) -> ModelReply:
-        reply = await self._call(wire.MODEL_CALL, "model", request, self._setup.model_policy)
+    async def call_model(self, request: ModelRequest, *, is_typed: bool) -> ModelReply:
+        policy, copies = self._setup.model_policy, _model_copies(is_typed=is_typed)
+        reply = await self._call(wire.MODEL_CALL, "model", request, policy, copies)
         return wire.unpack(reply, ModelReply)
 
     async def call_tool(self, request: ToolRequest) -> ToolReply:
         target, policy = f"tool/{request['name']}", self._setup.tool_policy(request["name"])
-        return wire.unpack(await self._call(wire.TOOL_CALL, target, request, policy), ToolReply)
+        reply = await self._call(wire.TOOL_CALL, target, request, policy, _TOOL_COPIES)
+        return wire.unpack(reply, ToolReply)
+
+    async def call_function(self, request: FunctionRequest) -> FunctionReply:
+        policy = self._setup.tool_policy(request["agent_id"])
+        reply = await self._call(wire.FUNCTION_CALL, "function", request, policy, _FUNCTION_COPIES)
+        return wire.unpack(reply, FunctionReply)
 
     async def _call(
-        self, activity: str, target: str, request: CallRequest, policy: CallPolicy
+        self, activity: str, target: str, request: CallRequest, policy: CallPolicy, copies: int
     ) -> object:
-        # The id names the agent and what it calls, so a replay notices calls that changed places.
-        # With Temporal's default ids, plain numbers, each would silently get the other's reply.
-        series = f"{request['agent_id']}/{target}"
-        self._counts[series] += 1
-        call_id = f"{series}/{self._counts[series]}"
+        call_id = self._next_id(f"{request['agent_id']}/{target}")
         payload = wire.pack(request, f"The request of {call_id}", self._header)
         size = round(len(payload.payload.data) * wire.growth_of(self._header))
-        _check_history(size)
-        self._add_to_batch(size, call_id)
-        with spans_kept():
-            running = workflow.start_activity(
-                activity,
-                payload,
-                activity_id=call_id,
-                start_to_close_timeout=policy.timeout,
-                heartbeat_timeout=policy.heartbeat_timeout,
-                retry_policy=policy.retry_policy,
-            )
-        try:
-            reply = await running
-        except exceptions.ActivityError as error:
-            raise _to_exception(error, call_id) from None
-        self._result_bytes += _COPIES_IN_RESULT[activity] * len(wire.encode(reply))
-        wire.check_size(
-            self._result_bytes, f"With the answer to {call_id}, the run's result", self._header
-        )
+        async with self._gate.admitted(size, call_id):
+            self._result_size.before_call(current_visit.get(), call_id)
+            with spans_kept():
+                running = workflow.start_activity(
+                    activity,
+                    payload,
+                    activity_id=call_id,
+                    start_to_close_timeout=policy.timeout,
+                    heartbeat_timeout=policy.heartbeat_timeout,
+                    retry_policy=policy.retry_policy,
+                )
+            try:
+                reply = await running
+            except exceptions.ActivityError as error:
+                raise _to_exception(error, call_id) from None
+        self._result_size.add(copies * len(wire.encode(reply)), call_id)
         return reply
 
-    def _add_to_batch(self, size: int, call_id: str) -> None:
-        history_length = workflow.info().get_current_history_length()
-        if history_length != self._batch_history_length:
-            self._batch_history_length, self._batch_bytes = history_length, 0
-        self._batch_bytes += size
-        if self._batch_bytes > MAX_BATCH_BYTES:
-            raise DurabilityError(
-                f"With {call_id}, the calls made at once have {self._batch_bytes:,} bytes, and "
-                f"the limit on Temporal is {MAX_BATCH_BYTES:,}. Keep large data elsewhere."
-            )
+    def _next_id(self, series: str) -> str:
+        """Names the visit, the agent and what it calls, so a replay notices calls that moved.
 
-
-def _check_history(added: int) -> None:
-    info = workflow.info()
-    size, events = info.get_current_history_size() + added, info.get_current_history_length()
-    if size > MAX_HISTORY_BYTES or events > MAX_HISTORY_EVENTS:
-        raise DurabilityError(
-            f"The run's history has {size:,} bytes in {events:,} events, and the limits on "
-            f"Temporal are {MAX_HISTORY_BYTES:,} and {MAX_HISTORY_EVENTS:,}. "
-            "To go on, start a new run with previous=error.result."
-        )
+        With Temporal's default ids, plain numbers, each would silently get the other's reply.
+        """
+        if visit := current_visit.get():
+            series = f"{visit.removeprefix('/')}:{series}"
+        self._counts[series] += 1
+        return f"{series}/{self._counts[series]}"
 
 
 def _to_exception(error: exceptions.ActivityError, call_id: str) -> BaseException:

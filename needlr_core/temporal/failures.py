@@ -22,7 +22,7 @@ _NO_IO_HINT = (
 
 def to_activity_failure(
     error: Exception,
-    client: object,
+    secret_holder: object,
     prompt: Iterable[Message | str],
     *,
     non_retryable: bool,
@@ -31,11 +31,11 @@ def to_activity_failure(
 ) -> ApplicationError:
     """The failure that an activity reports for this error.
 
-    A provider may quote the prompt, or the API key that it refuses. So the prompt and the client's
-    secrets are removed from the text, and the error's causes are dropped.
+    A provider may quote the prompt, or the API key that it refuses. So the prompt and the secrets
+    of `secret_holder`, a client or request data, are removed. The error's causes are dropped.
     """
     text = " ".join([error_text(error, prompt), *getattr(error, "__notes__", ())])
-    for secret in sorted(_secrets(client, depth=3), key=len, reverse=True):
+    for secret in sorted(_secrets(secret_holder, depth=3), key=len, reverse=True):
         text = text.replace(secret, "***")
     text = _storable(_SECRET_TEXT.sub("***", text))
     kind = kind or type(error).__name__

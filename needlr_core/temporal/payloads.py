@@ -3,7 +3,7 @@
 Old histories must replay, so no key is ever renamed.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NotRequired, TypeAlias, TypedDict
 
 # An object in the JSON form that its own class writes, such as `Message.to_dict()`.
@@ -52,7 +52,7 @@ class RunReply(TypedDict):
 
 
 class CallRequest(Header):
-    """What any worker needs to find the real agent."""
+    """What any worker needs to find the real agent or function node."""
 
     workflow: str
     agent_id: str
@@ -90,3 +90,22 @@ class ToolReply(TypedDict):
     """The output of the tool activity."""
 
     contents: list[Serialized]
+
+
+class FunctionRequest(CallRequest):
+    """The input of the function activity. Each mapping has parameter names as its keys."""
+
+    outputs: Mapping[str, Sequence[str]]
+    """The id of a node, and its output as JSON."""
+    output_lists: Mapping[str, Sequence[Sequence[str]]]
+    values: Mapping[str, str]
+    """The item of a map, or the run's message, as JSON."""
+    kwargs: Mapping[str, Any]
+    """The entries of `function_invocation_kwargs` that the function takes."""
+
+
+class FunctionReply(TypedDict):
+    """The output of the function activity."""
+
+    output: str
+    """The function's return value as JSON."""

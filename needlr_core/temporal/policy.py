@@ -11,7 +11,7 @@ TOOL_RETRIES = RetryPolicy(maximum_attempts=1)
 
 @dataclass(frozen=True, kw_only=True)
 class CallPolicy:
-    """The timeouts and retries of model calls or tool calls. Pass it to `create_worker`.
+    """The timeouts and retries of calls to models, tools or function nodes, for `create_worker`.
 
     Raises:
         ValueError: A timeout is not a `timedelta` above zero.

@@ -1,4 +1,4 @@
-"""Proxies: copies of agents and tools that make each call as a Temporal activity."""
+"""Proxies: copies of agents, tools and functions that make each call as a Temporal activity."""
 
 import builtins
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
@@ -29,10 +29,12 @@ from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import Participant
 from ..runtime.agent.recorder import INTERRUPTED
-from ..runtime.graph.functions import Caller, FunctionStep
+from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
 from ..runtime.messages import arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
+from ..runtime.run_context import current_visit
 from .dispatch import CallFailedError, Dispatcher
+from .function_calls import to_request
 from .option_diffs import diff_options
 from .payloads import ModelRequest, OptionDiff, ToolRequest
 from .tracing import spans_dropped
@@ -44,7 +46,7 @@ _call_id: ContextVar[str | None] = ContextVar("call_id", default=None)
 
 
 class ProxyWrapper:
-    """The `CallWrapper` that replaces each agent of a workflow with its proxy."""
+    """The `CallWrapper` that replaces each agent and function of a workflow with its proxy."""
 
     def __init__(self, dispatcher: Dispatcher, run_format: int) -> None:
         self._dispatcher = dispatcher
@@ -54,11 +56,22 @@ class ProxyWrapper:
         return workflow.now()
 
     def wrap_function(self, step: FunctionStep, /) -> Caller:
-        raise DurabilityError(f"The function node {step.id} cannot run on Temporal.")
+        async def call(arguments: FunctionCall) -> str:
+            request = to_request(self._dispatcher.workflow_name, step, arguments)
+            try:
+                return (await self._dispatcher.call_function(request))["output"]
+            except CallFailedError as failure:
+                # The node's error names the exception's class, as it does in one process.
+                raise _error_class_named(failure.kind or "Exception")(str(failure)) from None
+
+        return call
 
     def wrap_agent(self, agent_id: str, participant: Participant, /) -> Participant:
         real = require_chat_agent(agent_id, participant.agent)
-        client = _ProxyClient(agent_id, real, participant.handoffs.tools, self._dispatcher)
+        is_typed = participant.output_type is not None and not self.keeps_format_1_behaviour
+        client = _ProxyClient(
+            agent_id, real, participant.handoffs.tools, self._dispatcher, is_typed=is_typed
+        )
         agent = maf_internals.agent_with_client(real, client, client.tools)
         return participant._replace(agent=agent)
 
@@ -77,6 +90,8 @@ class _ProxyClient(
         real: Agent[Any],
         handoff_tools: Sequence[FunctionTool],
         dispatcher: Dispatcher,
+        *,
+        is_typed: bool,
     ) -> None:
         loop = maf_internals.tool_loop_arguments(real.client)
         if loop["function_invocation_configuration"].get("max_duration_seconds") is not None:
@@ -92,7 +107,9 @@ class _ProxyClient(
         self._declared_keywords = maf_internals.declared_tool_keywords(real)
         self._handoff_tools = handoff_tools
         self._dispatcher = dispatcher
-        self._latest_calls: list[Content] = []
+        self._is_typed = is_typed
+        # By visit, because several visits of one agent may be under way at once.
+        self._latest_calls: dict[str, list[Content]] = {}
         self.tools = [
             self._proxy_tool(each) if isinstance(each, FunctionTool) else each
             for each in tools_of(agent_id, real)
@@ -100,7 +117,7 @@ class _ProxyClient(
 
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
         # After an approval, the tool calls that are about to run are in the last two messages.
-        self._latest_calls = _calls_in(messages[-2:])
+        self._latest_calls[current_visit.get()] = _calls_in(messages[-2:])
         if arguments.get("compaction_strategy") is self._declared_strategy:
             arguments["compaction_strategy"] = None  # It may call a model, so the activity runs it.
         return super().get_response(messages, **arguments)
@@ -122,13 +139,13 @@ class _ProxyClient(
             tools=list(map(self._key_of, options.get("tools") or ())),
         )
         try:
-            reply = await self._dispatcher.call_model(request)
+            reply = await self._dispatcher.call_model(request, is_typed=self._is_typed)
         except CallFailedError as failure:
             if failure.kind == IncompleteReplyError.__name__:
                 raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
-        self._latest_calls = _calls_in(response.messages)
+        self._latest_calls[current_visit.get()] = _calls_in(response.messages)
         return response
 
     def _key_of(self, tool: object) -> str | int:
@@ -189,7 +206,7 @@ class _ProxyClient(
         The activity validates them again, and a validator that converts a value must not be
         applied to its own output.
         """
-        for call in self._latest_calls:
+        for call in self._latest_calls.get(current_visit.get(), ()):
             if call.name == tool.name and tool.input_model is not None:
                 with suppress(ValueError):
                     model = tool.input_model.model_validate(sent := arguments_of(call))
@@ -226,6 +243,11 @@ def _without_span(tool_class: type) -> type[FunctionTool]:
 def _calls_in(messages: Iterable[Message]) -> list[Content]:
     contents = (each.function_call or each for message in messages for each in message.contents)
     return [content for content in contents if content.type == "function_call"]
+
+
+@cache
+def _error_class_named(name: str) -> type[Exception]:
+    return type(name, (Exception,), {})
 
 
 def _rebuild_exception(failure: CallFailedError) -> Exception:

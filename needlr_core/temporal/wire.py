@@ -21,6 +21,7 @@ FORMAT = 2
 WORKFLOW = "needlr.run"
 MODEL_CALL = "needlr.model"
 TOOL_CALL = "needlr.tool"
+FUNCTION_CALL = "needlr.function"
 DECIDE = "needlr.decide"
 ANSWER_ID = "needlr.answer"
 PENDING = "needlr.pending"

@@ -18,7 +18,7 @@ from temporalio.worker import (
 
 from ..errors import TopologyError
 from ..factory import WorkflowFactory
-from ..runtime.hosting import participants_of
+from ..runtime.hosting import functions_of, participants_of
 from .activities import Activities
 from .policy import CallPolicy
 from .worker_setup import WorkerSetup, WorkflowFunction, require_chat_agent, tools_of
@@ -46,8 +46,8 @@ def create_worker(
         task_queue: The queue to serve. All its workers need the same workflows and agents.
         workflows: Module-level functions from a factory to a `Workflow`, such as generated helpers.
         model_calls: The timeouts and retries of model calls. By default, six attempts.
-        tool_calls: The timeouts and retries of tool calls. By default, one attempt.
-        tools: Policies for single tools, by name, in place of `tool_calls`.
+        tool_calls: The timeouts and retries of tools and function nodes. By default, one attempt.
+        tools: Policies for single tools and function nodes, by name, in place of `tool_calls`.
         **worker_options: Passed to Temporal's `Worker`.
 
     Returns:
@@ -55,7 +55,7 @@ def create_worker(
 
     Raises:
         TypeError: A workflow is not a module-level function, or a policy is not a `CallPolicy`.
-        ValueError: `workflows` is empty, or `tools` names a tool that no agent has.
+        ValueError: `workflows` is empty, or `tools` has a name that no tool or function has.
         TopologyError: The declarations of a workflow are wrong.
 
     Example:
@@ -73,7 +73,8 @@ def create_worker(
     worker_options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
     # Let calls in flight finish at shutdown: a repeated model call is paid for twice.
     worker_options.setdefault("graceful_shutdown_timeout", timedelta(seconds=30))
-    activities = [calls.call_model, calls.call_tool, *worker_options.pop("activities", ())]
+    activities = [calls.call_model, calls.call_tool, calls.call_function]
+    activities += worker_options.pop("activities", ())
     return Worker(
         client, task_queue=task_queue, activities=activities, **_sdk_options(setup, worker_options)
     )
@@ -84,7 +85,7 @@ def create_replayer(
 ) -> Replayer:
     """Create Temporal's `Replayer`, to test that saved histories still fit your code.
 
-    A replay calls no model and no tool.
+    A replay calls no model, no tool and no function node.
 
     Args:
         factory: Builds the workflows, as on a worker.
@@ -120,8 +121,9 @@ def _warm_up(setup: WorkerSetup) -> None:
     unknown = set(setup.named_policies)
     for name in setup.functions:
         try:
-            participants = participants_of(setup.build(name, with_tool_instances=False))
-            for agent_id, participant in participants.items():
+            built = setup.build(name, with_tool_instances=False)
+            unknown -= functions_of(built).keys()
+            for agent_id, participant in participants_of(built).items():
                 tools = tools_of(agent_id, require_chat_agent(agent_id, participant.agent))
                 unknown -= {getattr(each, "name", None) for each in tools}
         except TopologyError:
@@ -130,7 +132,10 @@ def _warm_up(setup: WorkerSetup) -> None:
             _logger.warning("A run of %s would fail if it started now: %s", name, error)
             unknown.clear()
     if unknown:
-        raise ValueError(f"No agent of these workflows has the tools {sorted(unknown)}.")
+        raise ValueError(
+            f"No agent of these workflows has the tools {sorted(unknown)}, "
+            "and no function node has such a name."
+        )
 
 
 class _SetupInterceptor(Interceptor):

@@ -58,7 +58,7 @@ class Cluster:
         return process
 
     async def start(self, flow, message=None, **arguments):
-        function = getattr(self._shop.flows, flow)
+        function = flow if callable(flow) else getattr(self._shop.flows, flow)
         arguments = {"id": uuid4().hex, "task_queue": self.queue, **arguments}
         return await start_workflow(self.client, function, message, **arguments)
 

@@ -17,9 +17,11 @@ from temporalio.client import Client
 
 from needlr_core import WorkflowFactory
 from needlr_core.temporal import create_worker, start_workflow, wire
+from tests.support.openai_server import OpenAIServer
 from tests.support.providers import OpenAIChat, Reply, call, say
 from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
+from tests.temporal import graphs
 from tests.temporal.support import FLOWS
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / f"history_v{wire.FORMAT}"
@@ -46,14 +48,19 @@ def without_paths(fields):
 
 
 async def record(client, name):
-    flow, replies = RUNS[name]
-    function = getattr(import_module("shop.flows"), flow)
-    with Lenient(replies) as model:
+    if name == "graph":
+        function, server = import_module("shop.graphs").claims, OpenAIServer(graphs.reply_to)
+        arguments = {"message": graphs.ORDER, "function_invocation_kwargs": graphs.USER}
+    else:
+        flow, replies = RUNS[name]
+        function, server = getattr(import_module("shop.flows"), flow), Lenient(replies)
+        arguments = {"message": "Go"}
+    with server as model:
         factory = WorkflowFactory(model.client(), packages="shop")
         async with create_worker(
             client, factory, task_queue=name, workflows=[function], build_id="fixture"
         ):
-            run = await start_workflow(client, function, "Go", id=name, task_queue=name)
+            run = await start_workflow(client, function, id=name, task_queue=name, **arguments)
             while (requests := await run.pending()) and name != "paused":
                 await run.decide({request.id: True for request in requests})
             history = await run.handle.fetch_history()
@@ -68,6 +75,7 @@ def write_shop(root):
     (root / "shop/__init__.py").touch()
     (root / "shop/agents.py").write_text("from needlr_core import *\n" + DESK)
     (root / "shop/flows.py").write_text(FLOWS)
+    (root / "shop/graphs.py").write_text(graphs.SOURCE)
     subprocess.run(["needlr-gen", "generate"], cwd=root, check=True)
     sys.path.insert(0, str(root))
 
@@ -78,7 +86,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in RUNS:
+        for name in [*RUNS, "graph"]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

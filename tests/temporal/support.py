@@ -1,3 +1,6 @@
+import sys
+from importlib import import_module, invalidate_caches
+
 import pytest
 
 from needlr_core import StopReason, WorkflowRunError
@@ -36,3 +39,49 @@ async def failure_of(running, match):
         await running
     assert caught.value.result.stop_reason is StopReason.FAILED
     return caught.value.result
+
+
+REPLAY = """
+import asyncio, pathlib, sys
+from temporalio.client import WorkflowHistory
+from needlr_core import WorkflowFactory
+from needlr_core.temporal import create_replayer
+from needlr_core.testing import ScriptedChatClient
+from shop import agents, flows, graphs
+
+async def main():
+    model = ScriptedChatClient({})
+    factory = WorkflowFactory(model, packages="shop")
+    workflows = [flows.handoff, flows.chat, flows.pipeline, flows.review, flows.billing]
+    replayer = create_replayer(factory, workflows=[*workflows, graphs.claims])
+    for path in sorted(pathlib.Path(sys.argv[1]).glob("history_v*/*.json")):
+        history = WorkflowHistory.from_json(path.stem, path.read_text())
+        replayed = await replayer.replay_workflow(history, raise_on_replay_failure=False)
+        print(f"{path.parent.name}/{path.stem}", type(replayed.replay_failure).__name__)
+    print("calls", len(model.requests + agents.calls))
+
+asyncio.run(main())
+"""
+
+
+def replay(project, folder, seed):
+    """Replay the folder's histories in a new process. Gives each one's type of failure."""
+    env = {"PYTHONHASHSEED": str(seed)}
+    done = project.python("-c", REPLAY, folder, env=env)
+    assert done.returncode == 0, done.stderr
+    lines = done.stdout.splitlines()
+    return dict(line.split() for line in lines if line.startswith(("calls", "history_v")))
+
+
+async def save_history(run, project):
+    """Returns a folder for `replay`."""
+    project.write({"saved/history_v2/run.json": (await run.handle.fetch_history()).to_json()})
+    return project.root / "saved"
+
+
+def add_graphs(project, source):
+    """Add the module `shop.graphs` to a shop that is imported already, and return it."""
+    project.write({"shop/graphs.py": source}).generate()
+    invalidate_caches()
+    del sys.modules["shop.needlr_generated"]
+    return import_module("shop.graphs")

@@ -80,12 +80,13 @@ async def test_middleware_that_fails_in_any_way_ends_the_run(cluster, act, probl
     await failure_of(cluster.run("billing", "Go"), problem)
 
 
-async def test_calls_that_are_too_large_together(cluster):
+async def test_calls_that_are_too_large_together_wait_for_each_other(cluster, shop):
     await cluster.serve(
-        ScriptedChatClient({"Billing": [[tool_call("find_invoice", number=1)] * 5]})
+        ScriptedChatClient({"Billing": [[tool_call("find_invoice", number=1)] * 5, "Done."]})
     )
-    running = cluster.run("billing", "Go", function_invocation_kwargs={"blob": "x" * 1_000_000})
-    await failure_of(running, "the calls made at once")
+    blob = {"blob": "x" * 1_000_000}
+    assert (await cluster.run("billing", "Go", function_invocation_kwargs=blob)).text == "Done."
+    assert shop.module.calls == [("find_invoice", 1)] * 5
 
 
 async def test_checkpoints_are_refused(cluster, shop):

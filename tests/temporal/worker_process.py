@@ -5,6 +5,7 @@ import os
 import sys
 from datetime import timedelta
 from importlib import import_module
+from importlib.util import find_spec
 
 from temporalio.client import Client
 
@@ -24,12 +25,15 @@ async def main(root, address, queue, model_url, heartbeat_seconds):
     sys.path.insert(0, root)
     import_module("shop.agents").calls = ToolLog()
     flows = import_module("shop.flows")
+    workflows = [flows.handoff, flows.chat, flows.pipeline, flows.billing]
+    if find_spec("shop.graphs"):
+        workflows.append(import_module("shop.graphs").claims)
     policy = CallPolicy(heartbeat_timeout=timedelta(seconds=int(heartbeat_seconds)))
     worker = create_worker(
         await Client.connect(address),
         WorkflowFactory(client_for(model_url), packages="shop"),
         task_queue=queue,
-        workflows=[flows.handoff, flows.chat, flows.pipeline, flows.billing],
+        workflows=workflows,
         model_calls=policy,
         tool_calls=policy,
         # On a busy machine, Temporal would take a slow step for a deadlock.
