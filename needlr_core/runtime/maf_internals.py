@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from agent_framework import (
     Agent,
     ChatContext,
+    ChatResponse,
     CheckpointStorage,
     CompactionStrategy,
     Content,
@@ -50,6 +51,12 @@ def new_agent(*arguments: Any, **settings: Any) -> Agent[Any]:
 @cache
 def _blank_agent() -> Agent[Any]:
     return Agent(cast(Any, None))
+
+
+def set_response_format(reply: ChatResponse[Any], response_format: Any) -> None:
+    """Choose what `reply.value` parses the text as, when it is first read."""
+    if response_format is not None:
+        reply._response_format = response_format
 
 
 def agent_with_client(agent: Agent[Any], client: Any, tools: Sequence[object]) -> Agent[Any]:

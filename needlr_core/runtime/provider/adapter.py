@@ -59,11 +59,16 @@ class ProviderAdapter(ChatMiddleware):
             await call_next()
         finally:  # Other middleware may look at its request again, or send it again.
             context.messages, context.options, context.kwargs = given
+        # The client may have got only the schema, but a reply's `value` must still be the model.
+        response_format = (context.options or {}).get("response_format")
+        restore_format = partial(maf_internals.set_response_format, response_format=response_format)
         if isinstance(context.result, ResponseStream):
+            context.result.with_result_hook(restore_format)
             if digest:
                 context.result.with_transform_hook(lambda update: mark(update.contents, digest))
             context.result.with_result_hook(partial(self._end_stream, context.client))
         elif context.result is not None:
+            restore_format(context.result)
             self.usage += usage_of(context.result.usage_details)
             context.result.finish_reason = finish_reason_of(context.result)
             if digest:

@@ -1,11 +1,13 @@
 """Everything that is done to a request, after compaction and before the provider gets it."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 from agent_framework import FunctionTool, Message
 
+from ..values import is_model
 from .contents import encodable
 from .fitting import fit
 from .signed_reasoning import without_void_reasoning
@@ -25,6 +27,9 @@ def fit_request(
     options = _fitted_options(options)
     if provider == "bedrock" and (not options.get("tools") or tool_mode(options) == "none"):
         messages = with_calls_as_text(messages)
+    model = options.get("response_format")
+    if provider == "openai" and is_model(model) and "openai" in sys.modules:
+        options = {**options, "response_format": _strict_format(model)}
     if provider == "gemini":
         messages = without_stored_hosted_calls(messages)
     fitted = fit(messages, agent_id, tool_names(options))
@@ -50,6 +55,13 @@ def _fitted_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
     if tools := options.get("tools"):
         fitted["tools"] = list(map(_described, tools))
     return fitted
+
+
+def _strict_format(model: Any) -> dict[str, Any]:
+    """What OpenAI's SDK would send. Given the class, it also parses replies, and loses bad ones."""
+    schema = sys.modules["openai"].pydantic_function_tool(model)["function"]["parameters"]
+    json_schema = {"name": model.__name__, "schema": dict(schema), "strict": True}
+    return {"type": "json_schema", "json_schema": json_schema}
 
 
 def _described(tool: object) -> object:

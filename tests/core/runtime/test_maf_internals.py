@@ -4,6 +4,7 @@ import pytest
 from agent_framework import (
     Agent,
     ChatMiddlewareLayer,
+    ChatResponse,
     Content,
     Executor,
     FunctionInvocationContext,
@@ -21,6 +22,7 @@ from agent_framework import (
     handler,
     tool,
 )
+from pydantic import BaseModel
 
 from needlr_core.runtime import maf_internals
 from needlr_core.testing import ScriptedChatClient, tool_call
@@ -218,3 +220,12 @@ async def test_a_workflow_passes_on_an_event_of_a_custom_type():
 
     events = await WorkflowBuilder(start_executor=Emitter("emitter")).build().run("Go.")
     assert [event.data for event in events if event.type == custom] == [data]
+
+
+def test_a_reply_parses_its_value_in_the_format_that_is_set_later():
+    class Claim(BaseModel):
+        amount: int
+
+    reply = ChatResponse(messages=Message("assistant", ['{"amount": 7}']))
+    maf_internals.set_response_format(reply, Claim)
+    assert reply.value == Claim(amount=7)

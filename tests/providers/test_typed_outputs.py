@@ -1,0 +1,69 @@
+"""`Returns` on each provider's real client."""
+
+import pytest
+from agent_framework import Message, chat_middleware
+from pydantic import BaseModel
+
+from needlr_core import Returns, agent
+from tests.providers.support import Triage, find_invoice, only
+from tests.support.providers import Responses, call, say
+from tests.support.runs import failure_of, stored
+
+
+class Claim(BaseModel):
+    amount: int
+
+
+@agent(instructions="You are Intake.", tools=[find_invoice])
+class Intake(Returns[Claim]): ...
+
+
+GOOD = say('{"amount": 7}')
+
+
+async def test_the_schema_is_sent_and_the_reply_is_read(service, run):
+    service.play(call("find_invoice", "Let me see.", number=7), GOOD)
+    result = await run(service.alone(Intake), "Go.")
+    assert stored(result).output_of(Intake) == Claim(amount=7)
+    assert "amount" in service.last_request
+
+
+@pytest.mark.parametrize("bad", ['{"amount": "lots"}', '{"amount": 7', ""])
+async def test_a_bad_reply_is_sent_back_and_its_tokens_count(service, run, bad):
+    service.play(say(bad), GOOD, say("Thanks."))
+    result = await run(service.factory.create_sequential_workflow(Intake, Triage), "Go.")
+    assert result.output_of(Intake) == Claim(amount=7)
+    assert "not valid" in str(service.mock.requests[1])
+    assert "not valid" not in service.last_request
+    assert result.turns[0].usage.output_tokens == 2 * result.turns[1].usage.output_tokens > 0
+
+
+async def test_three_bad_replies_fail_the_run_and_a_retry_goes_on(service, run):
+    service.play(*[say("{}")] * 4, GOOD)
+    failed = await failure_of(run(service.alone(Intake), "Go."))
+    assert len(service.mock.requests) == 3
+    assert (await run(service.alone(Intake), previous=failed)).output_of(Intake).amount == 7
+
+
+async def test_middleware_and_a_plain_run_get_the_model_as_the_value(service):
+    values = []
+
+    @chat_middleware
+    async def watch(context, call_next):
+        await call_next()
+        values.append(context.result.value)
+
+    service.play(GOOD)
+    (response,) = (await service.alone(Intake, middleware=[watch]).run("Go.")).get_outputs()
+    assert [*values, response.value] == [Claim(amount=7)] * 2
+
+
+@only(Responses)
+async def test_responses_gets_the_format_that_its_sdk_would_send(service):
+    service.play(GOOD, GOOD)
+    await service.client.get_response(
+        [Message("user", ["Go."])], options={"response_format": Claim}
+    )
+    await service.alone(Intake).run("Go.")
+    direct, ours = service.mock.requests
+    assert ours["text"] == direct["text"]
