@@ -228,7 +228,7 @@ def load_result(data: object) -> WorkflowResult:
 
 
 def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
-    return codec.load(Ledger, data) if "graph" in data else Cursor.from_dict(data)
+    return codec.load(Ledger, data).check() if "graph" in data else Cursor.from_dict(data)
 
 
 def _check_pending(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> None:

@@ -1,6 +1,6 @@
 """A graph with the participants of one workflow."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from agent_framework import Message
 from ..agent.participant import Participant
 from ..conditions import Conditions
 from ..result import WorkflowResult
-from ..state.ledger import GraphState, Ledger
+from ..state.ledger import Choice, GraphState, Ledger
 from .functions import Caller
 from .plan import GraphPlan
 
@@ -45,15 +45,11 @@ class Graph:
                 f"That run did not stop in the graph {name!r}. "
                 "Use the workflow that it ran on, or give a new message."
             )
-        loops_around = self.plan.shape.loops_around
-        for visit in ledger.visits:
-            if visit.node_id not in loops_around or (
-                len(visit.rounds) != len(loops_around[visit.node_id])
-            ):
-                raise ValueError(
-                    f"That run visited {visit.node_id}, which has since moved or left the graph "
-                    f"{name!r}. Use the graph as it was, or give a new message."
-                )
+        if misfit := next(self._misfits(ledger), None):
+            raise ValueError(
+                f"That run visited {misfit}, which has since changed or left the graph "
+                f"{name!r}. Use the graph as it was, or give a new message."
+            )
         return GraphState(previous.history, ledger, self.plan.answer_from)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
@@ -64,3 +60,17 @@ class Graph:
                         f"The function {step.id} needs {parameter.name!r}. "
                         "Give it in function_invocation_kwargs."
                     )
+
+    def _misfits(self, ledger: Ledger) -> Iterator[str]:
+        """The nodes of a stored run that this graph could not have visited in that way."""
+        yield from (each for each in ledger.winners.values() if each not in self.plan.nodes)
+        for visit in ledger.visits:
+            node, choice = self.plan.nodes.get(visit.node_id), visit.choice or Choice()
+            if (
+                node is None
+                or len(visit.rounds) != len(self.plan.shape.loops_around[visit.node_id])
+                or (visit.item is None) != (node.each is None)
+                or not set(choice.targets) <= {target for target, _ in node.edges_out}
+                or choice.back_to not in (None, *(loop.head for loop in node.loops_back))
+            ):
+                yield visit.node_id

@@ -64,10 +64,10 @@ class Inputs:
         for parameter in step.parameters:
             name = parameter.name
             if parameter.source is not None:
-                stored = _stored(_with_outputs(part, [parameter.source]))
+                stored = self._stored(_with_outputs(part, [parameter.source]))
                 outputs[name] = stored[0] if parameter.filled_by is FilledBy.OUTPUT_OF else stored
             elif parameter.filled_by is FilledBy.SENT_BACK:
-                outputs[name] = _stored(part.round.sent_back)
+                outputs[name] = self._stored(part.round.sent_back)
             elif parameter.filled_by is FilledBy.REQUEST_DATA and name in request_data:
                 data[name] = request_data[name]
             elif parameter.filled_by is FilledBy.INPUT:
@@ -84,13 +84,23 @@ class Inputs:
         return [*_with_outputs(part, self._plan.nodes[part.id].node.sees), *sent_back]
 
     def _edge_argument(self, part: Part) -> StoredOutput | list[StoredOutput]:
-        plan, stored = self._plan, _stored(self.on_edges(part))
+        plan, stored = self._plan, self._stored(self.on_edges(part))
         has_one_source = (
             len(plan.shape.incoming[part.id]) == 1 or plan.nodes[part.id].node.join is Join.RACE
         )
         if has_one_source and stored and not plan.nodes[stored[0].node_id].each:
             return stored[0]
         return stored
+
+    def _stored(self, visits: Iterable[Visit]) -> list[StoredOutput]:
+        """An agent with no `Returns` gives its text, even if a response format checked it."""
+        return [
+            StoredOutput(visit.node_id, turn._output or "")
+            if self._plan.nodes[visit.node_id].output_type
+            else StoredOutput(visit.node_id, json.dumps(turn.text))
+            for visit in visits
+            if (turn := visit.turn)
+        ]
 
     def _message_for(self, parameter: Parameter) -> object:
         if parameter.annotation == list[Message]:
@@ -112,11 +122,3 @@ def _with_outputs(reader: Part, node_ids: Iterable[str]) -> list[Visit]:
 def _as_heard(visit: Visit) -> list[Message]:
     text = visit.turn.text if visit.turn else ""
     return [labelled(visit.node_id, text)] if text.strip() else []
-
-
-def _stored(visits: Iterable[Visit]) -> list[StoredOutput]:
-    return [
-        StoredOutput(visit.node_id, visit.turn._output or json.dumps(visit.turn.text))
-        for visit in visits
-        if visit.turn
-    ]

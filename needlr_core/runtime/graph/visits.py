@@ -78,6 +78,8 @@ class VisitTask:
             self.outcome = Stop.failed(node_id, TimeoutError(f"it took over {timeout} seconds"))
         except Exception as error:
             self.outcome = Stop.failed(node_id, error)
+        if self.is_cancelled and isinstance(self.outcome, Turn):  # It swallowed the cancellation.
+            self.outcome = None
 
     def _make_attempt(self, graph: Graph, inputs: Inputs) -> Attempt:
         part, context, earlier = self.part, self._context, self.visit.open_turn

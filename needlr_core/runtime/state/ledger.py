@@ -59,6 +59,15 @@ class Ledger:
     winners: dict[str, str] = field(default_factory=dict)
     """The source that won each race. Without it, a resumed run might pick another."""
 
+    def check(self) -> Self:
+        """Raise `ValueError` if no run could have left this ledger."""
+        if len({each.key for each in self.visits}) != len(self.visits):
+            raise ValueError("'visits' lists a visit twice")
+        for visit in self.visits:
+            if visit.choice and visit.turn is None:
+                raise ValueError(f"the finished visit of {visit.node_id} has no turn")
+        return self
+
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
         return ((each.node_id, each.open_turn) for each in self.visits if each.turn is None)
 
@@ -105,4 +114,6 @@ class GraphState(codec.Checkpointed):
     @classmethod
     def from_dict(cls, data: object) -> Self:
         with codec.reading(data, "checkpoint"):
-            return codec.load(cls, data)
+            state = codec.load(cls, data)
+            state.cursor.check()
+            return state
