@@ -1,7 +1,8 @@
 """The activities: calls of a model, a tool or a function node. Each finds the real one by name."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
 from uuid import NAMESPACE_URL, uuid5
@@ -18,6 +19,7 @@ from agent_framework import (
 )
 from temporalio import activity
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
@@ -85,18 +87,19 @@ class Activities:
 
     @activity.defn(name=wire.FUNCTION_CALL)
     async def call_function(self, payload: dict[str, Any]) -> RawValue:
-        heartbeats = asyncio.create_task(_send_heartbeats())
         try:
             request = wire.unpack(payload, FunctionRequest)
-            return await _call_function(self._workflow_of(request), request)
+            with _heartbeats():
+                return await _call_function(self._workflow_of(request), request)
+        except asyncio.CancelledError:
+            _raise_quietly_if_abandoned()
+            raise
         except Exception as error:
             fatal = isinstance(error, DurabilityError)
             kind = wire.FATAL if fatal else None
             failure = to_activity_failure(
                 error, payload.get("kwargs"), (), non_retryable=fatal, kind=kind
             )
-        finally:
-            heartbeats.cancel()
         raise failure  # Outside `except`, for the same reason as in `_serve`.
 
     def _build(self, workflow: str, run_id: str | None) -> Workflow:
@@ -114,14 +117,17 @@ class Activities:
         is_model: bool,
     ) -> RawValue:
         """Make one call, with heartbeats, and report any error in a form that is safe to store."""
-        heartbeats = asyncio.create_task(_send_heartbeats())
         agent = None
         prompt: list[Message | str] = []
         try:
             request = wire.unpack(payload, shape)
             agent, tools = self._find_agent(request)
             prompt = _prompt_of(agent, request)
-            return await call(agent, tools, request)
+            with _heartbeats():
+                return await call(agent, tools, request)
+        except asyncio.CancelledError:
+            _raise_quietly_if_abandoned()
+            raise
         except Exception as error:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
             failure = to_activity_failure(
@@ -132,8 +138,6 @@ class Activities:
                 delay=retry_delay(error) if is_model else None,
                 kind=wire.FATAL if fatal else None,
             )
-        finally:
-            heartbeats.cancel()
         # Raised inside `except`, it would carry the original error, secrets too, into the history.
         raise failure
 
@@ -144,6 +148,23 @@ class Activities:
             raise DurabilityError(f"On this worker, {request['workflow']} has no agent {agent_id}.")
         agent = require_chat_agent(agent_id, participants[agent_id].agent)
         return agent, [*tools_of(agent_id, agent), *participants[agent_id].handoffs.tools]
+
+
+@contextmanager
+def _heartbeats() -> Iterator[None]:
+    sending = asyncio.create_task(_send_heartbeats())
+    try:
+        yield
+    finally:
+        sending.cancel()
+
+
+def _raise_quietly_if_abandoned() -> None:
+    """A race's loser may outlive its run. The SDK would log a traceback for it, as for a fault."""
+    if (details := activity.cancellation_details()) and details.not_found:
+        raise ApplicationError(
+            "The run no longer waits for this call.", category=ApplicationErrorCategory.BENIGN
+        ) from None
 
 
 async def _send_heartbeats() -> None:

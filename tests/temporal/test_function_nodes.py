@@ -198,6 +198,33 @@ async def last(first: str) -> str:
     await until(lambda: "after won stopped" in calls)
 
 
+async def test_a_loser_that_outlives_its_run_stops_with_no_traceback(start, shop, caplog):
+    source = """
+@graph_node("g")
+async def loser() -> str:
+    await hang("loser")
+
+@graph_node("g")
+async def winner() -> str:
+    while not calls:
+        await asyncio.sleep(0.02)
+    return "won"
+
+@graph_node("g", after=[loser, winner], join="race")
+async def last(first: str) -> str:
+    return first
+"""
+    caplog.set_level("DEBUG", "temporalio.activity")
+    assert (await (await start(HANG + source)).result()).text == "won"
+    await until(lambda: "Completing a" in caplog.text)
+    assert shop.module.calls == ["loser started", "loser stopped"]
+    assert [
+        each
+        for each in caplog.records
+        if each.name == "temporalio.activity" and each.levelname != "DEBUG"
+    ] == []
+
+
 async def test_a_timeout_fails_its_node(start):
     source = '@graph_node("g", timeout=0.1)\nasync def late() -> str: await asyncio.sleep(2)'
     await failure_of((await start(source)).result(), "late failed .* over 0.1 seconds")
