@@ -117,20 +117,28 @@ def check(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool
 
 @_scanning_command
 @click.option("--format", "style", type=click.Choice(["text", "mermaid", "json"]), default="text")
+@click.option(
+    "--workflow", metavar="NAME", help="Only this one: its declared name or its helper's."
+)
 def show(
-    paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, style: str
+    paths: Sequence[str],
+    strict: bool,
+    output_format: str,
+    no_cache: bool,
+    style: str,
+    workflow: str | None,
 ) -> None:
     """Print the topology, with one diagram for each workflow."""
-    from .show import FORMATS, describe
+    from .show import FORMATS, Description, describe
 
     try:
-        diagnostics, diagrams = describe(paths, use_cache=not no_cache)
+        found = describe(paths, use_cache=not no_cache)
     except ConfigError as error:
-        diagnostics, diagrams = list(error.diagnostics), []
-    _print_diagnostics(diagnostics, output_format)
-    if any(strict or diagnostic.is_error for diagnostic in diagnostics):
+        found = Description(list(error.diagnostics), [], [])
+    _print_diagnostics(found.diagnostics, output_format)
+    if any(strict or diagnostic.is_error for diagnostic in found.diagnostics):
         sys.exit(FAILED)
-    click.echo(FORMATS[style](diagrams) or "No workflows found.")
+    click.echo(FORMATS[style](found.diagrams_of(workflow)) or "No workflows found.")
 
 
 @main.command()

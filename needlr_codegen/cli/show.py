@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
 from needlr_core.topology.assemble import members_by_workflow
 from needlr_core.topology.helpers import helpers_of
@@ -17,20 +17,36 @@ from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from . import show_graph
 from .diagram import Diagram, NodeDetails
+from .lookup import find_workflow
 
 
-def describe(
-    paths: Sequence[str], *, use_cache: bool
-) -> tuple[list[FileDiagnostic], list[Diagram]]:
+class Description(NamedTuple):
+    """What the selected packages declare, and what is wrong with them."""
+
+    diagnostics: list[FileDiagnostic]
+    diagrams: list[Diagram]
+    packages: list[str]
+
+    def diagrams_of(self, workflow: str | None) -> list[Diagram]:
+        """The diagram of the workflow with that name. With no name, all of them."""
+        if workflow is None:
+            return self.diagrams
+        found = find_workflow(workflow, [each.topology for each in self.diagrams], self.packages)
+        return [each for each in self.diagrams if each.topology is found]
+
+
+def describe(paths: Sequence[str], *, use_cache: bool) -> Description:
     diagnostics: list[FileDiagnostic] = []
     diagrams: list[Diagram] = []
+    packages: list[str] = []
     for selection in select(paths):
         analysis = Analysis.of(
             Sources(selection.project), cache_for(selection, use_cache=use_cache)
         )
         diagnostics += selected_diagnostics(analysis.diagnostics, selection)
         diagrams += _diagrams(analysis, selection.packages)
-    return diagnostics, diagrams
+        packages += [package.name for package in selection.packages]
+    return Description(diagnostics, diagrams, packages)
 
 
 def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator[Diagram]:
@@ -96,12 +112,17 @@ def _mermaid(diagrams: Sequence[Diagram]) -> str:
 
 
 def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
-    is_graph = diagram.topology.kind is Kind.GRAPH
-    direction = "TB" if is_graph else "LR"
+    match diagram.topology.kind:
+        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            direction, body = "LR", _mermaid_agents(diagram)
+        case Kind.GRAPH:
+            direction, body = "TB", show_graph.mermaid_lines(diagram)
+        case _:
+            assert_never(diagram.topology.kind)
     yield from ("```mermaid", f"flowchart {direction}")
     yield f'  subgraph workflow ["{escaping.mermaid(diagram.title)}"]'
     yield f"    direction {direction}"
-    yield from show_graph.mermaid_lines(diagram) if is_graph else _mermaid_agents(diagram)
+    yield from body
     yield from ("  end", "```")
 
 
@@ -132,8 +153,16 @@ def _json(diagrams: Sequence[Diagram]) -> str:
 
 
 def _json_fields(diagram: Diagram) -> dict[str, Any]:
-    if diagram.topology.kind is Kind.GRAPH:
-        return show_graph.json_fields(diagram)
+    match diagram.topology.kind:
+        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            return _json_agents(diagram)
+        case Kind.GRAPH:
+            return show_graph.json_fields(diagram)
+        case _:
+            assert_never(diagram.topology.kind)
+
+
+def _json_agents(diagram: Diagram) -> dict[str, Any]:
     return {
         "agents": [
             {

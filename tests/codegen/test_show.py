@@ -1,6 +1,8 @@
 import json
 import re
 
+import pytest
+
 from tests.support.runs import DESK
 
 STOP = '@agent_termination_condition(KeywordTerminationCondition, "OK", whole_line=flag())\n'
@@ -38,6 +40,42 @@ def test_a_users_text_stays_text(project):
     assert "\x1b" not in project.gen("show").stdout
     shown = json.loads(project.gen("show", "--format", "json").stdout)
     assert shown["workflows"][0]["edges"] == [{"source": "A", "target": hostile, "reason": hostile}]
+
+
+@pytest.mark.parametrize(
+    ("name", "helper"),
+    [
+        ("Triage", "create_triage_handoff_workflow"),
+        ("create_desk_sequential_workflow", "create_desk_sequential_workflow"),
+    ],
+)
+def test_one_workflow_by_its_name_or_its_helper(project, name, helper):
+    shown = project.declare(DESK).gen("show", "--format=json", "--workflow", name).stdout
+    assert [each["helper"] for each in json.loads(shown)["workflows"]] == [helper]
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("triag", "did you mean 'Triage'? Known: 'Billing', 'Triage', 'desk'"),
+        ("create_triage_workflow", "did you mean 'create_triage_handoff_workflow'?"),
+        ("desk", "create_desk_group_chat_workflow or create_desk_sequential_workflow"),
+        ("\x1b[2J", "No workflow is named '\\x1b[2J'"),
+    ],
+)
+def test_an_unknown_or_ambiguous_workflow_is_an_error_with_advice(project, name, advice):
+    run = project.declare(DESK).gen("show", "--workflow", name)
+    assert (run.exit_code, run.stdout) == (2, "")
+    assert advice in run.stderr
+
+
+def test_a_path_tells_apart_the_workflows_of_two_packages(project):
+    source = (
+        "from needlr_core import *\n@agent\nclass B: ...\n@agent\n@handoffs_to(B)\nclass A: ..."
+    )
+    project.write({"one/__init__.py": source, "two/__init__.py": source})
+    assert "(with two.A). Give" in project.gen("show", "--workflow=A").stderr
+    assert '"two.A"' in project.gen("show", "--workflow=A", "--format=json", "two").stdout
 
 
 GRAPH = """
