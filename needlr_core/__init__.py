@@ -7,11 +7,15 @@ if TYPE_CHECKING:
     from .decorators import (
         agent,
         agent_termination_condition,
+        delegates_to,
         graph_node,
         group_chat_member,
+        group_chat_moderator,
         handoffs_to,
+        human,
         loops_to,
         sequence_member,
+        subworkflow,
         workflow_run_termination_condition,
     )
     from .errors import (
@@ -81,10 +85,13 @@ __all__ = [
     "WorkflowRunError",
     "agent",
     "agent_termination_condition",
+    "delegates_to",
     "edge_from",
     "graph_node",
     "group_chat_member",
+    "group_chat_moderator",
     "handoffs_to",
+    "human",
     "loops_to",
     "output_of",
     "outputs_of",
@@ -92,6 +99,7 @@ __all__ = [
     "sent_back",
     "sequence_member",
     "stream_workflow",
+    "subworkflow",
     "workflow_run_termination_condition",
 ]
 

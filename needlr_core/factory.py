@@ -128,7 +128,7 @@ class WorkflowFactory:
         """
         _check_limit(max_iterations)
         _require(initial_agent, (type, str), "initial_agent must be a class or its name")
-        topology, classes = self._catalog.handoff(initial_agent)
+        topology, classes, _ = self._catalog.handoff(initial_agent)
         return self._build(topology, classes, options, max_turns=max_iterations)
 
     def create_group_chat_workflow(
@@ -153,7 +153,7 @@ class WorkflowFactory:
         """
         _check_limit(max_iterations)
         _require(group_name, str, "group_name must be a string")
-        topology, classes = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
+        topology, classes, _ = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
         return self._build(topology, classes, options, max_turns=max_iterations)
 
     @overload
@@ -195,7 +195,7 @@ class WorkflowFactory:
         given: Sequence[Any] = agents if pipeline_name is None else (pipeline_name, *agents)
         stages: Mapping[str, Stage]
         if len(given) == 1 and isinstance(given[0], str):
-            topology, stages = self._catalog.named_workflow(Kind.SEQUENTIAL, _plain(given[0]))
+            topology, stages, _ = self._catalog.named_workflow(Kind.SEQUENTIAL, _plain(given[0]))
         else:
             self._check_stages(given)
             ids = list(map(_id_of, given))
@@ -222,7 +222,7 @@ class WorkflowFactory:
             ```
         """
         _require(graph_name, str, "graph_name must be a string")
-        topology, members = self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name))
+        topology, members, _ = self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name))
         return self._build(topology, members, options)
 
     def create_agent(self, agent_class: type) -> Agent[Any]:
@@ -253,7 +253,7 @@ class WorkflowFactory:
             errors += check_agent_class(cls, self._builder)
         for name in () if errors else self._catalog.names_of(Kind.GRAPH):
             try:
-                self._plan_of(*self._catalog.named_workflow(Kind.GRAPH, name))
+                self._plan_of(*self._catalog.named_workflow(Kind.GRAPH, name)[:2])
             except TopologyError as error:
                 errors += error._diagnostics
         if errors:
@@ -322,7 +322,7 @@ class WorkflowFactory:
             case Kind.GRAPH:
                 graph = Graph(self._plan_of(topology, declared), participants, conditions)
                 return build_graph_workflow(graph, storage)
-            case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
                 routing = Routing.of(topology, max_turns, previous_only=previous_only)
                 conversation = Conversation(routing, participants, conditions)
                 return build_conversation_workflow(topology.name, conversation, storage)

@@ -37,7 +37,12 @@ def _checked(spec: DecoratorSpec, parameter: str, value: object) -> object:
             return _string(spec, parameter, value)
         case Takes.STRING_OR_NONE:
             return None if value is None else _string(spec, parameter, value)
-        case Takes.TARGET:
+        case Takes.TARGET_OR_NONE | Takes.MEMBER_OR_NONE if value is None:
+            return None
+        case Takes.MEMBER_OR_NONE:
+            what = f"an {parameter} that is not a class or a function"
+            return value if is_member(value) else _string(spec, what, value)
+        case Takes.TARGET | Takes.TARGET_OR_NONE:
             what = f"a {parameter} that is not a class"
             return value if isinstance(value, type) else _string(spec, what, value)
         case Takes.INTEGER:
@@ -45,8 +50,7 @@ def _checked(spec: DecoratorSpec, parameter: str, value: object) -> object:
                 raise TypeError(f"@{spec.name}: {parameter} must be an integer, not {value!r}")
             return int(value)
         case Takes.BOOLEAN:
-            if not isinstance(value, bool):
-                raise TypeError(f"@{spec.name}: {parameter} must be True or False, not {value!r}")
+            require_boolean(value, spec, parameter)
             return value
         case Takes.JOIN:
             return _choice(spec, parameter, value, Join)
@@ -69,6 +73,11 @@ def _checked(spec: DecoratorSpec, parameter: str, value: object) -> object:
                 )
             return value
     assert_never(takes)
+
+
+def require_boolean(value: object, spec: DecoratorSpec, parameter: str) -> None:
+    if not isinstance(value, bool):
+        raise TypeError(f"@{spec.name}: {parameter} must be True or False, not {value!r}")
 
 
 def _string(spec: DecoratorSpec, what: str, value: object) -> str:

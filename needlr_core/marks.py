@@ -8,13 +8,16 @@ from .topology.decorator_specs import (
     AGENT,
     CHAT_CONDITION,
     GRAPH_NODE,
+    HUMAN,
     LOOPS_TO,
     RUN_CONDITION,
+    SUBWORKFLOW,
     DecoratorSpec,
 )
 from .wiring import Member
 
 _ATTRIBUTE = "__needlr_marks__"
+_FIXED_SETTINGS = ("name", "description", "shares_tool_results")
 
 
 class Mark(NamedTuple):
@@ -41,19 +44,35 @@ def add_mark(cls: Member, mark: Mark) -> None:
     setattr(cls, _ATTRIBUTE, (mark, *marks_of(cls)))  # Decorators apply bottom to top.
 
 
-def agent_arguments_of(cls: Member) -> Mapping[str, Any]:
-    """The arguments of the class's `@agent`. Empty if it has none."""
-    return next((mark.arguments for mark in marks_of(cls) if mark.spec is AGENT), {})
+def role_arguments_of(cls: Member) -> Mapping[str, Any]:
+    """The arguments of the class's `@agent`, `@human` or `@subworkflow`. Empty if it has none."""
+    return _arguments_of(cls, AGENT.name, HUMAN.name, SUBWORKFLOW.name)
+
+
+def _arguments_of(cls: Member, *decorators: str) -> Mapping[str, Any]:
+    return next((mark.arguments for mark in marks_of(cls) if mark.spec.name in decorators), {})
+
+
+def is_person(cls: Member) -> bool:
+    return any(mark.spec is HUMAN for mark in marks_of(cls))
+
+
+def is_subworkflow(cls: Member) -> bool:
+    return any(mark.spec is SUBWORKFLOW for mark in marks_of(cls))
+
+
+def shares_tool_results(cls: Member) -> bool:
+    return bool(role_arguments_of(cls).get("shares_tool_results"))
 
 
 def agent_settings_of(cls: Member) -> dict[str, Any]:
     """The arguments of `@agent` that a factory's `configure` may replace."""
-    arguments = agent_arguments_of(cls)
-    return {key: value for key, value in arguments.items() if key not in ("name", "description")}
+    arguments = _arguments_of(cls, AGENT.name)
+    return {key: value for key, value in arguments.items() if key not in _FIXED_SETTINGS}
 
 
 def agent_id_of(cls: Member) -> str:
-    name: str | None = agent_arguments_of(cls).get("name")
+    name: str | None = role_arguments_of(cls).get("name")
     return cls.__name__ if name is None else name
 
 
@@ -88,7 +107,7 @@ def _arguments_in_graph(
 
 def description_of(cls: Member) -> str | None:
     """The declared description, else the first paragraph of the class's own docstring."""
-    description: str | None = agent_arguments_of(cls).get("description")
+    description: str | None = role_arguments_of(cls).get("description")
     if description is not None:
         return description
     docstring = cls.__doc__ or ""

@@ -61,6 +61,8 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
         match kind:
             case Kind.HANDOFF:
                 topology = analysis.assembler.handoff(by_ref[helper.site.ref])
+            case Kind.DELEGATION:
+                topology = analysis.assembler.delegation(by_ref[helper.site.ref])
             case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
                 topology = analysis.assembler.named_workflow(kind, name, members[kind, name])
             case _:
@@ -93,7 +95,7 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
         case Kind.HANDOFF:
             for source, target, reason in diagram.arrows():
                 yield f"  {source} -> {target}: {reason}" if reason else f"  {source} -> {target}"
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
             yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
         case Kind.GRAPH:
             yield from show_graph.text_lines(diagram)
@@ -113,7 +115,7 @@ def _mermaid(diagrams: Sequence[Diagram]) -> str:
 
 def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
     match diagram.topology.kind:
-        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
             direction, body = "LR", _mermaid_agents(diagram)
         case Kind.GRAPH:
             direction, body = "TB", show_graph.mermaid_lines(diagram)
@@ -154,7 +156,7 @@ def _json(diagrams: Sequence[Diagram]) -> str:
 
 def _json_fields(diagram: Diagram) -> dict[str, Any]:
     match diagram.topology.kind:
-        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+        case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
             return _json_agents(diagram)
         case Kind.GRAPH:
             return show_graph.json_fields(diagram)

@@ -86,6 +86,15 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 summary=f"Build the handoff workflow that starts at {name}.",
                 details=f"Targets: {', '.join(agent_ids[1:])}.",
             )
+        case Kind.DELEGATION:
+            return _HelperText(
+                method="create_delegation_workflow",
+                argument=str(topology.nodes[0].ref).removeprefix(package.name),
+                is_relative=True,
+                parameters={},
+                summary=f"Build the workflow in which {name} answers with its delegates.",
+                details=f"Delegates: {', '.join(node.agent_id for node in topology.delegates)}.",
+            )
         case Kind.GROUP_CHAT:
             return _HelperText(
                 method="create_group_chat_workflow",

@@ -1,9 +1,9 @@
 """Finds and checks the topology that a factory asks for, and remembers it."""
 
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 from ..errors import TopologyError
 from ..topology import rules
@@ -12,20 +12,17 @@ from ..topology.declarations import ClassRef, Declaration, Site
 from ..topology.diagnostics import Diagnostic, suggest
 from ..topology.kinds import Kind
 from ..topology.project import check_project
-from ..topology.topology import Topology
+from ..topology.topology import Topology, pipeline
 from ..wiring import Member
 from .classes import LiveClasses
+from .live import LiveSubworkflow as LiveSubworkflow
+from .live import LiveTopology as LiveTopology
+from .live import live_topology
 from .package import Package
+from .reflection import ClassReflector
 
 T = TypeVar("T")
 Query = Callable[[Assembler, LiveClasses], T]
-
-
-class LiveTopology(NamedTuple):
-    """A topology that breaks no rule, with the imported class or function for each id."""
-
-    topology: Topology
-    classes: Mapping[str, Any]
 
 
 class Catalog:
@@ -47,6 +44,23 @@ class Catalog:
     def handoff(self, initial_agent: type | str) -> LiveTopology:
         return self._find(initial_agent, partial(_handoff, initial_agent))
 
+    def delegation(self, agent: type | str) -> LiveTopology:
+        return self._find((Kind.DELEGATION, agent), partial(_delegation, agent))
+
+    def listed_pipeline(self, stages: Sequence[tuple[str, type | None]]) -> LiveTopology:
+        """A pipeline of the stages' ids and classes. A ready-made agent has no class.
+
+        It imports the packages only if a delegate must be looked up in them.
+        """
+        given = [cls for _, cls in stages if cls is not None]
+        query = partial(_with_classes, partial(_listed_pipeline, stages))
+        found, errors = self._run(query, given, with_packages=_needs_search(given))
+        if errors or found is None:
+            raise TopologyError(errors)
+        # The refs were needed only to find the delegates. Listed stages are known by their ids.
+        nodes = tuple(node._replace(ref=None) for node in found.topology.nodes)
+        return found._replace(topology=found.topology._replace(nodes=nodes))
+
     def named_workflow(self, kind: Kind, name: str) -> LiveTopology:
         return self._find((kind, name), partial(_named_workflow, kind, name))
 
@@ -56,13 +70,14 @@ class Catalog:
         return [name for each, name in workflows if each is kind]
 
     def check_agents(self, agents: Sequence[type]) -> None:
-        """Check the classes that a caller passed in. This imports no package."""
+        """Check that a model-backed agent can be built from each class. This imports no package."""
         classes = LiveClasses((), agents)
         assembler = Assembler(classes)
-        for cls in agents:
-            if ref := assembler.find_agent(classes.reflector.ref(cls)):
-                assembler.check_agent(classes.declaration(ref))
-        assembler.check_ids(map(classes.reflector.reflect, agents), "this pipeline")
+        for agent in _check_given(agents, assembler, classes):
+            if agent.is_person or agent.subworkflow:
+                role = "a person" if agent.is_person else "a subworkflow"
+                hint = f"it is {role}, which takes turns only inside a workflow"
+                assembler.report(rules.NOT_AN_AGENT, None, target=agent.ref, hint=hint)
         if assembler.diagnostics:
             raise TopologyError(assembler.diagnostics)
 
@@ -92,11 +107,14 @@ class Catalog:
             self._topologies[key] = (len(sys.modules), found)
         return found
 
-    def _run(self, query: Query[T]) -> tuple[T, list[Diagnostic]]:
+    def _run(
+        self, query: Query[T], given: Sequence[type] = (), *, with_packages: bool = True
+    ) -> tuple[T, list[Diagnostic]]:
         """The query's answer and errors. If a generated index was stale, run again without it."""
+        packages, agents = (self._packages, self._agents) if with_packages else ((), ())
         while True:
-            indexed = [package for package in self._packages if package.is_indexed]
-            classes = LiveClasses(self._packages, self._agents)
+            indexed = [package for package in packages if package.is_indexed]
+            classes = LiveClasses(packages, [*agents, *given])
             assembler = Assembler(classes)
             answer = query(assembler, classes)
             errors = [found for found in assembler.diagnostics if found.is_error]
@@ -111,31 +129,46 @@ class Catalog:
 def _with_classes(
     query: Query[Topology | None], assembler: Assembler, classes: LiveClasses
 ) -> LiveTopology | None:
-    if (topology := query(assembler, classes)) is None:
-        return None
-    live = classes.reflector.classes
-    by_id = {node.agent_id: live[node.ref] for node in topology.nodes if node.ref}
-    return LiveTopology(topology, by_id)
+    topology = query(assembler, classes)
+    return None if topology is None else live_topology(topology, assembler, classes)
 
 
 def _handoff(
     initial_agent: type | str, assembler: Assembler, classes: LiveClasses
 ) -> Topology | None:
-    initial = _find_initial(assembler, classes, initial_agent)
+    initial = _find_initial(assembler, classes, initial_agent, lambda each: each.handoffs)
     if initial is None:
         return None
     if not initial.handoffs:
-        assembler.report(
-            rules.UNKNOWN_WORKFLOW,
-            Site(initial.ref),
-            problem=f"{initial.ref.name} declares no handoff",
-            hint="add @handoffs_to, or run it alone with create_agent()",
-        )
+        _report_undeclared(assembler, initial, Kind.HANDOFF, "@handoffs_to")
     return assembler.handoff(initial)
 
 
+def _delegation(agent: type | str, assembler: Assembler, classes: LiveClasses) -> Topology | None:
+    initial = _find_initial(assembler, classes, agent, lambda each: each.delegations)
+    if initial is None:
+        return None
+    if not initial.delegations:
+        _report_undeclared(assembler, initial, Kind.DELEGATION, "@delegates_to")
+    return assembler.delegation(initial)
+
+
+def _report_undeclared(
+    assembler: Assembler, agent: Declaration, kind: Kind, decorator: str
+) -> None:
+    assembler.report(
+        rules.UNKNOWN_WORKFLOW,
+        Site(agent.ref),
+        problem=f"{agent.ref.name} declares no {kind.noun}",
+        hint=f"add {decorator}, or run it alone with create_agent()",
+    )
+
+
 def _find_initial(
-    assembler: Assembler, classes: LiveClasses, initial_agent: type | str
+    assembler: Assembler,
+    classes: LiveClasses,
+    initial_agent: type | str,
+    can_start: Callable[[Declaration], object],
 ) -> Declaration | None:
     target: ClassRef | str
     if isinstance(initial_agent, type):
@@ -144,7 +177,7 @@ def _find_initial(
         target = classes.follow_move(initial_agent)
         if (module := target.rpartition(".")[0]) and not classes.holds(module):
             # The name may come from a web request, so import nothing outside `packages`.
-            known = [str(each.ref) for each in classes.everything() if each.handoffs]
+            known = [str(each.ref) for each in classes.everything() if can_start(each)]
             hint = suggest(target, known, classes.searched)
             assembler.report(rules.UNKNOWN_TARGET, None, target=target, hint=hint)
             return None
@@ -152,15 +185,62 @@ def _find_initial(
     return None if ref is None else classes.declaration(ref)
 
 
-def _named_workflow(kind: Kind, name: str, assembler: Assembler, classes: LiveClasses) -> Topology:
-    members = members_by_workflow(classes.maybe_in(kind, name)).get((kind, name), [])
-    if not members:
-        workflows = members_by_workflow(classes.everything())
-        known = [other for other_kind, other in workflows if other_kind is kind]
+def _named_workflow(kind: Kind, name: str, assembler: Assembler, _: LiveClasses) -> Topology:
+    if not (members := assembler.members_of(kind, name)):
         assembler.report(
             rules.UNKNOWN_WORKFLOW,
             None,
             problem=f"no {kind.noun} is named {name!r}",
-            hint=suggest(name, known, classes.searched),
+            hint=assembler.suggest_workflow(kind, name),
         )
     return assembler.named_workflow(kind, name, members)
+
+
+def _listed_pipeline(
+    stages: Sequence[tuple[str, type | None]], assembler: Assembler, classes: LiveClasses
+) -> Topology:
+    for agent in _check_given([cls for _, cls in stages if cls is not None], assembler, classes):
+        assembler.refuse_subworkflow(agent, Site(agent.ref), "in a pipeline")
+    refs = [(key, None if cls is None else classes.reflector.ref(cls)) for key, cls in stages]
+    listed = pipeline(", ".join(agent_id for agent_id, _ in stages), refs)
+    topology = assembler.with_delegates(listed, "this pipeline")
+    ready_made = {key: number for number, (key, cls) in enumerate(stages, 1) if cls is None}
+    for delegate in topology.delegates:
+        if number := ready_made.get(delegate.agent_id):
+            assembler.report(
+                rules.REPEATED_ID,
+                None,
+                agent=delegate.ref,
+                other=f"stage {number}",
+                id=delegate.agent_id,
+                workflow="this pipeline",
+            )
+    return topology
+
+
+def _check_given(
+    given: Sequence[type], assembler: Assembler, classes: LiveClasses
+) -> list[Declaration]:
+    agents = list(map(classes.reflector.reflect, given))
+    for agent in agents:
+        if assembler.find_agent(agent.ref):
+            assembler.check_agent(agent)
+    assembler.check_ids(agents, "this pipeline")
+    return agents
+
+
+def _needs_search(given: Sequence[type]) -> bool:
+    """Whether the classes delegate, directly or not, to a string or to a subworkflow."""
+    reflector = ClassReflector()
+    unvisited = list(map(reflector.reflect, given))
+    seen: set[ClassRef] = set()
+    while unvisited:
+        for target, _ in unvisited.pop().delegations.values():
+            if isinstance(target, str):
+                return True
+            if target not in seen:
+                seen.add(target)
+                unvisited.append(reflector.reflect(reflector.classes[target]))
+                if unvisited[-1].subworkflow:
+                    return True
+    return False

@@ -9,6 +9,7 @@ from types import ModuleType
 from ..marks import marks_of
 from ..topology.declarations import ClassRef, Declaration, Kind
 from ..wiring import Member
+from .index import is_in_workflow
 from .modules import is_discoverable, is_within
 from .package import Package, Wanted
 from .reflection import ClassReflector, declared_members
@@ -43,8 +44,7 @@ class LiveClasses:
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
-        """Declarations that include every member of that named workflow, and maybe others."""
-        self._discover(lambda _, rows: any(row[:2] == (kind, name) for row in rows))
+        self._discover(lambda _, rows: is_in_workflow(rows, kind, name))
         return list(self._discovered.values())
 
     def everything(self) -> list[Declaration]:

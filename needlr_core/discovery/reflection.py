@@ -95,8 +95,8 @@ class ClassReflector:
                 return tuple(map(self.ref, value))
             case Takes.NODE_OR_NONE:
                 return None if value is None else self.ref(value)
-            case Takes.TARGET:
-                return value if isinstance(value, str) else self.ref(value)
+            case Takes.TARGET | Takes.TARGET_OR_NONE | Takes.MEMBER_OR_NONE:
+                return value if isinstance(value, str | None) else self.ref(value)
             case Takes.CONDITION | Takes.TEST:
                 return ""  # The label is the source text, which only the scanner has.
             case Takes.RUNTIME_VALUE:

@@ -59,7 +59,7 @@ def _speaks_again(topology: Topology) -> bool:
     match topology.kind:
         case Kind.HANDOFF | Kind.GROUP_CHAT:
             return True
-        case Kind.SEQUENTIAL:
+        case Kind.SEQUENTIAL | Kind.DELEGATION:
             return False
         case Kind.GRAPH:
             return any(edge.kind is EdgeKind.LOOP for edge in topology.edges)
@@ -77,7 +77,7 @@ def _handoff_reasons(
             for source, target, reason, *_ in topology.edges:
                 if isinstance(cls := members[target], type):
                     reasons.setdefault(source, {})[target] = reason or description_of(cls)
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
             pass  # The model does not choose who speaks next.
         case _:
             assert_never(topology.kind)

@@ -42,7 +42,7 @@ class Routing(NamedTuple):
         match self.kind:
             case Kind.HANDOFF:
                 return holder if holder is not None and holder in self.nodes else self.first_node
-            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
                 return self.first_node
             case _:
                 assert_never(self.kind)
@@ -52,7 +52,7 @@ class Routing(NamedTuple):
         match self.kind:
             case Kind.HANDOFF:
                 return turn.handoff_to
-            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
                 return next(iter(self.edges.get(node_id, ())), None)
             case _:
                 assert_never(self.kind)

@@ -25,11 +25,35 @@ class AgentName(NamedTuple):
     name: str | None
 
 
+class PersonName(NamedTuple):
+    """`@human`, with its `name` if it has one."""
+
+    name: str | None
+
+
+class Subworkflow(NamedTuple):
+    """`@subworkflow`. Exactly one of the first four should be given."""
+
+    handoff: ClassRef | str | None = None
+    group_chat: str | None = None
+    pipeline: str | None = None
+    graph: str | None = None
+    output_from: ClassRef | str | None = None
+
+
+class Delegation(NamedTuple):
+    """`@delegates_to`. A string target has not been looked up yet."""
+
+    target: ClassRef | str
+    reason: str | None = None
+
+
 class Handoff(NamedTuple):
     """`@handoffs_to`. A string target has not been looked up yet."""
 
     target: ClassRef | str
     reason: str | None = None
+    with_note: bool = False
 
 
 class Membership(NamedTuple):
@@ -38,6 +62,7 @@ class Membership(NamedTuple):
     kind: Kind
     name: str
     order: int
+    is_moderator: bool = False
 
 
 class StopCondition(NamedTuple):
@@ -92,8 +117,12 @@ class Signature(NamedTuple):
     parameters: tuple[Parameter, ...] = ()
 
 
+# What takes a class's turns: a model, a person or a whole workflow.
+Role = AgentName | PersonName | Subworkflow
 # What one decorator declares. `decorator_specs` says which decorator gives which statement.
-Statement = AgentName | Handoff | Membership | StopCondition | GraphNode | LoopBack | Signature
+Statement = (
+    Role | Handoff | Delegation | Membership | StopCondition | GraphNode | LoopBack | Signature
+)
 
 
 class Site(NamedTuple):
@@ -110,11 +139,13 @@ class Declaration:
         "agent_id",
         "agent_site",
         "conditions",
+        "delegations",
         "graph_nodes",
         "handoffs",
         "loops",
         "memberships",
         "ref",
+        "roles",
         "signature",
         "statements",
     )
@@ -124,6 +155,8 @@ class Declaration:
         self.statements = statements
         self.agent_id = ref.name
         self.agent_site: Site | None = None
+        self.roles: dict[Site, Role] = {}
+        self.delegations: dict[Site, Delegation] = {}
         self.handoffs: dict[Site, Handoff] = {}
         self.memberships: dict[Site, Membership] = {}
         self.conditions: dict[Site, StopCondition] = {}
@@ -133,9 +166,10 @@ class Declaration:
         for position, statement in enumerate(statements):
             site = Site(ref, position)
             match statement:
-                case AgentName(name):
-                    self.agent_site = site
-                    self.agent_id = ref.name if name is None else name
+                case AgentName() | PersonName() | Subworkflow():
+                    self.roles[site] = statement
+                case Delegation():
+                    self.delegations[site] = statement
                 case Handoff():
                     self.handoffs[site] = statement
                 case Membership():
@@ -151,6 +185,10 @@ class Declaration:
                     self.signature = statement
                 case _:
                     assert_never(statement)
+        if self.roles:
+            self.agent_site, role = next(iter(self.roles.items()))
+            if not isinstance(role, Subworkflow) and role.name is not None:
+                self.agent_id = role.name
         for site, loop in self.loops.items():
             # Without `@graph_node` this is a mistake, which building that graph must report.
             if (
@@ -160,7 +198,26 @@ class Declaration:
 
     @property
     def is_agent(self) -> bool:
+        """Whether it takes turns. A person and a subworkflow do, in an agent's place."""
         return self.agent_site is not None
+
+    @property
+    def role(self) -> Role | None:
+        """Two roles are a mistake. The top one then counts."""
+        return self.roles[self.agent_site] if self.agent_site else None
+
+    @property
+    def is_person(self) -> bool:
+        return isinstance(self.role, PersonName)
+
+    @property
+    def subworkflow(self) -> Subworkflow | None:
+        return role if isinstance(role := self.role, Subworkflow) else None
+
+    def moderates(self, group_name: str) -> bool:
+        return any(
+            each.is_moderator and each.name == group_name for each in self.memberships.values()
+        )
 
     @property
     def is_function(self) -> bool:
@@ -187,6 +244,9 @@ class Classes(Protocol):
 
     def named(self, name: str, /) -> Sequence[Declaration]:
         """The discovered decorated classes of that name."""
+
+    def maybe_in(self, kind: Kind, name: str, /) -> Sequence[Declaration]:
+        """Declarations that include every member of that named workflow, and maybe others."""
 
     def everything(self) -> Sequence[Declaration]:
         """All the discovered decorated classes."""

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from .declarations import (
     AgentName,
+    Delegation,
     GraphNode,
     Handoff,
     LoopBack,
     Membership,
+    PersonName,
     Statement,
     StopCondition,
+    Subworkflow,
 )
 from .graph import Join, Route
 from .kinds import Kind
@@ -39,6 +42,9 @@ class Takes(Enum):
     TEST = auto()
     # A class, or a string that names one.
     TARGET = auto()
+    TARGET_OR_NONE = auto()
+    # A member of a workflow: its class, its function, or a string that names it.
+    MEMBER_OR_NONE = auto()
     # Text that does not shape the topology. The scanner keeps it only if it is a literal.
     LABEL = auto()
     # A stop condition's class. It comes first, and all other arguments are passed on to it.
@@ -78,16 +84,53 @@ AGENT = DecoratorSpec(
         "default_options": Takes.RUNTIME_VALUE,
         "middleware": Takes.RUNTIME_VALUE,
         "context_providers": Takes.RUNTIME_VALUE,
+        "shares_tool_results": Takes.RUNTIME_VALUE,
+        "compaction_strategy": Takes.RUNTIME_VALUE,
+        "tokenizer": Takes.RUNTIME_VALUE,
+        "additional_properties": Takes.RUNTIME_VALUE,
+        "require_per_service_call_history_persistence": Takes.RUNTIME_VALUE,
     },
     AgentName,
     may_be_bare=True,
     may_repeat=False,
 )
-HANDOFFS_TO = DecoratorSpec("handoffs_to", {"target": Takes.TARGET, "reason": Takes.LABEL}, Handoff)
+HUMAN = DecoratorSpec(
+    "human",
+    {"name": Takes.STRING_OR_NONE, "description": Takes.RUNTIME_VALUE},
+    PersonName,
+    may_be_bare=True,
+    may_repeat=False,
+)
+SUBWORKFLOW = DecoratorSpec(
+    "subworkflow",
+    {
+        "handoff": Takes.TARGET_OR_NONE,
+        "group_chat": Takes.STRING_OR_NONE,
+        "pipeline": Takes.STRING_OR_NONE,
+        "graph": Takes.STRING_OR_NONE,
+        "output_from": Takes.MEMBER_OR_NONE,
+        "max_iterations": Takes.RUNTIME_VALUE,
+    },
+    Subworkflow,
+    may_repeat=False,
+)
+HANDOFFS_TO = DecoratorSpec(
+    "handoffs_to",
+    {"target": Takes.TARGET, "reason": Takes.LABEL, "with_note": Takes.BOOLEAN},
+    Handoff,
+)
+DELEGATES_TO = DecoratorSpec(
+    "delegates_to", {"target": Takes.TARGET, "reason": Takes.LABEL}, Delegation
+)
 GROUP_CHAT_MEMBER = DecoratorSpec(
     "group_chat_member",
     {"group_name": Takes.STRING, "order": Takes.INTEGER},
     lambda group_name, order: Membership(Kind.GROUP_CHAT, group_name, order),
+)
+GROUP_CHAT_MODERATOR = DecoratorSpec(
+    "group_chat_moderator",
+    {"group_name": Takes.STRING},
+    lambda group_name: Membership(Kind.GROUP_CHAT, group_name, 0, is_moderator=True),
 )
 SEQUENCE_MEMBER = DecoratorSpec(
     "sequence_member",
@@ -142,8 +185,12 @@ DECORATORS = {
     spec.name: spec
     for spec in (
         AGENT,
+        HUMAN,
+        SUBWORKFLOW,
         HANDOFFS_TO,
+        DELEGATES_TO,
         GROUP_CHAT_MEMBER,
+        GROUP_CHAT_MODERATOR,
         SEQUENCE_MEMBER,
         GRAPH_NODE,
         LOOPS_TO,

@@ -1,13 +1,13 @@
 """Which helpers, the generated `create_..._workflow` functions, a package gets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from .assemble import members_by_workflow, topology_of_members
-from .declarations import Declaration, Site
+from .declarations import Declaration, Delegation, Handoff, Site
 from .kinds import Kind
 from .naming import helper_name
-from .topology import Edge, Topology, nodes_for
+from .topology import Edge, Node, Topology, nodes_for
 
 
 class Helper(NamedTuple):
@@ -24,24 +24,29 @@ class Helper(NamedTuple):
 
 def helpers_of(package: Sequence[Declaration]) -> list[Helper]:
     """The helpers that one package's declarations give."""
-    workflows = [
-        (min(agent.handoffs), _direct_handoffs(agent))
-        for agent in sorted(package, key=lambda agent: agent.ref)
-        if agent.handoffs
-    ]
+    workflows = []
+    for agent in sorted(package, key=lambda agent: agent.ref):
+        if agent.handoffs:
+            nodes, edges = _direct_links(agent, agent.handoffs.values())
+            topology = Topology(Kind.HANDOFF, agent.agent_id, nodes, edges)
+            workflows.append((min(agent.handoffs), topology))
+        if agent.delegations:
+            nodes, edges = _direct_links(agent, agent.delegations.values())
+            topology = Topology(Kind.DELEGATION, agent.agent_id, nodes[:1], (), nodes[1:], edges)
+            workflows.append((min(agent.delegations), topology))
     for (kind, name), members in members_by_workflow(package).items():
         agents = [member.agent for member in members]
         workflows.append((members[0].site, topology_of_members(kind, name, agents)))
     return [Helper(helper_name(each.kind, each.name), site, each) for site, each in workflows]
 
 
-def _direct_handoffs(agent: Declaration) -> Topology:
+def _direct_links(
+    agent: Declaration, links: Collection[Handoff | Delegation]
+) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
     """The agent and its own targets, which are named as the decorators name them."""
-    handoffs = agent.handoffs.values()
-    names = [each.target if isinstance(each.target, str) else each.target.name for each in handoffs]
+    names = [each.target if isinstance(each.target, str) else each.target.name for each in links]
     nodes = nodes_for([(agent.agent_id, agent.ref), *((name, None) for name in names)])
     edges = tuple(
-        Edge(nodes[0].id, node.id, handoff.reason)
-        for node, handoff in zip(nodes[1:], handoffs, strict=True)
+        Edge(nodes[0].id, node.id, link.reason) for node, link in zip(nodes[1:], links, strict=True)
     )
-    return Topology(Kind.HANDOFF, agent.agent_id, nodes, edges)
+    return nodes, edges

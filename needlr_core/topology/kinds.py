@@ -15,6 +15,7 @@ class Kind(StrEnum):
     GROUP_CHAT = "group_chat"
     SEQUENTIAL = "sequential"
     GRAPH = "graph"
+    DELEGATION = "delegation"
 
     @property
     def noun(self) -> str:
@@ -28,6 +29,8 @@ class Kind(StrEnum):
                 return "pipeline"
             case Kind.GRAPH:
                 return "graph"
+            case Kind.DELEGATION:
+                return "delegation"
             case _:
                 assert_never(self)
 
@@ -37,7 +40,7 @@ class Kind(StrEnum):
         match self:
             case Kind.GROUP_CHAT:
                 return True
-            case Kind.HANDOFF | Kind.SEQUENTIAL | Kind.GRAPH:
+            case Kind.HANDOFF | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
                 return False
             case _:
                 assert_never(self)

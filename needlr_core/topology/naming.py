@@ -29,7 +29,7 @@ def agent_stem(agent_id: str) -> str:
 def helper_name(kind: Kind, name: str) -> str | None:
     """The generated helper for a workflow, or None when its name gives no identifier."""
     match kind:
-        case Kind.HANDOFF:
+        case Kind.HANDOFF | Kind.DELEGATION:
             stem = agent_stem(name)
         case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
             stem = snake_case(name)

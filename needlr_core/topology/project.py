@@ -7,6 +7,7 @@ from .assemble import Assembler, members_by_workflow
 from .declarations import ClassRef, Declaration, Site
 from .diagnostics import repeats
 from .helpers import Helper, helpers_of
+from .nesting import Nesting
 
 
 def check_project(assembler: Assembler) -> None:
@@ -15,9 +16,12 @@ def check_project(assembler: Assembler) -> None:
     for agent in agents:
         assembler.check_agent(agent)
     targets = {target for agent in agents for target in assembler.targets(agent)}
+    delegates = {target for agent in agents for target in assembler.delegates(agent)}
     _check_handoffs(assembler, agents, targets)
+    _check_delegations(assembler, agents, delegates)
     for (kind, name), members in members_by_workflow(agents).items():
         assembler.named_workflow(kind, name, members)
+    Nesting(assembler).check(agent.ref for agent in agents)
 
     packages: dict[str, list[Declaration]] = {}
     for agent in agents:
@@ -26,7 +30,7 @@ def check_project(assembler: Assembler) -> None:
         _check_helpers(assembler, helpers_of(package))
 
     _warn_of_case_variants(assembler, agents)
-    _warn_of_unused(assembler, agents, targets)
+    _warn_of_unused(assembler, agents, targets | delegates)
 
 
 def _check_handoffs(
@@ -38,6 +42,15 @@ def _check_handoffs(
     for agent in sorted(agents, key=lambda agent: agent.ref in targets):
         if agent.handoffs and agent.ref not in covered:
             covered.update(node.ref for node in assembler.handoff(agent).nodes)
+
+
+def _check_delegations(
+    assembler: Assembler, agents: Sequence[Declaration], delegates: set[ClassRef]
+) -> None:
+    covered: set[ClassRef | None] = set()  # As for handoffs.
+    for agent in sorted(agents, key=lambda agent: agent.ref in delegates):
+        if agent.delegations and agent.ref not in covered:
+            covered.update(node.ref for node in assembler.delegation(agent).delegates)
 
 
 def _check_helpers(assembler: Assembler, helpers: Sequence[Helper]) -> None:
@@ -80,7 +93,8 @@ def _warn_of_unused(
 ) -> None:
     for agent in agents:
         name = agent.ref.name
-        if agent.is_agent and not (agent.handoffs or agent.memberships or agent.ref in targets):
+        is_used = agent.handoffs or agent.delegations or agent.memberships or agent.ref in targets
+        if agent.is_agent and not is_used:
             assembler.report(rules.UNUSED_AGENT, agent.agent_site, agent=name)
         if not any(each.kind.uses_chat_conditions for each in agent.memberships.values()):
             for site, condition in agent.conditions.items():

@@ -1,14 +1,14 @@
-"""Every rule; those about graphs are defined in `graph_rules`.
+"""Every rule. Some of them are defined in `graph_rules` and `team_rules`.
 
 A rule's two examples are run as tests, and are shown by `explain` and the docs.
 An example is the body of `shop/agents.py`, with `needlr_core`'s names imported. A comment line
 that holds only a path starts another file. Codes are stable: never renumber or reuse one.
 """
 
-from . import graph_rules
+from . import graph_rules, team_rules
 from .rule import Rule as Rule
 
-RULES: dict[str, Rule] = {rule.code: rule for rule in graph_rules.ALL}
+RULES: dict[str, Rule] = {rule.code: rule for rule in (*graph_rules.ALL, *team_rules.ALL)}
 
 
 def _rule(

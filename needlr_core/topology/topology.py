@@ -19,12 +19,14 @@ class Node(NamedTuple):
     id: str
     agent_id: str
     ref: ClassRef | None
-    # The rest are for graphs, as `@graph_node` gives them.
+    # These five are for graphs, as `@graph_node` gives them.
     join: Join = Join.SETTLED
     route: Route = Route.ALL
     is_optional: bool = False
     is_answer: bool = False
     sees: tuple[str, ...] = ()
+    # In a group chat. The moderator is the first node.
+    is_moderator: bool = False
 
 
 class Edge(NamedTuple):
@@ -37,16 +39,22 @@ class Edge(NamedTuple):
     kind: EdgeKind = EdgeKind.ALWAYS
     # Among the `when` edges of one source.
     order: int = 0
+    # Whether the model writes a note for the target of this handoff.
+    with_note: bool = False
 
 
 class Topology(NamedTuple):
     """The nodes and edges of one workflow. A run starts at the first node, or a graph's roots."""
 
     kind: Kind
-    # For a handoff, the id of the initial agent.
+    # For a handoff or a delegation, the id of the initial agent.
     name: str
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
+    # Those that the nodes delegate to, directly or not, and that are not nodes themselves.
+    delegates: tuple[Node, ...] = ()
+    # Who may delegate to whom, by agent id.
+    delegations: tuple[Edge, ...] = ()
 
 
 def nodes_for(agents: Iterable[AgentRef]) -> tuple[Node, ...]:
@@ -65,6 +73,15 @@ def group_chat(name: str, speakers: Iterable[AgentRef]) -> Topology:
     """Each speaker leads to the next, and the last leads back to the first."""
     nodes = nodes_for(speakers)
     return Topology(Kind.GROUP_CHAT, name, nodes, _chain(nodes + nodes[:1]))
+
+
+def moderated_chat(name: str, moderator: AgentRef, members: Iterable[AgentRef]) -> Topology:
+    """The moderator leads to each member, and each member leads back to the moderator."""
+    first, *rest = nodes_for([moderator, *members])
+    picks = [Edge(first.id, node.id) for node in rest]
+    returns = [Edge(node.id, first.id) for node in rest]
+    nodes = (first._replace(is_moderator=True), *rest)
+    return Topology(Kind.GROUP_CHAT, name, nodes, (*picks, *returns))
 
 
 def pipeline(name: str, stages: Iterable[AgentRef]) -> Topology:

@@ -76,6 +76,13 @@ class ArgumentReader:
                 return label_of(here, f"`{parameter}`", expr)
             case Takes.TARGET:
                 return self._target(expr)
+            case Takes.TARGET_OR_NONE | Takes.MEMBER_OR_NONE:
+                match found := here.evaluate(expr, hint=QUOTE_IT):
+                    case (Constant(None),):
+                        return None
+                    case (ProjectFunction(),) if takes is Takes.MEMBER_OR_NONE:
+                        return read_node(here, f"`{parameter}`", found)
+                return self._target(expr)
             case Takes.LABEL:
                 value = expr.value if isinstance(expr, forms.Const) else None
                 return value if isinstance(value, str) else None

@@ -8,6 +8,7 @@ from needlr_core.topology import rules
 from needlr_core.topology.declarations import ClassRef, Declaration, Handoff, Site
 from needlr_core.topology.decorator_specs import DECORATORS
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
+from needlr_core.topology.kinds import Kind
 
 from ..parse import forms
 from ..parse.forms import Expr, last_name, source_of
@@ -75,6 +76,9 @@ class ScannedClasses:
 
     def named(self, name: str) -> list[Declaration]:
         return self._by_name.get(name, [])
+
+    def maybe_in(self, _kind: Kind, _name: str, /) -> Sequence[Declaration]:
+        return self.everything()
 
     def everything(self) -> list[Declaration]:
         return list(self._declarations.values())

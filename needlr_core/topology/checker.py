@@ -1,0 +1,149 @@
+"""Checks single declarations, finds the classes that they name, and collects the broken rules."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from . import rules, team_rules
+from .declarations import Classes, ClassRef, Declaration, Delegation, Handoff, Site
+from .diagnostics import Diagnostic, diagnose, repeats, suggest
+
+LinkT = TypeVar("LinkT", Handoff, Delegation)
+Targets = dict[ClassRef, tuple[Site, LinkT]]
+"""Each target of an agent, with the decorator that names it, in the order declared."""
+
+
+class Checker:
+    """A broken rule does not raise. It is added to `diagnostics`."""
+
+    def __init__(self, classes: Classes) -> None:
+        self.classes = classes
+        # Keyed, so that a mistake in several workflows is reported once.
+        self._found: dict[Hashable, Diagnostic] = {}
+        self._targets: dict[ClassRef, Targets[Handoff]] = {}
+        self._delegates: dict[ClassRef, Targets[Delegation]] = {}
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return list(self._found.values())
+
+    def report(
+        self,
+        rule: rules.Rule,
+        site: Site | None,
+        *,
+        related: Site | None = None,
+        hint: str | None = None,
+        **details: object,
+    ) -> None:
+        found = diagnose(rule, site, related=related, hint=hint, **details)
+        self._found.setdefault((rule.code, site or found.message, related), found)
+
+    def check_agent(self, agent: Declaration) -> None:
+        if not agent.is_agent and not agent.is_function:
+            self.report(rules.MISSING_AGENT, Site(agent.ref), name=agent.ref.name)
+        elif not agent.agent_id.strip():
+            self.report(rules.BLANK_NAME, agent.agent_site, thing="agent")
+        for site in list(agent.roles)[1:]:
+            self.report(team_rules.TWO_ROLES, site, related=agent.agent_site, name=agent.ref.name)
+        if agent.is_person or agent.subworkflow:
+            self._check_without_model(agent)
+
+    def _check_without_model(self, agent: Declaration) -> None:
+        actions = dict.fromkeys(agent.handoffs, "hand off")
+        actions |= dict.fromkeys(agent.delegations, "delegate")
+        for site, membership in agent.memberships.items():
+            if membership.is_moderator:
+                actions[site] = "moderate a chat"
+            elif site not in agent.graph_nodes and site not in agent.loops:
+                self.refuse_subworkflow(agent, site, f"in a {membership.kind.noun}")
+        role = "a person" if agent.is_person else "a subworkflow"
+        for site, action in actions.items():
+            self.report(team_rules.NO_MODEL, site, name=agent.ref.name, role=role, action=action)
+
+    def refuse_subworkflow(self, agent: Declaration, site: Site, place: str) -> None:
+        if agent.subworkflow:
+            self.report(team_rules.MISPLACED_SUBWORKFLOW, site, name=agent.ref.name, place=place)
+
+    def check_ids(self, agents: Iterable[Declaration], workflow: str) -> None:
+        distinct = sorted(set(agents), key=lambda agent: agent.ref)
+        for first, again in repeats(distinct, key=lambda agent: agent.agent_id):
+            self.report(
+                rules.REPEATED_ID,
+                again.agent_site or Site(again.ref),
+                related=first.agent_site or Site(first.ref),
+                agent=again.ref,
+                other=first.ref,
+                id=again.agent_id,
+                workflow=workflow,
+            )
+
+    def find_agent(self, target: ClassRef | str, site: Site | None = None) -> ClassRef | None:
+        """The agent that `target` means at `site`, or None after reporting why there is none."""
+        ref = self._find_class(target, site) if isinstance(target, str) else target
+        if ref is None:
+            return None
+        declaration = self.classes.declaration(ref)
+        if declaration is not None and not declaration.is_agent:
+            self.report(rules.NOT_AN_AGENT, site, target=ref)
+            return None
+        return ref
+
+    def _find_class(self, target: str, site: Site | None) -> ClassRef | None:
+        module, dot, name = target.rpartition(".")
+        if not dot and site:
+            module = site.ref.module
+        if module and (ref := self.classes.defined_in(module, name)):
+            return ref
+        namesakes = self.classes.named(name)
+        candidates = sorted(each.ref for each in namesakes if each.is_agent)
+        if not dot and len(candidates) > 1:
+            paths = " or ".join(map(str, candidates))
+            self.report(rules.AMBIGUOUS_TARGET, site, target=target, candidates=paths)
+            return None
+        if not dot and namesakes:
+            return min(candidates or [each.ref for each in namesakes])
+        known = [
+            str(each.ref) if dot else each.ref.name
+            for each in self.classes.everything()
+            if each.is_agent
+        ]
+        hint = suggest(target, known, self.classes.searched)
+        self.report(rules.UNKNOWN_TARGET, site, target=target, hint=hint)
+        return None
+
+    def targets(self, agent: Declaration) -> Targets[Handoff]:
+        """The agents that this one hands off to."""
+        if agent.ref not in self._targets:
+            self._targets[agent.ref] = found = {}
+            name = agent.ref.name
+            for target, site in self._find_targets(agent.handoffs, rules.REPEATED_HANDOFF):
+                if target == agent.ref:
+                    self.report(rules.SELF_HANDOFF, site, agent=name)
+                    continue
+                if declaration := self.classes.declaration(target):
+                    self.refuse_subworkflow(declaration, site, "the target of a handoff")
+                found[target] = site, agent.handoffs[site]
+        return self._targets[agent.ref]
+
+    def delegates(self, agent: Declaration) -> Targets[Delegation]:
+        """The agents that this one delegates to."""
+        if agent.ref not in self._delegates:
+            found = self._find_targets(agent.delegations, team_rules.REPEATED_DELEGATION)
+            self._delegates[agent.ref] = {
+                target: (site, agent.delegations[site]) for target, site in found
+            }
+        return self._delegates[agent.ref]
+
+    def _find_targets(
+        self, links: Mapping[Site, Handoff | Delegation], if_repeated: rules.Rule
+    ) -> Iterator[tuple[ClassRef, Site]]:
+        seen: dict[ClassRef, Site] = {}
+        for site, link in links.items():
+            target = self.find_agent(link.target, site)
+            if target in seen and target != site.ref:
+                self.report(
+                    if_repeated, site, related=seen[target], agent=site.ref.name, target=target.name
+                )
+            elif target is not None:
+                seen[target] = site
+                yield target, site
