@@ -16,7 +16,7 @@ Number = Callable[[cst.CSTNode], int]
 def read_decorator(node: cst.Decorator, number: Number) -> Decorator:
     call = node.decorator
     if type(call) is not cst.Call:
-        return Decorator(read_expression(call), None, number(node), [])
+        return Decorator(read_expression(call), None, number(node), [], [])
     arguments = list(map(read_argument, call.args))
     entries = [
         each
@@ -24,7 +24,13 @@ def read_decorator(node: cst.Decorator, number: Number) -> Decorator:
         if keyword == "after"
         for each in _entries(argument.value)
     ]
-    return Decorator(read_expression(call.func), arguments, number(node), [*map(number, entries)])
+    return Decorator(
+        read_expression(call.func),
+        arguments,
+        number(node),
+        [*map(number, entries)],
+        [number(each.value) for each in call.args],
+    )
 
 
 def _entries(node: cst.BaseExpression) -> list[cst.BaseExpression]:

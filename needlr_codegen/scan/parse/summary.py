@@ -36,6 +36,8 @@ class Decorator(NamedTuple):
     node_id: int
     # The `node_id` of each entry that is written in its `after`.
     entry_ids: Sequence[int]
+    # The `node_id` of each argument.
+    argument_ids: Sequence[int]
 
 
 class ClassSummary(NamedTuple):

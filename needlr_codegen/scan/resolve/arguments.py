@@ -29,6 +29,8 @@ class ArgumentReader:
         self._spec = DECORATORS[here.decorator]
         # The syntax behind each edge that was read.
         self.edge_node_ids: list[int] = []
+        # The syntax behind each argument that is written, by its parameter.
+        self.argument_node_ids: dict[str, int] = {}
         # Set as soon as it is read, so it is known even if a later argument is wrong.
         self.graph_name: str | None = None
 
@@ -39,10 +41,14 @@ class ArgumentReader:
         parameters, is_condition = _parameters_to_read(self._spec.name)
         # A condition's arguments are only shown, so they may be anything, even unpacked.
         given = {} if is_condition else self._bind(arguments)
-        read = {
-            name: self._argument(name, takes, given.get(name, default))
-            for name, takes, default in parameters
-        }
+        read = {}
+        for name, takes, default in parameters:
+            try:
+                read[name] = self._argument(name, takes, given.get(name, default))
+            except ArgumentError as error:
+                if error.node_id is None:
+                    error.node_id = self.argument_node_ids.get(name)
+                raise
         return self._spec.statement(**read)
 
     def _argument(self, parameter: str, takes: Takes, expr: Expr) -> object:
@@ -93,10 +99,12 @@ class ArgumentReader:
         assert_never(takes)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
-        given = self._here.bind(getattr(decorators, self._spec.name), arguments)
-        if not given.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
+        positions = self._here.positions(getattr(decorators, self._spec.name), arguments)
+        if not positions.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
             raise self._here.rejected("takes keyword arguments only")
-        return given
+        node_ids = self._decorator.argument_ids
+        self.argument_node_ids = {name: node_ids[each] for name, each in positions.items()}
+        return {name: arguments[each].value for name, each in positions.items()}
 
     def _edges(self, parameter: str, expr: Expr) -> Iterator[AfterEdge]:
         node_ids = self._decorator.entry_ids or [self._decorator.node_id]

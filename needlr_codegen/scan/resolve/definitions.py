@@ -1,6 +1,6 @@
 """Reads the statements of one class or function, and notes the syntax behind each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from needlr_core.topology import rules
@@ -24,6 +24,8 @@ class ReadStatement(NamedTuple):
     node_id: int
     # Those of its parts: the edges of a `GraphNode`, or the parameters of a `Signature`.
     part_node_ids: Sequence[int] = ()
+    # Those of the decorator's arguments, by their parameters.
+    argument_node_ids: Mapping[str, int] = {}
 
 
 class DefinitionReader:
@@ -56,7 +58,11 @@ class DefinitionReader:
             if name == AGENT.name and is_first and not self._is_function:
                 self.statements.append(ReadStatement(AgentName(None), decorator.node_id))
             return
-        self.statements.append(ReadStatement(statement, decorator.node_id, reader.edge_node_ids))
+        self.statements.append(
+            ReadStatement(
+                statement, decorator.node_id, reader.edge_node_ids, reader.argument_node_ids
+            )
+        )
         self._graphs.add(reader.graph_name)
 
     def read_signature(self, function: FunctionSummary) -> None:

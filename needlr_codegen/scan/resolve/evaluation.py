@@ -73,6 +73,13 @@ class Evaluation(NamedTuple):
         self, function: Callable[..., object], arguments: Sequence[Argument], where: str = ""
     ) -> Mapping[str, Expr]:
         """The argument of each parameter. `where` names a call inside the decorator's arguments."""
+        positions = self.positions(function, arguments, where)
+        return {name: arguments[position].value for name, position in positions.items()}
+
+    def positions(
+        self, function: Callable[..., object], arguments: Sequence[Argument], where: str = ""
+    ) -> Mapping[str, int]:
+        """The position of each parameter's argument."""
         for keyword, _ in arguments:
             if keyword in ("*", "**"):
                 problem = f"its arguments{where} are unpacked with {keyword}"
@@ -80,10 +87,9 @@ class Evaluation(NamedTuple):
                     rules.UNFOLLOWABLE_USE, decorator=self.decorator, problem=problem
                 )
         try:
-            names = _positions(function, tuple(keyword for keyword, _ in arguments))
+            return _positions(function, tuple(keyword for keyword, _ in arguments))
         except TypeError as error:
             raise self.rejected(f"does not take these arguments{where}: {error}") from None
-        return {name: arguments[position].value for name, position in names.items()}
 
     def definition(self, what: str, found: Values, hint: str) -> ClassRef | None:
         """The class or function, or None if the value is neither. `hint` is for a circle."""

@@ -148,7 +148,7 @@ class ScannedClasses:
     def _report_import_cycle(self) -> None:
         for site, target in import_cycle(self._parsed, self.everything()):
             problem = f"cannot be imported, as the targets of {target.module} lead back here"
-            statement, node_id, _ = self.statements[site]
+            statement, node_id, *_ = self.statements[site]
             hint = QUOTE_IT if isinstance(statement, Handoff) else DEFINE_IT_FIRST
             found = diagnose(
                 rules.FORWARD_REFERENCE, None, hint=hint, name=target.name, problem=problem
