@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from needlr_core.topology.naming import helper_name
-from needlr_core.topology.topology import Topology
+from needlr_core.topology.nesting import InnerWorkflow
+from needlr_core.topology.topology import Edge, Node, Topology
 
 
 class NodeDetails(NamedTuple):
@@ -15,10 +16,14 @@ class NodeDetails(NamedTuple):
     is_function: bool = False
     # In a graph, as it is written. None if it is not known.
     output_type: str | None = None
+    is_person: bool = False
+    is_subworkflow: bool = False
+    # What a subworkflow stands for. None if that starts outside the project.
+    inner: InnerWorkflow | None = None
 
 
 class Diagram(NamedTuple):
-    """A topology, and the details of its nodes by their ids."""
+    """A topology, and the details of its nodes and delegates by their ids."""
 
     topology: Topology
     details: dict[str, NodeDetails]
@@ -31,8 +36,12 @@ class Diagram(NamedTuple):
     def helper(self) -> str | None:
         return helper_name(self.topology.kind, self.topology.name)
 
-    def arrows(self) -> Iterator[tuple[str, str, str | None]]:
-        """Each edge as the ids of its two agents, and its reason."""
+    @property
+    def everyone(self) -> tuple[Node, ...]:
+        return self.topology.nodes + self.topology.delegates
+
+    def arrows(self) -> Iterator[Edge]:
+        """Each edge, with the ids of its two agents in place of those of their nodes."""
         agent_ids = {node.id: node.agent_id for node in self.topology.nodes}
         for edge in self.topology.edges:
-            yield agent_ids[edge.source], agent_ids[edge.target], edge.reason
+            yield edge._replace(source=agent_ids[edge.source], target=agent_ids[edge.target])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, assert_never
 from needlr_core.topology.assemble import members_by_workflow
 from needlr_core.topology.helpers import helpers_of
 from needlr_core.topology.kinds import Kind
+from needlr_core.topology.nesting import Nesting
 from needlr_core.topology.topology import Node
 
 from .. import escaping
@@ -15,7 +16,7 @@ from ..generate.generation import cache_for, selected_diagnostics
 from ..project.layout import SourcePackage, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-from . import show_graph
+from . import show_graph, show_team
 from .diagram import Diagram, NodeDetails
 from .lookup import find_workflow
 
@@ -56,6 +57,8 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
     )
     members = members_by_workflow(analysis.classes.everything())
     by_ref = {each.ref: each for each in declared}
+    nesting = Nesting(analysis.assembler)
+    nesting.check(each.ref for each in analysis.classes.everything())
     for helper in helpers_of(list(declared)):
         kind, name = helper.topology.kind, helper.topology.name
         match kind:
@@ -67,11 +70,14 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
                 topology = analysis.assembler.named_workflow(kind, name, members[kind, name])
             case _:
                 assert_never(kind)
-        details = {node.id: _details(analysis, node, kind) for node in topology.nodes}
+        details = {
+            node.id: _details(analysis, nesting, node, kind)
+            for node in (*topology.delegates, *topology.nodes)
+        }
         yield Diagram(topology, details)
 
 
-def _details(analysis: Analysis, node: Node, kind: Kind) -> NodeDetails:
+def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> NodeDetails:
     declaration = analysis.classes.declaration(node.ref) if node.ref else None
     if declaration is None:  # The class is outside the project.
         return NodeDetails([])
@@ -81,7 +87,14 @@ def _details(analysis: Analysis, node: Node, kind: Kind) -> NodeDetails:
         if kind.uses_chat_conditions or not condition.chat_only
     ]
     output_type = analysis.classes.output_types.get(declaration.ref)
-    return NodeDetails(conditions, declaration.is_function, output_type)
+    return NodeDetails(
+        conditions,
+        declaration.is_function,
+        output_type,
+        declaration.is_person,
+        is_subworkflow=declaration.subworkflow is not None,
+        inner=nesting.inner_workflows.get(declaration.ref),
+    )
 
 
 def _text(diagrams: Sequence[Diagram]) -> str:
@@ -93,14 +106,20 @@ def _text_lines(diagram: Diagram) -> Iterator[str]:
     nodes = diagram.topology.nodes
     match diagram.topology.kind:
         case Kind.HANDOFF:
-            for source, target, reason in diagram.arrows():
-                yield f"  {source} -> {target}: {reason}" if reason else f"  {source} -> {target}"
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
-            yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(nodes, 1))
+            for edge in diagram.arrows():
+                line = f"  {edge.source} -> {edge.target}{' [with a note]' * edge.with_note}"
+                yield f"{line}: {edge.reason}" if edge.reason else line
+        case Kind.DELEGATION:
+            pass  # Its one agent is named by its delegations, below.
+        case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+            yield from (f"  {node.agent_id} moderates" for node in nodes if node.is_moderator)
+            members = [node for node in nodes if not node.is_moderator]
+            yield from (f"  {number}. {node.agent_id}" for number, node in enumerate(members, 1))
         case Kind.GRAPH:
             yield from show_graph.text_lines(diagram)
         case _:
             assert_never(diagram.topology.kind)
+    yield from show_team.text_lines(diagram)
     for agent_id, condition in dict.fromkeys(
         (node.agent_id, condition)
         for node in nodes
@@ -130,15 +149,19 @@ def _mermaid_lines(diagram: Diagram) -> Iterator[str]:
 
 def _mermaid_agents(diagram: Diagram) -> Iterator[str]:
     # Mermaid's node names are numbers, because an id may hold any character.
-    positions = {node.id: position for position, node in enumerate(diagram.topology.nodes)}
+    names = {node.id: f"n{position}" for position, node in enumerate(diagram.topology.nodes)}
     for position, node in enumerate(diagram.topology.nodes):
-        conditions = diagram.details[node.id].conditions
-        lines = [node.agent_id, *(f"stops on {each}" for each in conditions)]
-        label = '"' + "<br>".join(map(escaping.mermaid, lines)) + '"'
-        yield f"    n{position}[{label}]" if position else f"    n0([{label}])"
-    for source, target, reason, *_ in diagram.topology.edges:
-        label = f'|"{escaping.mermaid(reason)}"|' if reason and reason.strip() else ""
-        yield f"    n{positions[source]} -->{label} n{positions[target]}"
+        details = diagram.details[node.id]
+        texts = [node.agent_id, *(f"stops on {each}" for each in details.conditions)]
+        lines = [*map(escaping.mermaid, texts), *["<i>moderator</i>"] * node.is_moderator]
+        brackets = ("[", "]") if position else ("([", "])")
+        yield f"    {names[node.id]}{show_team.mermaid_box(details, lines, brackets)}"
+    for edge in diagram.topology.edges:
+        lines = [escaping.mermaid(edge.reason)] if edge.reason and edge.reason.strip() else []
+        lines += ["<i>with a note</i>"] * edge.with_note
+        label = f'|"{"<br>".join(lines)}"|' if lines else ""
+        yield f"    {names[edge.source]} -->{label} {names[edge.target]}"
+    yield from show_team.mermaid_lines(diagram, names)
 
 
 def _json(diagrams: Sequence[Diagram]) -> str:
@@ -148,6 +171,7 @@ def _json(diagrams: Sequence[Diagram]) -> str:
             "name": diagram.topology.name,
             "helper": diagram.helper,
             **_json_fields(diagram),
+            **show_team.json_fields(diagram),
         }
         for diagram in diagrams
     ]
@@ -171,12 +195,14 @@ def _json_agents(diagram: Diagram) -> dict[str, Any]:
                 "id": node.agent_id,
                 "class": str(node.ref),
                 "conditions": diagram.details[node.id].conditions,
+                **show_team.json_role(diagram, node),
             }
             for node in diagram.topology.nodes
         ],
         "edges": [
-            {"source": source, "target": target, "reason": reason}
-            for source, target, reason in diagram.arrows()
+            {"source": edge.source, "target": edge.target, "reason": edge.reason}
+            | ({"with_note": True} if edge.with_note else {})
+            for edge in diagram.arrows()
         ],
     }
 

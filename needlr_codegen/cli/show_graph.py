@@ -10,6 +10,7 @@ from needlr_core.topology.graph import EdgeKind, Join, Route
 from needlr_core.topology.topology import Edge, Node, Topology
 
 from .. import escaping
+from . import show_team
 from .diagram import Diagram
 
 _ARROWS = {
@@ -33,7 +34,7 @@ def text_lines(diagram: Diagram) -> Iterator[str]:
         else:
             below[edge.target].append(f"after {edge.source}{condition and f', {condition}'}")
     for node in _in_order(diagram.topology):
-        _, is_function, output_type = diagram.details[node.id]
+        _, is_function, output_type, *_ = diagram.details[node.id]
         notes = ", ".join(_notes(node))
         yield (
             f"  {node.id}{'()' if is_function else ''}"
@@ -55,6 +56,7 @@ def mermaid_lines(diagram: Diagram) -> Iterator[str]:
         lines = wrap(_condition(edge, routes[edge.source]), _LABEL_WIDTH, break_long_words=False)
         label = f'|"{"<br>".join(map(escaping.mermaid, lines))}"|' if lines else ""
         yield f"    {names[edge.source]} {_ARROWS[edge.kind]}{label} {names[edge.target]}"
+    yield from show_team.mermaid_lines(diagram, names)
     # Only borders are styled, so that the diagram suits both a light page and a dark one.
     for node in nodes:
         styles = ["stroke-dasharray:5 4"] * node.is_optional + ["stroke-width:3px"] * node.is_answer
@@ -63,14 +65,13 @@ def mermaid_lines(diagram: Diagram) -> Iterator[str]:
 
 
 def _mermaid_box(diagram: Diagram, node: Node) -> str:
-    conditions, is_function, output_type = diagram.details[node.id]
+    conditions, is_function, output_type, *_ = details = diagram.details[node.id]
     notes = [*_notes(node), *(f"stops on {each}" for each in conditions)]
     notes += [f"sees {', '.join(node.sees)}"] if node.sees else []
     lines = [f"<b>{escaping.mermaid(node.id)}{'()' if is_function else ''}</b>"]
     lines += [f"gives {escaping.mermaid(output_type)}"] if output_type else []
     lines += [f"<i>{escaping.mermaid(note)}</i>" for note in notes]
-    label = f'"{"<br>".join(lines)}"'
-    return f"[[{label}]]" if is_function else f"({label})"
+    return show_team.mermaid_box(details, lines, ("[[", "]]") if is_function else ("(", ")"))
 
 
 def json_fields(diagram: Diagram) -> dict[str, Any]:
@@ -88,10 +89,14 @@ def json_fields(diagram: Diagram) -> dict[str, Any]:
                 "optional": node.is_optional,
                 "answer": node.is_answer,
                 "sees": node.sees,
+                **show_team.json_role(diagram, node),
             }
             for node in _in_order(diagram.topology)
         ],
-        "edges": [edge._asdict() for edge in diagram.topology.edges],
+        "edges": [
+            {"source": source, "target": target, "reason": reason, "kind": kind, "order": order}
+            for source, target, reason, kind, order, *_ in diagram.topology.edges
+        ],
     }
 
 

@@ -20,6 +20,7 @@ from .. import escaping
 from ..project.layout import SourcePackage
 from ..scan.parse.text import fold
 from .output import HEADER
+from .team_notes import TeamNotes
 
 
 class _IndexedModule(NamedTuple):
@@ -42,9 +43,9 @@ class _HelperText(NamedTuple):
     is_relative: bool
     # Keyword parameters that are passed on, each with its annotation and default.
     parameters: dict[str, str]
-    # The two paragraphs of the docstring.
+    # The first paragraph of the docstring, and the lines of the second.
     summary: str
-    details: str
+    details: list[str]
 
 
 def render(
@@ -62,19 +63,23 @@ def render(
     ]
     # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
     topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
+    notes = TeamNotes(ordered)
     return _template().render(
         header=HEADER,
         format=index.format_of(ordered),
         own_suffix=generated_name("", is_package=package.is_folder),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
-        helpers={name: _helper_text(topologies[name], package) for name in sorted(topologies)},
+        helpers={
+            name: _helper_text(topologies[name], package, notes) for name in sorted(topologies)
+        },
     )
 
 
-def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
+def _helper_text(topology: Topology, package: SourcePackage, notes: TeamNotes) -> _HelperText:
     name = topology.name
-    agent_ids = [node.agent_id for node in topology.nodes]
+    agent_ids = [node.agent_id for node in topology.nodes if not node.is_moderator]
+    team = notes.of(topology)
     turn_limit = {"max_iterations": "int = 10"}
     match topology.kind:
         case Kind.HANDOFF:
@@ -84,7 +89,7 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 is_relative=True,
                 parameters=turn_limit,
                 summary=f"Build the handoff workflow that starts at {name}.",
-                details=f"Targets: {', '.join(agent_ids[1:])}.",
+                details=[f"Targets: {', '.join(agent_ids[1:])}.", *team],
             )
         case Kind.DELEGATION:
             return _HelperText(
@@ -93,7 +98,7 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 is_relative=True,
                 parameters={},
                 summary=f"Build the workflow in which {name} answers with its delegates.",
-                details=f"Delegates: {', '.join(node.agent_id for node in topology.delegates)}.",
+                details=team,
             )
         case Kind.GROUP_CHAT:
             return _HelperText(
@@ -102,7 +107,7 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 is_relative=False,
                 parameters=turn_limit,
                 summary=f"Build the group chat `{name}`.",
-                details=f"Speakers from this package: {', '.join(agent_ids)}.",
+                details=[f"Speakers from this package: {', '.join(agent_ids) or 'none'}.", *team],
             )
         case Kind.SEQUENTIAL:
             return _HelperText(
@@ -111,7 +116,7 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 is_relative=False,
                 parameters={"previous_only": "bool = False"},
                 summary=f"Build the pipeline `{name}`.",
-                details=f"Stages from this package: {', '.join(agent_ids)}.",
+                details=[f"Stages from this package: {', '.join(agent_ids)}.", *team],
             )
         case Kind.GRAPH:
             return _HelperText(
@@ -120,8 +125,11 @@ def _helper_text(topology: Topology, package: SourcePackage) -> _HelperText:
                 is_relative=False,
                 parameters={},
                 summary=f"Build the graph `{name}`.",
-                details="Nodes from this package: "
-                f"{', '.join(node.agent_id for node in topology.nodes if node.ref)}.",
+                details=[
+                    "Nodes from this package: "
+                    f"{', '.join(node.agent_id for node in topology.nodes if node.ref)}.",
+                    *team,
+                ],
             )
         case _:
             assert_never(topology.kind)

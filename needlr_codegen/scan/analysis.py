@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from needlr_core.discovery.modules import is_within
-from needlr_core.topology import rules
+from needlr_core.topology import rules, team_rules
 from needlr_core.topology.assemble import Assembler
 from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
@@ -19,10 +19,19 @@ from .parse.stack import on_large_stack
 from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
 from .roots import mistaken_roots
+from .team_diagnostics import argument_of
 
 # The rules that report something as missing.
 _MISSING_CODES = {
-    rule.code for rule in (rules.UNKNOWN_TARGET, rules.LONE_MEMBER, rules.UNUSED_AGENT)
+    rule.code
+    for rule in (
+        rules.UNKNOWN_TARGET,
+        rules.LONE_MEMBER,
+        rules.UNUSED_AGENT,
+        team_rules.UNKNOWN_SUBWORKFLOW,
+        team_rules.UNKNOWN_OUTPUT,
+        team_rules.LONE_MODERATOR,
+    )
 }
 
 
@@ -67,7 +76,9 @@ class Analysis:
             ):
                 related = found.related and self._place(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
-                node_id = node_id_of(found, self.classes.statements[found.site])
+                read = self.classes.statements[found.site]
+                argument = argument_of(found, read)
+                node_id = argument.node_id if argument else node_id_of(found, read)
                 place = self._parsed.locate(found.site.ref.module, node_id)
                 yield self._with_place(found, place, related, modules)
 
@@ -77,7 +88,9 @@ class Analysis:
         if declaration is None or found.code not in _MISSING_CODES:
             return False
         name = site.ref.name
-        if site in declaration.handoffs:
+        if argument := argument_of(found, self.classes.statements[site]):
+            name = str(argument.value).rpartition(".")[2]
+        elif site in declaration.handoffs:
             name = str(declaration.handoffs[site].target).rpartition(".")[2]
         elif site in declaration.memberships:
             name = declaration.memberships[site].name

@@ -12,10 +12,29 @@ from needlr_core import TopologyError, WorkflowFactory
 from needlr_core.testing import ScriptedChatClient
 from tests.support.projects import Project
 
-DECORATORS = ["agent", "handoffs_to", "group_chat_member", "sequence_member"]
+DECORATORS = [
+    "agent",
+    "handoffs_to",
+    "group_chat_member",
+    "sequence_member",
+    "delegates_to",
+    "human",
+    "subworkflow",
+    "group_chat_moderator",
+]
 MODULES = ["shop.first", "shop.inner.second", "shop.third", "audit.fourth"]
 CLASSES = ["Alpha", "beta", "Gamma", "Delta", "AlphaAgent", "Omega"]
 NAMES = ["review", "news", "News", "daily-news", "daily_news", " ", "!!!"]
+INNER = ["handoff", "group_chat", "pipeline", "graph", "output_from"]
+RARELY = st.sampled_from([False, False, False, True])
+OUTER = """\
+from needlr_core import *
+@subworkflow(group_chat="review", output_from={output!r})
+class Review: ...
+@agent
+@delegates_to(Review)
+class Boss: ...
+"""
 LISTED = ", ".join(DECORATORS)
 
 # How to import the decorators, and how to spell one afterwards.
@@ -57,6 +76,10 @@ def projects(draw):
         earlier = {other for other, _ in classes[:position]} - {module}
         sources[module] += "".join(f"import {other}\n" for other in sorted(earlier))
         sources[module] += "\n".join([*lines, f"class {name}: ...\n"])
+    if draw(st.booleans()):
+        module, name = classes[0]
+        output = draw(st.sampled_from([None, f"{module}.{name}"]))
+        sources["shop.outer"] = OUTER.format(output=output)
     return SHARED | {f"{module.replace('.', '/')}.py": text for module, text in sources.items()}
 
 
@@ -76,19 +99,40 @@ def decorators(draw, classes, position, careless):
 
     indexes = [index for index in range(len(classes)) if careless or index != position]
     targets = draw(st.lists(st.sampled_from(indexes), max_size=2, unique=not careless))
-    calls = [("handoffs_to", f"({target(index)})") for index in targets]
+    calls = [
+        ("handoffs_to", f"({target(index)}, with_note={draw(st.booleans())})") for index in targets
+    ]
+    # A careful project delegates only to earlier classes, so it has no cycle.
+    helpers = [index for index in indexes if careless or index < position]
+    if helpers:
+        asked = draw(st.lists(st.sampled_from(helpers), max_size=2, unique=not careless))
+        calls += [("delegates_to", f"({target(index)})") for index in asked]
     any_name = st.integers(0, len(NAMES) - 1)
     order = st.integers(-1, 1)
     if careless:
         ids = ["", "()", "(name='Alpha')", "(name='')"]
-        calls += [("agent", rest) for rest in draw(st.lists(st.sampled_from(ids), max_size=1))]
+        roles = draw(st.sets(st.sampled_from(["agent", "human"])) | st.just({"agent"}))
+        calls += [(role, draw(st.sampled_from(ids))) for role in sorted(roles)]
+        calls += [("group_chat_moderator", f"({name(draw(any_name))})")] * draw(RARELY)
+        if draw(RARELY):
+            keywords = draw(st.lists(st.sampled_from(INNER), max_size=2, unique=True))
+            values = {
+                each: target(draw(st.sampled_from(indexes)))
+                if each in ("handoff", "output_from")
+                else name(draw(any_name))
+                for each in keywords
+            }
+            calls.append(("subworkflow", f"({', '.join(map('='.join, values.items()))})"))
         groups, pipelines = (
             draw(st.lists(any_name, max_size=2)),
             draw(st.lists(any_name, max_size=2)),
         )
     else:
-        calls.append(("agent", draw(st.sampled_from(["", f"(name='Id{position}')"]))))
+        role = "agent" if calls else draw(st.sampled_from(["human", "agent"]))
+        calls.append((role, draw(st.sampled_from(["", f"(name='Id{position}')"]))))
         groups, pipelines = [0] * (position < 2 or draw(st.booleans())), [1] * draw(st.booleans())
+        if position == 2 and role == "agent" and not groups:
+            calls.append(("group_chat_moderator", f"({name(0)})"))
     calls += [("group_chat_member", f"({name(index)}, order={draw(order)})") for index in groups]
     for index in pipelines:
         calls.append(

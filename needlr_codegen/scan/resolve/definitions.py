@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import AgentName, Parameter, Signature, Statement
-from needlr_core.topology.decorator_specs import AGENT, DECORATORS, GRAPH_NODE
+from needlr_core.topology.decorator_specs import AGENT, DECORATORS, GRAPH_NODE, HUMAN, SUBWORKFLOW
 from needlr_core.topology.graph import FilledBy
 
 from ..parse.summary import NOT_DECORATING, Decorator, Definition, FunctionSummary
@@ -14,6 +14,8 @@ from .edges import read_parameter
 from .evaluation import ArgumentError, Evaluation
 from .modules import ParsedModule
 from .symbols import Symbols
+
+_ROLES = {AGENT.name, HUMAN.name, SUBWORKFLOW.name}
 
 # The `node_id` of a mistake's syntax, and the mistake.
 Mistake = tuple[int, ArgumentError]
@@ -55,7 +57,7 @@ class DefinitionReader:
             if DECORATORS[name].may_be_on_function:
                 self.incomplete_graphs.add(reader.graph_name)
             # Count it as an agent anyway. Otherwise every reference to it would be reported too.
-            if name == AGENT.name and is_first and not self._is_function:
+            if name in _ROLES and is_first and not self._is_function:
                 self.statements.append(ReadStatement(AgentName(None), decorator.node_id))
             return
         self.statements.append(

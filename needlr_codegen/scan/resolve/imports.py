@@ -55,9 +55,13 @@ def import_cycle(
 
 
 def _references(declaration: Declaration) -> Iterator[tuple[Site, ClassRef]]:
-    for site, handoff in declaration.handoffs.items():
-        if isinstance(handoff.target, ClassRef):
-            yield site, handoff.target
+    targets: list[tuple[Site, object]] = [
+        *((site, each.target) for site, each in declaration.handoffs.items()),
+        *((site, each.target) for site, each in declaration.delegations.items()),
+    ]
+    if (inner := declaration.subworkflow) and (at := declaration.agent_site):
+        targets += [(at, inner.handoff), (at, inner.output_from)]
+    yield from ((site, target) for site, target in targets if isinstance(target, ClassRef))
     for site, node in declaration.graph_nodes.items():
         yield from ((site, ref) for ref in (*(edge.source for edge in node.after), *node.sees))
     yield from ((site, loop.head) for site, loop in declaration.loops.items() if loop.head)

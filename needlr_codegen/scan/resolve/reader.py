@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
-from needlr_core.topology.declarations import ClassRef, Declaration, Handoff, Site
+from needlr_core.topology.declarations import ClassRef, Declaration, GraphNode, LoopBack, Site
 from needlr_core.topology.decorator_specs import DECORATORS
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 from needlr_core.topology.kinds import Kind
@@ -149,7 +149,7 @@ class ScannedClasses:
         for site, target in import_cycle(self._parsed, self.everything()):
             problem = f"cannot be imported, as the targets of {target.module} lead back here"
             statement, node_id, *_ = self.statements[site]
-            hint = QUOTE_IT if isinstance(statement, Handoff) else DEFINE_IT_FIRST
+            hint = DEFINE_IT_FIRST if isinstance(statement, GraphNode | LoopBack) else QUOTE_IT
             found = diagnose(
                 rules.FORWARD_REFERENCE, None, hint=hint, name=target.name, problem=problem
             )
