@@ -9,7 +9,9 @@ from hypothesis import event, given
 from hypothesis import strategies as st
 
 from needlr_core import TopologyError, WorkflowFactory
+from needlr_core.discovery.catalog import Catalog
 from needlr_core.testing import ScriptedChatClient
+from needlr_core.topology.kinds import Kind
 from tests.support.projects import Project
 
 DECORATORS = [
@@ -149,11 +151,41 @@ def shape(workflow):
     return set(agent_at.values()), links
 
 
+def assert_the_same_team(expected, live):
+    """Delegates and roles are inside a workflow's executors, so this reads the topology."""
+    topology, _, subworkflows = live
+    everyone = expected["agents"] + expected.get("delegates", [])
+    assert [(each["id"], each["class"], "moderator" in each) for each in everyone] == [
+        (node.agent_id, str(node.ref), node.is_moderator)
+        for node in topology.nodes + topology.delegates
+    ]
+    assert [(each["source"], each["target"]) for each in expected.get("delegations", [])] == [
+        edge[:2] for edge in topology.delegations
+    ]
+    assert ["with_note" in each for each in expected["edges"]] == [
+        edge.with_note for edge in topology.edges
+    ]
+    assert {each["id"]: each["subworkflow"] for each in everyone if "subworkflow" in each} == {
+        agent_id: {"kind": inner.topology.kind, "name": inner.topology.name, "output_from": output}
+        for agent_id, (inner, output, _) in subworkflows.items()
+    }
+
+
 def assert_the_factory_builds(shown):
+    catalog = Catalog(["shop", "audit"], (), ())
     factory = WorkflowFactory(ScriptedChatClient({}), packages=["shop", "audit"])
     for expected in shown:
         kind, agents = expected["kind"], expected["agents"]
-        key = agents[0]["class"] if kind == "handoff" else expected["name"]
+        if kind in ("handoff", "delegation"):
+            key = agents[0]["class"]
+            assert_the_same_team(expected, getattr(catalog, kind)(key))
+        else:
+            key = expected["name"]
+            assert_the_same_team(expected, catalog.named_workflow(Kind(kind), key))
+        if "delegations" in expected or any(
+            {"human", "moderator"} & each.keys() for each in agents
+        ):
+            continue
         workflow = getattr(factory, f"create_{kind}_workflow")(key)
         assert workflow.start_executor_id == agents[0]["id"]
         assert shape(workflow) == (
