@@ -32,8 +32,9 @@ def live_topology(
 ) -> LiveTopology | None:
     """Check the nested work too. None if the assembler has found any error."""
     nesting = Nesting(assembler)
-    nesting.check(_refs_of(topology).values())
-    if any(found.is_error for found in assembler.diagnostics):
+    if not assembler.has_errors:
+        nesting.check_workflow(topology)
+    if assembler.has_errors:
         return None
     members = classes.reflector.classes
     subworkflows: dict[ClassRef, LiveSubworkflow] = {}

@@ -26,6 +26,10 @@ class Checker:
     def diagnostics(self) -> list[Diagnostic]:
         return list(self._found.values())
 
+    @property
+    def has_errors(self) -> bool:
+        return any(found.is_error for found in self._found.values())
+
     def report(
         self,
         rule: rules.Rule,

@@ -23,28 +23,50 @@ class Nesting:
 
     def __init__(self, assembler: Assembler) -> None:
         self._assembler = assembler
-        self._checked: set[ClassRef] = set()
+        # For each agent that was checked, what can run directly inside its turns.
+        self._nested: dict[ClassRef, list[ClassRef]] = {}
         self.inner_workflows: dict[ClassRef, InnerWorkflow] = {}
         """By the class that stands for it. `check` fills this."""
 
     def check(self, agents: Iterable[ClassRef]) -> None:
         """Check everything that can run inside these agents' turns, at any depth."""
         for start in agents:
-            if start in self._checked:
+            if start in self._nested:
                 continue
             # A depth-first search with its own stack, so that a long chain cannot overflow.
             path = {start: self._nested_in(start)}
+            self._nested[start] = []
             while path:
                 current = next(reversed(path))
                 inner, site = next(path[current], (None, None))
                 if inner is None:
-                    self._checked.add(path.popitem()[0])
-                elif inner in path:
+                    path.popitem()
+                    continue
+                self._nested[current].append(inner)
+                if inner in path:
                     refs = list(path)
                     cycle = " -> ".join(ref.name for ref in [current, *refs[refs.index(inner) :]])
                     self._assembler.report(rules.NESTING_CYCLE, site, cycle=cycle)
-                elif inner not in self._checked:
+                elif inner not in self._nested:
                     path[inner] = self._nested_in(inner)
+                    self._nested[inner] = []
+
+    def check_workflow(self, topology: Topology) -> None:
+        """Check the nested work. Its turns go into the same result, so its ids must differ too."""
+        refs = [node.ref for node in topology.nodes if node.ref]
+        self.check(refs)
+        if not self.inner_workflows:
+            return
+        seen = set(refs)
+        for ref in refs:  # The loop appends to the list.
+            unseen = [inner for inner in self._nested[ref] if inner not in seen]
+            seen.update(unseen)
+            refs += unseen
+        if seen & self.inner_workflows.keys():
+            self._assembler.check_ids(
+                filter(None, map(self._assembler.classes.declaration, refs)),
+                f"{topology.kind.noun} {topology.name!r} and its subworkflows",
+            )
 
     def _nested_in(self, ref: ClassRef) -> Iterator[tuple[ClassRef, Site]]:
         """What can run directly inside the agent's turn, and the decorator that says so."""

@@ -1,6 +1,6 @@
 """Checks a whole project: each workflow, and then the rules that compare workflows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from . import rules
 from .assemble import Assembler, members_by_workflow
@@ -8,6 +8,7 @@ from .declarations import ClassRef, Declaration, Site
 from .diagnostics import repeats
 from .helpers import Helper, helpers_of
 from .nesting import Nesting
+from .topology import Topology
 
 
 def check_project(assembler: Assembler) -> None:
@@ -17,11 +18,16 @@ def check_project(assembler: Assembler) -> None:
         assembler.check_agent(agent)
     targets = {target for agent in agents for target in assembler.targets(agent)}
     delegates = {target for agent in agents for target in assembler.delegates(agent)}
-    _check_handoffs(assembler, agents, targets)
-    _check_delegations(assembler, agents, delegates)
+    workflows = [
+        *_handoffs(assembler, agents, targets),
+        *_delegations(assembler, agents, delegates),
+    ]
     for (kind, name), members in members_by_workflow(agents).items():
-        assembler.named_workflow(kind, name, members)
-    Nesting(assembler).check(agent.ref for agent in agents)
+        workflows.append(assembler.named_workflow(kind, name, members))
+    nesting = Nesting(assembler)
+    nesting.check(agent.ref for agent in agents)
+    for topology in workflows:
+        nesting.check_workflow(topology)
 
     packages: dict[str, list[Declaration]] = {}
     for agent in agents:
@@ -33,24 +39,28 @@ def check_project(assembler: Assembler) -> None:
     _warn_of_unused(assembler, agents, targets | delegates)
 
 
-def _check_handoffs(
+def _handoffs(
     assembler: Assembler, agents: Sequence[Declaration], targets: set[ClassRef]
-) -> None:
+) -> Iterator[Topology]:
     # Checking a handoff checks every agent that it reaches. So start with the agents that are
     # nobody's target, and skip those that were reached.
     covered: set[ClassRef | None] = set()
     for agent in sorted(agents, key=lambda agent: agent.ref in targets):
         if agent.handoffs and agent.ref not in covered:
-            covered.update(node.ref for node in assembler.handoff(agent).nodes)
+            topology = assembler.handoff(agent)
+            covered.update(node.ref for node in topology.nodes)
+            yield topology
 
 
-def _check_delegations(
+def _delegations(
     assembler: Assembler, agents: Sequence[Declaration], delegates: set[ClassRef]
-) -> None:
+) -> Iterator[Topology]:
     covered: set[ClassRef | None] = set()  # As for handoffs.
     for agent in sorted(agents, key=lambda agent: agent.ref in delegates):
         if agent.delegations and agent.ref not in covered:
-            covered.update(node.ref for node in assembler.delegation(agent).delegates)
+            topology = assembler.delegation(agent)
+            covered.update(node.ref for node in topology.delegates)
+            yield topology
 
 
 def _check_helpers(assembler: Assembler, helpers: Sequence[Helper]) -> None:

@@ -16,7 +16,7 @@ def test_every_decorator_is_described_and_exported():
     defined = {
         name
         for name, function in getmembers(decorators, isfunction)
-        if function.__module__ == decorators.__name__ and not name.startswith("_")
+        if function.__module__.startswith(decorators.__name__)
     }
     assert defined == set(DECORATORS)
     assert defined <= set(needlr_core.__all__)

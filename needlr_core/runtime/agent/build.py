@@ -7,10 +7,12 @@ from weakref import WeakKeyDictionary
 
 from agent_framework import (
     Agent,
+    CompactionStrategy,
     ContextProvider,
     FunctionTool,
     MiddlewareTypes,
     SupportsChatGetResponse,
+    TokenizerProtocol,
     tool,
 )
 
@@ -31,6 +33,8 @@ class AgentAwareClient:
 class AgentOverrides(TypedDict, total=False):
     """What a `configure` function may return. Each key replaces the value that `@agent` declared.
 
+    The `extra_` keys add to it instead: first the factory's extras, and then the workflow's.
+
     Example:
         ```python
         def configure(agent_class: type) -> AgentOverrides | None:
@@ -50,6 +54,20 @@ class AgentOverrides(TypedDict, total=False):
     """Agent, chat and function middleware."""
     context_providers: Sequence[ContextProvider]
     """Agent Framework's context providers."""
+    compaction_strategy: CompactionStrategy | None
+    """Shortens what the model is sent."""
+    tokenizer: TokenizerProtocol | None
+    """Counts tokens for `compaction_strategy`."""
+    additional_properties: Mapping[str, Any] | None
+    """Your own data, which middleware can read from the agent."""
+    require_per_service_call_history_persistence: bool
+    """Whether history providers load and save around each model call."""
+    extra_instructions: str | None
+    """Text that follows the system prompt, as a new paragraph."""
+    extra_tools: Any
+    """More tools, in any form that `@agent` takes."""
+    extra_middleware: Sequence[MiddlewareTypes]
+    """More middleware. It comes after the agent's own."""
 
 
 Configure = Callable[[type], AgentOverrides | None]
@@ -81,8 +99,11 @@ class AgentBuilder(NamedTuple):
     def settings(self, cls: type) -> dict[str, Any]:
         """The declared settings, with the overrides applied."""
         settings: dict[str, Any] = {"client": self.client, **agent_settings_of(cls)}
-        for configure in self.configures:
-            settings.update(_checked(configure(cls), cls))
+        overrides = [_checked(configure(cls), cls) for configure in self.configures]
+        for each in overrides:
+            settings.update({key: each[key] for key in each if not key.startswith("extra_")})
+        for each in overrides:  # Last, so that a later replacement does not remove them.
+            _add_extras(settings, each)
         return settings
 
     def build(self, cls: type) -> Agent[Any]:
@@ -91,6 +112,7 @@ class AgentBuilder(NamedTuple):
         if not hasattr(settings["client"], "get_response"):
             given = type(settings["client"]).__name__
             raise TypeError(f"{agent_id} needs an Agent Framework chat client, not a {given}.")
+        _check_context_settings(settings, agent_id)
         options = dict(settings["default_options"] or {})
         if output_type := output_type_of(cls):
             options["response_format"] = output_type.annotation
@@ -107,6 +129,12 @@ class AgentBuilder(NamedTuple):
             # Copies, because an agent adds to these lists.
             middleware=listed(settings["middleware"]) or None,
             context_providers=listed(settings["context_providers"]),
+            additional_properties=dict(settings["additional_properties"] or {}),
+            compaction_strategy=settings["compaction_strategy"],
+            tokenizer=settings["tokenizer"],
+            require_per_service_call_history_persistence=settings[
+                "require_per_service_call_history_persistence"
+            ],
         )
         site = Site(ClassRef(cls.__module__, cls.__name__))
         if errors := repeated_names(agent_id, tools_of(agent), site):
@@ -153,6 +181,37 @@ class AgentBuilder(NamedTuple):
         return [getattr(instance, name) for name in names]
 
 
+def _add_extras(settings: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    # Agent Framework also takes instructions and tools from the options, if they are not given.
+    options = dict(settings.get("default_options") or {})
+    if extra := overrides.get("extra_instructions"):
+        in_options = options.pop("instructions", None)
+        declared = in_options if settings.get("instructions") is None else settings["instructions"]
+        settings["instructions"] = f"{declared}\n\n{extra}" if declared else extra
+    if extra := listed(overrides.get("extra_tools")):
+        in_options = options.pop("tools", None)
+        settings["tools"] = (listed(settings.get("tools")) or listed(in_options)) + extra
+    if extra := listed(overrides.get("extra_middleware")):
+        settings["middleware"] = listed(settings.get("middleware")) + extra
+    settings["default_options"] = options
+
+
+def _check_context_settings(settings: Mapping[str, Any], agent_id: str) -> None:
+    """Agent Framework accepts anything here, and fails only in a model call."""
+    for key, kind, what in (
+        (
+            "compaction_strategy",
+            CompactionStrategy,
+            "a strategy, such as SlidingWindowStrategy(...)",
+        ),
+        ("tokenizer", TokenizerProtocol, "an object with a count_tokens method"),
+        ("additional_properties", Mapping, "a dict"),
+    ):
+        value = settings[key]
+        if value is not None and (isinstance(value, type) or not isinstance(value, kind)):
+            raise TypeError(f"The {key} of {agent_id} must be {what}, not {value!r}")
+
+
 def _checked(overrides: object, cls: type) -> Mapping[str, Any]:
     if overrides is None:
         return {}
@@ -162,5 +221,9 @@ def _checked(overrides: object, cls: type) -> Mapping[str, Any]:
         raise TypeError(
             f"configure({cls.__name__}) returned the unknown keys {sorted(unknown)}; "
             f"the known ones are {sorted(AgentOverrides.__optional_keys__)}"
+        )
+    if not isinstance(extra := overrides.get("extra_instructions"), str | None):
+        raise TypeError(
+            f"configure({cls.__name__}) must give a string as extra_instructions, not {extra!r}"
         )
     return overrides
