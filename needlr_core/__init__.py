@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from .controls import Approve, Deny, Limits
     from .decorators import (
         agent,
         agent_termination_condition,
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     )
     from .factory import WorkflowFactory, WorkflowOptions
     from .outputs import Returns
-    from .records import ApprovalRequest, StoppedBy, StopReason, ToolCall, Turn, Usage
+    from .records import ApprovalRequest, Question, StoppedBy, StopReason, ToolCall, Turn, Usage
     from .runtime.agent.build import AgentOverrides
     from .runtime.events import (
         HandedOff,
@@ -54,11 +55,15 @@ if TYPE_CHECKING:
 __all__ = [
     "AgentOverrides",
     "ApprovalRequest",
+    "Approve",
+    "Deny",
     "FormatError",
     "HandedOff",
     "IncompleteReplyError",
     "KeywordTerminationCondition",
+    "Limits",
     "NeedlrError",
+    "Question",
     "RegexTerminationCondition",
     "Returns",
     "RunEvent",
@@ -111,6 +116,7 @@ _PROVIDERS = (
     "outputs",
     "wiring",
     "records",
+    "controls",
     "termination",
     "runtime.result",
     "runtime.agent.build",

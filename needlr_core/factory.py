@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from types import FunctionType
-from typing import Any, Self, TypedDict, Unpack, assert_never, overload
+from typing import Any, Self, TypedDict, Unpack, overload
 
 from agent_framework import (
     Agent,
@@ -13,25 +13,19 @@ from agent_framework import (
     Workflow,
 )
 
-from .discovery.catalog import Catalog
+from .assembly import Assembly, GraphPlans
+from .controls import NO_LIMITS, Limits
+from .discovery.catalog import Catalog, LiveTopology
 from .errors import TopologyError
 from .marks import agent_id_of
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
-from .runtime.conditions import Conditions
-from .runtime.conversation import Conversation
-from .runtime.executor import build_conversation_workflow
-from .runtime.graph.graph import Graph
-from .runtime.graph.plan import GraphPlan
-from .runtime.graph_executor import build_graph_workflow
-from .runtime.participants import Stage, build_participants, warn_of_unknown_tools
-from .runtime.routing import Routing
+from .runtime.participants import Stage
 from .runtime.validation import check_agent_class
 from .termination import TerminationCondition
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
-from .topology.topology import Topology, pipeline
-from .wiring import Member, is_member
+from .wiring import Member
 
 
 class WorkflowOptions(TypedDict, total=False):
@@ -52,6 +46,8 @@ class WorkflowOptions(TypedDict, total=False):
     """Overrides agents' settings for this workflow. It runs after the factory's `configure`."""
     resolve: Resolve | None
     """Builds tool classes for this workflow, in place of the factory's `resolve`."""
+    limits: Limits | None
+    """Hard limits on the time, calls and tokens of each run. By default there are none."""
 
 
 class WorkflowFactory:
@@ -96,7 +92,7 @@ class WorkflowFactory:
             _require(cls, (type, FunctionType), "agents must hold classes, or functions of graphs")
         self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
-        self._plans: dict[str, GraphPlan] = {}
+        self._plans = GraphPlans()
         self._forced_resolve: Resolve | None = None
 
     def create_handoff_workflow(
@@ -128,17 +124,17 @@ class WorkflowFactory:
         """
         _check_limit(max_iterations)
         _require(initial_agent, (type, str), "initial_agent must be a class or its name")
-        topology, classes, _ = self._catalog.handoff(initial_agent)
-        return self._build(topology, classes, options, max_turns=max_iterations)
+        return self._build(self._catalog.handoff(initial_agent), options, max_turns=max_iterations)
 
     def create_group_chat_workflow(
         self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
     ) -> Workflow:
-        """Build a chat whose members speak in turn, until a condition or the limit stops it.
+        """Build a chat whose members speak in turn, or as its moderator picks them.
 
         Args:
             group_name: The name that the members give to `@group_chat_member`.
-            max_iterations: The most turns that one run may take. It counts turns, not rounds.
+            max_iterations: The most turns that one run may take. It counts turns, not rounds,
+                and not those of a moderator.
             **options: See `WorkflowOptions`.
 
         Raises:
@@ -153,8 +149,8 @@ class WorkflowFactory:
         """
         _check_limit(max_iterations)
         _require(group_name, str, "group_name must be a string")
-        topology, classes, _ = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
-        return self._build(topology, classes, options, max_turns=max_iterations)
+        live = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
+        return self._build(live, options, max_turns=max_iterations)
 
     @overload
     def create_sequential_workflow(
@@ -193,15 +189,11 @@ class WorkflowFactory:
             ```
         """
         given: Sequence[Any] = agents if pipeline_name is None else (pipeline_name, *agents)
-        stages: Mapping[str, Stage]
         if len(given) == 1 and isinstance(given[0], str):
-            topology, stages, _ = self._catalog.named_workflow(Kind.SEQUENTIAL, _plain(given[0]))
+            live = self._catalog.named_workflow(Kind.SEQUENTIAL, _plain(given[0]))
         else:
-            self._check_stages(given)
-            ids = list(map(_id_of, given))
-            stages = dict(zip(ids, given, strict=True))
-            topology = pipeline(", ".join(ids), [(agent_id, None) for agent_id in ids])
-        return self._build(topology, stages, options, previous_only=previous_only)
+            live = self._listed_pipeline(given)
+        return self._build(live, options, previous_only=previous_only)
 
     def create_graph_workflow(
         self, graph_name: str, **options: Unpack[WorkflowOptions]
@@ -222,8 +214,28 @@ class WorkflowFactory:
             ```
         """
         _require(graph_name, str, "graph_name must be a string")
-        topology, members, _ = self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name))
-        return self._build(topology, members, options)
+        return self._build(self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name)), options)
+
+    def create_delegation_workflow(
+        self, agent: type | str, **options: Unpack[WorkflowOptions]
+    ) -> Workflow:
+        """Build a workflow in which one agent takes one turn, with its delegates.
+
+        Args:
+            agent: The agent with `@delegates_to`: its class, class name or dotted path.
+            **options: See `WorkflowOptions`.
+
+        Raises:
+            TopologyError: The agent is unknown or has no delegate, or a rule is broken.
+            TypeError: An argument has the wrong type, or an option is unknown.
+
+        Example:
+            ```python
+            workflow = factory.create_delegation_workflow(ManagerAgent)
+            ```
+        """
+        _require(agent, (type, str), "agent must be a class or its name")
+        return self._build(self._catalog.delegation(agent), options)
 
     def create_agent(self, agent_class: type) -> Agent[Any]:
         """Build one Agent Framework agent, without its handoffs or stop conditions.
@@ -253,7 +265,7 @@ class WorkflowFactory:
             errors += check_agent_class(cls, self._builder)
         for name in () if errors else self._catalog.names_of(Kind.GRAPH):
             try:
-                self._plan_of(*self._catalog.named_workflow(Kind.GRAPH, name)[:2])
+                self._plans.of(self._catalog.named_workflow(Kind.GRAPH, name))
             except TopologyError as error:
                 errors += error._diagnostics
         if errors:
@@ -269,12 +281,14 @@ class WorkflowFactory:
         derived._forced_resolve = resolve if always else None
         return derived
 
-    def _check_stages(self, stages: Sequence[Any]) -> None:
+    def _listed_pipeline(self, stages: Sequence[Any]) -> LiveTopology:
         if not stages:
             raise ValueError("A pipeline needs a name, or at least one agent.")
         for stage in stages:
             _require(stage, (type, SupportsAgentRun), "a stage must be an agent or an agent class")
-        self._catalog.check_agents([stage for stage in stages if isinstance(stage, type)])
+        live = self._catalog.listed_pipeline(
+            [(_id_of(each), each if isinstance(each, type) else None) for each in stages]
+        )
         clashes = [
             diagnose(
                 rules.REPEATED_ID,
@@ -289,11 +303,11 @@ class WorkflowFactory:
         ]
         if clashes:
             raise TopologyError(clashes)
+        return live._replace(classes={**live.classes, **{_id_of(each): each for each in stages}})
 
     def _build(
         self,
-        topology: Topology,
-        members: Mapping[str, Member | Stage],
+        live: LiveTopology,
         options: Mapping[str, Any],
         *,
         max_turns: int | None = None,
@@ -310,30 +324,14 @@ class WorkflowFactory:
         storage = options.get("checkpoint_storage")
         if storage is not None and not hasattr(storage, "save"):
             raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
-        declared = {key: each for key, each in members.items() if is_member(each)}
-        conditions = Conditions(
-            declared, given, members, is_chat=topology.kind.uses_chat_conditions
-        )
+        limits = options.get("limits")
+        _require(limits, (Limits, type(None)), "limits must be a Limits")
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
-        participants = build_participants(topology, members, builder)
-        warn_of_unknown_tools(given, participants)
-        match topology.kind:
-            case Kind.GRAPH:
-                graph = Graph(self._plan_of(topology, declared), participants, conditions)
-                return build_graph_workflow(graph, storage)
-            case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION:
-                routing = Routing.of(topology, max_turns, previous_only=previous_only)
-                conversation = Conversation(routing, participants, conditions)
-                return build_conversation_workflow(topology.name, conversation, storage)
-            case _:
-                assert_never(topology.kind)
-
-    def _plan_of(self, topology: Topology, members: Mapping[str, Member]) -> GraphPlan:
-        plan = self._plans.get(topology.name)
-        if plan is None or plan.topology is not topology:
-            plan = self._plans[topology.name] = GraphPlan(topology, members)
-        return plan
+        assembly = Assembly(live, builder, given, self._plans)
+        return assembly.workflow(
+            limits or NO_LIMITS, storage, max_turns, previous_only=previous_only
+        )
 
 
 def _id_of(stage: Stage) -> str:

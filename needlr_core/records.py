@@ -24,6 +24,10 @@ class StopReason(StrEnum):
     """A model, middleware or a condition failed. `WorkflowRunError.result` has this reason."""
     INCOMPLETE = "incomplete"
     """A reply reached the token limit, or a turn did nothing. `stopped_by` says whose."""
+    AWAITING_INPUT = "awaiting_input"
+    """It is a person's turn. The result's `questions` lists what they were asked."""
+    LIMIT = "limit"
+    """The run reached one of its `Limits`. `stopped_by` says which."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +49,14 @@ class Usage:
             total_tokens=self.total_tokens + other.total_tokens,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        """Subtract a usage, count by count."""
+        return Usage(
+            input_tokens=self.input_tokens - other.input_tokens,
+            output_tokens=self.output_tokens - other.output_tokens,
+            total_tokens=self.total_tokens - other.total_tokens,
+        )
+
 
 NO_USAGE = Usage()
 
@@ -56,7 +68,7 @@ class ToolCall:
     name: str
     """The name of the tool."""
     arguments: dict[str, Any] = field(default_factory=dict)
-    """The arguments that the model gave, by name."""
+    """The arguments that the tool got, by name."""
     result: str = ""
     """The tool's result or error, as the text that the model saw."""
 
@@ -74,7 +86,7 @@ class Turn:
     handoff_to: str | None = None
     """The id of the agent that this turn handed off to, or None."""
     usage: Usage = NO_USAGE
-    """The tokens of all the model calls in this turn."""
+    """The tokens of its own model calls. Those of nested turns are in those turns."""
     finish_reason: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
     """Why the last reply ended, such as "stop" or "length". None if the provider did not say."""
     model: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
@@ -89,6 +101,10 @@ class Turn:
     """In a map, the position of the item, from 0. Otherwise None."""
     error: str | None = field(default=None, metadata=SINCE_FORMAT_2)
     """Why an optional node failed. Such a turn has no output."""
+    parent: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
+    handoff_note: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    """The note for the target, if the handoff has `with_note=True`."""
     # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
     _output: str | None = field(default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2)
     _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=SINCE_FORMAT_2)
@@ -120,3 +136,15 @@ class ApprovalRequest:
     """The name of the tool."""
     arguments: dict[str, Any]
     """The arguments that the tool gets if the call is approved."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """A person's turn, which waits for their answer."""
+
+    id: str
+    """The key for this question in `answers`."""
+    agent_id: str
+    """The id of the class with `@human`."""
+    text: str
+    """Their task, or else the last thing that was said to them."""

@@ -2,10 +2,17 @@
 
 import json
 import re
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 from agent_framework import (
@@ -26,7 +33,7 @@ from pydantic import BaseModel
 from .errors import NeedlrError
 from .marks import agent_id_of
 from .runtime.agent.build import AGENT_OPTION, AgentAwareClient
-from .runtime.agent.handoffs import TARGET_PROPERTY
+from .runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
 from .runtime.provider.fitting import TakesSeparateMessages
 
 __all__ = [
@@ -35,6 +42,7 @@ __all__ = [
     "ScriptedChatClient",
     "ScriptedRequest",
     "cut_off",
+    "delegate",
     "filtered",
     "handoff",
     "tool_call",
@@ -50,8 +58,12 @@ class ScriptError(NeedlrError):
 
 
 @dataclass(frozen=True)
-class _Handoff:
+class _TargetCall:
+    """A handoff or a delegation. The tool is found by the property that names its target."""
+
+    tool_property: str
     target: str
+    arguments: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -60,7 +72,7 @@ class _ToolCall:
     arguments: Mapping[str, Any]
 
 
-_Part = str | BaseModel | _Handoff | _ToolCall
+_Part = str | BaseModel | _TargetCall | _ToolCall
 
 
 @dataclass(frozen=True)
@@ -69,19 +81,33 @@ class _Stopped:
     finish_reason: FinishReasonLiteral
 
 
-Reply = _Part | Sequence[_Part] | _Stopped | BaseException
-"""One answer: text, a pydantic model, `handoff()`, `tool_call()`, a list of those,
-`cut_off()`, `filtered()`, or an exception."""
+_FixedReply = _Part | Sequence[_Part] | _Stopped | BaseException
+_ReplyFunction = Callable[["ScriptedRequest"], _FixedReply]
+
+Reply = _FixedReply | _ReplyFunction
+"""One answer: text, a pydantic model, `handoff()`, `delegate()`, `tool_call()`, a list of those,
+`cut_off()`, `filtered()`, an exception, or a function from the `ScriptedRequest` to any of them."""
 
 
-def handoff(target: type | str) -> _Handoff:
+def handoff(target: type | str, note: str | None = None) -> _TargetCall:
     """Make a scripted reply that passes the conversation to another agent.
 
     Args:
         target: The class or the id of that agent. The speaker must have a handoff to it, or the
             run fails with a `ScriptError` as its cause.
+        note: The note, for a handoff with `with_note=True`.
     """
-    return _Handoff(_id_of(target))
+    return _TargetCall(HANDOFF_PROPERTY, _id_of(target), {} if note is None else {"note": note})
+
+
+def delegate(target: type | str, task: str) -> _TargetCall:
+    """Make a scripted reply that gives a task to a delegate.
+
+    Args:
+        target: The class or the id of the delegate. The speaker must have `@delegates_to` it.
+        task: All that the delegate sees.
+    """
+    return _TargetCall(DELEGATE_PROPERTY, _id_of(target), {"task": task})
 
 
 def tool_call(name: str, /, **arguments: Any) -> _ToolCall:
@@ -124,7 +150,7 @@ class ScriptedRequest:
     instructions: str | None
     """The instructions that were sent, or None."""
     tool_names: tuple[str, ...]
-    """The names of the function tools that were offered, including the handoff tools."""
+    """The names of the function tools that were offered, with handoffs and delegations."""
     options: Mapping[str, Any]
     """The chat options of the call, such as `temperature`."""
 
@@ -143,7 +169,8 @@ class ScriptedChatClient(
 
     Args:
         script: The list of replies for each agent. A key is an agent's class or id. Each model
-            call takes one `Reply`, and a reply that is an exception is raised.
+            call takes one `Reply`, and a reply that is an exception is raised. In place of a
+            list, or of the whole script, a function may give each reply from the request.
 
     Raises:
         TypeError: An agent's replies are one string instead of a list.
@@ -159,19 +186,24 @@ class ScriptedChatClient(
         ```
     """
 
-    def __init__(self, script: Mapping[Any, Iterable[Reply]]) -> None:
+    def __init__(
+        self, script: Mapping[Any, Iterable[Reply] | _ReplyFunction] | _ReplyFunction
+    ) -> None:
         super().__init__()
         self.requests: list[ScriptedRequest] = []
         """Every call that the client received, in order."""
-        self._replies: dict[str, deque[Reply]] = {}
+        self._replies: dict[str, Iterator[Reply]] = {}
+        self._for_everyone = None if isinstance(script, Mapping) else script
+        if not (isinstance(script, Mapping) or callable(script)):
+            raise TypeError(f"The script must be a dict or a function, not {script!r}")
         self._call_numbers = count(1)
-        for key, replies in script.items():
+        for key, replies in script.items() if isinstance(script, Mapping) else ():
             agent_id = _id_of(key)
             if isinstance(replies, str):
                 raise TypeError(f"The script for {agent_id} must be a list of replies")
             if agent_id in self._replies:
                 raise ValueError(f"There are two scripts for {agent_id}")
-            self._replies[agent_id] = deque(replies)
+            self._replies[agent_id] = repeat(replies) if callable(replies) else iter(list(replies))
 
     def _inner_get_response(
         self,
@@ -202,21 +234,15 @@ class ScriptedChatClient(
     ) -> tuple[list[Content], UsageDetails, FinishReasonLiteral]:
         agent_id = self._caller(options)
         tools = [each for each in options.get("tools") or () if isinstance(each, FunctionTool)]
-        self.requests.append(
-            ScriptedRequest(
-                agent_id=agent_id,
-                messages=tuple(messages),
-                instructions=options.get("instructions"),
-                tool_names=tuple(each.name for each in tools),
-                options={key: value for key, value in options.items() if key != AGENT_OPTION},
-            )
+        request = ScriptedRequest(
+            agent_id=agent_id,
+            messages=tuple(messages),
+            instructions=options.get("instructions"),
+            tool_names=tuple(each.name for each in tools),
+            options={key: value for key, value in options.items() if key != AGENT_OPTION},
         )
-        if agent_id not in self._replies:
-            raise ScriptError(f"There is no script for {agent_id}, only for {list(self._replies)}.")
-        if not self._replies[agent_id]:
-            calls = sum(request.agent_id == agent_id for request in self.requests)
-            raise ScriptError(f"The script for {agent_id} ran out: it has no reply {calls}.")
-        reply = self._replies[agent_id].popleft()
+        self.requests.append(request)
+        reply = self._next_reply(request)
         if isinstance(reply, BaseException):
             raise reply
         reason = reply.finish_reason if isinstance(reply, _Stopped) else None
@@ -237,9 +263,22 @@ class ScriptedChatClient(
         is_text = all(isinstance(part, str) for part in parts)
         return contents, usage, reason or ("stop" if is_text else "tool_calls")
 
+    def _next_reply(self, request: ScriptedRequest) -> _FixedReply:
+        agent_id = request.agent_id
+        if self._for_everyone:
+            return self._for_everyone(request)
+        if agent_id not in self._replies:
+            raise ScriptError(f"There is no script for {agent_id}, only for {list(self._replies)}.")
+        for reply in self._replies[agent_id]:
+            return reply(request) if callable(reply) else reply
+        calls = sum(each.agent_id == agent_id for each in self.requests)
+        raise ScriptError(f"The script for {agent_id} ran out: it has no reply {calls}.")
+
     def _caller(self, options: Mapping[str, Any]) -> str:
         if AGENT_OPTION in options:
             return str(options[AGENT_OPTION])
+        if self._for_everyone:
+            return ""
         if len(self._replies) == 1:
             return next(iter(self._replies))
         raise ScriptError(
@@ -250,21 +289,21 @@ class ScriptedChatClient(
     def _content(self, part: _Part, agent_id: str, tools: Sequence[FunctionTool]) -> Content:
         if isinstance(part, str):
             return Content.from_text(part)
-        if isinstance(part, _Handoff):
-            part = _ToolCall(_handoff_tool_name(part.target, agent_id, tools), {})
+        if isinstance(part, _TargetCall):
+            part = _ToolCall(_tool_name(part, agent_id, tools), part.arguments)
         if not isinstance(part, _ToolCall):
             raise ScriptError(f"{part!r} in the script for {agent_id} is not a reply.")
         call_id = f"call_{next(self._call_numbers)}"
         return Content.from_function_call(call_id, part.name, arguments=json.dumps(part.arguments))
 
 
-def _handoff_tool_name(target: str, agent_id: str, tools: Sequence[FunctionTool]) -> str:
-    names = {(each.additional_properties or {}).get(TARGET_PROPERTY): each.name for each in tools}
+def _tool_name(call: _TargetCall, agent_id: str, tools: Sequence[FunctionTool]) -> str:
+    target, key = call.target, call.tool_property
+    verb = "hand off" if key == HANDOFF_PROPERTY else "delegate"
+    names = {(each.additional_properties or {}).get(key): each.name for each in tools}
     if target not in names:
         offered = [name for name in names if name is not None]
-        raise ScriptError(
-            f"{agent_id} cannot hand off to {target}; its targets here are {offered}."
-        )
+        raise ScriptError(f"{agent_id} cannot {verb} to {target}; its targets here are {offered}.")
     return names[target]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from ..controls import Decision
 from ..records import StopReason
 from .calling import awaited
 from .graph import Node
@@ -20,6 +21,8 @@ _OUTCOMES = {
     StopReason.CONDITION: NodeOutcome.SUCCESS,
     StopReason.MAX_ITERATIONS: NodeOutcome.RETRY,
     StopReason.AWAITING_APPROVAL: NodeOutcome.HALT,
+    StopReason.AWAITING_INPUT: NodeOutcome.HALT,
+    StopReason.LIMIT: NodeOutcome.RETRY,
     StopReason.FAILED: NodeOutcome.FAILED,
 }
 
@@ -29,8 +32,10 @@ class RunArguments(TypedDict, total=False):
 
     previous: "WorkflowResult | None"
     """An earlier result, to continue its conversation or its unfinished run."""
-    decisions: Mapping[str, bool] | None
-    """Answers to the approvals that are pending in `previous`, by id."""
+    decisions: Mapping[str, Decision] | None
+    """Decisions about the approvals that are pending in `previous`, by id."""
+    answers: Mapping[str, object] | None
+    """Answers to the questions of `previous`, by id."""
     function_invocation_kwargs: Mapping[str, Any] | None
     """Values for the tools' context. The model does not see them."""
 
@@ -46,8 +51,8 @@ def workflow_node(
 ) -> Node[S]:
     """Create a node that runs a fresh workflow, and writes its result to the state.
 
-    A run that completes or meets a condition gives `SUCCESS`. One that runs out of turns gives
-    `RETRY`, one that waits for approval `HALT`, and one that fails `FAILED`.
+    A run that completes or meets a condition gives `SUCCESS`. One that runs out of turns or
+    reaches a limit gives `RETRY`, one that waits for a person `HALT`, and one that fails `FAILED`.
 
     Args:
         create_workflow: A function from a factory to a `Workflow`, such as a generated helper.

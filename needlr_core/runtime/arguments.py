@@ -6,8 +6,11 @@ from typing import Any
 from agent_framework import Message
 from pydantic import BaseModel
 
+from ..controls import Approve, Decision, Deny
 from .messages import unanswered_calls, without_approvals
 from .result import WorkflowResult
+from .state import codec
+from .state.waiting import pending_of
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
 
@@ -16,9 +19,10 @@ _RESERVED_KWARGS = ("session", "conversation_id", "middleware")
 
 def check_arguments(
     message: MessageInput | None,
-    previous: WorkflowResult | None,
-    decisions: Mapping[str, bool] | None,
-    tool_kwargs: Mapping[str, Any] | None,
+    previous: WorkflowResult | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    tool_kwargs: Mapping[str, Any] | None = None,
+    answers: Mapping[str, object] | None = None,
 ) -> tuple[Message, ...]:
     """Check what can be checked without the workflow. Returns the new messages, if any."""
     if previous is not None and not isinstance(previous, WorkflowResult):
@@ -26,7 +30,12 @@ def check_arguments(
             f"previous must be a WorkflowResult, not {type(previous).__name__}; "
             "WorkflowResult.from_json() reads a stored one"
         )
-    for name, given in (("decisions", decisions), ("function_invocation_kwargs", tool_kwargs)):
+    mappings = {
+        "decisions": decisions,
+        "answers": answers,
+        "function_invocation_kwargs": tool_kwargs,
+    }
+    for name, given in mappings.items():
         if not isinstance(given, Mapping | None):
             raise TypeError(f"{name} must be a dict, not a {type(given).__name__}")
     if reserved := [key for key in _RESERVED_KWARGS if key in (tool_kwargs or {})]:
@@ -39,6 +48,8 @@ def check_arguments(
             raise ValueError(
                 "Give either a message or decisions. A message denies what is pending."
             )
+        if answers is not None:
+            raise ValueError("Give either a message or answers.")
         return _messages(message)
     if previous is None:
         raise ValueError("Nothing to do: give a message, or a previous result to go on from.")
@@ -47,17 +58,42 @@ def check_arguments(
             f"Nothing to do: that run is over ({previous.stop_reason}). Give a message."
         )
     check_decisions([request.id for request in previous.pending], decisions or {})
+    check_answers([question.id for question in previous.questions], answers or {})
+    _check_unedited(previous, decisions or {})
     return ()
 
 
-def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, bool]) -> None:
+def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, Decision]) -> None:
     if unknown := [key for key in decisions if key not in pending_ids]:
         raise ValueError(f"Unknown approval ids {unknown}; the pending ones are {pending_ids}.")
     if missing := [key for key in pending_ids if key not in decisions]:
         raise ValueError(f"Decisions are missing for the approval ids {missing}.")
     # Only a real bool is accepted, because the string "no" would count as true.
-    if unclear := [key for key, value in decisions.items() if not isinstance(value, bool)]:
-        raise ValueError(f"The decisions for {unclear} must be True or False.")
+    if unclear := [key for key, value in decisions.items() if not isinstance(value, Decision)]:
+        raise ValueError(
+            f"The decisions for {unclear} must be True or False, or an Approve or a Deny."
+        )
+
+
+def check_answers(question_ids: Sequence[str], answers: Mapping[str, object]) -> None:
+    if unknown := [key for key in answers if key not in question_ids]:
+        raise ValueError(f"Unknown question ids {unknown}; the open ones are {question_ids}.")
+    if missing := [key for key in question_ids if key not in answers]:
+        raise ValueError(f"Answers are missing for the question ids {missing}.")
+
+
+def _check_unedited(previous: WorkflowResult, decisions: Mapping[str, Decision]) -> None:
+    """Otherwise the tool would run with other arguments than those that were approved."""
+    for shown, real in zip(previous.pending, pending_of(previous._cursor), strict=False):
+        decision = decisions[shown.id]
+        if decision is False or isinstance(decision, Deny):
+            continue
+        changes = decision.arguments if isinstance(decision, Approve) else {}
+        if not codec.are_equal({**shown.arguments, **changes}, {**real.arguments, **changes}):
+            raise ValueError(
+                f"The arguments of the call to {real.tool_name!r} were edited in place, which does "
+                "not change the call. Give the new ones with Approve(arguments={...})."
+            )
 
 
 def _messages(message: MessageInput) -> tuple[Message, ...]:

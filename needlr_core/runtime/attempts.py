@@ -1,35 +1,71 @@
-"""One try at a turn, whoever takes it."""
+"""Runs and reports one try at a turn, whoever takes it."""
 
-from collections.abc import Iterable
-from typing import Protocol
+import asyncio
 
 from agent_framework import Message
 
-from ..records import StoppedBy, StopReason, Turn
-from .agent.middleware import GuardStopError
-from .ending import Stop
+from ..records import Turn
+from .run_context import Attempt, Participant, RunContext, TurnPlace, TurnStart
 from .state.cursor import OpenTurn
+from .stop import WAITING, Stop, StopSignal
 
 
-class Attempt(Protocol):
-    """Takes a turn from where its open turn stands."""
+async def run_attempt(attempt: Attempt, place: TurnPlace, context: RunContext) -> Turn | Stop:
+    tally = context.tally
+    if tally.deadline is None or place.parent is not None:  # Nested work ends with its caller.
+        return await _outcome_of(attempt, place)
+    if not tally.is_out_of_time():
+        try:
+            async with asyncio.timeout_at(tally.deadline):
+                return await _outcome_of(attempt, place)
+        except TimeoutError:
+            pass
+    return tally.stop_at("seconds", place.agent_id)
+
+
+async def _outcome_of(attempt: Attempt, place: TurnPlace) -> Turn | Stop:
+    try:
+        return await attempt.run()
+    except StopSignal as signal:
+        return signal.stop
+    except Exception as error:
+        return Stop.failed(place.agent_id, error, attempt.prompt)
+
+
+class ReportedTurn:
+    """A participant's turn, from its first event to its last."""
+
+    def __init__(
+        self,
+        participant: Participant,
+        view: list[Message],
+        place: TurnPlace,
+        earlier: OpenTurn,
+        context: RunContext,
+    ) -> None:
+        self._place = place
+        self._context = context
+        self._reporter = context.reporter(place, earlier)
+        self._attempt = participant.attempt(
+            view, TurnStart(place, earlier, context, self._reporter)
+        )
 
     @property
     def progress(self) -> OpenTurn:
-        """What the turn has done. It is right however `run` ends, even if it is cancelled."""
+        return self._attempt.progress
 
-    @property
-    def prompt(self) -> Iterable[Message | str]:
-        """What a model was sent. No error may quote it."""
-
-    async def run(self) -> Turn | None:
-        """Return the finished turn, or None if it waits for a person."""
-
-
-async def run_attempt(agent_id: str, attempt: Attempt) -> Turn | Stop:
-    try:
-        return await attempt.run() or Stop(StopReason.AWAITING_APPROVAL)
-    except GuardStopError as guard:
-        return Stop(StopReason.CONDITION, StoppedBy(agent_id=agent_id, condition=str(guard)))
-    except Exception as error:
-        return Stop.failed(agent_id, error, attempt.prompt)
+    async def run(self) -> Turn | Stop:
+        await self._reporter.started()
+        try:
+            outcome = await run_attempt(self._attempt, self._place, self._context)
+        except asyncio.CancelledError:
+            await self._reporter.cancelled()
+            raise
+        if isinstance(outcome, Turn):
+            self._context.tally.add_turn(outcome)
+            await self._reporter.completed(outcome)
+        elif outcome.reason in WAITING or (outcome.failure and self._place.parent is None):
+            await self._reporter.paused()  # The error itself ends the stream.
+        else:
+            await self._reporter.cancelled()
+        return outcome

@@ -1,22 +1,32 @@
 """What the executors of all kinds do alike: start a run, pause it, and end it."""
 
-from dataclasses import replace
 from typing import Any
 
-from agent_framework import Content, Executor, Message, Workflow, handler, response_handler
+from agent_framework import (
+    Content,
+    Executor,
+    Message,
+    Workflow,
+    handler,
+    register_checkpoint_type,
+    response_handler,
+)
 from pydantic import BaseModel
 
-from ..records import StopReason
+from ..records import Question
 from .arguments import check_arguments
-from .ending import Ending
 from .reporters import Context, EventReporter, OutputReporter, OutputTurns
 from .result import State, WorkflowRunError, result_of
 from .run_call import RunCall
 from .run_context import Reporter, RunContext, TurnPlace
 from .state.cursor import OpenTurn
-from .state.ledger import GraphState
+from .state.graph_state import GraphState
 from .state.run_state import RunState
+from .state.waiting import all_open_turns, questions_of
+from .stop import WAITING, Stop
 from .workflow_runtime import WorkflowRuntime
+
+register_checkpoint_type(Question)
 
 
 class BaseExecutor(Executor):
@@ -31,13 +41,13 @@ class BaseExecutor(Executor):
 
     @handler
     async def start(self, message: str | Message | list[Message] | BaseModel, ctx: Context) -> None:
-        prompt = check_arguments(message, None, None, None)
+        prompt = check_arguments(message)
         runtime, call = self.runtime, self.runtime.slot.call
         runtime.check_request_data(call.tool_kwargs if call else {})
         runtime.reset()
         if call and call.retries:
             call.earlier_usage = call.retries.usage
-            await self.advance(runtime.start((), call.retries, {}), ctx)
+            await self.advance(runtime.resume(call.retries, {}, {}), ctx)
         else:
             await self.advance(runtime.start_plain(prompt), ctx)
 
@@ -47,14 +57,29 @@ class BaseExecutor(Executor):
 
     @response_handler
     async def decide(self, request: Content, answer: Content, ctx: Context) -> None:
+        await self._go_on(request, {request.id or "": answer.approved is True}, {}, ctx)
+
+    @response_handler
+    async def answer(self, request: Question, answer: object, ctx: Context) -> None:
+        await self._go_on(request, {}, {request.id: answer}, ctx)
+
+    async def _go_on(
+        self,
+        request: Content | Question,
+        decisions: dict[str, bool],
+        answers: dict[str, object],
+        ctx: Context,
+    ) -> None:
         runtime, state = self.runtime, self.runtime.paused
-        if state is None or request not in _undecided(state):
-            raise ValueError(f"Approval {request.id} belongs to a run that a new message replaced.")
-        state = state.with_decisions({request.id or "": answer.approved is True})
+        if state is None or request not in _open_requests(state):
+            noun = "Question" if answers else "Approval"
+            raise ValueError(f"{noun} {request.id} belongs to a run that a new message replaced.")
+        state = runtime.answered(state, decisions, answers)
         if runtime.slot.call:
             runtime.slot.call.earlier_usage = state.usage
-        runtime.paused = state if _undecided(state) else None
+        runtime.paused = state if _open_requests(state) else None
         if runtime.paused is None:
+            runtime.start_clock()
             await self.advance(state, ctx)
 
     async def on_checkpoint_save(self) -> dict[str, Any]:
@@ -70,27 +95,28 @@ class BaseExecutor(Executor):
     def _call(self) -> RunCall:
         return self.runtime.slot.call or RunCall({}, is_plain=True)
 
-    def _context(self, ctx: Context) -> RunContext:
+    def _context(self, state: State, ctx: Context) -> RunContext:
         call = self._call
         turns = OutputTurns(ctx) if call.is_plain else None
 
         def reporter(place: TurnPlace, earlier: OpenTurn) -> Reporter:
             if turns is not None:
-                return OutputReporter(turns, place.agent_id)
+                return Reporter() if place.parent else OutputReporter(turns, place.agent_id)
             return EventReporter(ctx, place, earlier) if call.streams_events else Reporter()
 
-        return replace(self.runtime.context, tool_kwargs=call.tool_kwargs, reporter=reporter)
+        return self.runtime.context(state, call.tool_kwargs, reporter)
 
-    async def _end(self, ending: Ending, ctx: Context) -> None:
-        call, (state, stop) = self._call, ending
-        call.result = result_of(state, stop.reason, stop.stopped_by)
+    async def _end(self, state: State, stop: Stop, ctx: Context) -> None:
+        call = self._call
+        call.result = result_of(state, stop)
         if stop.failure:
             raise WorkflowRunError(stop.failure.message, call.result) from stop.failure.error
         # A run function's result carries the pause, so then the workflow keeps nothing.
-        if stop.reason is StopReason.AWAITING_APPROVAL and call.is_plain:
+        if stop.reason in WAITING and call.is_plain:
             self.runtime.paused = state
-            for request in _undecided(state):
-                await ctx.request_info(request, Content, request_id=request.id)
+            for request in _open_requests(state):
+                response_type = Content if isinstance(request, Content) else object
+                await ctx.request_info(request, response_type, request_id=request.id)
 
 
 def runtime_of(workflow: Workflow) -> WorkflowRuntime:
@@ -100,8 +126,9 @@ def runtime_of(workflow: Workflow) -> WorkflowRuntime:
     return start.runtime
 
 
-def _undecided(state: State) -> list[Content]:
-    return [request for _, turn in state.cursor.open_turns() for request in turn.undecided]
+def _open_requests(state: State) -> list[Content | Question]:
+    approvals = (each for _, turn in all_open_turns(state.cursor) for each in turn.undecided)
+    return [*approvals, *questions_of(state.cursor)]
 
 
 def _load_state(data: dict[str, Any]) -> State:

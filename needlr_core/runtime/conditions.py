@@ -2,7 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple, cast
+from copy import copy
+from typing import NamedTuple, Self, cast
 
 from ..errors import TopologyError
 from ..marks import DeclaredCondition, agent_id_of, conditions_of
@@ -12,8 +13,11 @@ from ..topology import rules
 from ..topology.declarations import ClassRef, Site
 from ..topology.diagnostics import diagnose
 from ..wiring import Member
-from .ending import Stop
+from .stop import Stop
+from .tally import Tally
 from .values import output_type_of, read_output
+
+SoFar = Callable[[], tuple[tuple[Turn, ...], Usage]]
 
 
 class _ScopedCondition(NamedTuple):
@@ -32,7 +36,9 @@ class Conditions:
         agent_ids: Collection[str],
         *,
         is_chat: bool,
+        is_subworkflow: bool,
     ) -> None:
+        self._is_subworkflow = is_subworkflow
         self._members = members
         self._is_chat = is_chat
         self._given = [_ScopedCondition(_checked(each, agent_ids, None), None) for each in given]
@@ -45,36 +51,49 @@ class Conditions:
             self._conditions = self._create()
         self._used = False
 
-    async def check(
-        self, turn: Turn, so_far: Callable[[], tuple[tuple[Turn, ...], Usage]]
-    ) -> Stop | None:
-        """Ask about a turn. `so_far` gives the run's turns, ending with this one, and its usage."""
+    def fresh_copy(self) -> Self:
+        """A copy with its own instances of the declared conditions."""
+        fresh = copy(self)
+        fresh._conditions = self._create()
+        return fresh
+
+    async def check(self, turn: Turn, tally: Tally, so_far: SoFar | None = None) -> Stop | None:
+        """Ask about a turn. `so_far` gives this workflow's turns, ending with it, and its usage."""
         self._used = True
-        watching = [
-            each for each, agent_id in self._conditions if agent_id in (None, turn.agent_id)
-        ]
-        if not watching:
-            return None
-        turns, usage = so_far()
-        member = self._members.get(turn.agent_id)
+        contexts: dict[bool, TerminationContext] = {}
         try:
-            context = TerminationContext(
-                agent_id=turn.agent_id,
-                text=turn.text,
-                tool_calls=turn.tool_calls,
-                turn_count=len(turns),
-                turns=turns,
-                usage=usage,
-                output=read_output(turn, output_type_of(member) if member else None),
-            )
-            for condition in watching:
-                answer = condition.should_terminate(context)
+            for condition, agent_id in self._conditions:
+                if agent_id not in (None, turn.agent_id):
+                    continue
+                # The given conditions belong to the outermost workflow, so they see the whole run.
+                is_inner = self._is_subworkflow and agent_id is not None
+                if is_inner not in contexts:
+                    sees_own = is_inner or not self._is_subworkflow
+                    turns, usage = (
+                        so_far() if so_far and sees_own else (tally.turns_until(turn), tally.usage)
+                    )
+                    contexts[is_inner] = self._context(turn, turns, usage)
+                answer = condition.should_terminate(contexts[is_inner])
                 if await answer if inspect.isawaitable(answer) else answer:
                     cause = StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
-                    return Stop(StopReason.CONDITION, cause)
+                    return Stop(
+                        StopReason.CONDITION, cause, ends_only_subworkflow=is_inner, after=turn
+                    )
         except Exception as error:
             return Stop.failed(f"A stop condition on the turn of {turn.agent_id}", error)
         return None
+
+    def _context(self, turn: Turn, turns: tuple[Turn, ...], usage: Usage) -> TerminationContext:
+        member = self._members.get(turn.agent_id)
+        return TerminationContext(
+            agent_id=turn.agent_id,
+            text=turn.text,
+            tool_calls=turn.tool_calls,
+            turn_count=len(turns),
+            turns=turns,
+            usage=usage,
+            output=read_output(turn, output_type_of(member) if member else None),
+        )
 
     def _create(self) -> list[_ScopedCondition]:
         declared = [

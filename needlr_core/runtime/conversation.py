@@ -1,21 +1,19 @@
 """A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_framework import Message
 
-from ..records import StoppedBy, StopReason, Turn
-from .agent.participant import Participant
-from .agent.turn import AgentTurn
-from .attempts import run_attempt
+from ..records import StopReason, Turn
+from .attempts import ReportedTurn
 from .conditions import Conditions
-from .ending import Ending, Stop
-from .result import WorkflowResult
 from .routing import Routing
-from .run_context import RunContext, TurnPlace
-from .state.cursor import Cursor
+from .run_context import Participant, RunContext, TurnPlace
+from .state.cursor import NEW_TURN, Cursor, Ledger
 from .state.run_state import RunState
-from .state.transcript import entries_of
+from .state.transcript import entries_of, note_for
+from .state.waiting import abandoned_messages
+from .stop import Stop
 
 
 @dataclass
@@ -33,70 +31,100 @@ class Conversation:
             entries_of(history), (), Cursor(node_id, self.routing.nodes[node_id], prompt)
         )
 
-    def resume(self, previous: WorkflowResult) -> RunState:
-        cursor, nodes = previous._cursor, self.routing.nodes
+    def resume(
+        self, history: tuple[Message, ...], turns: tuple[Turn, ...], cursor: Cursor | Ledger | None
+    ) -> RunState:
+        """`turns` are those of a result, so they end with the open turn's nested ones."""
+        nodes = self.routing.nodes
         if (
             not isinstance(cursor, Cursor)
             or nodes.get(cursor.node_id) != cursor.agent_id
-            or current_speaker(previous) not in nodes.values()
+            or (
+                cursor.awaits_conditions
+                and (not turns or turns[-1].handoff_to not in (None, *nodes))
+            )
         ):
             place = f"at {cursor.node_id}" if isinstance(cursor, Cursor) else "in a graph"
             raise ValueError(
                 f"That run stopped {place}, and cannot go on in a workflow of "
                 f"{', '.join(nodes)}. Use the workflow that it ran on, or give a new message."
             )
-        return RunState(entries_of(previous.history), previous.turns, cursor)
+        finished = turns[: len(turns) - len(cursor.open_turn.nested_turns)]
+        return RunState(entries_of(history), finished, cursor)
 
-    async def step(self, state: RunState, context: RunContext) -> RunState | Ending:
-        """Take the turn at the cursor. Return the run at its next node, or why it stops."""
-        if not state.cursor.awaits_conditions:
-            taken = await self._take_turn(state, context)
-            if isinstance(taken, Ending):
-                return taken
-            state = taken
-        routing, turns = self.routing, state.turns
-        last = turns[-1]
-        if stop := await self.conditions.check(last, lambda: (turns, state.usage)):
-            return Ending(state, stop)
+
+class ConversationRun:
+    """Moves a run along. `state` is right however a step ends, even if it is cancelled."""
+
+    def __init__(self, conversation: Conversation, state: RunState, context: RunContext) -> None:
+        self._routing = conversation.routing
+        self._context = context
+        self.state = state
+
+    async def run(self) -> Stop:
+        while (stop := await self.step()) is None:
+            pass
+        return stop
+
+    async def step(self) -> Stop | None:
+        """Take the turn at the cursor, and move to the next node. Or return why the run stops."""
+        if not self.state.cursor.awaits_conditions and (stop := await self._take_turn()):
+            return stop
+        state, routing, context = self.state, self._routing, self._context
+        turns, last = state.turns, state.turns[-1]
+        if stop := await context.conditions.check(
+            last, context.tally, lambda: (turns, state.usage)
+        ):
+            return stop
         node_id = routing.next_node(state.cursor.node_id, last)
         if node_id is None:
-            return Ending(state, Stop.at_the_end(turns))
-        if routing.previous_only and not last.text.strip() and not context.keeps_format_1_behaviour:
-            no_text = StoppedBy(agent_id=last.agent_id, condition="it gave the next stage no text")
-            cause = Stop.at_the_end(turns).stopped_by or no_text
-            return Ending(state, Stop(StopReason.INCOMPLETE, cause))
-        if routing.max_turns is not None and len(turns) >= routing.max_turns:
-            return Ending(state, Stop(StopReason.MAX_ITERATIONS))
-        return state.at_node(node_id, routing.nodes[node_id])
-
-    async def _take_turn(self, state: RunState, context: RunContext) -> RunState | Ending:
-        agent_id, earlier = state.cursor.agent_id, state.cursor.open_turn
-        place = TurnPlace(agent_id, len(state.turns) + 1)
-        reporter = context.reporter(place, earlier)
-        view = self.routing.view(state)
-        attempt = AgentTurn(place, self.participants[agent_id], view, earlier, context, reporter)
-        await reporter.started()
-        outcome = await run_attempt(agent_id, attempt)
-        if isinstance(outcome, Turn):
-            await reporter.completed(outcome)
-            return state.after_turn(outcome, entries_of(attempt.progress.messages))
-        state = state.with_open_turn(attempt.progress)
-        if outcome.reason is not StopReason.CONDITION:
-            await reporter.paused()
-            return Ending(state, outcome)
-        await reporter.cancelled()
-        # The run is over, but a later one must know of the tools that ran.
-        transcript = state.transcript + entries_of(state.cursor.abandoned_messages())
-        return Ending(RunState(transcript, state.turns, state.cursor), outcome)
-
-
-def current_speaker(previous: WorkflowResult) -> str | None:
-    """The agent that had the conversation when the run stopped."""
-    cursor = previous._cursor
-    if isinstance(cursor, Cursor) and not cursor.awaits_conditions:
-        return cursor.agent_id
-    if previous.stop_reason is StopReason.CONDITION and previous.stopped_by:
-        return previous.stopped_by.agent_id
-    if not previous.turns:
+            return Stop.at_the_end(turns)
+        if routing.previous_only and not (
+            last.text.strip() or context.host.keeps_format_1_behaviour
+        ):
+            stop = Stop.at_the_end(turns)
+            no_text = "it gave the next stage no text"
+            return (
+                stop
+                if stop.stopped_by
+                else Stop.because(StopReason.INCOMPLETE, last.agent_id, no_text)
+            )
+        if routing.is_out_of_turns(node_id, turns, context.parent):
+            return Stop(StopReason.MAX_ITERATIONS)
+        cursor = Cursor(
+            node_id, routing.nodes[node_id], state.cursor.prompt, counts=state.cursor.counts
+        )
+        self.state = RunState(state.transcript, turns, cursor)
         return None
-    return previous.turns[-1].handoff_to or previous.turns[-1].agent_id
+
+    async def _take_turn(self) -> Stop | None:
+        state, context, cursor = self.state, self._context, self.state.cursor
+        place = TurnPlace(
+            cursor.agent_id, cursor.turn_id or context.tally.new_turn_id(), context.parent
+        )
+        participant, view = context.participants[cursor.agent_id], self._routing.view(state)
+        turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
+        outcome = None
+        try:
+            outcome = await turn.run()
+        finally:
+            self._record(outcome, turn, place)
+        return outcome if isinstance(outcome, Stop) else None
+
+    def _record(self, outcome: Turn | Stop | None, turn: ReportedTurn, place: TurnPlace) -> None:
+        transcript, turns, progress = self.state.transcript, self.state.turns, turn.progress
+        is_over = isinstance(outcome, Turn)
+        cursor = replace(
+            self.state.cursor,
+            open_turn=NEW_TURN if is_over else progress,
+            awaits_conditions=is_over,
+            turn_id=place.turn_id,
+            counts=self._context.tally.counts,
+        )
+        if isinstance(outcome, Turn):
+            turns = (*turns, *progress.nested_turns, outcome)
+            transcript += entries_of([*progress.messages, *note_for(outcome)])
+        elif outcome is not None and outcome.reason is StopReason.CONDITION:
+            # The run is over, but a later one must know of the tools that ran.
+            transcript += entries_of(abandoned_messages(cursor))
+        self.state = RunState(transcript, turns, cursor)

@@ -1,14 +1,14 @@
 """The `Workflow` that a factory returns."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from agent_framework import CheckpointStorage, Executor, Workflow, WorkflowAgent
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
-from .run_call import RunCallSlot
+from .workflow_runtime import WorkflowRuntime
 
 _NOT_PASSED_ON = ("function_invocation_kwargs", "client_kwargs", "tools")
 
@@ -16,7 +16,7 @@ _NOT_PASSED_ON = ("function_invocation_kwargs", "client_kwargs", "tools")
 class DeclaredWorkflow(Workflow):
     """A real workflow, whose `as_agent()` gives the answer alone."""
 
-    slot: RunCallSlot
+    _runtime: WorkflowRuntime
     _built_storage: CheckpointStorage | None
     _run_storage: CheckpointStorage | None = None
 
@@ -27,10 +27,10 @@ class DeclaredWorkflow(Workflow):
         executors: Sequence[Executor],
         edges: Iterable[tuple[str, str]],
         storage: CheckpointStorage | None,
-        slot: RunCallSlot,
+        runtime: WorkflowRuntime,
     ) -> Self:
         workflow = maf_internals.new_workflow(cls, name, executors, edges, storage)
-        workflow.slot, workflow._built_storage = slot, storage
+        workflow._runtime, workflow._built_storage = runtime, storage
         return workflow
 
     @property
@@ -45,6 +45,8 @@ class DeclaredWorkflow(Workflow):
                 "function_invocation_kwargs to run_workflow, and the rest through `configure`.",
                 stacklevel=2,
             )
+        if isinstance(responses := arguments.get("responses"), Mapping):
+            self._runtime.check_responses(responses)
         running = super().run(message, **arguments)
         self._run_storage = arguments.get("checkpoint_storage")
         return running
@@ -54,7 +56,7 @@ class DeclaredWorkflow(Workflow):
     ) -> WorkflowAgent:
         return AnswerAgent(
             self,
-            self.slot,
+            self._runtime.slot,
             name=self.name if name is None else name,
             description=self.description if description is None else description,
             **settings,

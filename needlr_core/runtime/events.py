@@ -37,6 +37,8 @@ class TurnStarted(_TurnEvent):
     """The round of the innermost loop around the node, from 1. It is 1 outside any loop."""
     item: int | None = None
     """The position of the item in a map, from 0. None outside a map."""
+    parent: str | None = None
+    """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
 
 
 @dataclass(frozen=True, kw_only=True)

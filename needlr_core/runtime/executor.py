@@ -5,10 +5,10 @@ Checkpoints hash the module and the name of `TurnExecutor`, so neither may ever 
 
 from agent_framework import CheckpointStorage, Workflow
 
+from ..controls import Limits
 from .base_executor import BaseExecutor
-from .conversation import Conversation
+from .conversation import Conversation, ConversationRun
 from .declared_workflow import DeclaredWorkflow
-from .ending import Ending
 from .reporters import Context
 from .result import State
 from .state.run_state import RunState
@@ -25,22 +25,22 @@ class TurnExecutor(BaseExecutor):
         if state.cursor.node_id != self.id:  # A resumed run gets there along the declared edges.
             hop = conversation.routing.step_towards(self.id, state.cursor.node_id)
             await ctx.send_message(state, target_id=hop)
-        elif isinstance(moved := await conversation.step(state, self._context(ctx)), Ending):
-            await self._end(moved, ctx)
+            return
+        run = ConversationRun(conversation, state, self._context(state, ctx))
+        if stop := await run.step():
+            await self._end(run.state, stop, ctx)
         else:
-            await ctx.send_message(moved, target_id=moved.cursor.node_id)
+            await ctx.send_message(run.state, target_id=run.state.cursor.node_id)
 
 
 def build_conversation_workflow(
-    name: str, conversation: Conversation, storage: CheckpointStorage | None
+    name: str, conversation: Conversation, limits: Limits, storage: CheckpointStorage | None
 ) -> Workflow:
     routing = conversation.routing
-    runtime = WorkflowRuntime(conversation, is_checkpointed=storage is not None)
+    runtime = WorkflowRuntime(conversation, limits, is_checkpointed=storage is not None)
     executors = [
         TurnExecutor(node_id, runtime, is_first=node_id == routing.first_node)
         for node_id in routing.nodes
     ]
     edges = [(source, target) for source, targets in routing.edges.items() for target in targets]
-    return DeclaredWorkflow.of(
-        f"{name} {routing.kind.noun}", executors, edges, storage, runtime.slot
-    )
+    return DeclaredWorkflow.of(f"{name} {routing.kind.noun}", executors, edges, storage, runtime)

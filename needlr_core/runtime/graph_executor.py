@@ -21,13 +21,14 @@ from agent_framework import (
     WorkflowMessage,
 )
 
+from ..controls import Limits
 from .base_executor import BaseExecutor
 from .declared_workflow import DeclaredWorkflow
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
 from .reporters import Context
 from .result import State
-from .state.ledger import GraphState
+from .state.graph_state import GraphState
 from .workflow_runtime import WorkflowRuntime
 
 _logger = logging.getLogger(__name__)
@@ -46,13 +47,13 @@ class GraphExecutor(BaseExecutor):
         graph = self.runtime.engine
         assert isinstance(graph, Graph)
         assert isinstance(state, GraphState)
-        graph.check_request_data(self._call.tool_kwargs)
+        self.runtime.check_request_data(self._call.tool_kwargs)
         observer = _Observer(self.workflow, ctx, state, reports_visits=self._call.is_plain)
-        scheduler = Scheduler(graph, state, self._context(ctx), observer)
-        ending = await scheduler.run()
-        if ending.stop.failure:  # Agent Framework saves no checkpoint after a failure.
-            await observer.progressed(scheduler.state, is_milestone=True)
-        await self._end(ending, ctx)
+        scheduler = Scheduler(graph, state, self._context(state, ctx), observer)
+        stop = await scheduler.run()
+        if stop.failure:  # Agent Framework saves no checkpoint after a failure.
+            await observer.progressed(lambda: scheduler.state, is_milestone=True)
+        await self._end(scheduler.state, stop, ctx)
 
 
 class NodeExecutor(Executor):
@@ -132,9 +133,11 @@ class _Observer(GraphObserver):
             _logger.warning("Could not save a checkpoint of %s: %s", workflow.name, error)
 
 
-def build_graph_workflow(graph: Graph, storage: CheckpointStorage | None) -> Workflow:
+def build_graph_workflow(
+    graph: Graph, limits: Limits, storage: CheckpointStorage | None
+) -> Workflow:
     topology, incoming = graph.plan.topology, graph.plan.shape.incoming
-    runtime = WorkflowRuntime(graph, is_checkpointed=storage is not None)
+    runtime = WorkflowRuntime(graph, limits, is_checkpointed=storage is not None)
     start_id = "start"
     while start_id in incoming:
         start_id += "_"
@@ -143,5 +146,5 @@ def build_graph_workflow(graph: Graph, storage: CheckpointStorage | None) -> Wor
     edges += [(edge.source, edge.target) for edge in topology.edges]
     name = f"{topology.name} {topology.kind.noun}"
     executors = [start, *map(NodeExecutor, incoming)]
-    start.workflow = DeclaredWorkflow.of(name, executors, edges, storage, runtime.slot)
+    start.workflow = DeclaredWorkflow.of(name, executors, edges, storage, runtime)
     return start.workflow

@@ -4,6 +4,7 @@ Each assumption has a test in `tests/core/runtime/test_maf_internals.py`. When a
 Agent Framework breaks one, that test names it, and this is the only module to change.
 """
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -174,6 +175,30 @@ def _inbox_class() -> Any:
 def call_id_of(context: FunctionInvocationContext) -> str:
     """The provider's id for the tool call that function middleware is handling."""
     return str(context.metadata["call_id"])
+
+
+def is_approved(context: FunctionInvocationContext) -> bool:
+    """Whether the call comes from an answered approval request, and not straight from a reply."""
+    return "approval_response" in context.metadata
+
+
+def session_with_arguments(session: Any, call: Content, arguments: Mapping[str, Any]) -> Any:
+    """A stored session in which the call has other arguments.
+
+    An approved call runs as the session remembers it, whatever the answer says.
+    """
+    if isinstance(session, list):
+        return [session_with_arguments(each, call, arguments) for each in session]
+    if not isinstance(session, dict):
+        return session
+    if session.get("type") == "function_call" and session.get("id") == call.id:
+        return {**session, "arguments": json.dumps(arguments)}
+    return {key: session_with_arguments(each, call, arguments) for key, each in session.items()}
+
+
+def check_tool_arguments(tool: FunctionTool, arguments: Mapping[str, Any]) -> None:
+    """Raise `TypeError` or `ValueError` if the tool loop would refuse the arguments."""
+    tool._prepare_arguments(arguments)
 
 
 def below_tool_loop(client: object) -> Any:

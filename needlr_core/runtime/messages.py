@@ -2,8 +2,9 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy, deepcopy
+from typing import Any
 
 from agent_framework import Content, Message, UsageDetails
 
@@ -113,6 +114,44 @@ def finished_calls(
     return kept
 
 
+def split_off_unanswered_reply(
+    messages: Sequence[Message],
+) -> tuple[list[Message], list[Message], list[Content]]:
+    """If the last reply has calls with no result: what came before it, it, and its results."""
+    start, end = _last_reply(messages)
+    if not unanswered_calls(messages[start:]):
+        return list(messages), [], []
+    results = [content for message in messages[end:] for content in message.contents]
+    return list(messages[:start]), list(messages[start:end]), results
+
+
+def held_calls(messages: Sequence[Message], handoff_tools: Collection[str]) -> tuple[Message, ...]:
+    """The messages of a stopped turn that resuming keeps: its calls, finished or not.
+
+    A last reply with no call is dropped, as the agent's middleware has not passed it. So is the
+    result of a last handoff, because catching the call again is what ends the turn.
+    """
+    start, end = _last_reply(messages)
+    if end == len(messages) and not unanswered_calls(messages[start:]):
+        messages = messages[:start]
+        start, end = _last_reply(messages)
+    pairs = calls_and_results(messages[start:])
+    dropped = {id(result) for call, result in pairs if call.name in handoff_tools}
+    kept = (with_contents(m, (c for c in m.contents if id(c) not in dropped)) for m in messages)
+    return tuple(message for message in kept if message.contents)
+
+
+def _last_reply(messages: Sequence[Message]) -> tuple[int, int]:
+    """Where the assistant's messages start and end that only tool results follow."""
+    end = len(messages)
+    while end and messages[end - 1].role == "tool":
+        end -= 1
+    start = end
+    while start and messages[start - 1].role == "assistant":
+        start -= 1
+    return start, end
+
+
 def has_malformed_arguments(call: Content) -> bool:
     """Whether the arguments are anything but a JSON object. Blank ones mean an empty object."""
     if not isinstance(call.arguments, str) or not call.arguments.strip():
@@ -139,12 +178,18 @@ def arguments_of(call: Content) -> dict[str, object]:
 
 
 def tool_calls_of(
-    messages: Iterable[Message], *, handoff_tools: Collection[str], denied: Collection[str]
-) -> tuple[ToolCall, ...]:
-    return tuple(
-        ToolCall(
-            name=call.name or "", arguments=arguments_of(call), result=str(result.result or "")
+    messages: Iterable[Message],
+    handoff_tools: Collection[str],
+    denied: Collection[str],
+    edits: Mapping[str, dict[str, Any]],
+) -> dict[int, ToolCall]:
+    """The calls that were made, by their position among all the calls."""
+    return {
+        position: ToolCall(
+            name=call.name or "",
+            arguments=deepcopy(edits.get(call.id or "", {})) or arguments_of(call),
+            result=str(result.result or ""),
         )
-        for call, result in calls_and_results(messages)
+        for position, (call, result) in enumerate(calls_and_results(messages))
         if result is not None and call.name not in handoff_tools and call.id not in denied
-    )
+    }

@@ -1,57 +1,78 @@
-"""Builds and checks the agents of one workflow, and gives each its handoff tools."""
+"""Builds and checks the agents of one workflow, and gives each its handoffs and delegates."""
 
 from collections.abc import Iterable, Mapping
-from types import FunctionType
-from typing import assert_never, cast
+from typing import Any, assert_never
 
 from agent_framework import Agent, SupportsAgentRun
 
 from ..errors import TopologyError
-from ..marks import description_of
+from ..marks import description_of, shares_tool_results
 from ..termination import ToolCallTerminationCondition
 from ..topology.graph import EdgeKind
 from ..topology.kinds import Kind
-from ..topology.topology import Topology
-from ..wiring import Member
+from ..topology.topology import Edge, Topology
 from . import cautions
 from .agent.build import AgentBuilder
-from .agent.handoffs import Handoffs
-from .agent.participant import Participant
+from .agent.handoffs import Offer, TargetTools
+from .agent.participant import AgentParticipant
 from .agent.tool_names import repeated_names, tools_of
+from .run_context import Participant
 
 Stage = type | SupportsAgentRun
 
 
-def build_participants(
-    topology: Topology, members: Mapping[str, Member | Stage], builder: AgentBuilder
-) -> dict[str, Participant]:
-    reasons = _handoff_reasons(topology, members)
-    speaks_again = _speaks_again(topology)
-    participants = {}
-    for agent_id, member in members.items():
-        if isinstance(member, FunctionType):
-            continue
-        agent = (
-            builder.build(member) if isinstance(member, type) else cast(SupportsAgentRun, member)
-        )
-        taken = []
+class AgentParticipants:
+    """Builds the agents of one topology. `members` has the class or agent for each id."""
+
+    def __init__(
+        self, topology: Topology, members: Mapping[str, Any], builder: AgentBuilder
+    ) -> None:
+        self._members = members
+        self._builder = builder
+        self._speaks_again = _speaks_again(topology)
+        self._handoffs = _offers(_handoff_edges(topology), members)
+        self._delegates = _offers(topology.delegations, members)
+
+    def build(self, agent_id: str) -> AgentParticipant:
+        member = self._members[agent_id]
+        is_class = isinstance(member, type)
+        agent = self._builder.build(member) if is_class else member
         if isinstance(agent, Agent):
-            if agent is member and (errors := repeated_names(agent_id, tools_of(agent), None)):
+            if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
-            cautions.warn_of_settings(agent_id, agent, speaks_again=speaks_again)
-            if agent_id in reasons:
-                taken = [each.name for each in tools_of(agent) if each.name]
-        participants[agent_id] = Participant(agent, Handoffs(reasons.get(agent_id, {}), taken))
-    return participants
+            cautions.warn_of_settings(agent_id, agent, speaks_again=self._speaks_again)
+        participant = AgentParticipant(
+            agent, shares_tool_results=is_class and shares_tool_results(member)
+        )
+        handoffs, delegates = self._handoffs.get(agent_id, {}), self._delegates.get(agent_id, {})
+        if not (handoffs or delegates):
+            return participant
+        if delegates and not participant.takes_chat_middleware:
+            raise TypeError(
+                f"{agent_id} delegates, so its client must have ChatMiddlewareLayer, as Agent "
+                f"Framework's own clients do. {type(agent.client).__name__} does not."
+            )
+        taken = [each.name for each in tools_of(agent) if each.name]
+        return participant._replace(
+            handoffs=TargetTools.handoffs(handoffs, taken),
+            delegates=TargetTools.delegates(delegates, taken),
+        )
 
 
 def warn_of_unknown_tools(
-    conditions: Iterable[object], participants: Mapping[str, Participant]
+    conditions: Iterable[object], participants: Iterable[tuple[str, Participant]]
 ) -> None:
-    for condition in conditions:
-        if isinstance(condition, ToolCallTerminationCondition):
-            names = {key: cautions.known_names_of(each.agent) for key, each in participants.items()}
-            cautions.warn_of_unknown_tool(condition, names)
+    watching = [each for each in conditions if isinstance(each, ToolCallTerminationCondition)]
+    names = {key: _tool_names(each) for key, each in participants} if watching else {}
+    for condition in watching:
+        cautions.warn_of_unknown_tool(condition, names)
+
+
+def _tool_names(participant: Participant) -> list[str] | None:
+    if not isinstance(participant, AgentParticipant):
+        return []
+    own = cautions.known_names_of(participant.agent)
+    return None if own is None else [*own, *participant.delegates.targets]
 
 
 def _speaks_again(topology: Topology) -> bool:
@@ -67,18 +88,24 @@ def _speaks_again(topology: Topology) -> bool:
             assert_never(topology.kind)
 
 
-def _handoff_reasons(
-    topology: Topology, members: Mapping[str, Member | Stage]
-) -> dict[str, dict[str, str | None]]:
-    """For each agent, the agents that it may hand off to, and what the model is told of each."""
-    reasons: dict[str, dict[str, str | None]] = {}
+def _handoff_edges(topology: Topology) -> Iterable[Edge]:
+    """The edges that a model chooses."""
     match topology.kind:
         case Kind.HANDOFF:
-            for source, target, reason, *_ in topology.edges:
-                if isinstance(cls := members[target], type):
-                    reasons.setdefault(source, {})[target] = reason or description_of(cls)
-        case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
-            pass  # The model does not choose who speaks next.
+            return topology.edges
+        case Kind.GROUP_CHAT:
+            moderators = [node.id for node in topology.nodes if node.is_moderator]
+            return [edge for edge in topology.edges if edge.source in moderators]
+        case Kind.SEQUENTIAL | Kind.GRAPH | Kind.DELEGATION:
+            return ()
         case _:
             assert_never(topology.kind)
-    return reasons
+
+
+def _offers(edges: Iterable[Edge], members: Mapping[str, Any]) -> dict[str, dict[str, Offer]]:
+    """For each source, its targets, and what the model is told of each."""
+    offers: dict[str, dict[str, Offer]] = {}
+    for edge in edges:
+        reason = edge.reason or description_of(members[edge.target])
+        offers.setdefault(edge.source, {})[edge.target] = Offer(reason, edge.with_note)
+    return offers

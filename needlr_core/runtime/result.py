@@ -10,13 +10,15 @@ from agent_framework import Message
 from ..errors import FormatError, NeedlrError
 from ..marks import agent_id_of
 from ..outputs import Returns
-from ..records import NO_USAGE, ApprovalRequest, StoppedBy, StopReason, Turn, Usage
+from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
 from ..wiring import Member, ModelT, T, require_member
 from .state import codec
 from .state.codec import StoredMessage
-from .state.cursor import Cursor
-from .state.ledger import GraphState, Ledger
+from .state.cursor import Cursor, Ledger
+from .state.graph_state import GraphState
 from .state.run_state import RunState
+from .state.waiting import pending_of, questions_of
+from .stop import RESUMABLE, WAITING, Stop
 from .values import has_output, output_type_of, read_output
 
 State = RunState | GraphState
@@ -35,27 +37,41 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     """
 
     turns: tuple[Turn, ...]
-    """The finished turns since the last new message."""
+    """The finished turns since the last new message. Nested turns come before their caller's."""
     history: tuple[Message, ...] = field(repr=False)
     """The whole conversation, with that of earlier runs."""
     stop_reason: StopReason
     """Why the run stopped."""
     stopped_by: StoppedBy | None = None
-    """What stopped the run as `CONDITION`, or made it `INCOMPLETE`."""
+    """What stopped the run as `CONDITION` or `LIMIT`, or made it `INCOMPLETE`."""
     usage: Usage = NO_USAGE
     """All the tokens of the run, with those of an unfinished turn."""
     pending: tuple[ApprovalRequest, ...] = ()
     """The tool calls that wait for a decision."""
+    questions: tuple[Question, ...] = ()
+    """The turns of people that wait for an answer."""
     _cursor: Cursor | Ledger | None = field(default=None, repr=False)
     _answer_from: tuple[str, ...] = field(default=(), repr=False)
+    # Where nested work stopped the run: the position of its turn, and who had the conversation.
+    _answer_at: int | None = field(default=None, repr=False)
+    _speaker: str | None = field(default=None, repr=False)
     # A result that was read from older data is written again as it was.
     _format: int = field(default=codec.FORMAT, repr=False)
 
     @property
     def text(self) -> str:
-        """The text of the last turn that has any. In a graph, only `answer=True` nodes count."""
-        turn = answering_turn(self.turns, self._answer_from)
+        """The text of the last turn that has any. In a graph, only `answer=True` nodes count.
+
+        A nested turn counts only if it stopped the run.
+        """
+        turn = self._answering_turn
         return turn.text if turn else ""
+
+    @property
+    def _answering_turn(self) -> Turn | None:
+        if self._answer_at is not None:
+            return self.turns[self._answer_at]
+        return answering_turn(self.turns, self._answer_from)
 
     @overload
     def output_of(self, source: type[Returns[ModelT]]) -> ModelT: ...
@@ -161,38 +177,50 @@ class WorkflowRunError(NeedlrError):
         return str(self.args[0])
 
 
-def answering_turn(turns: Sequence[Turn], answer_from: Collection[str]) -> Turn | None:
-    """The turn whose text is the run's answer."""
+def answering_turn(
+    turns: Sequence[Turn], answer_from: Collection[str], parent: str | None = None
+) -> Turn | None:
+    """The turn whose text is the answer of the run, or of the subworkflow `parent`."""
     for turn in reversed(turns):
-        if turn.text.strip() and (not answer_from or turn.agent_id in answer_from):
+        may_answer = turn.parent == parent and (not answer_from or turn.agent_id in answer_from)
+        if may_answer and turn.text.strip():
             return turn
     return None
 
 
-def _pending(cursor: Cursor | Ledger | None) -> tuple[ApprovalRequest, ...]:
-    open_turns = cursor.open_turns() if cursor else ()
-    return tuple(request for agent_id, turn in open_turns for request in turn.pending(agent_id))
-
-
-def result_of(
-    state: State, reason: StopReason, stopped_by: StoppedBy | None = None
-) -> WorkflowResult:
-    can_go_on = reason in (StopReason.AWAITING_APPROVAL, StopReason.FAILED)
+def result_of(state: State, stop: Stop) -> WorkflowResult:
+    cursor, turns, reason = state.cursor, state.all_turns, stop.reason
+    waits = reason in WAITING
+    pending, questions = (pending_of(cursor), questions_of(cursor)) if waits else ((), ())
+    answer_at = speaker = None
+    if stop.after and stop.after.parent and stop.after.text.strip():
+        answer_at = next((at for at, turn in enumerate(turns) if turn is stop.after), None)
+    if reason is StopReason.CONDITION and isinstance(cursor, Cursor):
+        speaker = cursor.agent_id if cursor.open_turn.delegations else None
     return WorkflowResult(
-        turns=state.turns,
+        turns=turns,
         history=state.history,
-        stop_reason=reason,
-        stopped_by=stopped_by,
+        stop_reason=_reason_to_wait(pending) if waits else reason,
+        stopped_by=stop.stopped_by,
         usage=state.usage,
-        pending=_pending(state.cursor) if reason is StopReason.AWAITING_APPROVAL else (),
+        pending=pending,
+        questions=questions,
         _answer_from=state.answer_from if isinstance(state, GraphState) else (),
-        _cursor=state.cursor if can_go_on else None,
+        _answer_at=answer_at,
+        _speaker=speaker,
+        _cursor=cursor if reason in RESUMABLE else None,
     )
+
+
+def _reason_to_wait(pending: Sequence[ApprovalRequest]) -> StopReason:
+    return StopReason.AWAITING_APPROVAL if pending else StopReason.AWAITING_INPUT
 
 
 def summarize(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
     """What this run did, without the earlier conversation or what resuming needs."""
-    names = ("text", "stop_reason", "stopped_by", "turns", "usage", "pending")
+    names = ["text", "stop_reason", "stopped_by", "turns", "usage", "pending"]
+    if result.questions or keep is codec.is_public:
+        names.append("questions")
     return {name: codec.dump(getattr(result, name), keep) for name in names}
 
 
@@ -201,11 +229,16 @@ def dump_result(result: WorkflowResult) -> dict[str, Any]:
 
 
 def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
+    optional = {
+        "answer_from": list(result._answer_from) or None,
+        "answer_at": result._answer_at,
+        "speaker": result._speaker,
+    }
     return {
         **summarize(result, keep),
         "history": codec.dump(result.history),
         "cursor": result._cursor and result._cursor.to_dict(keep),
-        **({"answer_from": list(result._answer_from)} if result._answer_from else {}),
+        **{key: value for key, value in optional.items() if value is not None},
     }
 
 
@@ -213,7 +246,9 @@ def load_result(data: object) -> WorkflowResult:
     with codec.reading(data, "workflow result") as checked:
         stored = codec.load(_StoredResult, data)
         cursor = None if stored.cursor is None else _load_cursor(stored.cursor)
-        _check_pending(stored, cursor)
+        _check_waiting(stored, cursor)
+        if stored.answer_at is not None and not 0 <= stored.answer_at < len(stored.turns):
+            raise ValueError("'answer_at' is not the position of a turn")
         return WorkflowResult(
             turns=stored.turns,
             history=stored.history,
@@ -221,7 +256,10 @@ def load_result(data: object) -> WorkflowResult:
             stopped_by=stored.stopped_by,
             usage=stored.usage,
             pending=stored.pending,
+            questions=stored.questions,
             _cursor=cursor,
+            _answer_at=stored.answer_at,
+            _speaker=stored.speaker,
             _answer_from=stored.answer_from,
             _format=checked["format"],
         )
@@ -231,20 +269,25 @@ def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
     return codec.load(Ledger, data).check() if "graph" in data else Cursor.from_dict(data)
 
 
-def _check_pending(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> None:
+def _check_waiting(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> None:
     """A person decides on `pending`, but the cursor says what runs. So the two must agree."""
-    if stored.stop_reason == StopReason.FAILED and not stored.pending:
+    is_held_up = stored.stop_reason in (StopReason.FAILED, StopReason.LIMIT)
+    if is_held_up and not stored.pending and not stored.questions:
         return  # What waits comes back after the retry.
-    waiting = _pending(cursor)
-    # As text, because NaN is not equal to itself.
-    shown, real = (
-        json.dumps(codec.dump(each), sort_keys=True) for each in (stored.pending, waiting)
+    pending, questions = pending_of(cursor), questions_of(cursor)
+    if not codec.are_equal(stored.pending, pending):
+        raise ValueError(
+            "'pending' does not list the calls that the run waits for. "
+            "To change a call's arguments, use Approve(arguments=...)"
+        )
+    if stored.questions != questions:
+        raise ValueError("'questions' does not list the questions that the run waits for")
+    fits = (
+        stored.stop_reason == _reason_to_wait(pending)
+        if pending or questions
+        else stored.stop_reason not in WAITING
     )
-    if shown != real:
-        raise ValueError("'pending' does not list the calls that the run waits for")
-    if stored.stop_reason != StopReason.FAILED and (
-        bool(waiting) != (stored.stop_reason == StopReason.AWAITING_APPROVAL)
-    ):
+    if not fits and not is_held_up:
         raise ValueError(f"'pending' does not fit the stop reason {stored.stop_reason!r}")
 
 
@@ -257,4 +300,7 @@ class _StoredResult:
     usage: Usage
     pending: tuple[ApprovalRequest, ...]
     cursor: dict[str, Any] | None
+    questions: tuple[Question, ...] = ()
     answer_from: tuple[str, ...] = ()
+    answer_at: int | None = None
+    speaker: str | None = None

@@ -1,6 +1,7 @@
 """Decides which node speaks next, and what it is shown."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple, Self, assert_never
 
 from agent_framework import Message
@@ -9,7 +10,7 @@ from ..records import Turn
 from ..topology.kinds import Kind
 from ..topology.topology import Topology
 from .state.run_state import RunState
-from .state.transcript import ending_on_user, entries_of, view_of
+from .state.transcript import ending_on_user, entries_of, shared_results, view_of
 
 
 class Routing(NamedTuple):
@@ -22,6 +23,7 @@ class Routing(NamedTuple):
     edges: Mapping[str, Sequence[str]]
     max_turns: int | None = None
     previous_only: bool = False
+    moderator: str | None = None
 
     @classmethod
     def of(
@@ -31,11 +33,23 @@ class Routing(NamedTuple):
         edges: dict[str, list[str]] = {}
         for edge in topology.edges:
             edges.setdefault(edge.source, []).append(edge.target)
-        return cls(topology.kind, nodes, edges, max_turns, previous_only)
+        moderator = next((node.id for node in topology.nodes if node.is_moderator), None)
+        return cls(topology.kind, nodes, edges, max_turns, previous_only, moderator)
 
     @property
     def first_node(self) -> str:
         return next(iter(self.nodes))
+
+    @property
+    def is_endless(self) -> bool:
+        """Whether no answer ends the run, so that running out of turns is its normal end."""
+        match self.kind:
+            case Kind.GROUP_CHAT:
+                return self.moderator is None
+            case Kind.HANDOFF | Kind.SEQUENTIAL | Kind.GRAPH | Kind.DELEGATION:
+                return False
+            case _:
+                assert_never(self.kind)
 
     def opening_node(self, holder: str | None) -> str:
         """Where a new message goes, given the agent that held the conversation before it."""
@@ -49,6 +63,8 @@ class Routing(NamedTuple):
 
     def next_node(self, node_id: str, turn: Turn) -> str | None:
         """The node that speaks after this turn, or None when the run is complete."""
+        if node_id == self.moderator:
+            return turn.handoff_to
         match self.kind:
             case Kind.HANDOFF:
                 return turn.handoff_to
@@ -56,6 +72,13 @@ class Routing(NamedTuple):
                 return next(iter(self.edges.get(node_id, ())), None)
             case _:
                 assert_never(self.kind)
+
+    def is_out_of_turns(self, node_id: str, turns: Sequence[Turn], parent: str | None) -> bool:
+        """Whether the node may not speak. Nested turns and the moderator's do not count."""
+        if self.max_turns is None or len(turns) < self.max_turns or node_id == self.moderator:
+            return False
+        counted = sum(each.parent == parent and each.agent_id != self.moderator for each in turns)
+        return counted >= self.max_turns
 
     def step_towards(self, node_id: str, goal: str) -> str:
         """The next node on the shortest path from `node_id` to `goal`."""
@@ -77,4 +100,6 @@ class Routing(NamedTuple):
             return view_of(entries_of(cursor.prompt), cursor.agent_id)
         last = state.turns[-1]
         passed_on = Message("user", [last.text], author_name=last.agent_id)
-        return ending_on_user([passed_on] if last.text.strip() else [])
+        said = takewhile(lambda entry: entry.speaker == last.agent_id, reversed(state.transcript))
+        shared = shared_results(reversed([entry.message for entry in said]))
+        return ending_on_user([*shared, passed_on] if last.text.strip() else shared)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agent_framework import Workflow
 
+from ..controls import Decision
 from .arguments import MessageInput, check_arguments
 from .base_executor import runtime_of
 from .events import RunEvent, RunFinished
@@ -19,7 +20,8 @@ async def run_workflow(
     message: MessageInput | None = None,
     *,
     previous: WorkflowResult | None = None,
-    decisions: Mapping[str, bool] | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    answers: Mapping[str, object] | None = None,
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> WorkflowResult:
     """Run a workflow until it stops.
@@ -27,11 +29,13 @@ async def run_workflow(
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
         message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
-            resume `previous` after an approval request or a failure.
+            resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
-            approvals are denied. With `decisions`, its paused turn continues. With neither, its
-            failed turn is tried again.
-        decisions: True (approve) or False (deny) for the id of each request in `previous.pending`.
+            approvals are denied. If one question is all that waits, `message` answers it. With no
+            message, its run goes on after a pause, a failure or a limit.
+        decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
+        answers: The answer for each id in `previous.questions`. It is text, or for a person with
+            `Returns[T]`, a `T`, a dict or JSON.
         function_invocation_kwargs: Request data for the tools, such as the current user. Tools
             get it by reference in `context.kwargs`. It is never stored or shown to a model.
 
@@ -42,7 +46,7 @@ async def run_workflow(
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
         ValueError: The arguments do not make a run. For example, the message is blank, or
-            `decisions` do not match the pending requests.
+            a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
 
     Example:
@@ -52,7 +56,9 @@ async def run_workflow(
         ```
     """
     call = RunCall(function_invocation_kwargs or {})
-    (finished,) = [event async for event in _drive(workflow, call, message, previous, decisions)]
+    (finished,) = [
+        event async for event in _drive(workflow, call, message, previous, decisions, answers)
+    ]
     assert isinstance(finished, RunFinished)
     return finished.result
 
@@ -62,7 +68,8 @@ async def stream_workflow(
     message: MessageInput | None = None,
     *,
     previous: WorkflowResult | None = None,
-    decisions: Mapping[str, bool] | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    answers: Mapping[str, object] | None = None,
     function_invocation_kwargs: Mapping[str, Any] | None = None,
 ) -> AsyncGenerator[RunEvent, None]:
     """Run a workflow, and yield its events as they happen. Closing the stream cancels the run.
@@ -70,11 +77,13 @@ async def stream_workflow(
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
         message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
-            resume `previous` after an approval request or a failure.
+            resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
-            approvals are denied. With `decisions`, its paused turn continues. With neither, its
-            failed turn is tried again.
-        decisions: True (approve) or False (deny) for the id of each request in `previous.pending`.
+            approvals are denied. If one question is all that waits, `message` answers it. With no
+            message, its run goes on after a pause, a failure or a limit.
+        decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
+        answers: The answer for each id in `previous.questions`. It is text, or for a person with
+            `Returns[T]`, a `T`, a dict or JSON.
         function_invocation_kwargs: Request data for the tools, such as the current user. Tools
             get it by reference in `context.kwargs`. It is never stored or shown to a model.
 
@@ -85,7 +94,7 @@ async def stream_workflow(
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
         ValueError: The arguments do not make a run. For example, the message is blank, or
-            `decisions` do not match the pending requests.
+            a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
 
     Example:
@@ -97,7 +106,7 @@ async def stream_workflow(
         ```
     """
     call = RunCall(function_invocation_kwargs or {}, streams_events=True)
-    async with aclosing(_drive(workflow, call, message, previous, decisions)) as events:
+    async with aclosing(_drive(workflow, call, message, previous, decisions, answers)) as events:
         async for event in events:
             yield event
 
@@ -107,12 +116,16 @@ async def _drive(
     call: RunCall,
     message: MessageInput | None,
     previous: WorkflowResult | None,
-    decisions: Mapping[str, bool] | None,
+    decisions: Mapping[str, Decision] | None,
+    answers: Mapping[str, object] | None,
 ) -> AsyncGenerator[RunEvent, None]:
     runtime = runtime_of(workflow)
-    prompt = check_arguments(message, previous, decisions, call.tool_kwargs)
+    prompt = check_arguments(message, previous, decisions, call.tool_kwargs, answers)
     runtime.check_request_data(call.tool_kwargs)
-    state = runtime.start(prompt, previous, decisions or {})
+    if previous is None or prompt:
+        state = runtime.start(prompt, previous)
+    else:
+        state = runtime.resume(previous, decisions or {}, answers or {})
     # `workflow.run` raises if the workflow is already running. Call it before the reset below,
     # so that a second call cannot damage the run in progress.
     async with workflow.run(state, stream=True) as stream:

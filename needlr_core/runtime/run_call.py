@@ -25,14 +25,7 @@ class RunCall:
     @property
     def usage(self) -> Usage:
         """The tokens of this call alone."""
-        if self.result is None:
-            return NO_USAGE
-        total, earlier = self.result.usage, self.earlier_usage
-        return Usage(
-            input_tokens=total.input_tokens - earlier.input_tokens,
-            output_tokens=total.output_tokens - earlier.output_tokens,
-            total_tokens=total.total_tokens - earlier.total_tokens,
-        )
+        return self.result.usage - self.earlier_usage if self.result else NO_USAGE
 
 
 @dataclass

@@ -1,18 +1,20 @@
-"""What every turn of a run needs from outside: request data, a clock and a reporter."""
+"""What a turn needs from the run around it, and what the run needs from whoever takes a turn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-from agent_framework import AgentResponse, AgentResponseUpdate
+from agent_framework import AgentResponse, AgentResponseUpdate, Message
 
 from ..records import ToolCall, Turn
+from .conditions import Conditions
 from .state.cursor import OpenTurn
+from .stop import Stop
+from .tally import Tally
 
 current_visit = ContextVar("needlr_visit", default="")
-"""Names the visit of a graph's node that the current task works for. Empty outside any."""
+"""Names the visit or delegation that the current task works for. Empty outside any."""
 
 
 class TurnPlace(NamedTuple):
@@ -20,11 +22,14 @@ class TurnPlace(NamedTuple):
 
     agent_id: str
     turn_id: int
+    parent: str | None = None
     round: int = 1
     item: int | None = None
 
     def turn(self, **outcome: Any) -> Turn:
-        return Turn(agent_id=self.agent_id, round=self.round, item=self.item, **outcome)
+        return Turn(
+            agent_id=self.agent_id, parent=self.parent, round=self.round, item=self.item, **outcome
+        )
 
 
 class Reporter:
@@ -53,17 +58,57 @@ class Reporter:
     async def cancelled(self) -> None: ...
 
 
+class Attempt(Protocol):
+    """One try at a turn, from where its open turn stands."""
+
+    @property
+    def progress(self) -> OpenTurn:
+        """What the turn has done. It is right however `run` ends, even if it is cancelled."""
+
+    @property
+    def prompt(self) -> Iterable[Message | str]:
+        """What a model was sent. No error may quote it."""
+
+    async def run(self) -> Turn | Stop: ...
+
+
+class TurnStart(NamedTuple):
+    """What an attempt begins with."""
+
+    place: TurnPlace
+    earlier: OpenTurn
+    context: "RunContext"
+    reporter: Reporter
+
+
+class Participant(Protocol):
+    """An agent, a person or a subworkflow."""
+
+    def attempt(self, view: list[Message], start: TurnStart, /) -> Attempt: ...
+
+
 def wall_clock() -> datetime:
     return datetime.now(UTC)
 
 
-@dataclass(frozen=True)
-class RunContext:
+class Host(NamedTuple):
+    """Where the run takes place: in this process, unless a host such as Temporal says otherwise."""
+
+    now: Callable[[], datetime] = wall_clock
+    keeps_format_1_behaviour: bool = False
+    """Take every reply as it comes, because the host replays a run that began in format 1."""
+
+
+class RunContext(NamedTuple):
     """The parts of a run that are never stored."""
 
     tool_kwargs: Mapping[str, Any]
-    now: Callable[[], datetime] = wall_clock
-    keeps_format_1_behaviour: bool = False
-    """Take every reply as it comes, because a host replays a run that began in format 1."""
-    reporter: Callable[[TurnPlace, OpenTurn], Reporter] = lambda *_: Reporter()
-    """Makes the reporter of a turn, from its place and what it has done."""
+    host: Host
+    tally: Tally
+    reporter: Callable[[TurnPlace, OpenTurn], Reporter]
+    participants: Mapping[str, Participant]
+    """Those of the innermost workflow, with their delegates."""
+    conditions: Conditions
+    """Those of the innermost workflow."""
+    parent: str | None = None
+    """The subworkflow that the turns are members of."""

@@ -1,50 +1,91 @@
-"""What the executors of one workflow share, and how a run of it begins."""
+"""What the executors of one workflow share, and how a run of it begins or goes on."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from agent_framework import Message
 
-from .conversation import Conversation, current_speaker
+from ..controls import Decision, Limits
+from ..records import StopReason
+from .answers import Answers, answer_in
 from .graph.graph import Graph
 from .result import State, WorkflowResult
 from .run_call import RunCallSlot
-from .run_context import RunContext
-from .state.cursor import Cursor
+from .run_context import Host, Reporter, RunContext, TurnPlace
+from .state.cursor import Cursor, OpenTurn
 from .state.transcript import entries_of
-
-Engine = Conversation | Graph
+from .state.waiting import abandoned_messages, questions_of
+from .subworkflow import Engine, engines_in
+from .tally import Tally
 
 
 @dataclass
 class WorkflowRuntime:
     engine: Engine
+    limits: Limits
     is_checkpointed: bool
-    context: RunContext = field(default_factory=lambda: RunContext({}))
+    host: Host = field(default_factory=Host)
     slot: RunCallSlot = field(default_factory=RunCallSlot)
     paused: State | None = None
     """Set while a plain run waits for the answers to its `request_info` events."""
+    _deadline: float | None = None
 
     def reset(self) -> None:
         self.paused = None
         self.engine.conditions.renew()
+        self.start_clock()
 
-    def start(
+    def start_clock(self) -> None:
+        seconds = self.limits.seconds
+        self._deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+
+    def context(
         self,
-        prompt: tuple[Message, ...],
-        previous: WorkflowResult | None,
-        decisions: Mapping[str, bool],
-    ) -> State:
-        """Start a run on `prompt`, or with none, go on with the unfinished run of `previous`."""
+        state: State,
+        tool_kwargs: Mapping[str, Any],
+        reporter: Callable[[TurnPlace, OpenTurn], Reporter],
+    ) -> RunContext:
+        engine, tally = self.engine, Tally(state, self.limits, self._deadline)
+        return RunContext(
+            tool_kwargs, self.host, tally, reporter, engine.participants, engine.conditions
+        )
+
+    def start(self, prompt: tuple[Message, ...], previous: WorkflowResult | None) -> State:
+        """Start a run on `prompt`, unless it is the answer that `previous` waits for."""
         if previous is None:
             return self._begin(prompt, prompt, None)
-        if not prompt:
-            return self.engine.resume(previous).with_decisions(decisions)
+        if len(previous.questions) == 1 and not previous.pending:
+            (question,) = previous.questions
+            return self.resume(previous, {}, {question.id: answer_in(prompt, question)})
         cursor = previous._cursor
-        abandoned = cursor.abandoned_messages() if isinstance(cursor, Cursor) else ()
+        abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
         history = (*previous.history, *abandoned, *prompt)
-        return self._begin(history, prompt, current_speaker(previous))
+        return self._begin(history, prompt, _current_speaker(previous))
+
+    def resume(
+        self,
+        previous: WorkflowResult,
+        decisions: Mapping[str, Decision],
+        answers: Mapping[str, object],
+    ) -> State:
+        state: State
+        if isinstance(self.engine, Graph):
+            state = self.engine.resume(previous.history, previous._cursor)
+        else:
+            state = self.engine.resume(previous.history, previous.turns, previous._cursor)
+        return self.answered(state, decisions, answers)
+
+    def answered(
+        self, state: State, decisions: Mapping[str, Decision], answers: Mapping[str, object]
+    ) -> State:
+        if not (decisions or answers):
+            return state
+        everyone = (
+            each for _, engine in engines_in(self.engine) for each in engine.participants.items()
+        )
+        return state.with_open_turns(Answers(everyone, decisions, answers).apply)
 
     def start_plain(self, messages: tuple[Message, ...]) -> State:
         """Start a `workflow.run`. From `as_agent()`, the messages may begin with earlier turns."""
@@ -54,9 +95,15 @@ class WorkflowRuntime:
             return self._begin(messages, messages, None)
         return self._begin(messages, messages[last + 1 :] or messages, speakers[last])
 
+    def check_responses(self, responses: Mapping[str, object]) -> None:
+        """Before Agent Framework takes them, because it then forgets their requests."""
+        if self.paused is not None and questions_of(self.paused.cursor):
+            self.answered(self.paused, {}, responses)
+
     def check_request_data(self, given: Mapping[str, Any]) -> None:
-        if isinstance(self.engine, Graph):
-            self.engine.check_request_data(given)
+        for _, engine in engines_in(self.engine):
+            if isinstance(engine, Graph):
+                engine.check_request_data(given)
 
     def _begin(
         self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None
@@ -64,3 +111,15 @@ class WorkflowRuntime:
         if isinstance(self.engine, Graph):
             return self.engine.begin(history, prompt)
         return self.engine.begin(history, prompt, speaker)
+
+
+def _current_speaker(previous: WorkflowResult) -> str | None:
+    """The agent that had the conversation when the run stopped."""
+    cursor = previous._cursor
+    if isinstance(cursor, Cursor) and not cursor.awaits_conditions:
+        return cursor.agent_id
+    if previous.stop_reason is StopReason.CONDITION and previous.stopped_by:
+        return previous._speaker or previous.stopped_by.agent_id
+    if not previous.turns:
+        return None
+    return previous.turns[-1].handoff_to or previous.turns[-1].agent_id

@@ -147,7 +147,7 @@ class Activities:
         if agent_id not in participants:
             raise DurabilityError(f"On this worker, {request['workflow']} has no agent {agent_id}.")
         agent = require_chat_agent(agent_id, participants[agent_id].agent)
-        return agent, [*tools_of(agent_id, agent), *participants[agent_id].handoffs.tools]
+        return agent, [*tools_of(agent_id, agent), *participants[agent_id].added_tools]
 
 
 @contextmanager

@@ -27,12 +27,12 @@ from temporalio import workflow
 
 from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
-from ..runtime.agent.participant import Participant
-from ..runtime.agent.recorder import INTERRUPTED
+from ..runtime.agent.participant import AgentParticipant
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
 from ..runtime.messages import arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.run_context import current_visit
+from ..runtime.state.waiting import INTERRUPTED
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
 from .option_diffs import diff_options
@@ -55,7 +55,7 @@ class ProxyWrapper:
     def now(self) -> datetime:
         return workflow.now()
 
-    def wrap_function(self, step: FunctionStep, /) -> Caller:
+    def wrap_function(self, key: str, step: FunctionStep, /) -> Caller:
         async def call(arguments: FunctionCall) -> str:
             request = to_request(self._dispatcher.workflow_name, step, arguments)
             try:
@@ -66,11 +66,11 @@ class ProxyWrapper:
 
         return call
 
-    def wrap_agent(self, agent_id: str, participant: Participant, /) -> Participant:
+    def wrap_agent(self, agent_id: str, participant: AgentParticipant, /) -> AgentParticipant:
         real = require_chat_agent(agent_id, participant.agent)
         is_typed = participant.output_type is not None and not self.keeps_format_1_behaviour
         client = _ProxyClient(
-            agent_id, real, participant.handoffs.tools, self._dispatcher, is_typed=is_typed
+            agent_id, real, participant.added_tools, self._dispatcher, is_typed=is_typed
         )
         agent = maf_internals.agent_with_client(real, client, client.tools)
         return participant._replace(agent=agent)

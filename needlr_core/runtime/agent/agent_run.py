@@ -1,18 +1,18 @@
 """One call of `Agent.run`, with our middleware around it. A turn has one or more of these."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from copy import copy
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_framework import (
     Agent,
     AgentResponse,
     AgentResponseUpdate,
     AgentSession,
-    ChatMiddlewareLayer,
     ChatResponse,
+    Content,
     Message,
     ResponseStream,
 )
@@ -30,13 +30,20 @@ from ..run_call import RunCall
 from ..run_context import RunContext
 from ..speech import as_speech
 from ..state.cursor import OpenTurn
+from ..stop import StopSignal, first_of
+from ..tally import Tally
 from . import approvals, context_providers
+from .agent_middleware import AgentEntry, GuardCatcher
 from .build import AGENT_OPTION, AgentAwareClient
+from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
-from .middleware import AgentEntry, GuardCatcher, ReplyRecorder, ToolEntry, ToolRecorder
-from .participant import Participant
+from .model_middleware import ModelEntry, ReplyRecorder
 from .recorder import TurnRecorder
+from .tool_middleware import ToolEntry, ToolRecorder
 from .workflow_agent import AnswerAgent
+
+if TYPE_CHECKING:
+    from .participant import AgentParticipant
 
 OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
 
@@ -45,16 +52,25 @@ class AgentRun:
     """Runs the agent once, from where its open turn stands, and keeps what was seen on the way."""
 
     def __init__(
-        self, agent_id: str, participant: Participant, earlier: OpenTurn, context: RunContext
+        self,
+        agent_id: str,
+        participant: "AgentParticipant",
+        earlier: OpenTurn,
+        context: RunContext,
+        delegations: Delegations | None,
     ) -> None:
         self._agent_id = agent_id
         self._participant = participant
         self._earlier = earlier
         self._context = context
-        self._judges_replies = not context.keeps_format_1_behaviour
+        self._delegations = delegations
+        self._judges_replies = not context.host.keeps_format_1_behaviour
         self.recorder = TurnRecorder(
-            earlier.messages, earlier.refusals, checks_arguments=self._judges_replies
+            earlier,
+            checks_arguments=self._judges_replies,
+            can_replay=participant.takes_chat_middleware,
         )
+        self._model_entry = ModelEntry(agent_id, context.tally)
         # Not a method: a client caches its last middleware, which must not keep the agent alive.
         self._check_reply = partial(_check_reply, agent_id, is_structured=participant.is_structured)
         self.adapter = ProviderAdapter(agent_id)
@@ -89,7 +105,11 @@ class AgentRun:
     def incomplete(self) -> str | None:
         """Why a workflow that ran as this agent is incomplete."""
         result = self._inner_call.result
-        if result and result.stopped_by and result.stop_reason is StopReason.INCOMPLETE:
+        if (
+            result
+            and result.stopped_by
+            and result.stop_reason in (StopReason.INCOMPLETE, StopReason.LIMIT)
+        ):
             return (
                 f"{result.stopped_by.agent_id} in it is incomplete: {result.stopped_by.condition}"
             )
@@ -97,9 +117,16 @@ class AgentRun:
 
     async def run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
-        agent = self._participant.agent
-        messages = [*view, *self._earlier.messages]
+        try:
+            return await self._run(view, on_update)
+        finally:  # Add the tokens that no chat middleware saw.
+            self._context.tally.add_usage(self.usage - self._model_entry.counted)
+
+    async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
+        agent, tally = self._participant.agent, self._context.tally
+        messages = [*view, *self.recorder.given]
         if isinstance(agent, AnswerAgent):
+            tally.start_model_call(self._agent_id)
             return await self._run_workflow(agent, messages, on_update)
         arguments: dict[str, Any] = {}
         if self._context.tool_kwargs:
@@ -112,16 +139,19 @@ class AgentRun:
             arguments |= self._agent_arguments(agent)
             if on_update or self._needs_middleware(agent):
                 agent, arguments["middleware"] = self._with_middleware(agent)
-            if not isinstance(agent.client, TakesSeparateMessages) and not (
-                "middleware" in arguments and isinstance(agent.client, ChatMiddlewareLayer)
-            ):
-                messages = fit(messages, self._agent_id)  # The adapter will not run.
+        if not ("middleware" in arguments and self.recorder.can_replay):
+            # Our chat middleware will not run, so do its work here.
+            tally.start_model_call(self._agent_id)
+            if isinstance(agent, Agent) and not isinstance(agent.client, TakesSeparateMessages):
+                messages = fit(messages, self._agent_id)
 
         if on_update is None:
             self._response = await agent.run(messages, session=self.session, **arguments)
         else:
             stream = agent.run(messages, stream=True, session=self.session, **arguments)
             self._response = await self._read_stream(stream, on_update)
+        if self.recorder.holds:  # A handoff ended the tool loop before its next model call.
+            raise StopSignal(first_of(self.recorder.holds))
         if self._judges_replies:
             self._check_response(self._response, is_streamed=on_update is not None)
         return self._response
@@ -151,14 +181,14 @@ class AgentRun:
         arguments: dict[str, Any] = {}
         if isinstance(agent.client, AgentAwareClient):
             arguments["options"] = {AGENT_OPTION: self._agent_id}
-        if self._participant.handoffs.tools:
-            arguments["tools"] = self._participant.handoffs.tools
+        if tools := self._participant.added_tools:
+            arguments["tools"] = tools
         return arguments
 
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
         """An agent that only talks makes one model call, which is much cheaper without it."""
         return bool(
-            self._participant.handoffs.tools
+            self._participant.added_tools
             or provider_of(agent.client)  # The adapter knows its rules.
             or _may_use_tools(agent)
             or agent.compaction_strategy
@@ -168,19 +198,32 @@ class AgentRun:
 
     def _with_middleware(self, agent: Agent[Any]) -> tuple[Agent[Any], list[Any]]:
         """The agent to run, and the middleware that goes inside its own."""
+        participant, delegations = self._participant, self._delegations
+        count = partial(
+            _count_call,
+            self._agent_id,
+            self._context.tally,
+            participant.handoffs.targets,
+            delegations,
+        )
         outer: list[Any] = [
             ReplyRecorder(self.recorder, self._check_reply if self._judges_replies else None),
-            ToolRecorder(self.recorder),
+            ToolRecorder(self.recorder, count),
         ]
         inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
+        if delegations is not None:
+            inner.insert(
+                1, DelegationCatcher(participant.delegates.targets, delegations, self.recorder)
+            )
+        last = [self._model_entry, self.adapter]
         if not (agent.middleware or agent.context_providers):
-            return agent, [*outer, *inner, self.adapter]
+            return agent, [*outer, *inner, *last]
         agent = copy(agent)
         if agent.middleware:
-            outer.append(GuardCatcher())
+            outer.append(GuardCatcher(self._agent_id))
             inner.append(AgentEntry())
         agent.middleware = [*outer, *(agent.middleware or ())]
-        agent.context_providers = context_providers.with_ours(agent.context_providers, self.adapter)
+        agent.context_providers = context_providers.with_ours(agent.context_providers, last)
         return agent, inner
 
     async def _read_stream(
@@ -211,6 +254,17 @@ def _check_reply(
 ) -> None:
     spoken = [as_speech(message, agent_id) for message in messages]
     check_reply(spoken, finish_reason, is_structured=is_structured)
+
+
+def _count_call(
+    agent_id: str,
+    tally: Tally,
+    handoff_tools: Collection[str],
+    delegations: Delegations | None,
+    call: Content,
+) -> None:
+    if call.name not in handoff_tools and not (delegations and delegations.has_started(call)):
+        tally.start_tool_call(agent_id)
 
 
 def _may_use_tools(agent: Agent[Any]) -> bool:

@@ -1,6 +1,7 @@
 """Pauses an agent that asks for approvals, and brings it the decisions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import (
@@ -29,7 +30,7 @@ def pause(
     if isinstance(agent, WorkflowAgent):
         raise NeedlrError(
             f"{agent_id} is a workflow inside a workflow, and cannot wait for approval: "
-            "its pause cannot be stored in the result. Make its agents members of this workflow."
+            "its pause cannot be stored in the result. Declare it with @subworkflow."
         )
     for request in requests:
         if request.type != "function_approval_request" or session is None:
@@ -92,4 +93,4 @@ def with_obvious_denials(paused: OpenTurn, offered: set[str] | None) -> OpenTurn
         if offered is not None and call.name not in offered and not call.hosted
     }
     denied = (asked & paused.refusals.keys()) | (set() if made_up == asked else made_up)
-    return paused.with_decisions(dict.fromkeys(sorted(denied), False))
+    return replace(paused, decisions=paused.decisions | dict.fromkeys(sorted(denied), False))

@@ -1,9 +1,10 @@
-"""The tools with which a model passes the conversation on."""
+"""The tools with which a model passes the conversation on, or asks a delegate."""
 
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from functools import lru_cache
 from itertools import count
+from typing import NamedTuple
 
 from agent_framework import (
     FunctionInvocationContext,
@@ -17,51 +18,100 @@ from ...topology.naming import agent_stem
 from .. import maf_internals
 from ..messages import calls_and_results
 
-TARGET_PROPERTY = "needlr_handoff_to"
+HANDOFF_PROPERTY = "needlr_handoff_to"
+DELEGATE_PROPERTY = "needlr_delegate_to"
 
 # Providers allow tool names of `[A-Za-z0-9_-]`, 64 at most. The rest is room for a number.
 _NAME_LENGTH = 58
 
 
-class Handoffs:
-    """One agent's handoff tools, given each target's id and the reason to show the model."""
+class Offer(NamedTuple):
+    """What the model is told about a target."""
 
-    def __init__(self, reasons: Mapping[str, str | None], taken: Collection[str] = ()) -> None:
-        self._taken = taken
+    reason: str | None
+    with_note: bool = False
+
+
+class TargetTools:
+    """One tool for each target of an agent. Middleware answers their calls."""
+
+    def __init__(self) -> None:
         self.targets: dict[str, str] = {}
+        """The target's id for each tool name."""
         self.tools: list[FunctionTool] = []
-        for target, reason in reasons.items():
-            name = self._free_name(target)
-            self.targets[name] = target
-            self.tools.append(_handoff_tool(name, target, reason))
 
-    def _free_name(self, target: str) -> str:
-        stem = re.sub("[^a-z0-9]+", "_", agent_stem(target)).strip("_") or "agent"
-        name = f"handoff_to_{stem}"[:_NAME_LENGTH]
-        names = (name if number == 1 else f"{name}_{number}" for number in count(1))
-        return next(name for name in names if name not in self.targets and name not in self._taken)
+    @classmethod
+    def handoffs(cls, offers: Mapping[str, Offer], taken: Collection[str]) -> "TargetTools":
+        return cls()._with(offers, "handoff_to", taken, _handoff_tool)
+
+    @classmethod
+    def delegates(cls, offers: Mapping[str, Offer], taken: Collection[str]) -> "TargetTools":
+        return cls()._with(offers, "ask", taken, _delegation_tool)
+
+    def _with(
+        self,
+        offers: Mapping[str, Offer],
+        prefix: str,
+        taken: Collection[str],
+        make: Callable[[str, str, Offer], FunctionTool],
+    ) -> "TargetTools":
+        for target, offer in offers.items():
+            stem = re.sub("[^a-z0-9]+", "_", agent_stem(target)).strip("_") or "agent"
+            first = f"{prefix}_{stem}"[:_NAME_LENGTH]
+            names = (first if number == 1 else f"{first}_{number}" for number in count(1))
+            name = next(each for each in names if each not in self.targets and each not in taken)
+            self.targets[name] = target
+            self.tools.append(make(name, target, offer))
+        return self
+
+
+NO_TARGETS = TargetTools()
 
 
 @lru_cache(maxsize=1024)
-def _handoff_tool(name: str, target: str, reason: str | None) -> FunctionTool:
-    async def hand_off() -> None:
-        """A tool needs a function. This one never runs, because `HandoffCatcher` answers."""
+def _handoff_tool(name: str, target: str, offer: Offer) -> FunctionTool:
+    note = {"note": f"What {target} needs to know to go on."} if offer.with_note else {}
+    return _tool(
+        name, f"Pass the conversation to {target}.", offer, note, {HANDOFF_PROPERTY: target}
+    )
 
+
+@lru_cache(maxsize=1024)
+def _delegation_tool(name: str, target: str, offer: Offer) -> FunctionTool:
+    task = {"task": f"All that {target} needs to know. It does not see this conversation."}
+    return _tool(
+        name, f"Give {target} a task, and get the answer.", offer, task, {DELEGATE_PROPERTY: target}
+    )
+
+
+def _tool(
+    name: str, description: str, offer: Offer, texts: Mapping[str, str], properties: dict[str, str]
+) -> FunctionTool:
+    async def never_runs(**_: object) -> None:
+        """A tool must have a function."""
+
+    parameters = {key: {"type": "string", "description": text} for key, text in texts.items()}
+    schema = {"type": "object", "properties": parameters}
     return FunctionTool(
         name=name,
-        description=f"Pass the conversation to {target}." + (f" {reason}" if reason else ""),
-        func=hand_off,
-        input_model={"type": "object", "properties": {}},
-        additional_properties={TARGET_PROPERTY: target},
+        description=f"{description} {offer.reason}" if offer.reason else description,
+        func=never_runs,
+        input_model={**schema, "required": list(texts)} if texts else schema,
+        additional_properties=properties,
     )
+
+
+class Handoff(NamedTuple):
+    target: str
+    note: str | None
 
 
 class HandoffCatcher(FunctionMiddleware):
     """Answers the handoff calls of one turn, and ends the turn without asking the model again."""
 
-    def __init__(self, handoffs: Handoffs) -> None:
+    def __init__(self, handoffs: TargetTools) -> None:
         self._targets = handoffs.targets
-        self._caught: set[tuple[str | None, str | None]] = set()
+        self._caught: dict[tuple[str | None, str | None], Handoff] = {}
 
     async def process(
         self, context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]
@@ -69,17 +119,22 @@ class HandoffCatcher(FunctionMiddleware):
         name = context.function.name
         if name not in self._targets:
             return await call_next()
+        note = None
+        if "note" in context.function.parameters().get("required", ()):
+            note = dict(context.arguments).get("note")
+            if not isinstance(note, str) or not note.strip():
+                context.result = "Error: write a note for this handoff."
+                return None
         context.result = (
             "Ignored: only the first handoff counts."
             if self._caught
             else f"Passed the conversation to {self._targets[name]}."
         )
-        self._caught.add((maf_internals.call_id_of(context), name))
+        self._caught[maf_internals.call_id_of(context), name] = Handoff(self._targets[name], note)
         raise MiddlewareTermination
 
-    def target(self, messages: Iterable[Message]) -> str | None:
-        """The target of the first handoff that the agent's own middleware let through."""
-        for call, _ in calls_and_results(messages) if self._caught else ():
-            if (call.call_id, call.name) in self._caught:
-                return self._targets[call.name or ""]
-        return None
+    def handoff(self, messages: Iterable[Message]) -> Handoff | None:
+        """The first handoff that the agent's own middleware let through."""
+        calls = (call for call, _ in calls_and_results(messages)) if self._caught else ()
+        caught = (self._caught.get((call.call_id, call.name)) for call in calls)
+        return next(filter(None, caught), None)

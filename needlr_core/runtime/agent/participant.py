@@ -2,17 +2,34 @@
 
 from typing import NamedTuple
 
-from agent_framework import SupportsAgentRun
+from agent_framework import Agent, ChatMiddlewareLayer, FunctionTool, Message, SupportsAgentRun
 
+from ..run_context import TurnStart
 from ..values import ValueType, is_model, value_type
-from .handoffs import Handoffs
+from .handoffs import NO_TARGETS, TargetTools
+from .turn import AgentTurn
 
 
-class Participant(NamedTuple):
-    """An agent in a workflow, with the handoff tools that it has there."""
+class AgentParticipant(NamedTuple):
+    """An agent, with the handoffs and delegates that it has in this workflow."""
 
     agent: SupportsAgentRun
-    handoffs: Handoffs
+    handoffs: TargetTools = NO_TARGETS
+    delegates: TargetTools = NO_TARGETS
+    shares_tool_results: bool = False
+
+    def attempt(self, view: list[Message], start: TurnStart, /) -> AgentTurn:
+        is_delegate = start.place.parent != start.context.parent
+        return AgentTurn(self._replace(handoffs=NO_TARGETS) if is_delegate else self, view, start)
+
+    @property
+    def added_tools(self) -> list[FunctionTool]:
+        """The tools that the workflow gives it, beside its own."""
+        return [*self.handoffs.tools, *self.delegates.tools]
+
+    @property
+    def takes_chat_middleware(self) -> bool:
+        return isinstance(self.agent, Agent) and isinstance(self.agent.client, ChatMiddlewareLayer)
 
     @property
     def is_structured(self) -> bool:

@@ -4,32 +4,55 @@ A failed `Agent.run` returns nothing, although its tools may have run. A retry n
 so that it does not run them again.
 """
 
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Iterable
 from typing import Any
 
 from agent_framework import ChatResponse, Content, FunctionInvocationContext, Message
 
 from .. import maf_internals
-from ..messages import has_malformed_arguments, unanswered_calls, with_contents
+from ..messages import (
+    calls_and_results,
+    has_malformed_arguments,
+    split_off_unanswered_reply,
+    unanswered_calls,
+    with_contents,
+)
+from ..state.cursor import OpenTurn
+from ..stop import Stop
 
-INTERRUPTED = "Error: the call was interrupted. It may or may not have taken effect."
 MALFORMED = "Error: Argument parsing failed."
+HELD = "needlr: this call is held back"
+"""The tool loop needs a result for every call. This one is never stored or sent to a model."""
+
+_DENIED = "Error: a person denied this call."
 
 
 class TurnRecorder:
     """The messages of a turn so far, as the agent's middleware let them through."""
 
-    def __init__(
-        self, messages: Iterable[Message], refusals: Mapping[str, str], *, checks_arguments: bool
-    ) -> None:
-        self._messages = list(messages)
-        self._refusals = refusals
+    def __init__(self, earlier: OpenTurn, *, checks_arguments: bool, can_replay: bool) -> None:
+        self._earlier = earlier
         self._checks_arguments = checks_arguments
+        self.can_replay = can_replay
+        """Whether the client takes chat middleware, without which no reply can be replayed."""
+        self.given: list[Message] = list(earlier.messages)
+        """The turn's messages that the agent gets as input."""
+        self.reply_to_replay: list[Message] = []
+        """A stored reply with calls that were held back. It takes the place of a model call."""
+        # Results of single tools, until Agent Framework has put the whole batch in a message.
+        self._early_results: list[Content] = []
+        if earlier.messages and not earlier.requests:
+            parts = split_off_unanswered_reply(earlier.messages)
+            self.given, self.reply_to_replay, self._early_results = parts
+        self._messages = [*self.given, *self.reply_to_replay]
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
         """Whether the last reply called no tool."""
-        # Results of single tools, until Agent Framework has put the whole batch in a message.
-        self._early_results: list[Content] = []
+        self.is_cleared = earlier.is_cleared or bool(earlier.requests)
+        """Whether the last reply's calls are past their approvals."""
+        self.holds: list[Stop] = []
+        """Why calls of the last reply were held back."""
 
     @property
     def messages(self) -> list[Message]:
@@ -40,42 +63,72 @@ class TurnRecorder:
         """What the model is told in place of a result, if the call must not run."""
         if self._checks_arguments and has_malformed_arguments(call):
             return MALFORMED
-        return self._refusals.get(call.id or "")
+        return self._earlier.refusals.get(call.id or "")
 
-    def call_of(self, context: FunctionInvocationContext) -> Content | None:
-        """The call that function middleware is handling, if the model was seen to make it."""
-        return maf_internals.find_call(context, unanswered_calls(self._messages))
+    def refusals_of(self, calls: Iterable[Content]) -> dict[str, str]:
+        return {each.id or "": text for each in calls if (text := self.refusal_of(each))}
+
+    def edit_of(self, call: Content) -> dict[str, Any] | None:
+        return self._earlier.edits.get(call.id or "")
+
+    def known_result(self, call: Content) -> list[Content] | str | None:
+        """The result of a call that had finished, or was denied, before its reply was replayed."""
+        for each, result in calls_and_results(self.messages):
+            if each is call and result is not None:
+                return list(result.items or ()) or str(result.result or "")
+        return (self.refusal_of(call) or _DENIED) if call.id in self._earlier.denied else None
+
+    def call_of(self, context: FunctionInvocationContext) -> Content:
+        """The call that function middleware is handling."""
+        call = maf_internals.find_call(context, unanswered_calls(self._messages))
+        if call is None:  # The reply came from the client's own middleware, in place of the model.
+            call = Content.from_function_call(
+                maf_internals.call_id_of(context),
+                context.function.name,
+                arguments=dict(context.arguments),
+            )
+            call.id = call.call_id
+            self._messages, self._early_results = [*self.messages, Message("assistant", [call])], []
+        return call
 
     def record_reply(self, reply: ChatResponse[Any]) -> None:
         self.last_reply, self.has_final_reply = reply, not unanswered_calls(reply.messages)
+        self.is_cleared = False
         # Copies, because the tool loop goes on to add to these very messages.
         self._messages += [with_contents(each, each.contents) for each in reply.messages]
 
     def record_results(self, contents: Iterable[Content]) -> None:
         """Record the final results of the calls that are waiting for one."""
-        results = [content for content in contents if content.type == "function_result"]
+        results = [
+            each for each in contents if each.type == "function_result" and each.result != HELD
+        ]
         waiting = unanswered_calls(self._messages) if results else []
         recorded = []
         for result in results:
-            call = next((each for each in waiting if each.call_id == result.call_id), None)
-            if call is not None:
+            if (call := _call_with(result, waiting)) is not None:
                 waiting = [each for each in waiting if each is not call]
-                recorded.append(result)
-                if refusal := self.refusal_of(call):
-                    # In place, because the tool loop is about to send this very object.
-                    result.result, result.items = refusal, [Content.from_text(refusal)]
+                recorded.append(self._with_decision(call, result))
         if recorded:
             self._messages.append(Message("tool", recorded))
             self._early_results = []
 
-    def record_tool(self, context: FunctionInvocationContext, result: object) -> None:
-        call_id = maf_internals.call_id_of(context)
-        if (call := self.call_of(context)) is None:
-            # The reply came from the client's own middleware, in place of the model.
-            call = Content.from_function_call(
-                call_id, context.function.name, arguments=dict(context.arguments)
-            )
-            self._messages = [*self.messages, Message("assistant", [call])]
-            self._early_results = []
-        result = self.refusal_of(call) or result
-        self._early_results.append(Content.from_function_result(call_id, id=call.id, result=result))
+    def record_tool(self, call: Content, result: object) -> None:
+        content = Content.from_function_result(call.call_id or "", id=call.id, result=result)
+        others = [each for each in self._early_results if not call.id or each.id != call.id]
+        self._early_results = [*others, self._with_decision(call, content)]
+
+    def _with_decision(self, call: Content, result: Content) -> Content:
+        """Tell the model what a person decided. In place, as the tool loop sends this object."""
+        if refusal := self.refusal_of(call):
+            result.result, result.items = refusal, [Content.from_text(refusal)]
+        elif (edit := self.edit_of(call)) is not None:
+            note = f"A person changed the arguments to {json.dumps(edit, ensure_ascii=False)}."
+            if not str(result.result).startswith(note):
+                result.items = [Content.from_text(note), *(result.items or ())]
+                result.result = f"{note}\n{result.result}" if result.result else note
+        return result
+
+
+def _call_with(result: Content, calls: list[Content]) -> Content | None:
+    same_id = [each for each in calls if each.call_id == result.call_id]
+    return next((each for each in same_id if each.id == result.id), next(iter(same_id), None))

@@ -1,20 +1,22 @@
 """One turn of one agent, or as much of it as can be done without a person."""
 
+import asyncio
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
 from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError
-from ...records import ToolCall, Turn
+from ...records import StopReason, ToolCall, Turn
 from ..messages import (
-    calls_and_results,
     finished_calls,
+    held_calls,
     text_of,
     tool_calls_of,
+    unanswered_calls,
     with_contents,
     with_json_arguments,
     without_approvals,
@@ -22,50 +24,55 @@ from ..messages import (
 )
 from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
-from ..run_context import Reporter, RunContext, TurnPlace
-from ..speech import SpeechFilter, as_speech
+from ..run_context import TurnStart
+from ..speech import as_speech
 from ..state.cursor import OpenTurn
-from ..state.transcript import CONTINUE, as_private, marked_as_continued
+from ..state.transcript import CONTINUE, as_private, marked_as_continued, marked_as_shared
+from ..stop import Stop, StopSignal
 from . import approvals
 from .agent_run import AgentRun
-from .participant import Participant
+from .delegation import Delegations
+from .turn_stream import TurnStream
 from .typed_output import MAX_CORRECTIONS, with_correction
+
+if TYPE_CHECKING:
+    from .participant import AgentParticipant
 
 # How often in a row the model may ask for approval of calls that are all refused unseen.
 _MAX_REFUSED_UNSEEN = 4
 
 
 class AgentTurn:
-    """Takes the turn from where `earlier` left it. `progress` is right however `run` ends."""
+    """Takes the turn from where it was left. `progress` is right however `run` ends."""
 
     def __init__(
-        self,
-        place: TurnPlace,
-        participant: Participant,
-        view: list[Message],
-        earlier: OpenTurn,
-        context: RunContext,
-        reporter: Reporter,
+        self, participant: "AgentParticipant", view: list[Message], start: TurnStart
     ) -> None:
-        self._place = place
-        self._agent_id = place.agent_id
+        self._place, self.progress, self._context, self._reporter = start
+        self._agent_id = start.place.agent_id
         self._participant = participant
         self._view = view
-        self._context = context
-        self._reporter = reporter
-        self.progress = earlier
-        self._speech = SpeechFilter(place.agent_id)
-        self._calls_reported = len(self._tool_calls(earlier.messages))
+        self._delegations = self._stream = None
+        if participant.delegates.tools:
+            self._delegations = Delegations(start.place, start.earlier.delegations, start.context)
+        if start.reporter.streams:
+            reported = self._tool_calls(start.earlier.messages)
+            self._stream = TurnStream(self._agent_id, start.reporter, reported)
 
     @property
     def prompt(self) -> list[Message | str]:
         return [self._participant.instructions, *self._view, *self.progress.messages]
 
-    async def run(self) -> Turn | None:
-        """Return the finished turn, or None if it waits for approvals."""
+    async def run(self) -> Turn | Stop:
         refused_unseen = 0
-        while refused_unseen < _MAX_REFUSED_UNSEEN:
-            agent_run = AgentRun(self._agent_id, self._participant, self.progress, self._context)
+        while not self.progress.undecided:
+            if refused_unseen == _MAX_REFUSED_UNSEEN:
+                raise IncompleteReplyError(
+                    "The model kept making tool calls that could not be read."
+                )
+            agent_run = AgentRun(
+                self._agent_id, self._participant, self.progress, self._context, self._delegations
+            )
             response = await self._run_agent(agent_run)
             turn = None if self.progress.requests else self._finished_turn(agent_run)
             if self._reporter.takes_responses and not self._reporter.streams:
@@ -74,48 +81,61 @@ class AgentTurn:
                 if turn is None and not self.progress.requests:
                     output.messages = list(map(as_private, output.messages))
                 await self._reporter.responded(output)
-            if turn is not None or self.progress.undecided:
+            if turn is not None:
                 return turn
             refused_unseen += bool(self.progress.requests)
-        raise IncompleteReplyError("The model kept making tool calls that could not be read.")
+        return Stop(StopReason.AWAITING_APPROVAL)
 
     async def _run_agent(self, agent_run: AgentRun) -> AgentResponse[Any]:
-        async def on_update(update: AgentResponseUpdate) -> None:
-            await self._report_update(update, agent_run)
+        stream, recorder = self._stream, agent_run.recorder
 
-        earlier, began = self.progress, self._context.now()
+        async def on_update(update: AgentResponseUpdate) -> None:
+            assert stream is not None
+            await stream.report_update(update)
+            if update.role == "tool":
+                await stream.report_calls(self._tool_calls(recorder.messages))
+
+        earlier, now = self.progress, self._context.host.now
+        began = now()
         if earlier.requests:
             self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
+        if stream:
+            stream.is_replaying = bool(recorder.reply_to_replay)
         try:
-            response = await agent_run.run(
-                self._view, on_update if self._reporter.streams else None
-            )
+            response = await agent_run.run(self._view, on_update if stream else None)
             self.progress = self._progress_after(agent_run, response)
         except BaseException as error:
-            self.progress = self._progress_before_failure(agent_run)
+            self.progress = self._progress_before(error, agent_run)
+            if stream and isinstance(error, StopSignal | asyncio.CancelledError):
+                await stream.report_calls(self._tool_calls(self.progress.messages))
             if incomplete := as_incomplete_reply(error):
                 raise incomplete from error
             raise
         finally:
+            progress, delegations = self.progress, self._delegations
             self.progress = replace(
-                self.progress,
+                progress,
                 usage=earlier.usage + agent_run.usage,
+                delegations=delegations.in_call_order(progress.messages)
+                if delegations
+                else earlier.delegations,
                 started_at=earlier.started_at or began,
-                duration=earlier.duration + (self._context.now() - began).total_seconds(),
+                duration=earlier.duration + (now() - began).total_seconds(),
             )
-        if self._reporter.streams:
-            await self._report_held_text()
-            await self._report_calls(list(self.progress.messages))
+        if stream:
+            await stream.end_reply()
+            await stream.report_calls(self._tool_calls(self.progress.messages))
         return response
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
-        recorded = recorder.messages[len(earlier.messages) :]
-        messages = self._as_stored([*earlier.messages, *_with_lost_calls(response, recorded)])
+        recorded = recorder.messages[len(recorder.given) :]
+        messages = self._as_stored([*recorder.given, *_with_lost_calls(response, recorded)])
         finished = OpenTurn(
             messages=without_unanswered(messages),
             denied=earlier.denied,
+            edits=earlier.edits,
             corrections=earlier.corrections,
         )
         if not (requests := tuple(response.user_input_requests)):
@@ -123,45 +143,68 @@ class AgentTurn:
         session = approvals.pause(
             self._agent_id, self._participant.agent, requests, agent_run.session
         )
-        calls = [call for call, result in calls_and_results(recorded) if result is None]
-        refusals = {each.id or "": text for each in calls if (text := recorder.refusal_of(each))}
         paused = replace(
             finished,
             messages=tuple(messages),
             requests=requests,
             session=session,
-            refusals=earlier.refusals | refusals,
+            refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorded)),
         )
         return approvals.with_obvious_denials(paused, agent_run.adapter.offered)
 
-    def _progress_before_failure(self, agent_run: AgentRun) -> OpenTurn:
-        earlier = self.progress
-        messages = self._as_stored(agent_run.recorder.messages)
+    def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
+        earlier, recorder = self.progress, agent_run.recorder
+        messages = self._as_stored(recorder.messages)
         if earlier.requests and len(messages) == len(earlier.messages):
             return earlier  # No decision was carried out, so they all still stand.
-        kept = finished_calls(messages, self._participant.handoffs.targets)
-        return OpenTurn(messages=kept, denied=earlier.denied, failed_run=agent_run.failed_run)
+        delegations, handoff_tools = self._delegations, self._participant.handoffs.targets
+        has_held_calls = (
+            isinstance(error, StopSignal | asyncio.CancelledError)
+            or recorder.reply_to_replay
+            or recorder.holds
+            or (delegations and any(map(delegations.has_started, unanswered_calls(messages))))
+        )
+        if not (has_held_calls and recorder.can_replay):
+            kept = finished_calls(messages, handoff_tools)
+            return OpenTurn(
+                messages=kept,
+                denied=earlier.denied,
+                edits=earlier.edits,
+                failed_run=agent_run.failed_run,
+            )
+        return OpenTurn(
+            messages=held_calls(messages, handoff_tools),
+            denied=earlier.denied,
+            refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorder.messages)),
+            edits=earlier.edits,
+            is_cleared=recorder.is_cleared,
+            corrections=earlier.corrections,
+        )
 
     def _finished_turn(self, agent_run: AgentRun) -> Turn | None:
         """None if the output did not validate, and has been sent back."""
-        progress = self.progress
+        progress, participant = self.progress, self._participant
         replies = [each for each in progress.messages if each.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
-        text = text_of(replies[-1:] if self._participant.is_structured else replies)
-        handoff_to = agent_run.catcher.target(progress.messages)
+        text = text_of(replies[-1:] if participant.is_structured else replies)
+        handoff = agent_run.catcher.handoff(progress.messages)
         output = None
-        if self._participant.output_type and not self._context.keeps_format_1_behaviour:
+        if participant.output_type and not self._context.host.keeps_format_1_behaviour:
             try:
-                output = self._participant.output_type.store_reply(text)
+                output = participant.output_type.store_reply(text)
             except ValidationError as error:
-                if handoff_to is None:
+                if handoff is None:
                     self._send_back(error)
                     return None
+        calls = self._tool_calls(progress.messages)
+        if participant.shares_tool_results:
+            self.progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
         return self._place.turn(
             text=text,
-            tool_calls=self._tool_calls(progress.messages),
-            handoff_to=handoff_to,
-            usage=progress.usage,
+            tool_calls=tuple(calls.values()),
+            handoff_to=handoff and handoff.target,
+            handoff_note=handoff and handoff.note,
+            usage=progress.usage_beside_nested_turns,
             finish_reason=agent_run.finish_reason,
             model=agent_run.model,
             started_at=progress.started_at,
@@ -178,7 +221,6 @@ class AgentTurn:
             raise error
         messages = with_correction(progress.messages, self._agent_id, error)
         self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
-        self._speech = SpeechFilter(self._agent_id)
 
     def _as_stored(self, messages: list[Message]) -> list[Message]:
         """Copies in the form that the history keeps."""
@@ -186,7 +228,7 @@ class AgentTurn:
         for position, message in enumerate(stored):
             message.author_name = self._agent_id
             message.contents = list(map(with_json_arguments, message.contents))
-            if not self._context.keeps_format_1_behaviour:
+            if not self._context.host.keeps_format_1_behaviour:
                 stored[position] = as_speech(message, self._agent_id)
         return (
             marked_as_continued(stored)
@@ -194,42 +236,9 @@ class AgentTurn:
             else stored
         )
 
-    def _tool_calls(self, messages: Sequence[Message]) -> tuple[ToolCall, ...]:
-        if not messages:
-            return ()
-        handoff_tools = self._participant.handoffs.targets
-        return tool_calls_of(messages, handoff_tools=handoff_tools, denied=self.progress.denied)
-
-    async def _report_update(self, update: AgentResponseUpdate, agent_run: AgentRun) -> None:
-        if update.role == "tool":
-            await self._report_held_text()
-        spoken = copy(update)
-        spoken.contents = [each for each in map(self._spoken, update.contents) if each is not None]
-        await self._reporter.updated(spoken)
-        if update.role == "tool":
-            await self._report_calls(agent_run.recorder.messages)
-
-    def _spoken(self, content: Content) -> Content | None:
-        if content.type != "text" or not content.text:
-            return content
-        speech = self._speech.feed(content.text)
-        if speech == content.text:
-            return content
-        return Content.from_text(speech) if speech else None
-
-    async def _report_held_text(self) -> None:
-        """At the end of a reply. The next one may begin with a think block again."""
-        held, self._speech = self._speech.flush(), SpeechFilter(self._agent_id)
-        if held:
-            contents = [Content.from_text(held)]
-            await self._reporter.updated(
-                AgentResponseUpdate(role="assistant", contents=contents, author_name=self._agent_id)
-            )
-
-    async def _report_calls(self, messages: list[Message]) -> None:
-        for call in self._tool_calls(messages)[self._calls_reported :]:
-            self._calls_reported += 1
-            await self._reporter.tool_called(call)
+    def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
+        handoff_tools, progress = self._participant.handoffs.targets, self.progress
+        return tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
 
 
 def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> list[Message]:

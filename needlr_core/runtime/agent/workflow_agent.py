@@ -16,7 +16,6 @@ from agent_framework import (
 )
 
 from ..messages import with_contents
-from ..result import answering_turn
 from ..run_call import RunCall, RunCallSlot
 
 
@@ -80,7 +79,7 @@ def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]
         with_contents(each, (c for c in each.contents if c.type not in ("text", "text_reasoning")))
         for each in everything.messages
     )
-    turn = answering_turn(result.turns, result._answer_from)
+    turn = result._answering_turn
     answer = [Message("assistant", [turn.text], author_name=turn.agent_id)] if turn else []
     response.messages = [*answer, *(each for each in others if each.contents)]
     usage = call.usage

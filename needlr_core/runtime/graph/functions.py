@@ -110,14 +110,14 @@ class FunctionTurn:
         self.progress = earlier
 
     async def run(self) -> Turn:
-        began = self._context.now()
+        began = self._context.host.now()
         output = await self._call()
         text = text_of_output(output)
         await self._reporter.said(text)
         return self._place.turn(
             text=text,
             started_at=began,
-            duration=(self._context.now() - began).total_seconds(),
+            duration=(self._context.host.now() - began).total_seconds(),
             _output=output,
             _has_no_model=True,
         )

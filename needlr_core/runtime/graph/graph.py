@@ -6,10 +6,10 @@ from typing import Any
 
 from agent_framework import Message
 
-from ..agent.participant import Participant
 from ..conditions import Conditions
-from ..result import WorkflowResult
-from ..state.ledger import Choice, GraphState, Ledger
+from ..run_context import Participant
+from ..state.cursor import Choice, Cursor, Ledger
+from ..state.graph_state import GraphState
 from .functions import Caller
 from .plan import GraphPlan
 
@@ -38,8 +38,8 @@ class Graph:
     def begin(self, history: tuple[Message, ...], prompt: tuple[Message, ...]) -> GraphState:
         return GraphState(history, Ledger(self.plan.topology.name, prompt), self.plan.answer_from)
 
-    def resume(self, previous: WorkflowResult) -> GraphState:
-        ledger, name = previous._cursor, self.plan.topology.name
+    def resume(self, history: tuple[Message, ...], ledger: Cursor | Ledger | None) -> GraphState:
+        name = self.plan.topology.name
         if not isinstance(ledger, Ledger) or ledger.graph != name:
             raise ValueError(
                 f"That run did not stop in the graph {name!r}. "
@@ -50,7 +50,7 @@ class Graph:
                 f"That run visited {misfit}, which has since changed or left the graph "
                 f"{name!r}. Use the graph as it was, or give a new message."
             )
-        return GraphState(previous.history, ledger, self.plan.answer_from)
+        return GraphState(history, ledger, self.plan.answer_from)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
         for step in self.plan.functions.values():

@@ -9,8 +9,8 @@ from agent_framework import Message
 from pydantic_core import to_json
 
 from ...topology.graph import FilledBy, Join
-from ..state.ledger import Visit, VisitKey
-from ..state.transcript import TranscriptEntry, ending_on_user, labelled, view_of
+from ..state.cursor import Visit, VisitKey
+from ..state.transcript import TranscriptEntry, ending_on_user, labelled, shared_results, view_of
 from ..values import is_model, value_type
 from .functions import FunctionCall, FunctionStep, Parameter, StoredOutput
 from .plan import GraphPlan
@@ -121,4 +121,5 @@ def _with_outputs(reader: Part, node_ids: Iterable[str]) -> list[Visit]:
 
 def _as_heard(visit: Visit) -> list[Message]:
     text = visit.turn.text if visit.turn else ""
-    return [labelled(visit.node_id, text)] if text.strip() else []
+    said = [labelled(visit.node_id, text)] if text.strip() else []
+    return [*shared_results(visit.messages), *said]

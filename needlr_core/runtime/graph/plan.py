@@ -8,7 +8,7 @@ from ...topology.graph import EdgeKind
 from ...topology.graph_shape import GraphShape, Scope
 from ...topology.topology import Edge, Node, Topology
 from ...wiring import DeclaredEdge, Member
-from ..state.ledger import Visit
+from ..state.cursor import Visit
 from ..values import TEXT, ValueType
 from .functions import FunctionStep
 from .type_checks import check_parameter_types, checked_output_type

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from ...topology.graph import Join
 from ...topology.graph_shape import Scope
 from ...topology.topology import Edge
-from ..state.ledger import Visit
+from ..state.cursor import Visit
 from .plan import GraphPlan
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from ...errors import NeedlrError
 from ...records import Turn
 from ...topology.graph import EdgeKind, Route
-from ..state.ledger import Choice
+from ..state.cursor import Choice
 from ..values import read_output
 from .plan import GraphPlan, NodePlan
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 from agent_framework import Message
 
 from ...records import NO_USAGE, StopReason, Turn, Usage
-from ..ending import Ending, Stop
 from ..messages import tool_calls_of
 from ..result import answering_turn
 from ..run_context import RunContext
-from ..state.cursor import NEW_TURN, OpenTurn
-from ..state.ledger import GraphState, Visit, VisitKey
-from ..state.transcript import entries_of
+from ..state.cursor import NEW_TURN, OpenTurn, Visit, VisitKey
+from ..state.graph_state import GraphState
+from ..state.transcript import entries_of, shared_among
+from ..stop import WAITING, Stop, first_of
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
 from .progress import Part, Progress
@@ -47,7 +47,6 @@ class Scheduler:
         self._context = context
         self._observer = observer
         self._visits = {visit.key: visit for visit in state.cursor.visits}
-        self._last_turn_id = max((visit.turn_id for visit in state.cursor.visits), default=0)
         self._progress = Progress(graph.plan, state.cursor.winners)
         self._inputs = Inputs(graph.plan, entries_of(state.history), state.cursor.prompt)
         self._work: dict[Part, _NodeWork] = {}
@@ -56,7 +55,7 @@ class Scheduler:
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
         self._condition_stop: Stop | None = None
 
-    async def run(self) -> Ending:
+    async def run(self) -> Stop:
         try:
             self._start_ready_nodes()
             self._launch_visits()
@@ -64,18 +63,37 @@ class Scheduler:
                 await self._accept(await self._done.get())
                 if self._condition_stop is None:
                     is_milestone = self._start_ready_nodes()
-                    await self._observer.progressed(self.state, is_milestone=is_milestone)
+                    await self._observer.progressed(lambda: self.state, is_milestone=is_milestone)
                     self._launch_visits()
         finally:
-            for each in self._running:
-                each.cancel()
-            await asyncio.gather(*(each.task for each in self._running), return_exceptions=True)
-        return self._ending()
+            await self._cancel_running()
+        return self._stop()
 
+    @property
     def state(self) -> GraphState:
         visits = tuple(sorted(self._visits.values(), key=self._plan.position_of))
-        ledger = replace(self._state.cursor, visits=visits, winners=dict(self._progress.winners))
+        ledger = replace(
+            self._state.cursor,
+            visits=visits,
+            winners=dict(self._progress.winners),
+            counts=self._context.tally.counts,
+        )
         return replace(self._state, cursor=ledger)
+
+    async def _cancel_running(self) -> None:
+        """When the graph itself is cancelled. As a subworkflow, it may be resumed later."""
+        if not self._running:
+            return
+        for task in self._running:
+            task.cancel()
+        try:
+            await asyncio.gather(*(each.task for each in self._running), return_exceptions=True)
+        finally:
+            for task in self._running:
+                if isinstance(task.outcome, Turn):
+                    await self._record_turn(task, task.outcome)
+                else:
+                    await self._record_stop(task, task.progress, None)
 
     def _start_ready_nodes(self) -> bool:
         """Finished visits come back from the ledger first, so that no race cancels one of them."""
@@ -129,7 +147,7 @@ class Scheduler:
             each.cancel()
         for key in work.keys if work else ():
             if (visit := self._visits.get(key)) and visit.turn is None:
-                self._visits[key] = replace(visit, open_turn=OpenTurn(usage=visit.usage))
+                self._visits[key] = replace(visit, open_turn=OpenTurn(usage=visit.total_usage))
 
     def _launch_visits(self) -> None:
         parts, self._has_room = self._has_room, []
@@ -138,8 +156,7 @@ class Scheduler:
             while work and work.queued and len(work.running) < work.limit:
                 key, item = work.queued.popleft()
                 if key not in self._visits:
-                    self._last_turn_id += 1
-                    self._visits[key] = Visit(*key, self._last_turn_id)
+                    self._visits[key] = _new_visit(key, self._context.tally.new_turn_id())
                 task = VisitTask(part, self._visits[key], item, self._context)
                 task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
                 work.running.append(task)
@@ -152,7 +169,7 @@ class Scheduler:
             if isinstance(outcome, Turn):  # It was done before the cancellation reached it.
                 await self._record_turn(task, outcome)
             else:
-                await self._record_stop(task, OpenTurn(usage=task.progress.usage), None)
+                await self._record_stop(task, OpenTurn(usage=task.progress.total_usage), None)
             return
         assert outcome is not None, "only a cancelled visit has no outcome"
         work = self._work[part]
@@ -177,13 +194,15 @@ class Scheduler:
         try:
             choice = choose(self._plan, node_id, rounds, outcome)
         except RouteError as error:  # The output is at fault, so a retry asks for a new one.
-            again = OpenTurn(usage=outcome.usage)
+            again = OpenTurn(usage=task.usage_with(outcome))
             return await self._fail_or_hold(task, again, Stop.failed(node_id, error))
         except Exception as error:  # The test is at fault, so a retry keeps the output.
             await self._record_turn(task, outcome)
             return Stop.failed(f"A test on an edge from {node_id}", error)
         visit = await self._record_turn(task, outcome)
-        stop = await self._graph.conditions.check(outcome, lambda: self._so_far(outcome))
+        stop = await self._context.conditions.check(
+            outcome, self._context.tally, lambda: self._so_far(outcome)
+        )
         if stop is None:
             self._visits[visit.key] = replace(visit, choice=choice)
         return stop
@@ -194,15 +213,18 @@ class Scheduler:
             return stop
         turn = task.place.turn(
             text="",
-            tool_calls=tool_calls_of(progress.messages, handoff_tools=(), denied=progress.denied),
-            usage=progress.usage,
+            tool_calls=tuple(
+                tool_calls_of(progress.messages, (), progress.denied, progress.edits).values()
+            ),
+            usage=progress.usage_beside_nested_turns,
             started_at=progress.started_at,
             duration=progress.duration,
             error=stop.failure.message,
         )
         self._visits[task.visit.key] = replace(
-            task.visit, open_turn=NEW_TURN, turn=turn, choice=NO_CHOICE
+            task.visit, open_turn=NEW_TURN, turns=(*progress.nested_turns, turn), choice=NO_CHOICE
         )
+        self._context.tally.add_turn(turn)
         await task.reporter.completed(turn)
         await self._observer.visit_ended(task.part.id, None, stop.failure.error)
         return None
@@ -211,44 +233,47 @@ class Scheduler:
         visit = task.visit
         if visit.turn is None:
             is_shown_again = visit.rounds and visit.item is None
-            messages = task.progress.messages if is_shown_again else ()
-            visit = Visit(*visit.key, visit.turn_id, NEW_TURN, turn, messages)
+            messages, turns = task.progress.messages, (*task.progress.nested_turns, turn)
+            messages = messages if is_shown_again else shared_among(messages)
+            visit = replace(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
+            self._context.tally.add_turn(turn)
             self._visits[visit.key] = visit
             await task.reporter.completed(turn)
             await self._observer.visit_ended(visit.node_id, turn.text, None)
         return visit
 
     async def _record_stop(self, task: VisitTask, progress: OpenTurn, stop: Stop | None) -> None:
-        self._visits[task.visit.key] = replace(task.visit, open_turn=progress, turn=None)
+        self._visits[task.visit.key] = replace(task.visit, open_turn=progress, turns=())
         if task.has_started:
-            is_waiting = stop is not None and stop.reason is StopReason.AWAITING_APPROVAL
+            is_waiting = stop is not None and stop.reason in WAITING
             await (task.reporter.paused() if is_waiting else task.reporter.cancelled())
             error = stop.failure.error if stop and stop.failure else None
             await self._observer.visit_ended(task.part.id, None, error)
 
     def _so_far(self, latest: Turn) -> tuple[tuple[Turn, ...], Usage]:
         visits = self._visits.values()
-        others = (each.turn for each in visits if each.turn and each.turn is not latest)
-        return (*others, latest), sum((each.usage for each in visits), NO_USAGE)
+        others = (turn for each in visits for turn in each.finished_turns if turn is not latest)
+        return (*others, latest), sum((each.total_usage for each in visits), NO_USAGE)
 
-    def _ending(self) -> Ending:
-        state = self.state()
-        holds = [
-            (self._plan.position_of(Visit(*key, 0)), stop)
-            for work in self._work.values()
-            for key, stop in work.holds.items()
-        ]
+    def _stop(self) -> Stop:
+        holds = {key: stop for work in self._work.values() for key, stop in work.holds.items()}
         if holds and self._condition_stop is None:
-            _, stop = min(holds, key=lambda each: (each[1].failure is None, each[0]))
-            return Ending(state, stop)
-        stop = self._condition_stop or self._stop_at_the_end(state)
-        if turn := answering_turn(state.turns, state.answer_from):
-            state = state.with_history(Message("assistant", [turn.text], author_name=turn.agent_id))
-        return Ending(state, stop)
+            in_order = sorted(holds, key=lambda key: self._plan.position_of(_new_visit(key, 0)))
+            return first_of(holds[key] for key in in_order)
+        state = self.state
+        if turn := answering_turn(state.all_turns, state.answer_from, self._context.parent):
+            answer = Message("assistant", [turn.text], author_name=turn.agent_id)
+            self._state = self._state.with_history(answer)
+        return self._condition_stop or self._stop_at_the_end(state)
 
     def _stop_at_the_end(self, state: GraphState) -> Stop:
         tails = (tail for each in self._plan.shape.tails.values() for tail in each)
         last_visits = (visit for tail in tails for visit in self._progress.whole.visits_of(tail))
         if any(visit.choice and visit.choice.is_out_of_rounds for visit in last_visits):
             return Stop(StopReason.MAX_ITERATIONS)
-        return Stop.at_the_end(state.turns)
+        return Stop.at_the_end(state.all_turns)
+
+
+def _new_visit(key: VisitKey, turn_id: int) -> Visit:
+    node_id, rounds, item = key
+    return Visit(node_id=node_id, rounds=rounds, item=item, turn_id=turn_id)

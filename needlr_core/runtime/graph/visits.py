@@ -5,13 +5,11 @@ from collections.abc import Callable
 from functools import partial
 
 from ...errors import NeedlrError
-from ...records import Turn
-from ..agent.turn import AgentTurn
-from ..attempts import Attempt, run_attempt
-from ..ending import Stop
-from ..run_context import RunContext, TurnPlace, current_visit
-from ..state.cursor import OpenTurn
-from ..state.ledger import Visit
+from ...records import Turn, Usage
+from ..attempts import run_attempt
+from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
+from ..state.cursor import OpenTurn, Visit
+from ..stop import Stop
 from .functions import FunctionTurn
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
@@ -27,7 +25,7 @@ class VisitTask:
         self._item = item
         self._context = context
         round = visit.rounds[-1] if visit.rounds else 1
-        self.place = TurnPlace(visit.node_id, visit.turn_id, round, visit.item)
+        self.place = TurnPlace(visit.node_id, visit.turn_id, context.parent, round, visit.item)
         self.reporter = context.reporter(self.place, visit.open_turn)
         self.outcome: Turn | Stop | None = visit.turn
         self.has_started = self.is_cancelled = False
@@ -36,6 +34,12 @@ class VisitTask:
     @property
     def progress(self) -> OpenTurn:
         return self._attempt.progress if self._attempt else self.visit.open_turn
+
+    def usage_with(self, turn: Turn) -> Usage:
+        """All the tokens of the visit, given its finished turn."""
+        if self.visit.turn is not None:
+            return self.visit.total_usage
+        return sum((each.usage for each in self.progress.nested_turns), turn.usage)
 
     def start(
         self,
@@ -64,10 +68,10 @@ class VisitTask:
         try:
             self._attempt = self._make_attempt(graph, inputs)
             if timeout is None:
-                self.outcome = await run_attempt(node_id, self._attempt)
+                self.outcome = await run_attempt(self._attempt, self.place, self._context)
             else:
                 async with asyncio.timeout(timeout):
-                    self.outcome = await run_attempt(node_id, self._attempt)
+                    self.outcome = await run_attempt(self._attempt, self.place, self._context)
         except asyncio.CancelledError as error:
             if self.is_cancelled:
                 raise
@@ -89,5 +93,5 @@ class VisitTask:
             return FunctionTurn(self.place, caller, earlier, context, self.reporter)
         is_item = self.visit.item is not None
         view = inputs.item_view(part, self._item) if is_item else inputs.view(part)
-        participant = graph.participants[part.id]
-        return AgentTurn(self.place, participant, view, earlier, context, self.reporter)
+        start = TurnStart(self.place, earlier, context, self.reporter)
+        return graph.participants[part.id].attempt(view, start)

@@ -1,5 +1,6 @@
 """Turns the records of a run into plain data, and checks such data on its way back."""
 
+import json
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, Field, fields, is_dataclass
@@ -82,6 +83,12 @@ def dump(value: object, keep: FieldFilter = is_stored) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
     return value.value if isinstance(value, Enum) else value
+
+
+def are_equal(one: object, other: object) -> bool:
+    """Compares them as JSON text, because NaN is not equal to itself."""
+    first, second = (json.dumps(dump(each), sort_keys=True, default=str) for each in (one, other))
+    return first == second
 
 
 def load(record_type: type[T], data: object) -> T:

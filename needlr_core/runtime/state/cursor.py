@@ -1,27 +1,42 @@
-"""Where an unfinished run stands. With the conversation, it is all that the next turn needs."""
+"""Where an unfinished run stands. With the conversation, it is all that resuming needs.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+These records form a tree, because a turn can hold nested work: delegations, or a subworkflow.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
-from agent_framework import Content, Message
+from agent_framework import Content
 from pydantic import StrictBool
 
-from ...records import NO_USAGE, SINCE_FORMAT_2, ApprovalRequest, Usage
-from ..messages import arguments_of, unanswered_calls
+from ...records import NO_USAGE, SINCE_FORMAT_2, Question, Turn, Usage
 from . import codec
 from .codec import StoredContent, StoredMessage
 
-_NOT_RUN = "Error: the call was not approved, so it was not made."
+VisitKey = tuple[str, tuple[int, ...], int | None]
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the whole run has started, in all its branches and nested work."""
+
+    turns: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+
+
+NO_COUNTS = Counts()
 
 
 @dataclass(frozen=True)
 class OpenTurn:
-    """The part of a turn that is done, while the rest waits for an approval or a retry."""
+    """The part of a turn that is done, while the rest waits for a person, a retry or a limit."""
 
     messages: tuple[StoredMessage, ...] = ()
     usage: Usage = NO_USAGE
+    """Its own tokens, without those of nested work."""
     denied: tuple[str, ...] = ()
     """The ids of the tool calls that a person refused."""
     requests: tuple[StoredContent, ...] = ()
@@ -32,10 +47,19 @@ class OpenTurn:
     """The answers so far, by request id."""
     refusals: dict[str, str] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
     """For each call that must not run, by its id, what the model is told."""
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    """For each call whose arguments a person changed, by its id, all the arguments."""
+    is_cleared: bool = field(default=False, metadata=SINCE_FORMAT_2)
+    """The last reply's calls are past their approvals, so those that were held back may run."""
     corrections: int = field(default=0, metadata=SINCE_FORMAT_2)
     """How often an output that did not validate was sent back."""
+    delegations: "tuple[Delegation, ...]" = field(default=(), metadata=SINCE_FORMAT_2)
+    """In the order of their calls."""
+    inner: "InnerRun | None" = field(default=None, metadata=SINCE_FORMAT_2)
+    question: Question | None = field(default=None, metadata=SINCE_FORMAT_2)
+    answer: str | None = field(default=None, metadata=SINCE_FORMAT_2)
     failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
-    """The stored result of a stage that is itself a workflow, and has failed."""
+    """The stored result of a stage that is a workflow's `as_agent()`, and has failed."""
     started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
     duration: float = field(default=0, compare=False, metadata=SINCE_FORMAT_2)
 
@@ -47,70 +71,178 @@ class OpenTurn:
     def undecided(self) -> list[Content]:
         return [request for request in self.requests if request.id not in self.decisions]
 
-    def with_decisions(self, decisions: Mapping[str, bool]) -> Self:
-        """Takes only the decisions about its own requests."""
-        ids = [request.id or "" for request in self.requests]
-        own = {key: decisions[key] for key in ids if key in decisions}
-        return replace(self, decisions=self.decisions | own)
+    @property
+    def nested_turns(self) -> tuple[Turn, ...]:
+        """The finished turns of its nested work, in call order and depth first."""
+        if self.inner is not None:
+            return self.inner.turns
+        return tuple(turn for each in self.delegations for turn in each.finished_turns)
 
-    def pending(self, agent_id: str) -> tuple[ApprovalRequest, ...]:
-        return tuple(
-            ApprovalRequest(
-                id=request.id or "",
-                agent_id=agent_id,
-                tool_name=call.name or "",
-                arguments=arguments_of(call),
-            )
-            for request in self.undecided
-            if (call := request.function_call) is not None
-        )
+    @property
+    def total_usage(self) -> Usage:
+        if self.inner is not None:
+            return self.usage + self.inner.usage
+        return sum((each.total_usage for each in self.delegations), self.usage)
+
+    @property
+    def usage_beside_nested_turns(self) -> Usage:
+        """The usage of its `Turn`: its own, and that of nested work that will never finish."""
+        return self.total_usage - sum((turn.usage for turn in self.nested_turns), NO_USAGE)
 
 
 NEW_TURN = OpenTurn()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """A turn that runs beside others: a delegation, or a visit in a graph."""
+
+    turn_id: int
+    open_turn: OpenTurn = field(default=NEW_TURN, metadata=SINCE_FORMAT_2)
+    turns: tuple[Turn, ...] = ()
+    """Empty until it has finished. Then its nested turns, and last its own."""
+    messages: tuple[StoredMessage, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    """The messages of the finished turn, if a later turn will be shown them."""
+
+    @property
+    def turn(self) -> Turn | None:
+        return self.turns[-1] if self.turns else None
+
+    @property
+    def finished_turns(self) -> tuple[Turn, ...]:
+        return self.turns or self.open_turn.nested_turns
+
+    @property
+    def total_usage(self) -> Usage:
+        return sum((turn.usage for turn in self.turns), self.open_turn.total_usage)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delegation(Work):
+    """One call of an `ask_<name>` tool."""
+
+    call_id: str
+    target: str
+    task: str
+    is_checked: bool = False
+    """The stop conditions have let the finished turn pass."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Where a graph's run goes after a visit."""
+
+    targets: tuple[str, ...] = ()
+    back_to: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    """The head of the loop that it goes back to, in place of any targets."""
+    is_out_of_rounds: bool = field(default=False, metadata=SINCE_FORMAT_2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Visit(Work):
+    """One run of a graph's node: in one round of each loop around it, for one item of a map."""
+
+    node_id: str
+    rounds: tuple[int, ...]
+    item: int | None
+    choice: Choice | None = None
+    """Set once the stop conditions and the edges have been asked about the turn."""
+
+    @property
+    def key(self) -> VisitKey:
+        return self.node_id, self.rounds, self.item
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Where a graph stands. To resume is to run the scheduler over the visits again."""
+
+    graph: str
+    prompt: tuple[StoredMessage, ...]
+    visits: tuple[Visit, ...] = ()
+    """In the order of the result's turns."""
+    winners: dict[str, str] = field(default_factory=dict)
+    """The source that won each race. Without it, a resumed run might pick another."""
+    counts: Counts = field(default=NO_COUNTS, metadata=SINCE_FORMAT_2)
+
+    def check(self) -> Self:
+        """Raise `ValueError` if no run could have left this ledger."""
+        if len({each.key for each in self.visits}) != len(self.visits):
+            raise ValueError("'visits' lists a visit twice")
+        for visit in self.visits:
+            if visit.choice and visit.turn is None:
+                raise ValueError(f"the finished visit of {visit.node_id} has no turn")
+        return self
+
+    def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
+        return ((each.node_id, each.open_turn) for each in self.visits if not each.turns)
+
+    def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
+        stored: dict[str, Any] = codec.dump(self, keep)
+        return stored
+
+
 @dataclass(frozen=True)
 class Cursor:
-    """The turn that comes next, or that is under way."""
+    """Where a handoff, a chat or a pipeline stands: the turn that is next, or under way."""
 
     node_id: str
     """Differs from `agent_id` where one agent holds two stages of a pipeline."""
     agent_id: str
-    prompt: tuple[Message, ...]
+    prompt: tuple[StoredMessage, ...]
     """The messages that began the run."""
     open_turn: OpenTurn = NEW_TURN
     awaits_conditions: bool = False
     """The turn is over, but the stop conditions have not been asked about it yet."""
+    turn_id: int | None = None
+    """Set once the turn has started."""
+    counts: Counts = NO_COUNTS
 
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
         yield self.agent_id, self.open_turn
 
-    def abandoned_messages(self) -> list[Message]:
-        """The open turn as a later run must see it: with the tools that ran, and none waiting."""
-        messages = list(self.open_turn.messages)
-        refusals = [
-            Content.from_function_result(call.call_id or "", result=_NOT_RUN)
-            for call in unanswered_calls(messages)
-        ]
-        if refusals:
-            messages.append(Message("tool", refusals, author_name=self.agent_id))
-        return messages
-
     def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
-        stored = _StoredCursor(self.node_id, self.agent_id, self.prompt, self.awaits_conditions)
+        stored = _StoredCursor(
+            self.node_id,
+            self.agent_id,
+            self.prompt,
+            self.awaits_conditions,
+            self.turn_id,
+            self.counts,
+        )
         return {**codec.dump(stored), **codec.dump(self.open_turn, keep)}
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
         stored, open_turn = codec.load(_StoredCursor, data), codec.load(OpenTurn, data)
-        return cls(stored.seat, stored.agent_id, stored.prompt, open_turn, stored.awaits_verdict)
+        return cls(
+            stored.seat,
+            stored.agent_id,
+            stored.prompt,
+            open_turn,
+            stored.awaits_verdict,
+            stored.turn_id,
+            stored.counts,
+        )
 
 
 @dataclass(frozen=True)
 class _StoredCursor:
-    """The keys of a stored cursor. Those of its open turn stand beside them."""
+    """The keys of a run's own stored cursor. Those of its open turn stand beside them."""
 
     seat: str
     agent_id: str
     prompt: tuple[StoredMessage, ...]
     awaits_verdict: StrictBool
+    turn_id: int | None = field(default=None, metadata=SINCE_FORMAT_2)
+    counts: Counts = field(default=NO_COUNTS, metadata=SINCE_FORMAT_2)
+
+
+@dataclass(frozen=True)
+class InnerRun:
+    """The run of a subworkflow, as a result would hold it."""
+
+    history: tuple[StoredMessage, ...]
+    turns: tuple[Turn, ...]
+    usage: Usage
+    cursor: Cursor | Ledger

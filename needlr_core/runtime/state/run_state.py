@@ -1,15 +1,14 @@
 """The one message that executors pass to each other."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 from agent_framework import Message
 
 from ...records import Turn, Usage
-from . import codec
+from . import codec, waiting
 from .codec import StoredMessage
-from .cursor import NEW_TURN, Cursor, OpenTurn
+from .cursor import Cursor
 from .transcript import TranscriptEntry, entries_of
 
 
@@ -30,21 +29,16 @@ class RunState(codec.Checkpointed):
         return tuple(entry.message for entry in self.transcript)
 
     @property
+    def all_turns(self) -> tuple[Turn, ...]:
+        """With the finished turns that are nested in the open one."""
+        return self.turns + self.cursor.open_turn.nested_turns
+
+    @property
     def usage(self) -> Usage:
-        return sum((turn.usage for turn in self.turns), self.cursor.open_turn.usage)
+        return sum((turn.usage for turn in self.turns), self.cursor.open_turn.total_usage)
 
-    def at_node(self, node_id: str, agent_id: str) -> "RunState":
-        return RunState(self.transcript, self.turns, Cursor(node_id, agent_id, self.cursor.prompt))
-
-    def with_open_turn(self, open_turn: OpenTurn) -> "RunState":
-        return RunState(self.transcript, self.turns, replace(self.cursor, open_turn=open_turn))
-
-    def with_decisions(self, decisions: Mapping[str, bool]) -> "RunState":
-        return self.with_open_turn(self.cursor.open_turn.with_decisions(decisions))
-
-    def after_turn(self, turn: Turn, entries: tuple[TranscriptEntry, ...]) -> "RunState":
-        cursor = replace(self.cursor, open_turn=NEW_TURN, awaits_conditions=True)
-        return RunState(self.transcript + entries, (*self.turns, turn), cursor)
+    def with_open_turns(self, change: waiting.Change) -> "RunState":
+        return RunState(self.transcript, self.turns, waiting.changed(self.cursor, change))
 
     def to_dict(self) -> dict[str, Any]:
         stored = _StoredState(self.history, self.turns, self.cursor.to_dict())

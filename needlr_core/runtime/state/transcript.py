@@ -1,16 +1,20 @@
 """The conversation, and how each agent sees it."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from agent_framework import Message
+from agent_framework import Content, Message
 
-from ..messages import detached, text_of
+from ...records import ToolCall, Turn
+from ..messages import calls_and_results, detached, text_of
 
 CONTINUE = "needlr_continue"
 """The property of our "Continue." message, which no history keeps, and of the reply to it."""
 PRIVATE = "needlr_private"
 """The property of a message that only the agent named as its author is shown."""
+SHARED = "needlr_shared"
+"""The property of tool results that others see. It describes each one's call, by position."""
 
 _AGENT_ROLES = ("assistant", "tool")
 
@@ -29,6 +33,8 @@ def entries_of(messages: Iterable[Message]) -> tuple[TranscriptEntry, ...]:
 
 def _entry(message: Message) -> TranscriptEntry:
     speaker = message.author_name
+    if speaker and SHARED in message.additional_properties:
+        return TranscriptEntry(message, speaker, _as_shared(message, speaker))
     if speaker and PRIVATE in message.additional_properties:
         return TranscriptEntry(message, speaker, None)
     if not speaker or message.role not in _AGENT_ROLES:
@@ -46,6 +52,46 @@ def as_private(message: Message) -> Message:
     private = detached(message)
     private.additional_properties[PRIVATE] = True
     return private
+
+
+def note_for(turn: Turn) -> list[Message]:
+    """The turn's handoff note, if it has one, as a message that only the target is shown."""
+    if turn.handoff_note is None:
+        return []
+    text = f"Note from {turn.agent_id}: {turn.handoff_note}"
+    return [as_private(Message("user", [text], author_name=turn.handoff_to))]
+
+
+def marked_as_shared(turn: Sequence[Message], calls: Mapping[int, ToolCall]) -> tuple[Message, ...]:
+    """The messages of a turn whose `calls` the other agents are to see."""
+    labels = {
+        id(result): f"{call.name}({json.dumps(call.arguments, ensure_ascii=False, default=str)})"
+        for position, (_, result) in enumerate(calls_and_results(turn))
+        if (call := calls.get(position))
+    }
+    marked = list(map(detached, turn))
+    for message in marked:
+        if any(shared := [labels.get(id(content)) for content in message.contents]):
+            message.additional_properties[SHARED] = shared
+    return tuple(marked)
+
+
+def shared_among(turn: Iterable[Message]) -> tuple[Message, ...]:
+    return tuple(message for message in turn if SHARED in message.additional_properties)
+
+
+def shared_results(turn: Iterable[Message]) -> list[Message]:
+    """The tool calls and results that a turn shares, as another agent is shown them."""
+    return [_as_shared(message, message.author_name or "") for message in shared_among(turn)]
+
+
+def _as_shared(results: Message, speaker: str) -> Message:
+    contents: list[Content | str] = []
+    for label, result in zip(results.additional_properties[SHARED], results.contents, strict=False):
+        if label:
+            contents.append(f"{speaker} called {label}, and got: {result.result or ''}")
+            contents += (each for each in result.items or () if each.type != "text")
+    return Message("user", contents, author_name=speaker)
 
 
 def view_of(transcript: Iterable[TranscriptEntry], agent_id: str) -> list[Message]:

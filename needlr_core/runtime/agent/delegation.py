@@ -1,0 +1,101 @@
+"""Runs a delegate inside the tool call that asks for it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+
+from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, Message
+
+from ...records import Turn
+from ..attempts import ReportedTurn
+from ..messages import calls_and_results
+from ..run_context import RunContext, TurnPlace, current_visit
+from ..state.cursor import NEW_TURN, Delegation
+from ..state.transcript import shared_among, shared_results
+from ..stop import Stop, StopSignal
+from .recorder import TurnRecorder
+
+
+class Delegations:
+    """The delegations of one turn. One that has finished never runs again."""
+
+    def __init__(
+        self, caller: TurnPlace, earlier: Sequence[Delegation], context: RunContext
+    ) -> None:
+        self._caller = caller
+        self._context = context
+        # Middleware may send one call twice, with another task.
+        self._records = {(each.call_id, each.task): each for each in earlier}
+
+    def has_started(self, call: Content) -> bool:
+        return any(call_id == call.id for call_id, _ in self._records)
+
+    def in_call_order(self, messages: Sequence[Message]) -> tuple[Delegation, ...]:
+        if not self._records:
+            return ()
+        order = {
+            call.id: position for position, (call, _) in enumerate(calls_and_results(messages))
+        }
+        return tuple(sorted(self._records.values(), key=lambda each: order.get(each.call_id, -1)))
+
+    async def run(self, call_id: str, target: str, task: str) -> list[Content]:
+        """Return the tool's result, or raise `StopSignal` if the delegate does not finish."""
+        key, context = (call_id, task), self._context
+        if key not in self._records:
+            turn_id = context.tally.new_turn_id()
+            self._records[key] = Delegation(
+                turn_id=turn_id, call_id=call_id, target=target, task=task
+            )
+        turn = self._records[key].turn or await self._take_turn(key)
+        record = self._records[key]
+        if not record.is_checked:
+            if stop := await context.conditions.check(turn, context.tally):
+                raise StopSignal(stop)
+            self._records[key] = replace(record, is_checked=True)
+        shared = (each for message in shared_results(record.messages) for each in message.contents)
+        return [*shared, Content.from_text(turn.text)]
+
+    async def _take_turn(self, key: tuple[str, str]) -> Turn:
+        record, context = self._records[key], self._context
+        caller = self._caller
+        place = TurnPlace(record.target, record.turn_id, caller.agent_id, caller.round, caller.item)
+        view = [Message("user", [record.task])]
+        nested = ReportedTurn(
+            context.participants[record.target], view, place, record.open_turn, context
+        )
+        token = current_visit.set(f"{current_visit.get()}/{record.target}:{record.turn_id}")
+        try:
+            outcome = await nested.run()
+        finally:
+            current_visit.reset(token)
+            self._records[key] = replace(record, open_turn=nested.progress)
+        if isinstance(outcome, Stop):
+            raise StopSignal(outcome)
+        turns = (*nested.progress.nested_turns, outcome)
+        shared = shared_among(nested.progress.messages)
+        self._records[key] = replace(record, open_turn=NEW_TURN, turns=turns, messages=shared)
+        return outcome
+
+
+class DelegationCatcher(FunctionMiddleware):
+    """Innermost, so that to the agent's own middleware a delegation is an ordinary tool call."""
+
+    def __init__(
+        self, targets: Mapping[str, str], delegations: Delegations, recorder: TurnRecorder
+    ) -> None:
+        self._targets = targets
+        self._delegations = delegations
+        self._recorder = recorder
+
+    async def process(
+        self, context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]
+    ) -> None:
+        target = self._targets.get(context.function.name)
+        task = dict(context.arguments).get("task")
+        if target is None:
+            return await call_next()
+        if not isinstance(task, str) or not task.strip():
+            context.result = "Error: give the task as text that is not blank."
+            return None
+        call = self._recorder.call_of(context)
+        context.result = await self._delegations.run(call.id or call.call_id or "", target, task)
+        return None

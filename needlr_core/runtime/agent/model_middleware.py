@@ -1,0 +1,118 @@
+"""The chat middleware that a turn puts around an agent's own, and inside it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from copy import copy, deepcopy
+from itertools import takewhile
+from typing import Any
+
+from agent_framework import (
+    ChatContext,
+    ChatMiddleware,
+    ChatResponse,
+    ChatResponseUpdate,
+    Content,
+    FunctionTool,
+    Message,
+    ResponseStream,
+)
+
+from ...records import NO_USAGE
+from ..messages import unanswered_calls, usage_of
+from ..provider.request import tool_mode
+from ..stop import StopSignal, first_of
+from ..tally import Tally
+from .recorder import TurnRecorder
+
+Next = Callable[[], Awaitable[None]]
+
+
+class ReplyRecorder(ChatMiddleware):
+    """Outermost. Records each reply, after `check` has passed one that would run tools."""
+
+    def __init__(
+        self, recorder: TurnRecorder, check: Callable[[Sequence[Message], str | None], None] | None
+    ) -> None:
+        self._recorder = recorder
+        self._check = check
+        # Each tool that needs approval, and its copy that does not.
+        self._ungated: list[tuple[FunctionTool, FunctionTool]] = []
+
+    async def process(self, context: ChatContext, call_next: Next) -> None:
+        recorder, options = self._recorder, context.options or {}
+        if recorder.reply_to_replay:
+            return self._replay(context)
+        self._gate_again(options.get("tools") or [])
+        recorder.record_results(_latest_contents(context.messages))
+        if recorder.holds:
+            raise StopSignal(first_of(recorder.holds))
+        if tool_mode(options) == "required" and recorder.messages:
+            # The tool loop forces only its first call, but a resumed turn has a new loop.
+            context.options = {**options, "tool_choice": "auto"}
+        await call_next()
+        if isinstance(context.result, ChatResponse):
+            self._record(context.result)
+        elif context.stream:
+            context.stream_result_transforms.append(self._record)
+        return None
+
+    def _record(self, reply: ChatResponse[Any]) -> None:
+        # Any other reply is checked when the turn ends.
+        if self._check and unanswered_calls(reply.messages):
+            self._check(reply.messages, reply.finish_reason)
+        self._recorder.record_reply(reply)
+
+    def _replay(self, context: ChatContext) -> None:
+        """Give the tool loop the stored reply, so that it runs the calls that were held back."""
+        recorder = self._recorder
+        reply, recorder.reply_to_replay = deepcopy(recorder.reply_to_replay), []
+        if recorder.is_cleared:  # Else the tool loop would ask again for approvals that were given.
+            self._ungate((context.options or {}).get("tools") or [])
+
+        async def updates() -> AsyncIterator[ChatResponseUpdate]:
+            for message in reply:
+                yield ChatResponseUpdate(role="assistant", contents=message.contents)
+            yield ChatResponseUpdate(finish_reason="tool_calls")
+
+        whole: ChatResponse[Any] = ChatResponse(messages=reply, finish_reason="tool_calls")
+        stream = context.stream and ResponseStream(updates(), finalizer=lambda _: whole)
+        context.result = stream or whole
+
+    def _ungate(self, tools: list[Any]) -> None:
+        """In place, because the tool loop reads this very list."""
+        for position, tool in enumerate(tools):
+            if isinstance(tool, FunctionTool) and tool.approval_mode == "always_require":
+                tools[position] = copy(tool)
+                tools[position].approval_mode = "never_require"
+                self._ungated.append((tool, tools[position]))
+
+    def _gate_again(self, tools: list[Any]) -> None:
+        while self._ungated:
+            gated, ungated = self._ungated.pop()
+            tools[:] = [gated if each is ungated else each for each in tools]
+
+
+class ModelEntry(ChatMiddleware):
+    """Inside the agent's own middleware, so that the limits see every real model call."""
+
+    def __init__(self, agent_id: str, tally: Tally) -> None:
+        self._agent_id = agent_id
+        self._tally = tally
+        self.counted = NO_USAGE
+
+    async def process(self, context: ChatContext, call_next: Next) -> None:
+        self._tally.start_model_call(self._agent_id)
+        await call_next()
+        if isinstance(context.result, ResponseStream):
+            context.result.with_result_hook(self._count)
+        elif context.result is not None:
+            self._count(context.result)
+
+    def _count(self, reply: ChatResponse[Any]) -> None:
+        usage = usage_of(reply.usage_details)
+        self.counted += usage
+        self._tally.add_usage(usage)
+
+
+def _latest_contents(messages: Sequence[Message]) -> list[Content]:
+    latest = list(takewhile(lambda message: message.role != "assistant", reversed(messages)))
+    return [content for message in reversed(latest) for content in message.contents]

@@ -1,0 +1,76 @@
+"""The function middleware that a turn puts around an agent's own, and inside it."""
+
+from collections.abc import Awaitable, Callable
+
+from agent_framework import (
+    Content,
+    FunctionInvocationContext,
+    FunctionMiddleware,
+    MiddlewareFailure,
+    MiddlewareTermination,
+)
+
+from ...records import StopReason
+from .. import maf_internals
+from ..state.waiting import INTERRUPTED
+from ..stop import StopSignal
+from .recorder import HELD, TurnRecorder
+
+Next = Callable[[], Awaitable[None]]
+
+_REACHED_TOOL = "needlr_reached_tool"
+
+
+class ToolRecorder(FunctionMiddleware):
+    """Outermost. Records each result as soon as there is one, or holds the call back.
+
+    `count` raises `StopSignal` if a limit does not let the call start.
+    """
+
+    def __init__(self, recorder: TurnRecorder, count: Callable[[Content], None]) -> None:
+        self._recorder = recorder
+        self._count = count
+
+    async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        recorder = self._recorder
+        call, recorder.is_cleared = recorder.call_of(context), True
+        if (known := recorder.known_result(call)) is not None:
+            context.result = known
+            return
+        if (edit := recorder.edit_of(call)) is not None and not maf_internals.is_approved(context):
+            context.arguments = edit  # A replayed call has the model's own arguments.
+        try:
+            if not recorder.refusal_of(call):
+                self._count(call)
+            await call_next()
+        except StopSignal as signal:
+            if signal.stop.reason is StopReason.CONDITION or not recorder.can_replay:
+                raise  # This cancels the reply's other calls. Any other stop lets them finish.
+            recorder.holds.append(signal.stop)
+            context.result = HELD
+        except BaseException as error:
+            has_run = _REACHED_TOOL in context.metadata
+            if isinstance(error, MiddlewareTermination):
+                if has_run:
+                    recorder.record_tool(call, context.result)
+            elif isinstance(error, Exception) and not isinstance(error, MiddlewareFailure):
+                recorder.record_tool(call, maf_internals.TOOL_FAILED)
+            elif has_run:
+                recorder.record_tool(call, INTERRUPTED)
+            raise
+        else:
+            if not (isinstance(context.result, Content) and context.result.user_input_request):
+                recorder.record_tool(call, context.result)
+
+
+class ToolEntry(FunctionMiddleware):
+    """Innermost, where the tool itself is about to run."""
+
+    def __init__(self, recorder: TurnRecorder) -> None:
+        self._recorder = recorder
+
+    async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        if refusal := self._recorder.refusal_of(self._recorder.call_of(context)):
+            raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
+        context.metadata[_REACHED_TOOL] = True
+        await call_next()

@@ -1,0 +1,71 @@
+"""A person who takes a turn: the run stops with a question, and goes on with the answer."""
+
+from dataclasses import replace
+from typing import NamedTuple
+from uuid import uuid4
+
+from agent_framework import Message
+from pydantic import BaseModel
+from pydantic_core import to_json
+
+from ..records import Question, StopReason, Turn
+from .run_context import TurnStart
+from .state.transcript import CONTINUE
+from .stop import Stop
+from .values import ValueType
+
+
+class Person(NamedTuple):
+    output_type: ValueType | None
+
+    def attempt(self, view: list[Message], start: TurnStart, /) -> "PersonTurn":
+        return PersonTurn(self, view, start)
+
+    def checked_answer(self, value: object) -> str:
+        """The answer as the text of the turn. Raises a `ValueError` if it is not valid."""
+        if self.output_type is None:
+            if not isinstance(value, str) or not value.strip():
+                raise ValueError(f"it must be text that is not blank, not {value!r}")
+            return value
+        if isinstance(value, BaseModel) and not isinstance(value, self.output_type.annotation):
+            raise ValueError(f"it must be a {self.output_type.annotation.__name__}, not {value!r}")
+        text = value if isinstance(value, str) else to_json(value, by_alias=True).decode()
+        self.output_type.store_reply(text)
+        return text
+
+
+class PersonTurn:
+    prompt = ()
+
+    def __init__(self, person: Person, view: list[Message], start: TurnStart) -> None:
+        self._person = person
+        self._view = view
+        self._start = start
+        self.progress = start.earlier
+
+    async def run(self) -> Turn | Stop:
+        place, earlier, context, reporter = self._start
+        if earlier.question is None:
+            text = _last_thing_said(self._view)
+            question = Question(id=uuid4().hex, agent_id=place.agent_id, text=text)
+            self.progress = replace(earlier, question=question, started_at=context.host.now())
+        if (answer := earlier.answer) is None:
+            return Stop(StopReason.AWAITING_INPUT)
+        said = Message("assistant", [answer], author_name=place.agent_id)
+        self.progress = replace(earlier, messages=(said,))
+        await reporter.said(answer)
+        output_type = self._person.output_type
+        return place.turn(
+            text=answer,
+            started_at=earlier.started_at,
+            duration=0.0,
+            _output=output_type and output_type.store_reply(answer),
+            _has_no_model=True,
+        )
+
+
+def _last_thing_said(view: list[Message]) -> str:
+    for message in reversed(view):
+        if message.role == "user" and CONTINUE not in message.additional_properties:
+            return message.text.removeprefix(f"{message.author_name}: ")
+    return ""

@@ -1,0 +1,72 @@
+"""Why a turn or a run goes no further."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from agent_framework import Message
+
+from ..records import StoppedBy, StopReason, Turn
+from .provider.error_text import error_text
+
+# Where several branches stop, the run stops for the first of these reasons.
+_RANKS = [
+    StopReason.CONDITION,
+    StopReason.FAILED,
+    StopReason.LIMIT,
+    StopReason.AWAITING_APPROVAL,
+    StopReason.AWAITING_INPUT,
+]
+WAITING = (StopReason.AWAITING_APPROVAL, StopReason.AWAITING_INPUT)
+RESUMABLE = (StopReason.FAILED, StopReason.LIMIT, *WAITING)
+
+
+class Failure(NamedTuple):
+    message: str
+    error: BaseException
+
+
+class Stop(NamedTuple):
+    """The reason, with its details."""
+
+    reason: StopReason
+    stopped_by: StoppedBy | None = None
+    failure: Failure | None = None
+    ends_only_subworkflow: bool = False
+    """A condition on a member of a subworkflow matched, so the run around it goes on."""
+    after: Turn | None = None
+    """The turn that a stop condition matched."""
+
+    @classmethod
+    def because(cls, reason: StopReason, agent_id: str, cause: str) -> "Stop":
+        return cls(reason, StoppedBy(agent_id=agent_id, condition=cause))
+
+    @classmethod
+    def failed(
+        cls, source: str, error: BaseException, prompt: Iterable[Message | str] = ()
+    ) -> "Stop":
+        message = f"{source} failed with {type(error).__name__}: {error_text(error, prompt)}"
+        return cls(StopReason.FAILED, failure=Failure(message, error))
+
+    @classmethod
+    def at_the_end(cls, turns: Iterable[Turn]) -> "Stop":
+        """`COMPLETED`, unless one of the turns makes the run incomplete."""
+        for turn in turns:
+            if turn._incomplete:
+                return cls.because(StopReason.INCOMPLETE, turn.agent_id, turn._incomplete)
+        return cls(StopReason.COMPLETED)
+
+
+def first_of(stops: Iterable[Stop]) -> Stop:
+    """The stop that outranks the others. Of equals, the first."""
+    return min(stops, key=lambda stop: _RANKS.index(stop.reason))
+
+
+class StopSignal(BaseException):
+    """Carries a stop out of an agent's run.
+
+    It is no `Exception`, so neither the tool loop nor a user's middleware takes it for a failure.
+    """
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop.reason)
+        self.stop = stop
