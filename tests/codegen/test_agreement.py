@@ -182,10 +182,6 @@ def assert_the_factory_builds(shown):
         else:
             key = expected["name"]
             assert_the_same_team(expected, catalog.named_workflow(Kind(kind), key))
-        if "delegations" in expected or any(
-            {"human", "moderator"} & each.keys() for each in agents
-        ):
-            continue
         workflow = getattr(factory, f"create_{kind}_workflow")(key)
         assert workflow.start_executor_id == agents[0]["id"]
         assert shape(workflow) == (

@@ -166,12 +166,15 @@ async def use(factory: WorkflowFactory) -> None:
     create_triage_handoff_workflow("factory")  # wrong
     assert_type(create_plan_graph_workflow(factory, termination_conditions=[]), Workflow)
     create_plan_graph_workflow(factory, max_iterations=3)  # wrong
+    assert_type(create_lead_delegation_workflow(factory), Workflow)
+    create_lead_delegation_workflow(factory, max_iterations=3)  # wrong
 """
 
 
 def test_mypy_accepts_the_modules_and_refuses_wrong_arguments(project):
     project.declare(DESK).write({"shop/__init__.py": ""}).declare(stage("news"), "solo.py")
     project.declare('@graph_node("plan")\ndef step() -> str:\n  return ""', "shop/steps.py")
+    project.declare('@agent\n@delegates_to("Tech")\nclass Lead: ...', "shop/lead.py")
     project.declare(stage("old"), "empty.py").generate()
     project.write({"empty.py": ""}).generate()
     project.write({"use.py": TYPED})
@@ -188,3 +191,14 @@ def test_a_generated_module_of_format_2_is_used(project):
     factory = WorkflowFactory(ScriptedChatClient({}), packages="press")
     workflow = generated.create_article_graph_workflow(factory)
     assert workflow.executors.keys() >= {"Planner", "Researcher", "brief", "Critic", "publish"}
+
+
+def test_a_generated_module_of_format_2_with_delegates_and_roles_is_used(project):
+    shutil.copytree(REPOSITORY / "tests/cases/claims/claims", project.root / "claims")
+    fixture = REPOSITORY / "tests/fixtures/generated_v2_team.py.txt"
+    shutil.copy(fixture, project.root / "claims/needlr_generated.py")
+    project.write({"claims/unneeded.py": "raise AssertionError('reflected')"})
+    generated = importlib.import_module("claims.needlr_generated")
+    factory = WorkflowFactory(ScriptedChatClient({}), packages="claims")
+    assert generated.create_handler_delegation_workflow(factory).start_executor_id == "HandlerAgent"
+    assert generated.create_assessment_group_chat_workflow(factory).start_executor_id == "Chair"
