@@ -9,7 +9,7 @@ PACKAGES = ("needlr_core", "needlr_codegen")
 MUST_HANDLE_A_KIND = {
     "needlr_codegen/cli/show.py",
     "needlr_codegen/generate/render.py",
-    "needlr_core/factory.py",
+    "needlr_core/assembly.py",
     "needlr_core/runtime/routing.py",
     "needlr_core/topology/assemble.py",
     "needlr_core/topology/kinds.py",
