@@ -43,6 +43,8 @@ class Usage:
 
     def __add__(self, other: "Usage") -> "Usage":
         """Add two usages, count by count."""
+        if other is NO_USAGE:
+            return self
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
@@ -51,6 +53,8 @@ class Usage:
 
     def __sub__(self, other: "Usage") -> "Usage":
         """Subtract a usage, count by count."""
+        if other is NO_USAGE:
+            return self
         return Usage(
             input_tokens=self.input_tokens - other.input_tokens,
             output_tokens=self.output_tokens - other.output_tokens,

@@ -87,6 +87,8 @@ class OpenTurn:
     @property
     def usage_beside_nested_turns(self) -> Usage:
         """The usage of its `Turn`: its own, and that of nested work that will never finish."""
+        if not (self.delegations or self.inner):
+            return self.usage
         return self.total_usage - sum((turn.usage for turn in self.nested_turns), NO_USAGE)
 
 
