@@ -9,11 +9,14 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from needlr_core import Limits
+from needlr_core.testing import ScriptedChatClient
 from tests.support.openai_server import Call, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
 from tests.support.serving import served
 
 REFUND = [Call("handoff_to_billing"), Call("refund", '{"number": 7}')]
+REVIEWER = {"Authorization": "Bearer three"}
 
 
 @pytest.fixture
@@ -22,10 +25,11 @@ def serve(tmp_path, monkeypatch):
     create_app = importlib.import_module("support_api.app").create_app
 
     @asynccontextmanager
-    async def serving(replies):
+    async def serving(replies=(), client=None, **options):
         with OpenAIServer(replies) as model:
-            users = {"one": "customer-1", "two": "customer-2"}
-            app = create_app(model.client(), tmp_path / "support.db", users)
+            users = {"one": "customer-1", "two": "customer-2", "three": "reviewer"}
+            database = tmp_path / "support.db"
+            app = create_app(client or model.client(), database, users, {"reviewer"}, **options)
             async with served(app, headers=as_user("one")) as http:
                 yield http
 
@@ -33,12 +37,23 @@ def serve(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def refunds(tmp_path):
-    def read():
-        with closing(sqlite3.connect(tmp_path / "support.db")) as connection:
-            return connection.execute("SELECT invoice FROM refunds").fetchall()
+def demo_client(serve):
+    return ScriptedChatClient(importlib.import_module("support_api.__main__").SCRIPT)
 
-    return read
+
+@pytest.fixture
+def refunds(tmp_path):
+    return lambda: rows(tmp_path, "SELECT invoice FROM refunds")
+
+
+@pytest.fixture
+def payouts(tmp_path):
+    return lambda: rows(tmp_path, "SELECT invoice, cents FROM payouts")
+
+
+def rows(folder, query):
+    with closing(sqlite3.connect(folder / "support.db")) as connection:
+        return connection.execute(query).fetchall()
 
 
 def as_user(token):
@@ -52,10 +67,28 @@ def events(response):
     ]
 
 
+async def new_conversation(http):
+    return "/conversations/" + (await http.post("/conversations")).json()["id"]
+
+
+async def say(http, path, text):
+    return events(await http.post(f"{path}/messages", json={"text": text}))[-1]["result"]
+
+
+async def decide(http, path, decisions):
+    return await http.post(f"{path}/decisions", json=decisions, headers=REVIEWER)
+
+
+async def make_a_claim(http):
+    path = await new_conversation(http)
+    await say(http, path, "My lamp came broken.")
+    (request,) = (await say(http, path, "Invoice 7, all of it."))["pending"]
+    return path, request["id"]
+
+
 async def ask_for_a_refund(http):
-    path = "/conversations/" + (await http.post("/conversations")).json()["id"]
-    finished = events(await http.post(f"{path}/messages", json={"text": "Refund 7"}))[-1]
-    (request,) = finished["result"]["pending"]
+    path = await new_conversation(http)
+    (request,) = (await say(http, path, "Refund 7"))["pending"]
     return path, {request["id"]: True}
 
 
@@ -65,7 +98,7 @@ async def test_a_conversation_outlives_the_server(serve, refunds):
     assert refunds() == []
 
     async with serve(["All done."]) as http:
-        streamed = events(await http.post(f"{path}/decisions", json=approval))
+        streamed = events(await decide(http, path, approval))
         shown = (await http.get(path)).json()
     assert [event["type"] for event in streamed[:3]] == [
         "turn_started",
@@ -79,7 +112,7 @@ async def test_a_conversation_outlives_the_server(serve, refunds):
 async def test_an_approval_sent_twice_calls_the_tool_once(serve, refunds):
     async with serve([*REFUND, "All done."]) as http:
         path, approval = await ask_for_a_refund(http)
-        send = lambda: http.post(f"{path}/decisions", json=approval)  # noqa: E731
+        send = lambda: decide(http, path, approval)  # noqa: E731
         responses = [*await asyncio.gather(send(), send()), await send()]
     assert sorted(response.status_code for response in responses) == [200, 409, 409]
     assert refunds() == [(7,)]
@@ -104,7 +137,7 @@ async def test_the_tools_act_as_the_user_whatever_the_model_asks(serve, refunds)
     async with serve([*REFUND, "Sorry."]) as http:
         http.headers.update(as_user("two"))
         path, approval = await ask_for_a_refund(http)
-        streamed = events(await http.post(f"{path}/decisions", json=approval))
+        streamed = events(await decide(http, path, approval))
     assert streamed[1]["tool_call"]["result"].startswith("Not refunded")
     assert refunds() == []
 
@@ -112,9 +145,7 @@ async def test_the_tools_act_as_the_user_whatever_the_model_asks(serve, refunds)
 async def test_a_failure_after_the_refund_is_retried_without_it(serve):
     async with serve([*REFUND, Status(500), "All done."]) as http:
         path, approval = await ask_for_a_refund(http)
-        assert events(await http.post(f"{path}/decisions", json=approval))[-1] == {
-            "type": "run_failed"
-        }
+        assert events(await decide(http, path, approval))[-1] == {"type": "run_failed"}
         result = events(await http.post(f"{path}/retry"))[-1]["result"]
     assert [call["result"] for call in result["turns"][-1]["tool_calls"]] == ["Refunded."]
 
@@ -122,9 +153,85 @@ async def test_a_failure_after_the_refund_is_retried_without_it(serve):
 async def test_a_client_that_hangs_up_loses_nothing(serve):
     hung_up = threading.Event()
     async with serve(lambda body: hung_up.wait(30) and "Hello.") as http:
-        path = "/conversations/" + (await http.post("/conversations")).json()["id"]
+        path = await new_conversation(http)
         async with http.stream("POST", f"{path}/messages", json={"text": "Hi"}) as response:
             await anext(response.aiter_lines())
         hung_up.set()
     async with serve([]) as http:
         assert (await http.get(path)).json()["messages"][-1]["text"] == "Hello."
+
+
+async def test_a_customer_cannot_approve_and_a_reviewer_cannot_speak_for_them(serve, refunds):
+    async with serve(REFUND) as http:
+        path, approval = await ask_for_a_refund(http)
+        assert (await http.post(f"{path}/decisions", json=approval)).status_code == 403
+        said = await http.post(f"{path}/messages", json={"text": "Hi"}, headers=REVIEWER)
+        assert said.status_code == 403
+    assert refunds() == []
+
+
+async def test_a_claim_is_asked_about_assessed_and_paid_as_edited(serve, demo_client, payouts):
+    async with serve(client=demo_client) as http:
+        path = await new_conversation(http)
+        assert (await say(http, path, "My lamp came broken."))["stop_reason"] == "awaiting_input"
+    async with serve(client=demo_client) as http:
+        (question,) = (await http.get(path)).json()["questions"]
+        answered = await http.post(f"{path}/answers", json={question["id"]: "Invoice 7."})
+        (request,) = events(answered)[-1]["result"]["pending"]
+    async with serve(client=demo_client) as http:
+        edit = {request["id"]: {"arguments": {"cents": 2500}}}
+        turns = events(await decide(http, path, edit))[-1]["result"]["turns"]
+
+    assert [turn["agent_id"] for turn in turns if turn["parent"] == "Assessment"] == [
+        "Intake",
+        "DamageAssessor",
+        "PolicyAssessor",
+        "offer",
+    ]
+    asked, assessed, paid = turns[-1]["tool_calls"]
+    assert asked["result"] == "Invoice 7."
+    assert json.loads(assessed["result"])["cents"] == 3000
+    assert paid["arguments"] == {"invoice": 7, "cents": 2500}
+    assert payouts() == [(7, 2500)]
+
+
+async def test_a_bad_edit_is_refused_and_the_claim_still_waits(serve, demo_client, payouts):
+    async with serve(client=demo_client) as http:
+        path, request = await make_a_claim(http)
+        for decision, status in [
+            ({"arguments": {"cents": -1}}, 409),
+            ({"arguments": {"euros": 25}}, 409),
+            ({"arguments": {}, "reason": "Too much."}, 422),
+            ("no", 422),
+        ]:
+            assert (await decide(http, path, {request: decision})).status_code == status
+        await decide(http, path, {request: True})
+    assert payouts() == [(7, 3000)]
+
+
+async def test_the_model_learns_why_a_payout_was_denied(serve, demo_client, payouts):
+    async with serve(client=demo_client) as http:
+        path, request = await make_a_claim(http)
+        await decide(http, path, {request: {"reason": "We sent a new lamp."}})
+    assert "We sent a new lamp." in demo_client.requests[-1].messages[-1].contents[0].result
+    assert payouts() == []
+
+
+async def test_the_token_cap_stops_a_run(serve, demo_client):
+    async with serve(client=demo_client, limits=Limits(tokens=1)) as http:
+        result = await say(http, await new_conversation(http), "My lamp came broken.")
+    assert result["stopped_by"]["condition"] == "Limits(tokens=1)"
+    assert len(demo_client.requests) == 1
+
+
+async def test_the_deadline_keeps_the_record_of_a_refund(serve):
+    async with serve(REFUND) as http:
+        path, approval = await ask_for_a_refund(http)
+    is_over = threading.Event()
+    async with serve(lambda body: is_over.wait(30) and "Late.", limits=Limits(seconds=1)) as http:
+        stopped = events(await decide(http, path, approval))[-1]["result"]
+        is_over.set()
+    async with serve(["All done."]) as http:
+        result = events(await http.post(f"{path}/retry"))[-1]["result"]
+    assert stopped["stop_reason"] == "limit"
+    assert [call["result"] for call in result["turns"][-1]["tool_calls"]] == ["Refunded."]

@@ -1,1 +1,1 @@
-"""A support desk behind a web API, with streaming and approved refunds."""
+"""A support desk behind a web API, with claims, questions, reviewed payments and limits."""

@@ -1,4 +1,4 @@
-"""Run with `python -m support_api [PORT]`. The tokens are `token-1` and `token-2`."""
+"""Run with `python -m support_api [PORT]`. The tokens are the keys of `USERS`."""
 
 import os
 import sys
@@ -8,19 +8,24 @@ from typing import Any
 import uvicorn
 from agent_framework import SupportsChatGetResponse
 
-from needlr_core.testing import Reply, ScriptedChatClient, handoff, tool_call
+from needlr_core.testing import Reply, ScriptedChatClient, delegate, handoff, tool_call
 
-from .agents import BillingAgent, TriageAgent
+from .agents import ClaimsAgent, Customer, TriageAgent
 from .app import create_app
+from .claims import Assessment, Claim, DamageAssessor, Estimate, Intake, PolicyAssessor
 
-USERS = {"token-1": "customer-1", "token-2": "customer-2"}
+USERS = {"token-1": "customer-1", "token-2": "customer-2", "token-3": "reviewer"}
 SCRIPT: dict[type, list[Reply]] = {
-    TriageAgent: [handoff(BillingAgent)],
-    BillingAgent: [
-        tool_call("find_invoice", number=7),
-        ["I can refund that.", tool_call("refund", number=7)],
+    TriageAgent: [handoff(ClaimsAgent)],
+    ClaimsAgent: [
+        delegate(Customer, "Which invoice is it, and how much do you claim?"),
+        delegate(Assessment, "The lamp on invoice 7 came broken. The claim is 4900 cents."),
+        ["We can offer 3000 cents.", tool_call("pay_claim", invoice=7, cents=3000)],
         "That is settled.",
     ],
+    Intake: [Claim(invoice=7, damage="The lamp came broken.", cents=4900)],
+    DamageAssessor: [Estimate(cents=3000, reason="It needs a new shade.")],
+    PolicyAssessor: [Estimate(cents=4900, reason="Damage in delivery is covered.")],
 }
 
 
@@ -29,13 +34,12 @@ def choose_client() -> SupportsChatGetResponse[Any]:
         from agent_framework.openai import OpenAIChatCompletionClient
         from openai import AsyncOpenAI
 
-        # Set the timeout on the client: a run that fails this way keeps its finished turns.
         sdk = AsyncOpenAI(base_url=os.environ["OPENAI_BASE_URL"], timeout=30, max_retries=2)
         return OpenAIChatCompletionClient(async_client=sdk)
-    print("On the scripted client, which plays one refund of invoice 7. No model is called.")
+    print("On the scripted client, which plays one claim on invoice 7. No model is called.")
     return ScriptedChatClient(SCRIPT)
 
 
 if __name__ == "__main__":
-    app = create_app(choose_client(), Path("support.db"), USERS)
+    app = create_app(choose_client(), Path("support.db"), USERS, reviewers={"reviewer"})
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]) if sys.argv[1:] else 8000)

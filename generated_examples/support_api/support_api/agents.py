@@ -1,35 +1,26 @@
-from agent_framework import FunctionInvocationContext, tool
+from needlr_core import agent, delegates_to, handoffs_to, human
 
-from needlr_core import agent, handoffs_to
-
-from .store import Store
-
-
-class BillingTools:
-    """Built by svcs. The user comes from the request, so the model cannot choose one."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-
-    @tool
-    def find_invoice(self, number: int, context: FunctionInvocationContext) -> str:
-        """Look up one of the customer's invoices."""
-        cents = self._store.invoice_cents(number, context.kwargs["user"])
-        return "The customer has no such invoice." if cents is None else f"It is for {cents} cents."
-
-    @tool(approval_mode="always_require")
-    def refund(self, number: int, context: FunctionInvocationContext) -> str:
-        """Refund one of the customer's invoices in full."""
-        if self._store.refund(number, context.kwargs["user"]):
-            return "Refunded."
-        return "Not refunded: it is not the customer's, or it was refunded before."
+from .claims import Assessment
+from .tools import BillingTools, ClaimTools
 
 
 @agent(instructions="Find out what the customer needs.")
 @handoffs_to("BillingAgent", reason="Invoices, charges and refunds")
+@handoffs_to("ClaimsAgent", reason="Damaged goods")
 class TriageAgent: ...
 
 
 @agent(instructions="Settle billing questions. Look an invoice up first.", tools=[BillingTools])
 @handoffs_to(TriageAgent, reason="Anything that is not billing")
 class BillingAgent: ...
+
+
+@human
+class Customer: ...
+
+
+@agent(instructions="Have the claim assessed, and then pay the offer.", tools=[ClaimTools])
+@delegates_to(Customer, reason="Ask if you lack the invoice number, the damage or the amount")
+@delegates_to(Assessment, reason="Gives the amount that we offer")
+@handoffs_to(TriageAgent, reason="Anything that is not a claim")
+class ClaimsAgent: ...

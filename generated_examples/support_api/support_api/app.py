@@ -1,6 +1,6 @@
 """The HTTP routes."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -11,24 +11,44 @@ from agent_framework import SupportsChatGetResponse
 from fastapi import Body, Depends, FastAPI, HTTPException
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import StrictBool
+from pydantic import BaseModel, StrictBool
 
-from needlr_core import WorkflowFactory, WorkflowResult
+from needlr_core import Approve, Deny, Limits, WorkflowFactory
 from needlr_core.svcs import using_agent_framework
 
-from .agents import BillingTools
-from .runs import Runs
+from .runs import LIMITS, Runs
 from .store import Store
+from .tools import BillingTools, ClaimTools
+
+
+# Extra keys are refused, so that a body with both keys is never taken as an approval.
+class _Edit(BaseModel, extra="forbid"):
+    arguments: dict[str, Any]
+
+
+class _Refusal(BaseModel, extra="forbid"):
+    reason: str
+
+
+def _decision(body: bool | _Edit | _Refusal) -> bool | Approve | Deny:
+    if isinstance(body, _Edit):
+        return Approve(arguments=body.arguments)
+    return Deny(body.reason) if isinstance(body, _Refusal) else body
 
 
 def create_app(
-    client: SupportsChatGetResponse[Any], database: Path, users_by_token: Mapping[str, str]
+    client: SupportsChatGetResponse[Any],
+    database: Path,
+    users_by_token: Mapping[str, str],
+    reviewers: Collection[str],
+    limits: Limits = LIMITS,
 ) -> FastAPI:
     store = Store(database)
     registry = svcs.Registry()
     registry.register_factory(BillingTools, lambda: BillingTools(store))
+    registry.register_factory(ClaimTools, lambda: ClaimTools(store))
     using_agent_framework(registry, client, packages=["support_api"])
-    runs = Runs(registry, store)
+    runs = Runs(registry, store, limits)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -45,16 +65,30 @@ def create_app(
             raise HTTPException(401, "Unknown token.")
         return users_by_token[bearer.credentials]
 
-    def load(conversation: str, user: str) -> WorkflowResult | None:
-        try:
-            return store.load(conversation, user)
-        except KeyError:  # Also 404 for another user's conversation, to hide that it exists.
-            raise HTTPException(404, "No such conversation.") from None
+    def find_owner(conversation: str, user: Annotated[str, Depends(identify)]) -> str:
+        """Return the conversation's customer. Only that customer and the reviewers may see it."""
+        owner = store.owner(conversation)
+        if owner is None or (user != owner and user not in reviewers):
+            raise HTTPException(404, "No such conversation.")  # This hides that it exists.
+        return owner
 
-    async def run(conversation: str, user: str, **arguments: Any) -> StreamingResponse:
-        load(conversation, user)
+    def as_customer(
+        owner: Annotated[str, Depends(find_owner)], user: Annotated[str, Depends(identify)]
+    ) -> str:
+        if user != owner:
+            raise HTTPException(403, "Only the customer may write here.")
+        return owner
+
+    def as_reviewer(
+        owner: Annotated[str, Depends(find_owner)], user: Annotated[str, Depends(identify)]
+    ) -> str:
+        if user == owner:
+            raise HTTPException(403, "Only a reviewer may decide, and not about their own money.")
+        return owner
+
+    async def run(conversation: str, owner: str, **arguments: Any) -> StreamingResponse:
         try:
-            events = await runs.start(conversation, user, **arguments)
+            events = await runs.start(conversation, owner, **arguments)
         except ValueError as refusal:
             raise HTTPException(409, str(refusal)) from None
         return StreamingResponse(events, media_type="text/event-stream")
@@ -64,33 +98,47 @@ def create_app(
         return {"id": store.create_conversation(user)}
 
     @app.get("/conversations/{conversation}")
-    def read(conversation: str, user: Annotated[str, Depends(identify)]) -> dict[str, Any]:
-        result = load(conversation, user)
-        history = [message for message in result.history if message.text] if result else []
+    def read(conversation: str, owner: Annotated[str, Depends(find_owner)]) -> dict[str, Any]:
+        result = store.load(conversation, owner)
+        said = [message for message in result.history if message.text] if result else []
         return {
-            "messages": [{"from": each.author_name or user, "text": each.text} for each in history],
+            "messages": [{"from": each.author_name or owner, "text": each.text} for each in said],
             "stop_reason": result and result.stop_reason,
             "pending": list(map(asdict, result.pending)) if result else [],
+            "questions": list(map(asdict, result.questions)) if result else [],
         }
 
     @app.post("/conversations/{conversation}/messages")
     async def send(
         conversation: str,
         text: Annotated[str, Body(embed=True, pattern=r"\S")],
-        user: Annotated[str, Depends(identify)],
+        owner: Annotated[str, Depends(as_customer)],
     ) -> StreamingResponse:
-        return await run(conversation, user, message=text)
+        """If one question waits, the message answers it."""
+        return await run(conversation, owner, message=text)
+
+    @app.post("/conversations/{conversation}/answers")
+    async def answer(
+        conversation: str, answers: dict[str, str], owner: Annotated[str, Depends(as_customer)]
+    ) -> StreamingResponse:
+        """Answer several questions, by their ids."""
+        return await run(conversation, owner, answers=answers)
 
     @app.post("/conversations/{conversation}/decisions")
     async def decide(
-        conversation: str, decisions: dict[str, StrictBool], user: Annotated[str, Depends(identify)]
+        conversation: str,
+        decisions: dict[str, StrictBool | _Edit | _Refusal],
+        owner: Annotated[str, Depends(as_reviewer)],
     ) -> StreamingResponse:
-        return await run(conversation, user, decisions=decisions)
+        """Each decision is `true`, `false`, `{"arguments": {...}}` or `{"reason": "..."}`."""
+        decided = {key: _decision(body) for key, body in decisions.items()}
+        return await run(conversation, owner, decisions=decided)
 
     @app.post("/conversations/{conversation}/retry")
     async def retry(
-        conversation: str, user: Annotated[str, Depends(identify)]
+        conversation: str, owner: Annotated[str, Depends(find_owner)]
     ) -> StreamingResponse:
-        return await run(conversation, user)
+        """Go on after a failure or the deadline."""
+        return await run(conversation, owner)
 
     return app

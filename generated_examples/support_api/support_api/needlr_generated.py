@@ -16,11 +16,27 @@ if TYPE_CHECKING:
     from needlr_core import WorkflowFactory, WorkflowOptions
 
 __all__: list[str] = [
+    "create_assessment_graph_workflow",
     "create_billing_handoff_workflow",
+    "create_claims_delegation_workflow",
+    "create_claims_handoff_workflow",
     "create_triage_handoff_workflow",
 ]
 
 _PACKAGE = __name__.removesuffix(".needlr_generated")
+
+
+def create_assessment_graph_workflow(
+    factory: WorkflowFactory,
+    **options: Unpack[WorkflowOptions],
+) -> Workflow:
+    """Build the graph `assessment`.
+
+    Nodes from this package: DamageAssessor, Intake, offer, PolicyAssessor.
+    """
+    return factory.create_graph_workflow(
+        "assessment", **options
+    )
 
 
 def create_billing_handoff_workflow(
@@ -38,6 +54,39 @@ def create_billing_handoff_workflow(
     )
 
 
+def create_claims_delegation_workflow(
+    factory: WorkflowFactory,
+    **options: Unpack[WorkflowOptions],
+) -> Workflow:
+    """Build the workflow in which ClaimsAgent answers with its delegates.
+
+    Delegates: Customer, Assessment.
+    People: Customer.
+    Subworkflows: Assessment.
+    """
+    return factory.create_delegation_workflow(
+        _PACKAGE + ".agents.ClaimsAgent", **options
+    )
+
+
+def create_claims_handoff_workflow(
+    factory: WorkflowFactory,
+    *,
+    max_iterations: int = 10,
+    **options: Unpack[WorkflowOptions],
+) -> Workflow:
+    """Build the handoff workflow that starts at ClaimsAgent.
+
+    Targets: TriageAgent.
+    Delegates: Customer, Assessment.
+    People: Customer.
+    Subworkflows: Assessment.
+    """
+    return factory.create_handoff_workflow(
+        _PACKAGE + ".agents.ClaimsAgent", max_iterations=max_iterations, **options
+    )
+
+
 def create_triage_handoff_workflow(
     factory: WorkflowFactory,
     *,
@@ -46,7 +95,7 @@ def create_triage_handoff_workflow(
 ) -> Workflow:
     """Build the handoff workflow that starts at TriageAgent.
 
-    Targets: BillingAgent.
+    Targets: BillingAgent, ClaimsAgent.
     """
     return factory.create_handoff_workflow(
         _PACKAGE + ".agents.TriageAgent", max_iterations=max_iterations, **options
@@ -54,16 +103,31 @@ def create_triage_handoff_workflow(
 
 
 def _import_1() -> object:
-    from .agents import BillingAgent, TriageAgent
+    from .agents import BillingAgent, ClaimsAgent, Customer, TriageAgent
 
-    return BillingAgent, TriageAgent
+    return BillingAgent, ClaimsAgent, Customer, TriageAgent
 
 
-NEEDLR_FORMAT = 1
+def _import_2() -> object:
+    from .claims import Assessment, DamageAssessor, Intake, PolicyAssessor, offer
+
+    return Assessment, DamageAssessor, Intake, PolicyAssessor, offer
+
+
+NEEDLR_FORMAT = 2
 NEEDLR_EXCLUDE: tuple[str, ...] = ()
 NEEDLR_INDEX: dict[str, tuple[Callable[[], object], dict[str, object]]] = {
     ".agents": (_import_1, {
         "BillingAgent": (("agent", "BillingAgent"), ("handoff", "TriageAgent")),
-        "TriageAgent": (("agent", "TriageAgent"), ("handoff", "BillingAgent")),
+        "ClaimsAgent": (("agent", "ClaimsAgent"), ("handoff", "TriageAgent"), ("delegation", "Customer"), ("delegation", "Assessment")),
+        "Customer": (("human", "Customer"),),
+        "TriageAgent": (("agent", "TriageAgent"), ("handoff", "BillingAgent"), ("handoff", "ClaimsAgent")),
+    }),
+    ".claims": (_import_2, {
+        "Assessment": (("subworkflow", "Assessment"),),
+        "DamageAssessor": (("agent", "DamageAssessor"), ("graph", "assessment")),
+        "Intake": (("agent", "Intake"), ("graph", "assessment")),
+        "PolicyAssessor": (("agent", "PolicyAssessor"), ("graph", "assessment")),
+        "offer": (("graph", "assessment"),),
     }),
 }

@@ -11,28 +11,29 @@ from typing import Any
 
 import svcs
 
-from needlr_core import RunFinished, WorkflowFactory, WorkflowRunError, stream_workflow
+from needlr_core import Limits, RunFinished, WorkflowFactory, WorkflowRunError, stream_workflow
 
 from .needlr_generated import create_triage_handoff_workflow
 from .store import Store
 
-# A run is cancelled after this time. A cancelled run has no result to save, so the model client
-# must have a shorter timeout.
-_SECONDS_ALLOWED = 300
+# At a limit, a run stops with a result that we can save. A retry goes on after the deadline.
+_SECONDS = 60
+LIMITS = Limits(seconds=_SECONDS, tokens=50_000)
 
 # Holds the run's events, or a ValueError if the run could not start. None marks the end.
 _Queue = asyncio.Queue[dict[str, Any] | ValueError | None]
 
 
 class Runs:
-    def __init__(self, registry: svcs.Registry, store: Store) -> None:
+    def __init__(self, registry: svcs.Registry, store: Store, limits: Limits) -> None:
         self._registry = registry
         self._store = store
+        self._limits = limits
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def start(self, conversation: str, user: str, **arguments: Any) -> AsyncIterator[str]:
         """Start a run and return its server-sent events. Raises `ValueError` if it cannot start."""
-        if not self._store.claim(conversation, user, _SECONDS_ALLOWED + 10):
+        if not self._store.lock(conversation, user, (self._limits.seconds or _SECONDS) + 10):
             raise ValueError("This conversation is running already.")
         queue: _Queue = asyncio.Queue()
         task = asyncio.create_task(self._run(conversation, user, arguments, queue))
@@ -52,12 +53,10 @@ class Runs:
         result = None
         last: dict[str, Any] | ValueError = {"type": "run_failed"}
         try:
-            async with (
-                svcs.Container(self._registry) as services,
-                asyncio.timeout(_SECONDS_ALLOWED),
-            ):
+            async with svcs.Container(self._registry) as services:
+                factory = services.get(WorkflowFactory)
                 async for event in stream_workflow(
-                    create_triage_handoff_workflow(services.get(WorkflowFactory)),
+                    create_triage_handoff_workflow(factory, limits=self._limits),
                     previous=self._store.load(conversation, user),
                     function_invocation_kwargs={"user": user},
                     **arguments,

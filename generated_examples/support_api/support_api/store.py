@@ -1,4 +1,4 @@
-"""Conversations and invoices in SQLite. Every query is limited to one user's rows."""
+"""Conversations and payments in SQLite. Every query but `owner` is limited to one user's rows."""
 
 import sqlite3
 import time
@@ -14,6 +14,7 @@ CREATE TABLE IF NOT EXISTS conversations (
 );
 CREATE TABLE IF NOT EXISTS invoices (number INTEGER PRIMARY KEY, user TEXT NOT NULL, cents INTEGER);
 CREATE TABLE IF NOT EXISTS refunds (invoice INTEGER PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS payouts (invoice INTEGER PRIMARY KEY, cents INTEGER NOT NULL);
 INSERT OR IGNORE INTO invoices VALUES (7, 'customer-1', 4900), (8, 'customer-2', 1500);
 """
 
@@ -29,14 +30,17 @@ class Store:
         self._run("INSERT INTO conversations (id, user) VALUES (?, ?)", conversation, user)
         return conversation
 
-    def load(self, conversation: str, user: str) -> WorkflowResult | None:
-        """Return the latest result. Raises `KeyError` if the user has no such conversation."""
-        query = "SELECT result FROM conversations WHERE id = ? AND user = ?"
-        if not (rows := self._run(query, conversation, user)):
-            raise KeyError(conversation)
-        return WorkflowResult.from_json(str(rows[0][0])) if rows[0][0] else None
+    def owner(self, conversation: str) -> str | None:
+        rows = self._run("SELECT user FROM conversations WHERE id = ?", conversation)
+        return str(rows[0][0]) if rows else None
 
-    def claim(self, conversation: str, user: str, seconds: float) -> bool:
+    def load(self, conversation: str, user: str) -> WorkflowResult | None:
+        """Return the latest result, if there is one."""
+        query = "SELECT result FROM conversations WHERE id = ? AND user = ?"
+        rows = self._run(query, conversation, user)
+        return WorkflowResult.from_json(str(rows[0][0])) if rows and rows[0][0] else None
+
+    def lock(self, conversation: str, user: str, seconds: float) -> bool:
         """Lock the conversation for one run. Returns False if it is already locked.
 
         The lock ends after `seconds`, so a server that crashes does not keep it forever.
@@ -69,6 +73,14 @@ class Store:
             "SELECT number FROM invoices WHERE number = ? AND user = ? RETURNING invoice"
         )
         return bool(self._run(query, number, user))
+
+    def pay_claim(self, invoice: int, cents: int, user: str) -> bool:
+        """Record a payout, once for each invoice and for no more than its amount."""
+        query = (
+            "INSERT OR IGNORE INTO payouts SELECT number, ? FROM invoices "
+            "WHERE number = ? AND user = ? AND cents >= ? RETURNING invoice"
+        )
+        return bool(self._run(query, cents, invoice, user, cents))
 
     def _run(self, query: str, *parameters: object) -> list[tuple[object, ...]]:
         with closing(sqlite3.connect(self._path)) as connection, connection:

@@ -1,0 +1,38 @@
+"""Tool classes, built by svcs. The user comes from the request, so the model cannot choose one."""
+
+from agent_framework import FunctionInvocationContext, tool
+from pydantic import PositiveInt
+
+from .store import Store
+
+
+class BillingTools:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @tool
+    def find_invoice(self, number: int, context: FunctionInvocationContext) -> str:
+        """Look up one of the customer's invoices."""
+        cents = self._store.invoice_cents(number, context.kwargs["user"])
+        return "The customer has no such invoice." if cents is None else f"It is for {cents} cents."
+
+    @tool(approval_mode="always_require")
+    def refund(self, number: int, context: FunctionInvocationContext) -> str:
+        """Refund one of the customer's invoices in full."""
+        if self._store.refund(number, context.kwargs["user"]):
+            return "Refunded."
+        return "Not refunded: it is not the customer's, or it was refunded before."
+
+
+class ClaimTools:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @tool(approval_mode="always_require")
+    def pay_claim(
+        self, invoice: int, cents: PositiveInt, context: FunctionInvocationContext
+    ) -> str:
+        """Pay the customer for damage to the goods on one of their invoices."""
+        if self._store.pay_claim(invoice, cents, context.kwargs["user"]):
+            return f"Paid {cents} cents."
+        return "Not paid: the invoice is not the customer's, is for less, or had a claim before."
