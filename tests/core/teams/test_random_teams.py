@@ -1,0 +1,76 @@
+"""However often a nested run is stopped and stored, it does what an unbroken run does."""
+
+import asyncio
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from needlr_core import Limits, StopReason, Usage, WorkflowRunError, run_workflow
+from tests.support.random_teams import Team, answer_of, workflow_plans
+from tests.support.runs import run_streamed, stored
+
+STOPS = {
+    StopReason.FAILED,
+    StopReason.LIMIT,
+    StopReason.AWAITING_APPROVAL,
+    StopReason.AWAITING_INPUT,
+}
+LIMITS = st.one_of(
+    st.none(),
+    st.builds(Limits, model_calls=st.integers(1, 12)),
+    st.builds(Limits, tool_calls=st.integers(1, 8)),
+    st.builds(Limits, tokens=st.integers(1, 60)),
+)
+
+
+async def broken_run(team, limits, runners):
+    """Each call of a run function gets a new workflow, and the next of the limits."""
+    arguments = {"message": "Go."}
+    for number in range(500):
+        workflow = team.workflow(limits=limits[number] if number < len(limits) else None)
+        try:
+            result = await runners[number % len(runners)](workflow, **arguments)
+        except WorkflowRunError as error:
+            if not isinstance(error.__cause__, ConnectionError):
+                raise
+            result = error.result
+        assert stored(result) == result
+        if result.stop_reason not in STOPS:
+            return result
+        arguments = {
+            "previous": stored(result),
+            "decisions": {each.id: True for each in result.pending},
+            "answers": {each.id: answer_of(each.agent_id) for each in result.questions},
+        }
+    raise AssertionError("The run never ends.")
+
+
+def outline(result, people):
+    return [
+        (
+            (turn.agent_id, turn.parent, turn.round, turn.item, turn.text, turn.handoff_to),
+            [(call.name, call.arguments, call.result) for call in turn.tool_calls],
+            None if turn.agent_id in people else turn.usage,
+        )
+        for turn in result.turns
+    ]
+
+
+@settings(max_examples=max(settings().max_examples // 3, 30))
+@given(
+    plan=workflow_plans(depth=2),
+    failing_calls=st.sets(st.integers(0, 20), max_size=4),
+    limits=st.lists(LIMITS, max_size=8),
+    runners=st.lists(st.sampled_from([run_workflow, run_streamed]), min_size=1, max_size=3),
+)
+def test_a_stopped_run_does_what_an_unbroken_one_does(plan, failing_calls, limits, runners):
+    calm, troubled = Team(plan, pauses=False), Team(plan, pauses=True)
+    troubled.failing_calls = failing_calls
+    expected = asyncio.run(run_workflow(calm.workflow(), "Go."))
+    result = asyncio.run(broken_run(troubled, limits, runners))
+
+    assert outline(result, calm.people) == outline(expected, calm.people)
+    assert (result.stop_reason, result.text) == (expected.stop_reason, expected.text)
+    assert [each.text for each in result.history] == [each.text for each in expected.history]
+    assert (troubled.tool_runs, troubled.requests) == (calm.tool_runs, calm.requests)
+    assert result.usage == sum((turn.usage for turn in result.turns), Usage())
