@@ -138,6 +138,12 @@ class App:
     def pipeline(self, name, client, **options):
         return self._create(Kind.SEQUENTIAL, name, client, options)
 
+    def graph(self, name, client, **options):
+        return self._create(Kind.GRAPH, name, client, options)
+
+    def delegation(self, caller, client, **options):
+        return self._create(Kind.DELEGATION, caller, client, options)
+
     def _create(self, kind, name, client, options):
         is_factory = isinstance(client, WorkflowFactory)
         factory = client if is_factory else WorkflowFactory(client, packages=["shop"])

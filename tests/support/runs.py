@@ -106,3 +106,11 @@ async def failure_of(running):
     with pytest.raises(WorkflowRunError) as caught:
         await running
     return stored(caught.value.result)
+
+
+def nesting(result):
+    return [(turn.agent_id, turn.parent) for turn in result.turns]
+
+
+def requests_of(client, agent_id):
+    return [each for each in client.requests if each.agent_id == agent_id]

@@ -1,7 +1,7 @@
 """A graph with the participants of one workflow."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agent_framework import Message
@@ -36,7 +36,8 @@ class Graph:
     """For the functions that a host calls somewhere else."""
 
     def begin(self, history: tuple[Message, ...], prompt: tuple[Message, ...]) -> GraphState:
-        return GraphState(history, Ledger(self.plan.topology.name, prompt), self.plan.answer_from)
+        ledger = Ledger(self.plan.topology.name, prompt, edges=self.plan.edge_keys)
+        return GraphState(history, ledger, self.plan.answer_from)
 
     def resume(self, history: tuple[Message, ...], ledger: Cursor | Ledger | None) -> GraphState:
         name = self.plan.topology.name
@@ -50,6 +51,12 @@ class Graph:
                 f"That run visited {misfit}, which has since changed or left the graph "
                 f"{name!r}. Use the graph as it was, or give a new message."
             )
+        if edge := next(self._changed_edges(ledger), None):
+            raise ValueError(
+                f"That run is past the edge {edge}, which has since been added to the graph "
+                f"{name!r}, changed or removed. Use the graph as it was, or give a new message."
+            )
+        ledger = replace(ledger, edges=self.plan.edge_keys)
         return GraphState(history, ledger, self.plan.answer_from)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
@@ -74,3 +81,11 @@ class Graph:
                 or choice.back_to not in (None, *(loop.head for loop in node.loops_back))
             ):
                 yield visit.node_id
+
+    def _changed_edges(self, ledger: Ledger) -> Iterator[str]:
+        """Only the part of a graph that a stored run has not reached may change."""
+        started = {visit.node_id for visit in ledger.visits}
+        routed = {visit.node_id for visit in ledger.visits if visit.choice}
+        for source, target, _ in sorted(set(ledger.edges) ^ set(self.plan.edge_keys)):
+            if source in routed or target in started:
+                yield f"from {source} to {target}"

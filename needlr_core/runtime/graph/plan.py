@@ -42,6 +42,7 @@ class GraphPlan:
         for node_id, member in members.items():
             for edge in graph_node_of(member, topology.name)["after"]:
                 self.nodes[agent_id_of(edge.source)].edges_out.append((node_id, edge))
+        self.edge_keys = tuple(sorted((e.source, e.target, e.kind.value) for e in topology.edges))
         self.answer_from = tuple(node.id for node in topology.nodes if node.is_answer)
 
         types = {key: each.output_type or TEXT for key, each in self.nodes.items()}

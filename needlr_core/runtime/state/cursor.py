@@ -16,6 +16,8 @@ from . import codec
 from .codec import StoredContent, StoredMessage
 
 VisitKey = tuple[str, tuple[int, ...], int | None]
+EdgeKey = tuple[str, str, str]
+"""The source, the target and the kind of an edge."""
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,8 @@ class Ledger:
     winners: dict[str, str] = field(default_factory=dict)
     """The source that won each race. Without it, a resumed run might pick another."""
     counts: Counts = field(default=NO_COUNTS, metadata=SINCE_FORMAT_2)
+    edges: tuple[EdgeKey, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    """The graph's edges. Without them, one that was added later would look ruled out."""
 
     def check(self) -> Self:
         """Raise `ValueError` if no run could have left this ledger."""
