@@ -61,9 +61,10 @@ class Conditions:
         """Ask about a turn. `so_far` gives this workflow's turns, ending with it, and its usage."""
         self._used = True
         contexts: dict[bool, TerminationContext] = {}
+        stop = None
         try:
             for condition, agent_id in self._conditions:
-                if agent_id not in (None, turn.agent_id):
+                if agent_id not in (None, turn.agent_id) or (stop and agent_id):
                     continue
                 # The given conditions belong to the outermost workflow, so they see the whole run.
                 is_inner = self._is_subworkflow and agent_id is not None
@@ -76,12 +77,14 @@ class Conditions:
                 answer = condition.should_terminate(contexts[is_inner])
                 if await answer if inspect.isawaitable(answer) else answer:
                     cause = StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
-                    return Stop(
+                    stop = Stop(
                         StopReason.CONDITION, cause, ends_only_subworkflow=is_inner, after=turn
                     )
+                    if not is_inner:  # Else the given conditions must still see this turn.
+                        break
         except Exception as error:
             return Stop.failed(f"A stop condition on the turn of {turn.agent_id}", error)
-        return None
+        return stop
 
     def _context(self, turn: Turn, turns: tuple[Turn, ...], usage: Usage) -> TerminationContext:
         member = self._members.get(turn.agent_id)

@@ -99,9 +99,7 @@ class ConversationRun:
 
     async def _take_turn(self) -> Stop | None:
         state, context, cursor = self.state, self._context, self.state.cursor
-        place = TurnPlace(
-            cursor.agent_id, cursor.turn_id or context.tally.new_turn_id(), context.parent
-        )
+        place = context.place_of(cursor.agent_id, cursor.turn_id or context.tally.new_turn_id())
         participant, view = context.participants[cursor.agent_id], self._routing.view(state)
         turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
         outcome = None

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from agent_framework import CheckpointStorage, Executor, Workflow, WorkflowAgent
+from agent_framework import CheckpointStorage, Executor, WorkflowAgent
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
@@ -13,7 +13,7 @@ from .workflow_runtime import WorkflowRuntime
 _NOT_PASSED_ON = ("function_invocation_kwargs", "client_kwargs", "tools")
 
 
-class DeclaredWorkflow(Workflow):
+class DeclaredWorkflow(maf_internals.ChecksResponses):
     """A real workflow, whose `as_agent()` gives the answer alone."""
 
     _runtime: WorkflowRuntime
@@ -45,11 +45,12 @@ class DeclaredWorkflow(Workflow):
                 "function_invocation_kwargs to run_workflow, and the rest through `configure`.",
                 stacklevel=2,
             )
-        if isinstance(responses := arguments.get("responses"), Mapping):
-            self._runtime.check_responses(responses)
         running = super().run(message, **arguments)
         self._run_storage = arguments.get("checkpoint_storage")
         return running
+
+    def _check_responses(self, responses: Mapping[str, Any]) -> None:
+        self._runtime.check_responses(responses)
 
     def as_agent(
         self, name: str | None = None, *, description: str | None = None, **settings: Any

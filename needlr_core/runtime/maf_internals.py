@@ -142,6 +142,20 @@ async def _compact_nothing(messages: list[Message]) -> bool:
     return False
 
 
+class ChecksResponses(Workflow):
+    """A workflow that may refuse responses while their requests are still pending.
+
+    The hook runs after a checkpoint is restored, and before one is saved with the responses.
+    """
+
+    def _check_responses(self, responses: Mapping[str, Any]) -> None: ...
+
+    async def _validate_responses_internal(self, responses: Mapping[str, Any]) -> dict[str, Any]:
+        validated = await super()._validate_responses_internal(responses)
+        self._check_responses(validated)
+        return validated
+
+
 def new_workflow(
     workflow_class: type[WorkflowT],
     name: str,

@@ -67,5 +67,6 @@ class PersonTurn:
 def _last_thing_said(view: list[Message]) -> str:
     for message in reversed(view):
         if message.role == "user" and CONTINUE not in message.additional_properties:
-            return message.text.removeprefix(f"{message.author_name}: ")
+            label = f"{message.author_name}: " if message.author_name else ""
+            return message.text.removeprefix(label)
     return ""

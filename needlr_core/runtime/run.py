@@ -9,7 +9,7 @@ from agent_framework import Workflow
 from ..controls import Decision
 from .arguments import MessageInput, check_arguments
 from .base_executor import runtime_of
-from .events import RunEvent, RunFinished
+from .events import RunEvent, RunFinished, TurnCancelled, TurnCompleted, TurnStarted
 from .reporters import RUN_EVENT
 from .result import WorkflowResult
 from .run_call import RunCall
@@ -128,14 +128,27 @@ async def _drive(
         state = runtime.resume(previous, decisions or {}, answers or {})
     # `workflow.run` raises if the workflow is already running. Call it before the reset below,
     # so that a second call cannot damage the run in progress.
+    unended: dict[int, str] = {}
     async with workflow.run(state, stream=True) as stream:
         runtime.reset()
         runtime.slot.call = call
         try:
             async for event in stream:
                 if event.type == RUN_EVENT:
+                    _follow_turns(event.data, unended)
                     yield event.data
         finally:
             runtime.slot.call = None
     assert call.result is not None, "every run that does not raise sets its result"
+    if call.result._cursor is None:
+        # These were waiting for a person when they lost a race, or a condition ended the run.
+        for turn_id, agent_id in reversed(unended.items()):
+            yield TurnCancelled(agent_id=agent_id, turn_id=turn_id)
     yield RunFinished(result=call.result)
+
+
+def _follow_turns(event: RunEvent, unended: dict[int, str]) -> None:
+    if isinstance(event, TurnStarted):
+        unended[event.turn_id] = event.agent_id
+    elif isinstance(event, TurnCompleted | TurnCancelled):
+        unended.pop(event.turn_id, None)

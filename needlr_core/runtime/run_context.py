@@ -26,6 +26,10 @@ class TurnPlace(NamedTuple):
     round: int = 1
     item: int | None = None
 
+    def nested(self, agent_id: str, turn_id: int) -> "TurnPlace":
+        """A turn inside this one. It belongs to the same round and item."""
+        return TurnPlace(agent_id, turn_id, self.agent_id, self.round, self.item)
+
     def turn(self, **outcome: Any) -> Turn:
         return Turn(
             agent_id=self.agent_id, parent=self.parent, round=self.round, item=self.item, **outcome
@@ -110,5 +114,14 @@ class RunContext(NamedTuple):
     """Those of the innermost workflow, with their delegates."""
     conditions: Conditions
     """Those of the innermost workflow."""
-    parent: str | None = None
-    """The subworkflow that the turns are members of."""
+    within: TurnPlace | None = None
+    """The turn of the subworkflow that the turns are members of."""
+
+    @property
+    def parent(self) -> str | None:
+        return self.within.agent_id if self.within else None
+
+    def place_of(self, agent_id: str, turn_id: int) -> TurnPlace:
+        if self.within is None:
+            return TurnPlace(agent_id, turn_id)
+        return self.within.nested(agent_id, turn_id)

@@ -61,7 +61,7 @@ class SubworkflowTurn:
         context = outer._replace(
             participants=engine.participants,
             conditions=engine.conditions.fresh_copy(),
-            parent=place.agent_id,
+            within=place,
         )
         run = self._inner_run(context)
         try:
@@ -129,6 +129,8 @@ class SubworkflowTurn:
     def _source_of_output(self, state: State, stop: Stop) -> Turn | None:
         own_id, member = self._start.place.agent_id, self._subworkflow.output_from
         if member is None:
+            if stop.after and stop.after.parent != own_id and stop.after.text.strip():
+                return stop.after  # As in a result's text: a nested turn that stopped the run.
             marked = state.answer_from if isinstance(state, GraphState) else ()
             return answering_turn(state.all_turns, marked, parent=own_id)
         turn = answering_turn(state.all_turns, [member], parent=own_id)

@@ -63,7 +63,7 @@ def answer_of(agent_id):
 
 
 class Team:
-    """The classes of a plan. Without `pauses`, nothing needs approval and agents play the people."""
+    """The classes of a plan. Without `pauses`, agents play the people and no tool waits."""
 
     def __init__(self, plan, *, pauses):
         self.people, self.failing_calls = set(), set()

@@ -17,7 +17,7 @@ from agent_framework import (
     ResponseStream,
 )
 
-from ...errors import IncompleteReplyError
+from ...errors import IncompleteReplyError, NeedlrError
 from ...records import StopReason, Usage
 from .. import maf_internals
 from ..messages import usage_of
@@ -172,6 +172,11 @@ class AgentRun:
             self._inner_call.retries = load_result(self._earlier.failed_run)
         self.session = agent.create_session()
         self._response = await agent.run_call(self._inner_call, messages, session=self.session)
+        if (result := self._inner_call.result) and result.questions:
+            raise NeedlrError(
+                f"it asks {result.questions[0].agent_id} a question, but a workflow's as_agent() "
+                "cannot wait inside another workflow. Declare it with @subworkflow."
+            )
         if on_update:
             for message in self._response.messages:
                 await on_update(AgentResponseUpdate(role="assistant", contents=message.contents))

@@ -56,8 +56,7 @@ class Delegations:
 
     async def _take_turn(self, key: tuple[str, str]) -> Turn:
         record, context = self._records[key], self._context
-        caller = self._caller
-        place = TurnPlace(record.target, record.turn_id, caller.agent_id, caller.round, caller.item)
+        place = self._caller.nested(record.target, record.turn_id)
         view = [Message("user", [record.task])]
         nested = ReportedTurn(
             context.participants[record.target], view, place, record.open_turn, context

@@ -7,7 +7,7 @@ from functools import partial
 from ...errors import NeedlrError
 from ...records import Turn, Usage
 from ..attempts import run_attempt
-from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
+from ..run_context import Attempt, RunContext, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
 from ..stop import Stop
 from .functions import FunctionTurn
@@ -24,8 +24,11 @@ class VisitTask:
         self.visit = visit
         self._item = item
         self._context = context
-        round = visit.rounds[-1] if visit.rounds else 1
-        self.place = TurnPlace(visit.node_id, visit.turn_id, context.parent, round, visit.item)
+        place = context.place_of(visit.node_id, visit.turn_id)
+        self.place = place._replace(
+            round=visit.rounds[-1] if visit.rounds else place.round,
+            item=place.item if visit.item is None else visit.item,
+        )
         self.reporter = context.reporter(self.place, visit.open_turn)
         self.outcome: Turn | Stop | None = visit.turn
         self.has_started = self.is_cancelled = False

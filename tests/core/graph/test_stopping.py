@@ -149,7 +149,7 @@ DAMAGE = {
     "unknown node": with_first_visit(node_id="gone"),
     "a round outside any loop": with_first_visit(rounds=[1]),
     "an item outside any map": with_first_visit(item=0),
-    "a choice with no turn": with_first_visit(turn=None),
+    "a choice with no turn": with_first_visit(turns=[]),
     "unknown target": with_first_visit(choice={"targets": ["gone"]}),
     "unknown head": with_first_visit(choice={"targets": [], "back_to": "gone"}),
 }

@@ -20,6 +20,7 @@ from agent_framework import (
     executor,
     function_middleware,
     handler,
+    response_handler,
     tool,
 )
 from pydantic import BaseModel
@@ -229,3 +230,25 @@ def test_a_reply_parses_its_value_in_the_format_that_is_set_later():
     reply = ChatResponse(messages=Message("assistant", ['{"amount": 7}']))
     maf_internals.set_response_format(reply, Claim)
     assert reply.value == Claim(amount=7)
+
+
+async def test_a_workflow_may_refuse_responses_and_keep_their_requests():
+    class Asker(Executor):
+        @handler
+        async def ask(self, message: str, ctx: WorkflowContext) -> None:
+            await ctx.request_info(message, str, request_id="name")
+
+        @response_handler
+        async def hear(self, request: str, answer: str, ctx: WorkflowContext[str, str]) -> None:
+            await ctx.yield_output(answer)
+
+    class Strict(maf_internals.ChecksResponses):
+        def _check_responses(self, responses):
+            if not responses["name"]:
+                raise ValueError("blank")
+
+    workflow = maf_internals.new_workflow(Strict, "strict", [Asker("asker")], [], None)
+    await workflow.run("Who?")
+    with pytest.raises(ValueError, match="blank"):
+        await workflow.run(responses={"name": ""})
+    assert (await workflow.run(responses={"name": "Ann"})).get_outputs() == ["Ann"]

@@ -247,3 +247,22 @@ async def test_500_concurrent_runs_with_delegates_stay_apart(office):
         (("Clerk", "Boss"), ("Boss", None), results[0].usage)
     }
     assert sorted(office.module.calls) == [("refund", number) for number in range(500)]
+
+
+async def test_a_member_that_is_also_a_delegate_hands_off_only_as_a_member(declare, run):
+    app = declare("""
+        @agent(instructions="Lead.")
+        @delegates_to("Expert")
+        @handoffs_to("Expert")
+        class Boss: ...
+
+        @agent(instructions="Advise.")
+        @handoffs_to(Boss)
+        class Expert: ...
+    """)
+    client = ScriptedChatClient(
+        {"Boss": [delegate("Expert", "Hm?"), handoff("Expert")], "Expert": ["Yes.", "Hello."]}
+    )
+    result = await run(app.handoff("Boss", client), "Go.")
+    assert nesting(result) == [("Expert", "Boss"), ("Boss", None), ("Expert", None)]
+    assert [len(each.tool_names) for each in requests_of(client, "Expert")] == [0, 1]
