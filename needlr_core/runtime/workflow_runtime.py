@@ -30,6 +30,8 @@ class WorkflowRuntime:
     slot: RunCallSlot = field(default_factory=RunCallSlot)
     paused: State | None = None
     """Set while a plain run waits for the answers to its `request_info` events."""
+    spent_seconds: float = 0
+    """Set by a host on which one run takes several calls of a run function."""
     _deadline: float | None = None
 
     def reset(self) -> None:
@@ -38,8 +40,8 @@ class WorkflowRuntime:
         self.start_clock()
 
     def start_clock(self) -> None:
-        seconds = self.limits.seconds
-        self._deadline = None if seconds is None else asyncio.get_running_loop().time() + seconds
+        seconds, now = self.limits.seconds, asyncio.get_running_loop().time()
+        self._deadline = None if seconds is None else now + seconds - self.spent_seconds
 
     def context(
         self,

@@ -8,8 +8,9 @@ if find_spec("temporalio") is None:
     )
 
 from .activities import idempotency_key
-from .client import DurableRun, get_run, start_workflow
+from .client import DurableRun, get_run
 from .policy import CallPolicy
+from .start import start_workflow
 from .wire import DurabilityError
 from .worker import create_replayer, create_worker
 

@@ -23,7 +23,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..runtime import maf_internals
 from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
-from ..runtime.hosting import functions_of, participants_of
+from ..runtime.hosting import Key, functions_of, participants_of
 from ..runtime.messages import usage_of
 from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
 from ..runtime.provider.fitting import TakesSeparateMessages, fit
@@ -142,12 +142,20 @@ class Activities:
         raise failure
 
     def _find_agent(self, request: CallRequest) -> tuple[Agent[Any], list[Any]]:
-        agent_id = request["agent_id"]
-        participants = participants_of(self._workflow_of(request))
-        if agent_id not in participants:
-            raise DurabilityError(f"On this worker, {request['workflow']} has no agent {agent_id}.")
-        agent = require_chat_agent(agent_id, participants[agent_id].agent)
-        return agent, [*tools_of(agent_id, agent), *participants[agent_id].added_tools]
+        key = _key_of(request)
+        if (found := participants_of(self._workflow_of(request)).get(key)) is None:
+            raise _missing("agent", request)
+        agent = require_chat_agent(key.id, found.agent)
+        return agent, [*tools_of(key.id, agent), *found.added_tools]
+
+
+def _key_of(request: CallRequest) -> Key:
+    return Key(request.get("path", ""), request["agent_id"])
+
+
+def _missing(kind: str, request: CallRequest) -> DurabilityError:
+    path, name = _key_of(request)
+    return DurabilityError(f"On this worker, {request['workflow']} has no {kind} {path}{name}.")
 
 
 @contextmanager
@@ -251,11 +259,10 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
 
 
 async def _call_function(workflow: Workflow, request: FunctionRequest) -> RawValue:
-    node_id = request["agent_id"]
-    if (step := functions_of(workflow).get(node_id)) is None:
-        raise DurabilityError(f"On this worker, {request['workflow']} has no function {node_id}.")
+    if (step := functions_of(workflow).get(_key_of(request))) is None:
+        raise _missing("function", request)
     reply = FunctionReply(output=await step.call(from_request(step, request)))
-    return wire.pack(reply, f"The output of the function {node_id}", request)
+    return wire.pack(reply, f"The output of the function {step.id}", request)
 
 
 def _find_tool(tools: Sequence[Any], key: str | int) -> Any:

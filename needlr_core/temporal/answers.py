@@ -3,9 +3,14 @@
 An answer is one signal, so it is stored and delivered in one step, with or without a worker. The
 run takes the first valid answer in its history and ignores the rest. A client applies the same
 rule to the same history, so the two always agree on the winner.
+
+Only a worker can judge an edit or a typed reply. For each of those, in order, the run writes its
+verdict to the history, and a client waits for that.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import AsyncIterator, Collection
+from contextlib import suppress
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -15,8 +20,9 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 
-from ..runtime.arguments import check_decisions
 from . import wire
+from .answer_format import check_content, needs_verdict
+from .payloads import Verdict
 
 
 class Answer(NamedTuple):
@@ -26,15 +32,8 @@ class Answer(NamedTuple):
     """Any JSON."""
     id: bytes | None
     """Tells equal answers apart. An answer from a client of format 1 has none."""
-
-
-def check_answer(pending_ids: Sequence[str], content: object) -> None:
-    """Raise `ValueError` for an answer that does not count. Runs and clients share this rule."""
-    if not pending_ids:
-        raise ValueError("No approval is pending.")
-    if not isinstance(content, Mapping):
-        raise ValueError("An answer must map approval ids to decisions.")
-    check_decisions(pending_ids, content)
+    refusal: str | None = None
+    """Why a worker did not take it. None for the winner."""
 
 
 async def send_answer(handle: WorkflowHandle[Any, Any], content: object) -> bytes:
@@ -48,29 +47,35 @@ async def send_answer(handle: WorkflowHandle[Any, Any], content: object) -> byte
     return answer_id
 
 
-async def winning_answer(
-    client: Client, handle: WorkflowHandle[Any, Any], pending_ids: Sequence[str], *, wait: bool
-) -> Answer | None:
-    """The first valid answer to these requests. None if the run takes none.
+async def judged_answers(
+    client: Client, handle: WorkflowHandle[Any, Any], ids: Collection[str], *, wait: bool
+) -> AsyncIterator[Answer]:
+    """The answers to these ids that a worker refused, and then the winner, if there is one.
 
     While a worker holds a task of the run, Temporal keeps new signals out of the history. They
-    appear, in order, when the task ends or times out. `wait` waits for that.
+    appear, in order, when the task ends or times out. `wait` waits for that, and for verdicts.
     """
     context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=handle.id)
     converter = client.data_converter.with_context(context)
+    line: deque[Answer] = deque()
     async for event in handle.fetch_history_events(wait_new_event=wait):
         if event.HasField("workflow_execution_cancel_requested_event_attributes"):
-            break
-        if len(payloads := _answer_payloads(event)) != 1:
-            continue
-        (raw,) = await converter.decode(payloads, [RawValue])
-        content = converter.payload_converter.from_payload(raw.payload)
-        try:
-            check_answer(pending_ids, content)
-        except ValueError:
-            continue
-        return Answer(content, raw.payload.metadata.get(wire.ANSWER_ID))
-    return None
+            return
+        if len(payloads := _answer_payloads(event)) == 1:
+            (raw,) = await converter.decode(payloads, [RawValue])
+            content = converter.payload_converter.from_payload(raw.payload)
+            with suppress(ValueError):
+                check_content(ids, content)
+                line.append(Answer(content, raw.payload.metadata.get(wire.ANSWER_ID)))
+        memo = event.workflow_properties_modified_event_attributes.upserted_memo.fields
+        if line and wire.VERDICT in memo:
+            verdict: Verdict = (await converter.decode([memo[wire.VERDICT]]))[0]
+            yield line.popleft()._replace(refusal=verdict["refusal"])
+            if verdict["refusal"] is None:
+                return
+        if line and not needs_verdict(line[0].content):
+            yield line[0]
+            return
 
 
 def _answer_payloads(event: HistoryEvent) -> list[Payload]:

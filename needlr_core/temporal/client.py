@@ -1,11 +1,10 @@
-"""Starts runs, and follows them from any process."""
+"""Follows a run and answers it, from any process."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import timedelta
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio.client import (
     Client,
@@ -13,23 +12,31 @@ from temporalio.client import (
     WorkflowFailureError,
     WorkflowHandle,
 )
-from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
+from ..controls import Decision
 from ..errors import IncompleteReplyError
-from ..records import ApprovalRequest
-from ..runtime.arguments import MessageInput, check_arguments, check_decisions
+from ..records import ApprovalRequest, Question
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.state import codec
 from . import wire
-from .answers import send_answer, winning_answer
-from .payloads import RunReply, RunRequest
-from .worker_setup import WorkflowFunction, workflow_name
+from .answer_format import check_parts, split, store_answers, store_decisions
+from .answers import Answer, judged_answers, send_answer
+from .payloads import RunReply
 
 _WORKER_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 1.0
+
+
+class _Waiting(NamedTuple):
+    requests: tuple[ApprovalRequest, ...] = ()
+    questions: tuple[Question, ...] = ()
+
+    @property
+    def ids(self) -> list[str]:
+        return [each.id for each in self.requests] + [each.id for each in self.questions]
 
 
 class DurableRun:
@@ -52,7 +59,7 @@ class DurableRun:
         self.handle: WorkflowHandle[Any, Any] = client.get_workflow_handle(id, run_id=run_id)
         """Temporal's own handle, for anything that this class does not offer."""
         self._client = client
-        self._last_accepted: dict[str, bool] | None = None
+        self._last_accepted: dict[str, Any] | None = None
 
     @property
     def id(self) -> str:
@@ -60,7 +67,7 @@ class DurableRun:
         return self.handle.id
 
     async def result(self) -> WorkflowResult:
-        """Wait until the run ends, and return its result. It keeps waiting during approvals.
+        """Wait until the run ends, and return its result. It keeps waiting during a pause.
 
         Raises:
             WorkflowRunError: The run failed. The error's `result` holds the finished turns.
@@ -79,157 +86,114 @@ class DurableRun:
         """Return the tool calls that wait for approval. This works even with no worker alive.
 
         Args:
-            wait: Wait until the run needs an approval or ends. An empty tuple then means that
-                the run is over. With False, return at once.
+            wait: Wait until the run needs an approval or an answer, or ends. If `questions` is
+                then empty too, the run is over. With False, return at once.
         """
-        pause = _FIRST_POLL_SECONDS
-        while (run := await self.handle.describe()).status is WorkflowExecutionStatus.RUNNING:
-            requests = await run.memo_value(wire.PENDING, [])
-            if requests or not wait:
-                return tuple(codec.load(ApprovalRequest, each) for each in requests)
-            await asyncio.sleep(pause)
-            pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
-        return ()
+        return (await self._waiting(wait=wait)).requests
 
-    async def decide(self, decisions: Mapping[str, bool]) -> None:
-        """Approve or deny all the pending tool calls.
-
-        Exactly one answer wins, and this returns only for that one. It needs no worker: if none
-        takes the answer within five seconds, Temporal keeps it for the next.
+    async def questions(self, *, wait: bool = True) -> tuple[Question, ...]:
+        """Return the turns of people that wait for an answer. This needs no worker.
 
         Args:
-            decisions: The id of each pending request, with True to approve or False to deny.
+            wait: Wait until the run needs an approval or an answer, or ends. If `pending` is
+                then empty too, the run is over. With False, return at once.
+        """
+        return (await self._waiting(wait=wait)).questions
+
+    async def decide(
+        self,
+        decisions: Mapping[str, Decision] | None = None,
+        *,
+        answers: Mapping[str, object] | None = None,
+    ) -> None:
+        """Decide on all the pending tool calls, and answer all the questions.
+
+        Exactly one answer wins, and this returns only for that one. If no worker takes it within
+        five seconds, Temporal keeps it for the next. But only a worker can check edited arguments
+        or the answer of a person with `Returns`, so those wait for one.
+
+        Args:
+            decisions: True, False, an `Approve` or a `Deny` for each id in `pending`.
+            answers: The answer for each id in `questions`, as for `run_workflow`.
 
         Raises:
-            ValueError: An id is wrong or missing, and the run goes on waiting. Or nothing is
-                pending, or another answer came first.
+            ValueError: An id is wrong or missing, or an edit or an answer is not valid, and the
+                run goes on waiting. Or nothing waits, or another answer came first.
         """
-        if not isinstance(decisions, Mapping) or not decisions:
-            raise ValueError(f"decisions must map approval ids to True or False, not {decisions!r}")
-        decisions = dict(decisions)
+        for name, given in {"decisions": decisions, "answers": answers}.items():
+            if not isinstance(given, Mapping | None):
+                raise ValueError(f"{name} must be a dict with ids as its keys, not {given!r}")
+        decisions, answers = decisions or {}, answers or {}
+        if not (content := store_decisions(decisions) | store_answers(answers)):
+            raise ValueError("Give decisions or answers; both are empty.")
         run = await self.handle.describe()
         # Pinned, so that a later run with the same workflow id cannot get in between.
         pinned = DurableRun(self._client, self.id, run.run_id)
         # A loop over `pending` repeats its answer until a worker has taken it.
-        is_repeat = decisions == self._last_accepted
-        pending_ids = [each.id for each in await pinned.pending(wait=False)]
-        await pinned._check(pending_ids, decisions)
+        is_repeat = content == self._last_accepted
+        ids = (await pinned._waiting(wait=False)).ids
+        if content.keys().isdisjoint(ids):
+            await pinned._refuse_if_late(content)
+        check_parts(ids, decisions, answers)
         if not is_repeat:
-            await pinned._submit(decisions)
-            self._last_accepted = decisions
-        await pinned._wait_until_taken(pending_ids)
+            await pinned._submit(content)
+            self._last_accepted = content
+        await pinned._wait_until_taken(ids)
 
     async def cancel(self) -> None:
         """Stop the run and its call in flight. `result` then raises `WorkflowFailureError`."""
         await self.handle.cancel()
 
-    async def _check(self, pending_ids: Sequence[str], decisions: dict[str, bool]) -> None:
-        """Refuse an answer that does not fit what is pending, and say so if it is only late."""
-        if decisions.keys().isdisjoint(pending_ids):
-            winner = await winning_answer(self._client, self.handle, [*decisions], wait=False)
-            if winner is not None:
-                raise _answered_already(winner.content)
-        check_decisions(pending_ids, decisions)
+    async def _waiting(self, *, wait: bool) -> _Waiting:
+        pause = _FIRST_POLL_SECONDS
+        while (run := await self.handle.describe()).status is WorkflowExecutionStatus.RUNNING:
+            requests = await run.memo_value(wire.PENDING, [])
+            questions = await run.memo_value(wire.QUESTIONS, [])
+            if requests or questions or not wait:
+                return _Waiting(
+                    tuple(codec.load(ApprovalRequest, each) for each in requests),
+                    tuple(codec.load(Question, each) for each in questions),
+                )
+            await asyncio.sleep(pause)
+            pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+        return _Waiting()
 
-    async def _submit(self, decisions: dict[str, bool]) -> None:
-        """Send a valid answer, and raise `ValueError` unless it is the one that the run takes."""
+    async def _refuse_if_late(self, content: dict[str, Any]) -> None:
+        async for answer in judged_answers(self._client, self.handle, content, wait=False):
+            if answer.refusal is None:
+                raise _answered_already(answer)
+
+    async def _submit(self, content: dict[str, Any]) -> None:
+        """Send an answer, and raise `ValueError` unless it is the one that the run takes."""
         answer_id = None
         try:
-            answer_id = await send_answer(self.handle, decisions)
+            answer_id = await send_answer(self.handle, content)
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:  # That means the run is over.
                 raise
-        winner = await winning_answer(self._client, self.handle, [*decisions], wait=True)
-        if winner is None:
-            raise ValueError(f"No approval is pending: the run {self.id} is over or cancelled.")
-        if answer_id is None or winner.id != answer_id:
-            raise _answered_already(winner.content)
+        async for answer in judged_answers(self._client, self.handle, content, wait=True):
+            if answer_id is not None and answer.id == answer_id:
+                if answer.refusal is not None:
+                    raise ValueError(answer.refusal)
+                return
+            if answer.refusal is None:
+                raise _answered_already(answer)
+        raise ValueError(f"No approval is pending: the run {self.id} is over or cancelled.")
 
-    async def _wait_until_taken(self, pending_ids: Sequence[str]) -> None:
+    async def _wait_until_taken(self, ids: Sequence[str]) -> None:
         """Give a worker time to take the answer, so that `pending` no longer shows the requests."""
         deadline = monotonic() + _WORKER_WAIT_SECONDS
         with suppress(RPCError):  # The answer has won, whatever happens to the connection now.
             while monotonic() < deadline:
-                if [each.id for each in await self.pending(wait=False)] != pending_ids:
+                if (await self._waiting(wait=False)).ids != ids:
                     return
                 await asyncio.sleep(_FIRST_POLL_SECONDS)
 
 
-def _answered_already(winner: object) -> ValueError:
-    return ValueError(f"These approvals were answered already, with {winner}.")
-
-
-async def start_workflow(
-    client: Client,
-    workflow: WorkflowFunction,
-    message: MessageInput | None = None,
-    *,
-    id: str,
-    task_queue: str,
-    previous: WorkflowResult | None = None,
-    decisions: Mapping[str, bool] | None = None,
-    function_invocation_kwargs: Mapping[str, Any] | None = None,
-    **start_options: Any,
-) -> DurableRun:
-    """Start a run on Temporal. It is like `run_workflow`, but a worker does the work.
-
-    Temporal stores the messages and the other arguments in the run's history.
-
-    Args:
-        client: A connected Temporal client.
-        workflow: A workflow function that the workers were given, such as a generated helper.
-        message: The user's message. Leave it out to go on from `previous`.
-        id: The run's workflow id on Temporal. `get_run` finds the run by it.
-        task_queue: The queue that the workers serve.
-        previous: An earlier result, to continue its conversation or its unfinished run.
-        decisions: Answers to the approvals that are pending in `previous`, by id.
-        function_invocation_kwargs: Values for the tools' context. They must be JSON.
-        **start_options: Passed to Temporal's `Client.start_workflow`.
-
-    Returns:
-        The run, as soon as Temporal has accepted it.
-
-    Raises:
-        TypeError: `workflow` is not a module-level function, or a value for the tools is not JSON.
-        ValueError: There is nothing to do, or the arguments do not fit together.
-        DurabilityError: The message and its conversation are too large for Temporal.
-
-    Example:
-        ```python
-        run = await start_workflow(
-            temporal, create_triage_handoff_workflow, "Hello", id="ticket-17", task_queue="agents"
-        )
-        print((await run.result()).text)
-        ```
-    """
-    prompt = check_arguments(message, previous, decisions, function_invocation_kwargs)
-    kwargs = dict(function_invocation_kwargs or {})
-    if not_json := [key for key, value in kwargs.items() if not wire.is_json(value)]:
-        raise TypeError(
-            f"On Temporal, function_invocation_kwargs must be JSON; {not_json} are not."
-        )
-    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
-    growth = await wire.measure_growth(client.data_converter.with_context(context))
-    request = RunRequest(
-        workflow=workflow_name(workflow),
-        messages=[each.to_dict() for each in prompt],
-        previous=wire.serialize_result(previous) if previous else None,
-        decisions=dict(decisions) if decisions else None,
-        kwargs=kwargs,
-        format=wire.FORMAT,
-        growth=growth,
-    )
-    # Long enough for a worker to replay a long history, and short enough to notice a dead worker.
-    start_options.setdefault("task_timeout", timedelta(seconds=20))
-    payload = wire.pack(request, "The message with its conversation", request)
-    wire.check_size(
-        wire.initial_result_size(request), "With this message, the run's result", request
-    )
-    started = await client.start_workflow(
-        wire.WORKFLOW, payload, id=id, task_queue=task_queue, **start_options
-    )
-    # Pinned to this run id, as a later run of the conversation may reuse the workflow id.
-    return DurableRun(client, id, started.result_run_id)
+def _answered_already(winner: Answer) -> ValueError:
+    decisions, answers = split(winner.content)
+    what = "requests" if answers else "approvals"
+    return ValueError(f"These {what} were answered already, with {decisions | answers}.")
 
 
 def get_run(client: Client, id: str) -> DurableRun:

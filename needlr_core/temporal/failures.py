@@ -54,6 +54,11 @@ def describe_failure(error: Exception) -> str:
     return _storable(text)
 
 
+def describe_refusal(error: Exception) -> str:
+    """The message that tells a sender why the run did not take their answer."""
+    return _storable(str(error)) if isinstance(error, ValueError) else describe_failure(error)
+
+
 def _storable(text: str) -> str:
     return text[:_MAX_LENGTH].encode(errors="replace").decode()
 

@@ -11,10 +11,13 @@ from .payloads import FunctionRequest
 from .wire import DurabilityError, encode
 
 
-def to_request(workflow_name: str, step: FunctionStep, call: FunctionCall) -> FunctionRequest:
+def to_request(
+    workflow_name: str, path: str, step: FunctionStep, call: FunctionCall
+) -> FunctionRequest:
     return FunctionRequest(
         workflow=workflow_name,
         agent_id=step.id,
+        path=path,
         outputs={name: each for name, each in call.outputs.items() if not isinstance(each, list)},
         output_lists={name: each for name, each in call.outputs.items() if isinstance(each, list)},
         values={name: _store_exactly(step, name, each) for name, each in call.values.items()},

@@ -38,7 +38,9 @@ class RunRequest(Header):
     messages: list[Serialized]
     """The new messages. Empty when the run only goes on from `previous`."""
     previous: Serialized | None
-    decisions: dict[str, bool] | None
+    decisions: dict[str, Any] | None
+    """As `store_decisions` writes them."""
+    answers: NotRequired[dict[str, Any] | None]
     kwargs: dict[str, Any]
     """The `function_invocation_kwargs`."""
 
@@ -51,11 +53,20 @@ class RunReply(TypedDict):
     """The text of the `IncompleteReplyError` that failed the run."""
 
 
+class Verdict(TypedDict):
+    """In the memo: what the run made of an answer that only a worker can judge."""
+
+    refusal: str | None
+    """Why the answer is not valid. None if the run took it."""
+
+
 class CallRequest(Header):
     """What any worker needs to find the real agent or function node."""
 
     workflow: str
     agent_id: str
+    path: NotRequired[str]
+    """The subworkflows around it. Format 1 does not have it."""
 
 
 class ModelRequest(CallRequest):

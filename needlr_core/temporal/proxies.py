@@ -29,6 +29,7 @@ from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
+from ..runtime.hosting import Key
 from ..runtime.messages import arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.run_context import current_visit
@@ -51,13 +52,15 @@ class ProxyWrapper:
     def __init__(self, dispatcher: Dispatcher, run_format: int) -> None:
         self._dispatcher = dispatcher
         self.keeps_format_1_behaviour = run_format == 1
+        self.edits: list[dict[str, Any]] = []
+        """The arguments of the tool calls that people have edited."""
 
     def now(self) -> datetime:
         return workflow.now()
 
-    def wrap_function(self, key: str, step: FunctionStep, /) -> Caller:
+    def wrap_function(self, key: Key, step: FunctionStep, /) -> Caller:
         async def call(arguments: FunctionCall) -> str:
-            request = to_request(self._dispatcher.workflow_name, step, arguments)
+            request = to_request(self._dispatcher.workflow_name, key.path, step, arguments)
             try:
                 return (await self._dispatcher.call_function(request))["output"]
             except CallFailedError as failure:
@@ -66,53 +69,69 @@ class ProxyWrapper:
 
         return call
 
-    def wrap_agent(self, agent_id: str, participant: AgentParticipant, /) -> AgentParticipant:
-        real = require_chat_agent(agent_id, participant.agent)
+    def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
+        real = require_chat_agent(key.id, participant.agent)
         is_typed = participant.output_type is not None and not self.keeps_format_1_behaviour
         client = _ProxyClient(
-            agent_id, real, participant.added_tools, self._dispatcher, is_typed=is_typed
+            key, real, participant.added_tools, self._dispatcher, self.edits, is_typed=is_typed
         )
         agent = maf_internals.agent_with_client(real, client, client.tools)
         return participant._replace(agent=agent)
 
 
+class _CallWatcher(ChatMiddlewareLayer[Any]):
+    """Sees each reply as the tool loop does, also one that middleware gives with no model call."""
+
+    # By visit, because several visits of one agent may be under way at once.
+    _latest_calls: dict[str, list[Content]]
+
+    def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
+        return self._watch(super().get_response(messages, **arguments))
+
+    async def _watch(self, reply: Awaitable[ChatResponse[Any]]) -> ChatResponse[Any]:
+        response = await reply
+        self._latest_calls[current_visit.get()] = _calls_in(response.messages)
+        return response
+
+
 class _ProxyClient(
     TakesSeparateMessages,
     FunctionInvocationLayer[Any],
-    ChatMiddlewareLayer[Any],
+    _CallWatcher,
     BaseChatClient[Any],
 ):
     """Runs the tool loop in the workflow, with the real client's settings. Calls are activities."""
 
     def __init__(
         self,
-        agent_id: str,
+        key: Key,
         real: Agent[Any],
-        handoff_tools: Sequence[FunctionTool],
+        added_tools: Sequence[FunctionTool],
         dispatcher: Dispatcher,
+        edits: Sequence[dict[str, Any]],
         *,
         is_typed: bool,
     ) -> None:
         loop = maf_internals.tool_loop_arguments(real.client)
         if loop["function_invocation_configuration"].get("max_duration_seconds") is not None:
             raise DurabilityError(
-                f"The client of {agent_id} has max_duration_seconds, which reads the clock, so a "
+                f"The client of {key.id} has max_duration_seconds, which reads the clock, so a "
                 "replay could take another path. Use CallPolicy's timeout instead."
             )
         super().__init__(**loop)
         maf_internals.copy_storage_settings(real.client, self)
-        self._agent_id = agent_id
+        self._path, self._agent_id = key
         self._declared_options = real.default_options
         self._declared_strategy = real.compaction_strategy
         self._declared_keywords = maf_internals.declared_tool_keywords(real)
-        self._handoff_tools = handoff_tools
+        self._added_tools = added_tools
         self._dispatcher = dispatcher
         self._is_typed = is_typed
-        # By visit, because several visits of one agent may be under way at once.
-        self._latest_calls: dict[str, list[Content]] = {}
+        self._edits = edits
+        self._latest_calls = {}
         self.tools = [
             self._proxy_tool(each) if isinstance(each, FunctionTool) else each
-            for each in tools_of(agent_id, real)
+            for each in tools_of(key.id, real)
         ]
 
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
@@ -134,6 +153,7 @@ class _ProxyClient(
         request = ModelRequest(
             workflow=self._dispatcher.workflow_name,
             agent_id=self._agent_id,
+            path=self._path,
             messages=[message.to_dict() for message in messages],
             options=self._require_json(diff_options(self._declared_options, settings), "An option"),
             tools=list(map(self._key_of, options.get("tools") or ())),
@@ -145,13 +165,12 @@ class _ProxyClient(
                 raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
-        self._latest_calls[current_visit.get()] = _calls_in(response.messages)
         return response
 
     def _key_of(self, tool: object) -> str | int:
         """The key by which an activity finds this tool among those that the agent declares."""
         if isinstance(tool, FunctionTool):
-            if any(tool is each for each in (*self.tools, *self._handoff_tools)):
+            if any(tool is each for each in (*self.tools, *self._added_tools)):
                 return tool.name
         elif tool in (hosted := [t for t in self.tools if not isinstance(t, FunctionTool)]):
             return hosted.index(tool)
@@ -193,6 +212,7 @@ class _ProxyClient(
         return ToolRequest(
             workflow=self._dispatcher.workflow_name,
             agent_id=self._agent_id,
+            path=self._path,
             name=tool.name,
             call_id=_call_id.get(),
             arguments=self._arguments_to_send(tool, arguments),
@@ -201,17 +221,19 @@ class _ProxyClient(
         )
 
     def _arguments_to_send(self, tool: FunctionTool, validated: Mapping[str, Any]) -> Any:
-        """The arguments as the model wrote them, unless middleware has changed them.
+        """The arguments as the model or a person wrote them, unless middleware has changed them.
 
         The activity validates them again, and a validator that converts a value must not be
         applied to its own output.
         """
-        for call in self._latest_calls.get(current_visit.get(), ()):
-            if call.name == tool.name and tool.input_model is not None:
+        calls = self._latest_calls.get(current_visit.get(), ())
+        written = [arguments_of(call) for call in calls if call.name == tool.name]
+        if tool.input_model is not None:
+            for arguments in (*written, *self._edits):
                 with suppress(ValueError):
-                    model = tool.input_model.model_validate(sent := arguments_of(call))
+                    model = tool.input_model.model_validate(arguments)
                     if model.model_dump(exclude_unset=True) == validated:
-                        return sent
+                        return arguments
         return to_jsonable_python(validated)
 
     def _require_json(self, diff: OptionDiff, what: str) -> OptionDiff:

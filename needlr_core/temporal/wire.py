@@ -25,6 +25,8 @@ FUNCTION_CALL = "needlr.function"
 DECIDE = "needlr.decide"
 ANSWER_ID = "needlr.answer"
 PENDING = "needlr.pending"
+QUESTIONS = "needlr.questions"
+VERDICT = "needlr.verdict"
 RUN_FAILED = "WorkflowRunError"
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
 FATAL = "DurabilityError"

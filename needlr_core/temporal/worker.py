@@ -122,9 +122,9 @@ def _warm_up(setup: WorkerSetup) -> None:
     for name in setup.functions:
         try:
             built = setup.build(name, with_tool_instances=False)
-            unknown -= functions_of(built).keys()
-            for agent_id, participant in participants_of(built).items():
-                tools = tools_of(agent_id, require_chat_agent(agent_id, participant.agent))
+            unknown -= {key.id for key in functions_of(built)}
+            for key, participant in participants_of(built).items():
+                tools = tools_of(key.id, require_chat_agent(key.id, participant.agent))
                 unknown -= {getattr(each, "name", None) for each in tools}
         except TopologyError:
             raise

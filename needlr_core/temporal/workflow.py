@@ -1,8 +1,7 @@
 """The one Temporal workflow, which runs any of the user's Agent Framework workflows."""
 
-from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import Message
@@ -12,13 +11,14 @@ from temporalio.exceptions import ApplicationError
 
 from ..errors import IncompleteReplyError
 from ..records import StopReason
-from ..runtime.hosting import wrap_calls
+from ..runtime.hosting import edited_arguments, spend_seconds, wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
 from . import wire
-from .answers import check_answer
+from .answer_format import check_content, load_decisions
 from .dispatch import Dispatcher
 from .failures import describe_failure
+from .pause import Pause
 from .payloads import Header, RunReply, RunRequest
 from .proxies import ProxyWrapper
 from .tracing import spans_dropped
@@ -33,17 +33,14 @@ class DurableWorkflow:
     """One run on Temporal.
 
     It builds the user's workflow, replaces its agents with proxies, and calls `run_workflow`.
-    When that pauses for approvals, it waits for the decisions and calls `run_workflow` again.
+    When that pauses for a person, it waits for their answer and calls `run_workflow` again.
     """
 
     # Set by the worker's interceptor, as Temporal builds this class with no arguments.
     setup: WorkerSetup
 
     def __init__(self) -> None:
-        # Agent Framework's approval ids are random, so they change on replay. Users get stable
-        # ids instead. This maps each stable id to Agent Framework's.
-        self._pending: dict[str, str] = {}
-        self._decisions: dict[str, bool] = {}
+        self._pause: Pause | None = None
         # The result to report if the run fails outside a turn.
         self._partial_result = wire.NO_RESULT
         self._header = Header(format=wire.FORMAT)
@@ -69,26 +66,22 @@ class DurableWorkflow:
     @workflow.update(name=wire.DECIDE)
     def decide(self, decisions: dict[str, Any]) -> None:
         """Take decisions from a client of format 1."""
-        self._accept(decisions)
+        self.answer(decisions)
 
     @decide.validator
     def check(self, decisions: dict[str, Any]) -> None:
-        check_answer(list(self._pending), decisions)
+        check_content(self._pause.open_ids if self._pause else (), decisions)
 
     @workflow.signal(name=wire.DECIDE)
-    def answer(self, decisions: Any) -> None:
+    def answer(self, content: Any) -> None:
         """Take the first valid answer. Each sender reads the history to see if its own won."""
         try:
-            self.check(decisions)
+            self.check(content)
         except ValueError as error:
-            workflow.logger.info("Ignored decisions: %s", error)
+            workflow.logger.info("Ignored an answer: %s", error)
         else:
-            self._accept(decisions)
-
-    def _accept(self, decisions: Mapping[str, bool]) -> None:
-        self._decisions = {self._pending[key]: value for key, value in decisions.items()}
-        self._pending = {}
-        workflow.upsert_memo({wire.PENDING: []})
+            assert self._pause is not None
+            self._pause.offer(content)
 
     async def _run_to_end(self, request: RunRequest) -> WorkflowResult:
         self._header = request
@@ -103,32 +96,28 @@ class DurableWorkflow:
 
         with _no_spans_on_replay():
             built = self.setup.build(request["workflow"], with_tool_instances=False)
-        wrap_calls(built, ProxyWrapper(Dispatcher(self.setup, request), request["format"]))
+        proxies = ProxyWrapper(Dispatcher(self.setup, request), request["format"])
+        wrap_calls(built, proxies)
 
-        message = prompt or None
-        decisions: Mapping[str, bool] | None = request["decisions"]
+        message, answers = prompt or None, request.get("answers")
+        decisions = load_decisions(request["decisions"]) if request["decisions"] else None
         while True:
+            proxies.edits[:] = edited_arguments(previous, decisions or {}) if previous else ()
+            began = workflow.time()
             with _no_spans_on_replay():
                 previous = await run_workflow(
                     built,
                     message,
                     previous=previous,
                     decisions=decisions,
+                    answers=answers,
                     function_invocation_kwargs=request["kwargs"],
                 )
-            if not previous.pending:
+            if not (previous.pending or previous.questions):
                 return previous
-            self._partial_result = previous
-            message, decisions = None, await self._wait_for_decisions(previous)
-
-    async def _wait_for_decisions(self, paused: WorkflowResult) -> Mapping[str, bool]:
-        shown = {workflow.uuid4().hex: request for request in paused.pending}
-        self._pending = {key: request.id for key, request in shown.items()}
-        # Unlike a query, a memo can be read while no worker is alive.
-        memo = [asdict(replace(request, id=key)) for key, request in shown.items()]
-        workflow.upsert_memo({wire.PENDING: memo})
-        await workflow.wait_condition(lambda: not self._pending)
-        return self._decisions
+            spend_seconds(built, workflow.time() - began)
+            self._partial_result, self._pause = previous, Pause(built, previous)
+            message, (decisions, answers) = None, await self._pause.wait()
 
     def _pack_result(self, result: WorkflowResult, cause: BaseException | None = None) -> RawValue:
         reply = RunReply(result=wire.serialize_result(result))

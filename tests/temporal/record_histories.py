@@ -9,6 +9,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +22,7 @@ from tests.support.openai_server import OpenAIServer
 from tests.support.providers import OpenAIChat, Reply, call, say
 from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
-from tests.temporal import graphs
+from tests.temporal import graphs, teams
 from tests.temporal.support import FLOWS
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / f"history_v{wire.FORMAT}"
@@ -47,10 +48,20 @@ def without_paths(fields):
     return {key: value for key, value in fields.items() if key != "stackTrace"}
 
 
+async def answer_wrongly_and_then_well(run):
+    said = teams.responses(await run.pending(), await run.questions())
+    with suppress(ValueError):
+        await run.decide(said["decisions"], answers=dict.fromkeys(said["answers"], "Visa"))
+    await run.decide(**said)
+
+
 async def record(client, name):
     if name == "graph":
         function, server = import_module("shop.graphs").claims, OpenAIServer(graphs.reply_to)
         arguments = {"message": graphs.ORDER, "function_invocation_kwargs": graphs.USER}
+    elif name == "team":
+        function, server = import_module("shop.graphs").case, OpenAIServer(teams.reply_to)
+        arguments = {"message": "Refund"}
     else:
         flow, replies = RUNS[name]
         function, server = getattr(import_module("shop.flows"), flow), Lenient(replies)
@@ -61,6 +72,8 @@ async def record(client, name):
             client, factory, task_queue=name, workflows=[function], build_id="fixture"
         ):
             run = await start_workflow(client, function, id=name, task_queue=name, **arguments)
+            if name == "team":
+                await answer_wrongly_and_then_well(run)
             while (requests := await run.pending()) and name != "paused":
                 await run.decide({request.id: True for request in requests})
             history = await run.handle.fetch_history()
@@ -75,7 +88,7 @@ def write_shop(root):
     (root / "shop/__init__.py").touch()
     (root / "shop/agents.py").write_text("from needlr_core import *\n" + DESK)
     (root / "shop/flows.py").write_text(FLOWS)
-    (root / "shop/graphs.py").write_text(graphs.SOURCE)
+    (root / "shop/graphs.py").write_text(graphs.SOURCE + teams.SOURCE)
     subprocess.run(["needlr-gen", "generate"], cwd=root, check=True)
     sys.path.insert(0, str(root))
 
@@ -86,7 +99,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in [*RUNS, "graph"]:
+        for name in [*RUNS, "graph", "team"]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

@@ -53,7 +53,8 @@ async def main():
     model = ScriptedChatClient({})
     factory = WorkflowFactory(model, packages="shop")
     workflows = [flows.handoff, flows.chat, flows.pipeline, flows.review, flows.billing]
-    replayer = create_replayer(factory, workflows=[*workflows, graphs.claims])
+    workflows += [getattr(graphs, name) for name in ("claims", "case") if hasattr(graphs, name)]
+    replayer = create_replayer(factory, workflows=workflows)
     for path in sorted(pathlib.Path(sys.argv[1]).glob("history_v*/*.json")):
         history = WorkflowHistory.from_json(path.stem, path.read_text())
         replayed = await replayer.replay_workflow(history, raise_on_replay_failure=False)

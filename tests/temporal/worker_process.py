@@ -27,7 +27,8 @@ async def main(root, address, queue, model_url, heartbeat_seconds):
     flows = import_module("shop.flows")
     workflows = [flows.handoff, flows.chat, flows.pipeline, flows.billing]
     if find_spec("shop.graphs"):
-        workflows.append(import_module("shop.graphs").claims)
+        graphs = import_module("shop.graphs")
+        workflows += [getattr(graphs, name) for name in ("claims", "case") if hasattr(graphs, name)]
     policy = CallPolicy(heartbeat_timeout=timedelta(seconds=int(heartbeat_seconds)))
     worker = create_worker(
         await Client.connect(address),

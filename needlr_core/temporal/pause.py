@@ -1,0 +1,69 @@
+"""A run's wait for decisions and answers, as its Temporal workflow sees it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from agent_framework import Workflow
+from temporalio import workflow
+
+from ..controls import Decision
+from ..runtime.hosting import check_resume, has_typed_answer
+from ..runtime.result import WorkflowResult
+from . import wire
+from .answer_format import TEXT_QUESTION, TYPED_QUESTION, needs_verdict, split
+from .failures import describe_refusal
+from .payloads import Verdict
+
+
+class Pause:
+    """Shows what a run waits for, and takes the first valid answer.
+
+    The result's own ids are random, so they change on replay. Users get stable ids instead.
+    """
+
+    def __init__(self, built: Workflow, paused: WorkflowResult) -> None:
+        self._built = built
+        self._paused = paused
+        self._requests = {workflow.uuid4().hex: each for each in paused.pending}
+        self._questions = {self._question_id(each.agent_id): each for each in paused.questions}
+        self._taken: tuple[dict[str, Decision], dict[str, object]] | None = None
+
+    @property
+    def open_ids(self) -> list[str]:
+        return [] if self._taken else [*self._requests, *self._questions]
+
+    async def wait(self) -> tuple[dict[str, Decision], dict[str, object]]:
+        """Return the decisions and the answers, by the result's own ids."""
+        # Unlike a query, a memo can be read while no worker is alive.
+        workflow.upsert_memo(
+            {
+                wire.PENDING: [asdict(replace(v, id=key)) for key, v in self._requests.items()],
+                wire.QUESTIONS: [asdict(replace(v, id=key)) for key, v in self._questions.items()],
+            }
+        )
+        await workflow.wait_condition(lambda: self._taken is not None)
+        assert self._taken is not None
+        return self._taken
+
+    def offer(self, content: Mapping[str, Any]) -> None:
+        """Take an answer that has passed `check_content`, unless the user's code refuses it."""
+        decided, answered = split(content)
+        decisions = {self._requests[key].id: each for key, each in decided.items()}
+        answers = {self._questions[key].id: each for key, each in answered.items()}
+        memo: dict[str, object] = {}
+        refusal = None
+        if needs_verdict(content):
+            try:
+                check_resume(self._built, self._paused, decisions, answers)
+            except Exception as error:  # A validator may raise anything.
+                refusal = describe_refusal(error)
+            memo[wire.VERDICT] = Verdict(refusal=refusal)
+        if refusal is None:
+            self._taken = decisions, answers
+            memo |= {wire.PENDING: [], wire.QUESTIONS: []}
+        workflow.upsert_memo(memo)
+
+    def _question_id(self, agent_id: str) -> str:
+        kind = TYPED_QUESTION if has_typed_answer(self._built, agent_id) else TEXT_QUESTION
+        return kind + workflow.uuid4().hex
