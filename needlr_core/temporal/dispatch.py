@@ -32,7 +32,10 @@ _FUNCTION_COPIES = 4
 
 def _model_copies(*, is_typed: bool) -> int:
     """The one that is added is for the reply's messages, which a history or a loop keeps."""
-    return (2 if current_visit.get() else 1) * (2 if is_typed else 1) + 1
+    visit = current_visit.get()
+    copies = (2 if visit else 1) * (2 if is_typed else 1) + 1
+    # A delegation is named "Target:turn". Its reply is the result of its caller's tool too.
+    return copies + (_TOOL_COPIES if ":" in visit else 0)
 
 
 class CallFailedError(Exception):

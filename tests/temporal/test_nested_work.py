@@ -136,3 +136,13 @@ async def test_a_failure_at_depth_is_resumed_with_nothing_repeated(cluster, boss
     assert [each.text for each in result.turns] == ["File it", "Noted.", "Noted.", "Done."]
     assert [name for name, _ in shop.module.calls] == ["stamp", "note"]
     assert len(model.requests) == 5
+
+
+async def test_a_delegate_that_says_too_much_leaves_the_finished_turns(cluster, boss):
+    script = {
+        "Boss": [delegate("Scribe", "Short"), delegate("Scribe", "Long"), "Done."],
+        "Scribe": ["Noted.", "x" * 550_000],
+    }
+    await cluster.serve(ScriptedChatClient(script), workflows=[boss])
+    failed = await failure_of(cluster.run(boss, "Go"), "the limit for a payload")
+    assert [each.text for each in failed.turns] == ["Noted."]
