@@ -9,10 +9,18 @@ from agent_framework import FileCheckpointStorage
 from hypothesis import given
 from hypothesis import strategies as st
 
-from needlr_core import FormatError, StopReason, WorkflowFactory, WorkflowResult, run_workflow
+from needlr_core import (
+    FormatError,
+    Limits,
+    StopReason,
+    WorkflowFactory,
+    WorkflowResult,
+    run_workflow,
+)
 from needlr_core.testing import ScriptedChatClient
+from tests.support.office import OFFICE
 from tests.support.projects import REPOSITORY
-from tests.support.runs import DESK, build, results_in, speakers
+from tests.support.runs import DESK, build, responses_to, results_in, speakers
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 PAUSED = (FIXTURES / "result_v1/awaiting_approval.json").read_text()
@@ -59,6 +67,62 @@ async def test_a_stored_checkpoint_goes_on(desk, topology, moment, tmp_path):
     assert desk.module.calls == [("refund", 7)] * (moment == "awaiting_approval")
 
 
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("result_v2/*.json")), ids=lambda p: p.stem)
+def test_a_result_of_format_2_opens_whole(path):
+    result = WorkflowResult.from_json(path.read_text())
+    assert json.loads(result.to_json()) == json.loads(path.read_text())
+    assert [(each.agent_id, each.text) for each in result.questions] == [
+        ("Customer", "Which order?")
+    ]
+    assert [(each.agent_id, each.tool_name) for each in result.pending] == [("Checker", "refund")]
+
+
+def office_workflow(declare, kind, **options):
+    """The workflow of the format 2 fixtures, with the replies that they still need."""
+    office, client = declare(OFFICE), ScriptedChatClient({"Checker": ["Fair."], "Boss": ["Done."]})
+    name = "Boss" if kind == "handoff" else "office"
+    return getattr(office, kind)(name, client, **options), client, office.module.calls
+
+
+def answered(kind):
+    paused = WorkflowResult.from_json((FIXTURES / f"result_v2/{kind}.json").read_text())
+    decisions, answers = {paused.pending[0].id: True}, {paused.questions[0].id: "Seven."}
+    return {"previous": paused, "decisions": decisions, "answers": answers}
+
+
+@pytest.mark.parametrize(
+    ("kind", "opening", "first_call"),
+    [("handoff", [], ("refund", {"number": 9})), ("graph", ["greet"], ("look", {"number": 1}))],
+)
+async def test_stored_nested_work_goes_on(declare, kind, opening, first_call):
+    workflow, _, calls = office_workflow(declare, kind)
+    result = await run_workflow(workflow, **answered(kind))
+    assert speakers(result) == [*opening, "Customer", "Pricer", "Checker", "Pricing", "Boss"]
+    first, *delegations = result.turns[-1].tool_calls
+    assert (first.name, first.arguments) == first_call  # A person changed the refund's 1 to 9.
+    assert ([each.result for each in delegations], calls) == (["Seven.", "Fair."], [("refund", 4)])
+
+
+@pytest.mark.parametrize("kind", ["handoff", "graph"])
+async def test_stored_counts_still_count(declare, kind):
+    workflow, client, _ = office_workflow(declare, kind, limits=Limits(model_calls=4))
+    result = await run_workflow(workflow, **answered(kind))
+    assert (result.stop_reason, len(client.requests)) == (StopReason.LIMIT, 1)
+
+
+@pytest.mark.parametrize("kind", ["handoff", "graph"])
+async def test_a_checkpoint_of_format_2_goes_on(declare, kind, tmp_path):
+    folder = shutil.copytree(FIXTURES / f"checkpoint_v2/{kind}", tmp_path / "stored")
+    storage = FileCheckpointStorage(folder)
+    workflow, client, calls = office_workflow(declare, kind, checkpoint_storage=storage)
+    checkpoint = await storage.get_latest(workflow_name=workflow.name)
+    responses = responses_to(checkpoint.pending_request_info_events.values(), "Seven.")
+
+    result = await workflow.run(checkpoint_id=checkpoint.checkpoint_id, responses=responses)
+    assert (result.get_outputs()[-1].text, calls) == ("Done.", [("refund", 4)])
+    assert results_in(client.requests[-1]) == ["found 1", "Seven.", "Fair."]
+
+
 def test_a_generated_module_of_format_1_is_used(project):
     project.declare(DESK).write({"shop/unneeded.py": "raise AssertionError('reflected')"})
     shutil.copy(FIXTURES / "generated_v1.py.txt", project.root / "shop/needlr_generated.py")
@@ -84,9 +148,10 @@ def test_damaged_or_newer_json_gets_a_clear_error(text, problem):
         WorkflowResult.from_json(text)
 
 
+@pytest.mark.parametrize("name", ["v1/awaiting_approval", "v2/handoff", "v2/graph"])
 @given(st.data(), st.sampled_from([None, 7, "text", [], [7], {}, {"type": 7}]))
-def test_no_damage_gives_any_other_error(data, junk):
-    parent = document = json.loads(PAUSED)
+def test_no_damage_gives_any_other_error(name, data, junk):
+    parent = document = json.loads((FIXTURES / f"result_{name}.json").read_text())
     while True:
         key = data.draw(
             st.sampled_from(list(parent if isinstance(parent, dict) else range(len(parent))))

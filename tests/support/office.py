@@ -1,4 +1,7 @@
-"""One cast for the tests of delegates, people, moderators and subworkflows."""
+"""One cast for the tests of delegates, people, moderators and subworkflows.
+
+The stored runs of format 2 in tests/fixtures were made with it, so keep its names and edges.
+"""
 
 OFFICE = """
 from agent_framework import FunctionInvocationContext, tool
@@ -54,6 +57,9 @@ class Pricing: ...
 @subworkflow(pipeline="pricing", output_from=Pricer)
 class Quoting(Returns[Quote]): ...
 
+@graph_node("office")
+def greet() -> None: ...
+
 @agent(instructions="Lead.", tools=[look, refund])
 @delegates_to(Expert, reason="Hard questions")
 @delegates_to(Clerk)
@@ -65,7 +71,7 @@ class Quoting(Returns[Quote]): ...
 @handoffs_to(Customer)
 @group_chat_member("office", 1)
 @sequence_member("office", 1)
-@graph_node("office")
+@graph_node("office", after=greet)
 class Boss: ...
 
 @agent(instructions="Ask.")

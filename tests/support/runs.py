@@ -2,7 +2,7 @@
 
 import pytest
 
-from needlr_core import WorkflowResult, WorkflowRunError, stream_workflow
+from needlr_core import Question, WorkflowResult, WorkflowRunError, stream_workflow
 from needlr_core.testing import tool_call
 
 # One cast for all three topologies: a handoff from Triage, the chat and the pipeline "desk".
@@ -114,3 +114,14 @@ def nesting(result):
 
 def requests_of(client, agent_id):
     return [each for each in client.requests if each.agent_id == agent_id]
+
+
+def responses_to(events, answer):
+    """For a plain run: approve every request, and give every question this answer."""
+    return {
+        each.request_id: answer
+        if isinstance(each.data, Question)
+        else each.data.to_function_approval_response(True)
+        for each in events
+        if each.type == "request_info"
+    }

@@ -54,8 +54,10 @@ async def test_delegation_in_every_topology(office, run, kind):
     result = await run(workflow, "Secret.", function_invocation_kwargs={"seen": ["Ann"]})
 
     closing = [("Closer", None)] * (kind in ("chat", "pipeline"))
-    assert nesting(result) == [("Clerk", "Expert"), ("Expert", "Boss"), ("Boss", None), *closing]
-    assert result.turns[2].tool_calls == (
+    opening = [("greet", None)] * (kind == "graph")
+    nested = [("Clerk", "Expert"), ("Expert", "Boss"), ("Boss", None)]
+    assert nesting(result) == [*opening, *nested, *closing]
+    assert result.turns[len(opening) + 2].tool_calls == (
         ToolCall(name="ask_expert", arguments={"task": "Is it due?"}, result="Yes."),
     )
     assert result.text == ("Bye." if closing else "It is due.")

@@ -3,21 +3,11 @@
 import pytest
 from agent_framework import Content, FileCheckpointStorage, Message
 
-from needlr_core import Question, WorkflowFactory, WorkflowRunError, run_workflow
+from needlr_core import WorkflowFactory, WorkflowRunError, run_workflow
 from needlr_core.testing import ScriptedChatClient, delegate
-from tests.support.runs import refund, results_in
+from tests.support.runs import refund, responses_to, results_in
 
 pytestmark = pytest.mark.reflected_only
-
-
-def responses_to(events, answer):
-    return {
-        each.request_id: answer
-        if isinstance(each.data, Question)
-        else each.data.to_function_approval_response(True)
-        for each in events
-        if each.type == "request_info"
-    }
 
 
 def waiting_client():
