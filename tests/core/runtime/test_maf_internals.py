@@ -1,8 +1,11 @@
 """One test for each assumption in `maf_internals`, on Agent Framework alone."""
 
+from contextlib import nullcontext
+
 import pytest
 from agent_framework import (
     Agent,
+    AgentSession,
     ChatMiddlewareLayer,
     ChatResponse,
     Content,
@@ -252,3 +255,52 @@ async def test_a_workflow_may_refuse_responses_and_keep_their_requests():
     with pytest.raises(ValueError, match="blank"):
         await workflow.run(responses={"name": ""})
     assert (await workflow.run(responses={"name": "Ann"})).get_outputs() == ["Ann"]
+
+
+@tool(name="add", approval_mode="always_require")
+def gated_add(a: int, b: int) -> int:
+    return a + b
+
+
+def approval_of(response):
+    (request,) = response.user_input_requests
+    return Message("user", [request.to_function_approval_response(True)])
+
+
+@pytest.mark.parametrize("is_gated", [True, False])
+async def test_function_middleware_can_tell_an_approved_call(is_gated):
+    seen = []
+
+    @function_middleware
+    async def note(context, call_next):
+        seen.append(maf_internals.is_approved(context))
+        await call_next()
+
+    clerk = Agent(adding_client(), tools=[gated_add if is_gated else add], middleware=[note])
+    session = clerk.create_session()
+    response = await clerk.run("2 + 3?", session=session)
+    if is_gated:
+        await clerk.run(approval_of(response), session=session)
+    assert seen == [is_gated]
+
+
+async def test_an_approved_call_runs_with_the_arguments_in_the_session():
+    clerk = Agent(adding_client(), tools=[gated_add])
+    session = clerk.create_session()
+    paused = await clerk.run("2 + 3?", session=session)
+    call = paused.user_input_requests[0].function_call
+    changed = maf_internals.session_with_arguments(session.to_dict(), call, {"a": 2, "b": 7})
+    response = await clerk.run(approval_of(paused), session=AgentSession.from_dict(changed))
+    assert contents_of(response, "function_result")[0].result == "9"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_valid"),
+    [({"a": "2", "b": 3}, True), ({"a": "two", "b": 3}, False), ({"a": 2}, False)],
+)
+async def test_the_check_of_arguments_agrees_with_the_tool_loop(arguments, is_valid):
+    client = ScriptedChatClient({"Clerk": [tool_call("add", **arguments), "Done."]})
+    response = await Agent(client, tools=[add]).run("2 + 3?")
+    assert (contents_of(response, "function_result")[0].result == "5") is is_valid
+    with nullcontext() if is_valid else pytest.raises((TypeError, ValueError)):
+        maf_internals.check_tool_arguments(add, arguments)
