@@ -1,5 +1,6 @@
 """Builds a workflow's stop conditions, and asks them."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import copy
@@ -62,6 +63,7 @@ class Conditions:
         self._used = True
         contexts: dict[bool, TerminationContext] = {}
         stop = None
+        timeout = None
         try:
             for condition, agent_id in self._conditions:
                 if agent_id not in (None, turn.agent_id) or (stop and agent_id):
@@ -75,7 +77,10 @@ class Conditions:
                     )
                     contexts[is_inner] = self._context(turn, turns, usage)
                 answer = condition.should_terminate(contexts[is_inner])
-                if await answer if inspect.isawaitable(answer) else answer:
+                if inspect.isawaitable(answer):
+                    async with (timeout := asyncio.timeout_at(tally.deadline)):
+                        answer = await answer
+                if answer:
                     cause = StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
                     stop = Stop(
                         StopReason.CONDITION, cause, ends_only_subworkflow=is_inner, after=turn
@@ -83,6 +88,8 @@ class Conditions:
                     if not is_inner:  # Else the given conditions must still see this turn.
                         break
         except Exception as error:
+            if timeout and timeout.expired():
+                return tally.stop_at("seconds", turn.agent_id)
             return Stop.failed(f"A stop condition on the turn of {turn.agent_id}", error)
         return stop
 

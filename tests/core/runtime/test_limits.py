@@ -7,8 +7,9 @@ import pytest
 from agent_framework import chat_middleware, function_middleware
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
-from needlr_core import Limits, StopReason, run_workflow
+from needlr_core import Approve, Deny, KeywordTerminationCondition, Limits, StopReason, run_workflow
 from needlr_core.flow import FlowGraph, FlowRunner, NodeOutcome, workflow_node
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
 from tests.support.graphs import AnsweringClient, agent_node, graph, step
@@ -226,6 +227,42 @@ async def test_a_deadline_cancels_every_branch_and_keeps_the_finished_ones(run):
     assert (result.text, sorted(asked)) == ("Done.", ["Last", "Slow", "function"])
 
 
+async def test_a_deadline_cancels_a_stop_condition_which_is_then_asked_again(office, run):
+    class SlowJudge:
+        async def should_terminate(self, context):
+            await hang_for_an_hour()
+
+    office.play("Paid.")
+    held = await run(office.workflow(limits=MINUTE, termination_conditions=[SlowJudge()]), "Go.")
+    assert "seconds" in limit_of(held)
+    workflow = office.workflow(termination_conditions=[KeywordTerminationCondition("Paid")])
+    result = await run(workflow, previous=stored(held))
+    assert (result.stop_reason, len(office.requests)) == (StopReason.CONDITION, 1)
+
+
+async def test_a_timeout_of_a_conditions_own_is_a_failure():
+    class Judge:
+        async def should_terminate(self, context):
+            raise TimeoutError
+
+    office = Office("pipeline")
+    office.play("Paid.")
+    workflow = office.workflow(limits=MINUTE, termination_conditions=[Judge()])
+    assert (await failure_of(run_workflow(workflow, "Go."))).stop_reason is StopReason.FAILED
+
+
+async def test_a_correction_is_a_model_call(run):
+    class Count(BaseModel):
+        count: int
+
+    counter = agent_node("Counter", returns=Count)
+    client = ScriptedChatClient({counter: ["Many.", Count(count=3)]})
+    held = await run(graph(counter, client=client, limits=Limits(model_calls=1)), "Go.")
+    assert "model_calls" in limit_of(held)
+    result = await run(graph(counter, client=client), previous=stored(held))
+    assert (result.output_of(counter).count, len(client.requests[-1].messages)) == (3, 3)
+
+
 async def test_a_failure_outranks_a_limit_which_outranks_waiting(desk, run):
     nodes = [
         agent_node("Asks", tools=[desk.module.refund]),
@@ -255,6 +292,9 @@ async def test_a_failure_outranks_a_limit_which_outranks_waiting(desk, run):
     name=st.sampled_from(["model_calls", "tool_calls", "tokens"]),
 )
 async def test_a_limit_that_grows_by_one_gives_the_result_of_no_limit(place, run, replies, name):
+    def decide(amount):
+        return [True, Approve(arguments={"amount": amount * 10}), Deny("No."), False][amount % 4]
+
     async def finish(limits_at):
         office, numbers = Office(place), iter(range(1, 10))
         office.play(*[[make(next(numbers)) for make in reply] for reply in replies], "Paid.")
@@ -262,8 +302,9 @@ async def test_a_limit_that_grows_by_one_gives_the_result_of_no_limit(place, run
         for allowed in range(1, 40):
             if result.stop_reason is not StopReason.COMPLETED:
                 workflow = office.workflow(limits=limits_at(allowed))
-                result = await run(workflow, **approve_all(result))
-        return result.turns, result.usage, sorted(office.ran), office.told
+                decisions = {each.id: decide(each.arguments["amount"]) for each in result.pending}
+                result = await run(workflow, previous=stored(result), decisions=decisions)
+        return result.turns, result.usage, sorted(office.ran), sorted(office.told)
 
     unbroken = await finish(lambda allowed: None)
     assert await finish(lambda allowed: Limits(**{name: allowed})) == unbroken
