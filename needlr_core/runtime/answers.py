@@ -60,7 +60,7 @@ class Answers:
             return replace(turn, refusals={**turn.refusals, call.id or "": refusal})
         if not isinstance(decision, Approve) or not decision.arguments:
             return turn
-        arguments = self._edited(agent_id, call, decision.arguments)
+        arguments = self._edited(agent_id, turn, call, decision.arguments)
         if arguments == arguments_of(call):
             return turn
         return replace(
@@ -69,7 +69,9 @@ class Answers:
             session=maf_internals.session_with_arguments(turn.session, call, arguments),
         )
 
-    def _edited(self, agent_id: str, call: Content, changes: Mapping[str, Any]) -> dict[str, Any]:
+    def _edited(
+        self, agent_id: str, turn: OpenTurn, call: Content, changes: Mapping[str, Any]
+    ) -> dict[str, Any]:
         tools = (
             named.tool
             for each in self._named(agent_id)
@@ -78,10 +80,12 @@ class Answers:
             if named.name == call.name
         )
         tool = next((each for each in tools if isinstance(each, FunctionTool)), None)
+        if tool is None and call.name in turn.schemas:
+            tool = FunctionTool(name=call.name, input_model=turn.schemas[call.name])
         if tool is None or call.hosted:
             raise ValueError(
                 f"The arguments of {call.name!r} cannot be changed, because it is not among the "
-                f"function tools that {agent_id} declares. Approve or deny it as it is."
+                f"function tools of {agent_id}. Approve or deny it as it is."
             )
         known = list(tool.parameters().get("properties", ()))
         if unknown := [name for name in changes if name not in known]:

@@ -1,6 +1,6 @@
 """Pauses an agent that asks for approvals, and brings it the decisions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ from agent_framework import (
     Agent,
     AgentSession,
     Content,
+    FunctionTool,
     HistoryProvider,
     InMemoryHistoryProvider,
     Message,
@@ -17,6 +18,7 @@ from agent_framework import (
 
 from ...errors import NeedlrError
 from ..messages import unanswered_calls, with_contents
+from ..provider.request import function_tools
 from ..state.cursor import OpenTurn
 
 
@@ -81,7 +83,20 @@ def denied_calls(paused: OpenTurn) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*paused.denied, *now]))
 
 
-def with_obvious_denials(paused: OpenTurn, offered: set[str] | None) -> OpenTurn:
+def undeclared_schemas(
+    agent: SupportsAgentRun, messages: Sequence[Message], offered: Mapping[str, FunctionTool]
+) -> dict[str, dict[str, Any]]:
+    """The parameters of the waiting tools that came from an MCP server or a context provider."""
+    declared = function_tools(getattr(agent, "default_options", {}))
+    names = (call.name or "" for call in unanswered_calls(messages))
+    return {
+        name: offered[name].parameters()
+        for name in names
+        if name in offered and name not in declared
+    }
+
+
+def with_obvious_denials(paused: OpenTurn, offered: Collection[str] | None) -> OpenTurn:
     """Deny the calls that cannot run, so that no person is asked about them.
 
     When one call of a reply needs approval, Agent Framework also asks about made-up tools.

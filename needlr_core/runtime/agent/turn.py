@@ -140,17 +140,17 @@ class AgentTurn:
         )
         if not (requests := tuple(response.user_input_requests)):
             return finished
-        session = approvals.pause(
-            self._agent_id, self._participant.agent, requests, agent_run.session
-        )
+        agent, offered = self._participant.agent, agent_run.adapter.offered
+        session = approvals.pause(self._agent_id, agent, requests, agent_run.session)
         paused = replace(
             finished,
             messages=tuple(messages),
             requests=requests,
             session=session,
             refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorded)),
+            schemas=earlier.schemas | approvals.undeclared_schemas(agent, messages, offered or {}),
         )
-        return approvals.with_obvious_denials(paused, agent_run.adapter.offered)
+        return approvals.with_obvious_denials(paused, offered)
 
     def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder

@@ -8,6 +8,7 @@ from agent_framework import (
     ChatContext,
     ChatMiddleware,
     ChatResponse,
+    FunctionTool,
     Message,
     ResponseInvalidatedException,
     ResponseStream,
@@ -23,7 +24,7 @@ from ..messages import detached, usage_of
 from .clients import provider_of
 from .fitting import TakesSeparateMessages
 from .replies import check_stream_end, finish_reason_of
-from .request import fit_request, tool_names
+from .request import fit_request, function_tools
 from .signed_reasoning import mark
 
 
@@ -34,15 +35,15 @@ class ProviderAdapter(ChatMiddleware):
         self._agent_id = agent_id
         self.usage = NO_USAGE
         """The tokens of every reply, also of those that middleware threw away."""
-        self.offered: set[str] | None = None
-        """The names of the tools that the model was last offered, once it has been called."""
+        self.offered: dict[str, FunctionTool] | None = None
+        """The tools, by name, that the model was last offered, once it has been called."""
         # The last request, and its copy that holds the strategy's summaries and exclusions.
         self._uncompacted: list[Message] = []
         self._compacted: list[Message] = []
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         given = context.messages, context.options, context.kwargs
-        self.offered = tool_names(context.options or {})
+        self.offered = function_tools(context.options or {})
         # The client would compact after this middleware, which could undo the fitting.
         strategy, tokenizer = maf_internals.take_over_compaction(context)
         if strategy is not None:

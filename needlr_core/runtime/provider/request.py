@@ -32,15 +32,16 @@ def fit_request(
         options = {**options, "response_format": _strict_format(model)}
     if provider == "gemini":
         messages = without_stored_hosted_calls(messages)
-    fitted = fit(messages, agent_id, tool_names(options))
+    fitted = fit(messages, agent_id, function_tools(options))
     if provider not in ("anthropic", "bedrock"):
         return Request(fitted, options, None)
     fitted, digest = without_void_reasoning(fitted, options)
     return Request(fitted, options, digest)
 
 
-def tool_names(options: Mapping[str, Any]) -> set[str]:
-    return {each.name for each in options.get("tools") or () if isinstance(each, FunctionTool)}
+def function_tools(options: Mapping[str, Any]) -> dict[str, FunctionTool]:
+    tools = options.get("tools") or ()
+    return {each.name: each for each in tools if isinstance(each, FunctionTool)}
 
 
 def tool_mode(options: Mapping[str, Any]) -> object:

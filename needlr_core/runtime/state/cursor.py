@@ -51,6 +51,8 @@ class OpenTurn:
     """For each call that must not run, by its id, what the model is told."""
     edits: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
     """For each call whose arguments a person changed, by its id, all the arguments."""
+    schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    """To check edits: the parameters of waiting tools that only a run knows, such as MCP tools."""
     is_cleared: bool = field(default=False, metadata=SINCE_FORMAT_2)
     """The last reply's calls are past their approvals, so those that were held back may run."""
     corrections: int = field(default=0, metadata=SINCE_FORMAT_2)

@@ -1,10 +1,20 @@
 """`Approve` and `Deny`, wherever the agent that asks is working."""
 
 import pytest
-from agent_framework import function_middleware
+from agent_framework import ContextProvider, ToolApprovalMiddleware, function_middleware, tool
 
-from needlr_core import Approve, Deny, Limits, StopReason, ToolCalled, run_workflow, stream_workflow
-from needlr_core.testing import tool_call
+from needlr_core import (
+    Approve,
+    Deny,
+    Limits,
+    StopReason,
+    ToolCalled,
+    WorkflowFactory,
+    agent,
+    run_workflow,
+    stream_workflow,
+)
+from needlr_core.testing import ScriptedChatClient, tool_call
 from tests.support.payments import PLACES, Office, calls_of_clerk, look, pay
 from tests.support.runs import approve_all, assert_well_formed, failure_of, stored
 
@@ -168,6 +178,53 @@ async def test_middleware_and_the_stream_see_the_edited_call_once(office):
     (call,) = [each for each in calls if each.name == "pay"]
     assert seen == [call.arguments] == [{"amount": 80, "to": "Ann"}]
     assert call.result == PAID_EIGHTY
+
+
+@pytest.mark.parametrize("step", [None, 1], ids=["unbroken", "call by call"])
+async def test_decisions_with_approval_only_above_an_amount(alone, run, step):
+    def workflow(allowed):
+        rules = [lambda call: call.parse_arguments().get("amount", 0) < 50]
+        middleware = [ToolApprovalMiddleware(auto_approval_rules=rules)]
+        return alone.workflow(middleware, limits=Limits(tool_calls=step and allowed))
+
+    alone.play(pay(1), [pay(2), pay(100), pay(200), look()], pay(100), "Paid.")
+    result, asked = await run(workflow(0), "Go."), []
+    for allowed in range(12):
+        if result.stop_reason is not StopReason.COMPLETED:
+            amounts = [each.arguments["amount"] for each in result.pending]
+            decisions = [EIGHTY if each == 100 else Deny("Too much.") for each in amounts]
+            result = await run(
+                workflow(len(alone.ran) + allowed % 2), **deciding(result, *decisions)
+            )
+            asked += amounts
+    assert (result.text, asked) == ("Paid.", [100, 200, 100])
+    assert sorted(each[1] for each in alone.ran if each[0] == "pay") == [1, 2, 80, 80]
+    assert [each.get("amount") for _, each in calls_of_clerk(result)] == [1, 2, 80, None, 80]
+    assert alone.told.count(PAID_EIGHTY) == 2
+    assert sum("Too much." in each for each in alone.told) == 1
+    assert_well_formed(alone.client)
+
+
+async def test_a_tool_that_only_a_run_knows_can_be_edited(run):
+    @tool(approval_mode="always_require")
+    async def pay(amount: int, to: str) -> str:
+        return f"paid {amount}"
+
+    class AddsTool(ContextProvider):
+        async def before_run(self, *, context, **arguments):
+            context.extend_tools(self.source_id, [pay])
+
+    @agent(context_providers=[AddsTool("bank")])
+    class Clerk: ...
+
+    client = ScriptedChatClient({Clerk: [tool_call("pay", amount=100, to="Ann"), "Paid."]})
+    workflow = WorkflowFactory(client).create_sequential_workflow(Clerk)
+    paused = await run(workflow, "Go.")
+    for arguments in ({"amuont": 80}, {"amount": "much"}):
+        with pytest.raises(ValueError, match=r"no arguments|would refuse"):
+            await run(workflow, **deciding(paused, Approve(arguments=arguments)))
+    result = await run(workflow, **deciding(paused, EIGHTY))
+    assert result.turns[0].tool_calls[0].result == PAID_EIGHTY
 
 
 @pytest.mark.parametrize("make", [lambda: Approve(arguments=[80]), lambda: Deny(None)])
