@@ -109,7 +109,8 @@ class SubworkflowTurn:
         source = self._source_of_output(state, stop)
         text, output_type = source.text if source else "", self._subworkflow.output_type
         output = None
-        if output_type is not None and source is not None and source._output is not None:
+        # A function that returns a `str` has given text, just as an agent does.
+        if output_type and source and source._output and not source._output.startswith('"'):
             output_type.load(output := source._output)
         elif output_type is not None:
             output = output_type.store_reply(text)

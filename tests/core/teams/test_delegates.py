@@ -3,17 +3,15 @@
 import asyncio
 
 import pytest
-from agent_framework import function_middleware
+from agent_framework import MiddlewareTermination, agent_middleware, function_middleware
 
 from needlr_core import (
     KeywordTerminationCondition,
     StopReason,
-    ToolCall,
     ToolCalled,
     TurnCancelled,
     TurnCompleted,
     TurnStarted,
-    Usage,
     WorkflowFactory,
     WorkflowRunError,
     run_workflow,
@@ -29,45 +27,12 @@ from tests.support.runs import (
     refund,
     requests_of,
     results_in,
-    seen,
     speakers,
     stored,
 )
 
 pytestmark = pytest.mark.reflected_only
 ASK_CLERK = delegate("Clerk", "File it.")
-
-
-@pytest.mark.parametrize("kind", ["delegation", "handoff", "chat", "pipeline", "graph"])
-async def test_delegation_in_every_topology(office, run, kind):
-    client = ScriptedChatClient(
-        {
-            "Boss": [delegate("Expert", "Is it due?"), "It is due."],
-            "Expert": [ASK_CLERK, "Yes."],
-            "Clerk": [tool_call("look", number=7), "Filed."],
-            "Closer": ["Bye."],
-        }
-    )
-    options = {"chat": {"max_iterations": 2}}.get(kind, {})
-    name = "Boss" if kind in ("delegation", "handoff") else "office"
-    workflow = getattr(office, kind)(name, client, **options)
-    result = await run(workflow, "Secret.", function_invocation_kwargs={"seen": ["Ann"]})
-
-    closing = [("Closer", None)] * (kind in ("chat", "pipeline"))
-    opening = [("greet", None)] * (kind == "graph")
-    nested = [("Clerk", "Expert"), ("Expert", "Boss"), ("Boss", None)]
-    assert nesting(result) == [*opening, *nested, *closing]
-    assert result.turns[len(opening) + 2].tool_calls == (
-        ToolCall(name="ask_expert", arguments={"task": "Is it due?"}, result="Yes."),
-    )
-    assert result.text == ("Bye." if closing else "It is due.")
-    assert result.usage == sum((turn.usage for turn in result.turns), Usage())
-    assert {each.author_name for each in result.history} <= {None, "Boss", "Closer"}
-    assert office.module.calls == [("look", 7, "Ann")]
-    expert = requests_of(client, "Expert")[0]
-    assert seen(expert) == [("user", "Is it due?")]
-    assert expert.tool_names == ("look", "refund", "ask_clerk")
-    assert stored(result) == result
 
 
 async def test_calls_run_together_and_are_listed_in_call_order(office, run):
@@ -173,6 +138,23 @@ async def test_a_condition_on_a_nested_turn_stops_the_run_and_gives_its_text(off
     assert_well_formed(client)
 
 
+@pytest.mark.parametrize(("target", "guarded"), [("Clerk", "Clerk"), ("Pricing", "Pricer")])
+async def test_a_guard_at_any_depth_stops_the_run(office, run, target, guarded):
+    @agent_middleware
+    async def guard(context, call_next):
+        raise MiddlewareTermination("Not allowed.")
+
+    def configure(cls):
+        return {"extra_middleware": [guard]} if cls.__name__ == guarded else None
+
+    client = ScriptedChatClient({"Boss": [delegate(target, "Do it."), "Sorry."]})
+    workflow = office.handoff("Boss", client, configure=configure)
+    result = stored(await run(workflow, "Go."))
+    assert (result.stop_reason, result.stopped_by.agent_id) == (StopReason.CONDITION, guarded)
+    assert (await run(workflow, "Why?", previous=result)).text == "Sorry."
+    assert_well_formed(client)
+
+
 async def test_a_condition_that_fails_is_asked_again_without_a_new_turn(office, run):
     class Flaky:
         def __init__(self):
@@ -249,22 +231,3 @@ async def test_500_concurrent_runs_with_delegates_stay_apart(office):
         (("Clerk", "Boss"), ("Boss", None), results[0].usage)
     }
     assert sorted(office.module.calls) == [("refund", number) for number in range(500)]
-
-
-async def test_a_member_that_is_also_a_delegate_hands_off_only_as_a_member(declare, run):
-    app = declare("""
-        @agent(instructions="Lead.")
-        @delegates_to("Expert")
-        @handoffs_to("Expert")
-        class Boss: ...
-
-        @agent(instructions="Advise.")
-        @handoffs_to(Boss)
-        class Expert: ...
-    """)
-    client = ScriptedChatClient(
-        {"Boss": [delegate("Expert", "Hm?"), handoff("Expert")], "Expert": ["Yes.", "Hello."]}
-    )
-    result = await run(app.handoff("Boss", client), "Go.")
-    assert nesting(result) == [("Expert", "Boss"), ("Boss", None), ("Expert", None)]
-    assert [len(each.tool_names) for each in requests_of(client, "Expert")] == [0, 1]

@@ -1,9 +1,19 @@
 """A whole workflow takes one turn of another."""
 
 import pytest
+from pydantic import BaseModel
 
-from needlr_core import KeywordTerminationCondition, StopReason, Usage, WorkflowRunError
+from needlr_core import (
+    KeywordTerminationCondition,
+    Returns,
+    StopReason,
+    Usage,
+    WorkflowRunError,
+    graph_node,
+    subworkflow,
+)
 from needlr_core.testing import ScriptedChatClient, delegate
+from tests.support.graphs import forever, graph, node
 from tests.support.runs import (
     approve_all,
     failure_of,
@@ -158,3 +168,42 @@ async def test_an_answer_of_the_wrong_type_fails_and_a_retry_starts_again(press,
     result = await run(press.delegation("Editor", client), previous=failed)
     assert result.output_of(press.module.Scoring).points == 10
     assert result.usage.output_tokens == 5
+
+
+class Score(BaseModel):
+    points: int
+
+
+@pytest.mark.parametrize("value", [Score(points=3), {"points": 3}, '{"points": 3}'], ids=type)
+async def test_a_functions_output_becomes_the_typed_output(run, value):
+    @graph_node("inner")
+    def score() -> type(value):
+        return value
+
+    @subworkflow(graph="inner")
+    @node()
+    class Scoring(Returns[Score]): ...
+
+    assert stored(await run(graph(score, Scoring), "Go.")).output_of(Scoring) == Score(points=3)
+
+
+async def test_a_subworkflow_that_times_out_keeps_its_finished_nodes(run):
+    ran = []
+
+    @graph_node("inner")
+    async def first() -> None:
+        ran.append("first")
+
+    @graph_node("inner", after=first)
+    async def second() -> None:
+        ran.append("second")
+        if ran.count("second") == 1:
+            await forever()
+
+    @subworkflow(graph="inner")
+    @node(timeout=0.3)
+    class Inner: ...
+
+    failed = await failure_of(run(graph(first, second, Inner), "Go."))
+    result = await run(graph(first, second, Inner), previous=failed)
+    assert (speakers(result), ran) == (["first", "second", "Inner"], ["first", "second", "second"])
