@@ -217,17 +217,18 @@ async def test_500_concurrent_runs_with_delegates_stay_apart(office):
         text, results = request.messages[0].text, results_in(request)
         if results:
             return f"{text} {results[0]}"
-        return delegate("Clerk", text) if request.agent_id == "Boss" else refund(int(text))
+        return delegate("Clerk", text) if request.agent_id == "Expert" else refund(int(text))
 
     factory = WorkflowFactory(ScriptedChatClient(reply), packages="shop")
 
     async def serve(number):
-        paused = await run_workflow(office.delegation("Boss", factory), str(number))
-        return await run_workflow(office.delegation("Boss", factory), **approve_all(paused))
+        workflow = office.delegation("Expert", factory)
+        paused = await run_workflow(workflow, str(number))
+        return await run_workflow(workflow, **approve_all(paused))
 
     results = await asyncio.gather(*map(serve, range(500)))
     assert [each.text for each in results] == [f"{n} {n} refunded {n}" for n in range(500)]
     assert {(*nesting(each), each.usage) for each in results} == {
-        (("Clerk", "Boss"), ("Boss", None), results[0].usage)
+        (("Clerk", "Expert"), ("Expert", None), results[0].usage)
     }
     assert sorted(office.module.calls) == [("refund", number) for number in range(500)]
