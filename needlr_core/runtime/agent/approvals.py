@@ -1,6 +1,6 @@
 """Pauses an agent that asks for approvals, and brings it the decisions."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,6 @@ from agent_framework import (
     Agent,
     AgentSession,
     Content,
-    FunctionTool,
     HistoryProvider,
     InMemoryHistoryProvider,
     Message,
@@ -84,19 +83,15 @@ def denied_calls(paused: OpenTurn) -> tuple[str, ...]:
 
 
 def undeclared_schemas(
-    agent: SupportsAgentRun, messages: Sequence[Message], offered: Mapping[str, FunctionTool]
+    agent: SupportsAgentRun, messages: Sequence[Message], schemas: Mapping[str, dict[str, Any]]
 ) -> dict[str, dict[str, Any]]:
     """The parameters of the waiting tools that came from an MCP server or a context provider."""
     declared = function_tools(getattr(agent, "default_options", {}))
     names = (call.name or "" for call in unanswered_calls(messages))
-    return {
-        name: offered[name].parameters()
-        for name in names
-        if name in offered and name not in declared
-    }
+    return {name: schemas[name] for name in names if name in schemas and name not in declared}
 
 
-def with_obvious_denials(paused: OpenTurn, offered: Collection[str] | None) -> OpenTurn:
+def with_obvious_denials(paused: OpenTurn, offered: set[str] | None) -> OpenTurn:
     """Deny the calls that cannot run, so that no person is asked about them.
 
     When one call of a reply needs approval, Agent Framework also asks about made-up tools.

@@ -140,7 +140,7 @@ class AgentTurn:
         )
         if not (requests := tuple(response.user_input_requests)):
             return finished
-        agent, offered = self._participant.agent, agent_run.adapter.offered
+        agent, adapter = self._participant.agent, agent_run.adapter
         session = approvals.pause(self._agent_id, agent, requests, agent_run.session)
         paused = replace(
             finished,
@@ -148,9 +148,10 @@ class AgentTurn:
             requests=requests,
             session=session,
             refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorded)),
-            schemas=earlier.schemas | approvals.undeclared_schemas(agent, messages, offered or {}),
+            schemas=earlier.schemas
+            | approvals.undeclared_schemas(agent, messages, adapter.gated_schemas),
         )
-        return approvals.with_obvious_denials(paused, offered)
+        return approvals.with_obvious_denials(paused, adapter.offered)
 
     def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder

@@ -8,7 +8,6 @@ from agent_framework import (
     ChatContext,
     ChatMiddleware,
     ChatResponse,
-    FunctionTool,
     Message,
     ResponseInvalidatedException,
     ResponseStream,
@@ -35,15 +34,24 @@ class ProviderAdapter(ChatMiddleware):
         self._agent_id = agent_id
         self.usage = NO_USAGE
         """The tokens of every reply, also of those that middleware threw away."""
-        self.offered: dict[str, FunctionTool] | None = None
-        """The tools, by name, that the model was last offered, once it has been called."""
+        self.offered: set[str] | None = None
+        """The names of the tools that the model was last offered, once it has been called."""
+        # Not the tools: a client caches its last middleware, which must not keep them alive.
+        self.gated_schemas: dict[str, dict[str, Any]] = {}
+        """The parameters of those that need approval."""
         # The last request, and its copy that holds the strategy's summaries and exclusions.
         self._uncompacted: list[Message] = []
         self._compacted: list[Message] = []
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         given = context.messages, context.options, context.kwargs
-        self.offered = function_tools(context.options or {})
+        tools = function_tools(context.options or {})
+        self.offered = set(tools)
+        self.gated_schemas = {
+            name: tool.parameters()
+            for name, tool in tools.items()
+            if tool.approval_mode == "always_require"
+        }
         # The client would compact after this middleware, which could undo the fitting.
         strategy, tokenizer = maf_internals.take_over_compaction(context)
         if strategy is not None:
