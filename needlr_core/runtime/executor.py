@@ -27,6 +27,7 @@ class TurnExecutor(BaseExecutor):
             await ctx.send_message(state, target_id=hop)
             return
         run = ConversationRun(conversation, state, self._context(state, ctx))
+        self._call.latest_state = lambda: run.state
         if stop := await run.step():
             await self._end(run.state, stop, ctx)
         else:

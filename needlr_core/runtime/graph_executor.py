@@ -50,6 +50,7 @@ class GraphExecutor(BaseExecutor):
         self.runtime.check_request_data(self._call.tool_kwargs)
         observer = _Observer(self.workflow, ctx, state, reports_visits=self._call.is_plain)
         scheduler = Scheduler(graph, state, self._context(state, ctx), observer)
+        self._call.latest_state = lambda: scheduler.state
         stop = await scheduler.run()
         if stop.failure:  # Agent Framework saves no checkpoint after a failure.
             await observer.progressed(lambda: scheduler.state, is_milestone=True)

@@ -1,11 +1,11 @@
 """One call that drives a workflow: of a run function, or of `as_agent().run`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ..records import NO_USAGE, Usage
-from .result import WorkflowResult
+from .result import State, WorkflowResult
 
 
 @dataclass
@@ -17,9 +17,11 @@ class RunCall:
     """Report through Agent Framework's outputs and `request_info` events."""
     streams_events: bool = False
     retries: WorkflowResult | None = None
-    """A failed run to go on from, in place of the messages of a plain run."""
+    """An unfinished run to go on from, in place of the messages of a plain run."""
     earlier_usage: Usage = NO_USAGE
     """The tokens that the run had used before this call."""
+    latest_state: Callable[[], State] | None = None
+    """Where the run stands, for a caller that cancels it and so gets no result."""
     result: WorkflowResult | None = None
 
     @property

@@ -2,7 +2,7 @@
 
 import pytest
 
-from needlr_core import Question, WorkflowResult, WorkflowRunError, stream_workflow
+from needlr_core import Question, StopReason, WorkflowResult, WorkflowRunError, stream_workflow
 from needlr_core.testing import tool_call
 
 # One cast for all three topologies: a handoff from Triage, the chat and the pipeline "desk".
@@ -58,6 +58,11 @@ def build(app, topology, client, **options):
 
 def speakers(result):
     return [turn.agent_id for turn in result.turns]
+
+
+def limit_of(result):
+    assert result.stop_reason is StopReason.LIMIT
+    return result.stopped_by.condition
 
 
 def seen(request):

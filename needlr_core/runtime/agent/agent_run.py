@@ -98,8 +98,9 @@ class AgentRun:
     @property
     def failed_run(self) -> dict[str, Any] | None:
         """The stored result of a workflow that failed as this agent, for a retry."""
-        result = self._inner_call.result
-        return dump_result(result) if result and result.stop_reason is StopReason.FAILED else None
+        if (result := self._inner_call.result) is None:  # It was stopped before it could start.
+            return self._earlier.failed_run
+        return dump_result(result) if result.stop_reason is StopReason.FAILED else None
 
     @property
     def incomplete(self) -> str | None:

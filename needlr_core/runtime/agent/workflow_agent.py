@@ -1,5 +1,6 @@
 """A workflow as one agent, which is what `workflow.as_agent()` returns."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -15,8 +16,11 @@ from agent_framework import (
     WorkflowAgent,
 )
 
+from ...records import StopReason
 from ..messages import with_contents
+from ..result import result_of
 from ..run_call import RunCall, RunCallSlot
+from ..stop import Stop
 
 
 class AnswerAgent(WorkflowAgent):
@@ -66,6 +70,10 @@ class AnswerAgent(WorkflowAgent):
         self._slot.call = call
         try:
             yield
+        except asyncio.CancelledError:  # As by an outer run's deadline. Its retry needs the record.
+            if call.result is None and call.latest_state:
+                call.result = result_of(call.latest_state(), Stop(StopReason.FAILED))
+            raise
         finally:
             self._slot.call = None
 

@@ -63,7 +63,7 @@ class OpenTurn:
     question: Question | None = field(default=None, metadata=SINCE_FORMAT_2)
     answer: str | None = field(default=None, metadata=SINCE_FORMAT_2)
     failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
-    """The stored result of a stage that is a workflow's `as_agent()`, and has failed."""
+    """The stored result of a stage that is a workflow's `as_agent()`, and did not finish."""
     started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
     duration: float = field(default=0, compare=False, metadata=SINCE_FORMAT_2)
 

@@ -1,5 +1,7 @@
 """`Approve` and `Deny`, wherever the agent that asks is working."""
 
+from datetime import date
+
 import pytest
 from agent_framework import ContextProvider, ToolApprovalMiddleware, function_middleware, tool
 
@@ -225,6 +227,28 @@ async def test_a_tool_that_only_a_run_knows_can_be_edited(run):
             await run(workflow, **deciding(paused, Approve(arguments=arguments)))
     result = await run(workflow, **deciding(paused, EIGHTY))
     assert result.turns[0].tool_calls[0].result == PAID_EIGHTY
+
+
+@pytest.mark.parametrize("allowed", [None, 0], ids=["unbroken", "held back"])
+async def test_an_edit_takes_python_values_and_arguments_that_the_model_left_out(alone, allowed):
+    class Post:
+        @tool(approval_mode="always_require")
+        async def ship(self, day: date, express: bool = False) -> str:
+            alone.ran.append((day, express))
+            return "Shipped."
+
+    def workflow(**options):
+        return alone.workflow(configure=lambda _: {"tools": [Post]}, **options)
+
+    alone.play(tool_call("ship", day="2030-01-01"), "Done.")
+    paused = await run_workflow(workflow(), "Go.")
+    edit = Approve(arguments={"day": date(2030, 2, 2), "express": True})
+    result = await run_workflow(
+        workflow(limits=Limits(tool_calls=allowed)), **deciding(paused, edit)
+    )
+    if allowed is not None:
+        await run_workflow(workflow(), previous=stored(result))
+    assert alone.ran == [(date(2030, 2, 2), True)]
 
 
 @pytest.mark.parametrize("make", [lambda: Approve(arguments=[80]), lambda: Deny(None)])
