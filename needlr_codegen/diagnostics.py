@@ -13,6 +13,9 @@ class Place(NamedTuple):
     line: int = 1
     column: int = 1
     excerpt: str = ""
+    # Just after its last character, or 0 if only the start is known. Columns count characters.
+    end_line: int = 0
+    end_column: int = 0
 
 
 class FileDiagnostic(NamedTuple):

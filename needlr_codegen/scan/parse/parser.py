@@ -15,7 +15,7 @@ from .walker import Walker
 
 
 def analyse(text: str, *, positions: bool) -> Any:
-    """The file's summary, or with `positions`, the line and column of each of its nodes.
+    """The file's summary, or with `positions`, the start and end of each of its nodes.
 
     It must be called `on_large_stack`.
     """
@@ -44,7 +44,8 @@ def _analyse(text: str, positions: bool) -> Any:
     from libcst.metadata import MetadataWrapper, PositionProvider
 
     ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
-    return [(ranges[node].start.line, ranges[node].start.column + 1) for node in walker.nodes]
+    spans = ((ranges[node].start, ranges[node].end) for node in walker.nodes)
+    return [(start.line, start.column + 1, end.line, end.column + 1) for start, end in spans]
 
 
 def _parse(text: str) -> cst.Module:

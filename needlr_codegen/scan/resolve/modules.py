@@ -91,10 +91,10 @@ class ParsedModules:
     def locate(self, module: str, node_id: int) -> Place:
         source = self.sources[module]
         try:
-            line, column = self._analyse(source, positions=True)[node_id]
+            line, column, end_line, end_column = self._analyse(source, positions=True)[node_id]
         except ParseError:  # Finding positions needs more time and memory than the summary did.
             return Place(source.path)
-        return self.place(module, line, column)
+        return self.place(module, line, column)._replace(end_line=end_line, end_column=end_column)
 
     def place(self, module: str, line: int, column: int) -> Place:
         source = self.sources[module]

@@ -1,0 +1,6 @@
+"""Mends the mistakes whose fix is certain, for `needlr-gen fix` and for editors."""
+
+from .edits import Edit, Fix
+from .fixes import fixes_of
+
+__all__ = ["Edit", "Fix", "fixes_of"]
