@@ -1,10 +1,12 @@
 """Reads a project's files."""
 
+import copy
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from needlr_core.discovery.modules import (
     GENERATED,
@@ -35,7 +37,35 @@ class Sources:
         self.generated = [package for package in self.packages if os.path.lexists(package.output)]
         for package in distinct:
             self._read_package(package, is_listed=True)
-        self._read_unlisted_imports()
+        self._read_unlisted_imports(self.modules)
+
+    def with_buffers(self, buffers: Mapping[str, bytes]) -> Self:
+        """A copy in which an editor's text, by path, replaces what was read from disk."""
+        edited = copy.copy(self)
+        edited.modules = dict(self.modules)
+        changed = []
+        for path, data in buffers.items():
+            if (module := self.module_at(path)) is not None:
+                old = self.modules.get(module)
+                exclude = self.project.config.exclude
+                is_discovered = old.is_discovered if old else is_discoverable(module, exclude)
+                digest = hashlib.sha256(data).hexdigest()
+                edited.modules[module] = Source(module, path, data, digest, is_discovered)
+                changed.append(module)
+        edited._read_unlisted_imports(changed)
+        return edited
+
+    def module_at(self, path: str) -> str | None:
+        """The module in that file. For a file that was never saved, the one that it will be."""
+        for source in self.modules.values():
+            if source.path == path:
+                return source.module
+        for package in self.packages:
+            if Path(path).is_relative_to(package.path) and not os.path.lexists(path):
+                parts = Path(path).relative_to(package.path.parent).with_suffix("").parts[1:]
+                module = ".".join([package.name, *parts]).removesuffix(".__init__")
+                return module if path.endswith(".py") and not is_generated(module) else None
+        return None
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -112,14 +142,14 @@ class Sources:
         if package not in self.generated:
             self.generated.append(package)
 
-    def _read_unlisted_imports(self) -> None:
+    def _read_unlisted_imports(self, importers: Iterable[str]) -> None:
         """Read imported packages that are not in `paths`: a decorator may use their names."""
         listed = set(self.project.packages)
         roots = sorted({package.root for package in listed})
         unread = [
             package for root in roots for package in packages_in_root(root) if package not in listed
         ]
-        seen: set[str] = set()
+        seen = self.modules.keys() - importers
         while unread and (new := self.modules.keys() - seen):
             seen |= new
             imported = {name.partition(".")[0] for name in self._imports(new)}
