@@ -15,7 +15,7 @@ from ..project.cache import Cache, FileCache
 from ..project.layout import SourcePackage
 from ..project.sources import Sources
 from .graph_diagnostics import may_follow_from_unread_part, node_id_of
-from .parse.stack import on_large_stack
+from .parse.process import ParserProcess, shared_parser
 from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
 from .roots import mistaken_roots
@@ -38,9 +38,13 @@ _MISSING_CODES = {
 class Analysis:
     """A project's declarations, their assembler, and every rule that they break."""
 
-    def __init__(self, sources: Sources, files: FileCache) -> None:
+    def __init__(
+        self, sources: Sources, files: FileCache, parser: ParserProcess | None = None
+    ) -> None:
         self._sources = sources
-        self._parsed = ParsedModules(sources.modules, sources.aliases, files)
+        self._parsed = ParsedModules(
+            sources.modules, sources.aliases, files, parser or shared_parser()
+        )
         self.classes = ScannedClasses(self._parsed, [package.name for package in sources.packages])
         self.assembler = Assembler(self.classes)
         check_project(self.assembler)
@@ -50,7 +54,7 @@ class Analysis:
     @classmethod
     def of(cls, sources: Sources, cache: Cache) -> Self:
         files = FileCache(cache)
-        analysis = on_large_stack(lambda: cls(sources, files))
+        analysis = cls(sources, files)
         files.save()
         return analysis
 

@@ -19,7 +19,8 @@ FILES = {
 }
 HEAVY_IMPORTS = """
 import atexit, sys
-atexit.register(lambda: print(sorted({"libcst", "jinja2"} & sys.modules.keys())))
+HEAVY = {"needlr_codegen.scan.analysis", "jinja2"}
+atexit.register(lambda: print(sorted(HEAVY & sys.modules.keys())))
 from needlr_codegen.cli.commands import main
 main()
 """
@@ -82,7 +83,7 @@ def test_an_upgrade_empties_it(warm, tmp_path):
     assert heavy_imports(warm, env=env) == "[]"
     with (tmp_path / "upgraded/needlr_core/topology/naming.py").open("a") as source:
         source.write("# Changed.\n")
-    assert heavy_imports(warm, env=env) == "['jinja2', 'libcst']"
+    assert heavy_imports(warm, env=env) == "['jinja2', 'needlr_codegen.scan.analysis']"
 
 
 @pytest.mark.parametrize(

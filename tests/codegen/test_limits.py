@@ -96,7 +96,6 @@ def test_an_unknown_coding(project):
 # Root may read and write anything, so it gives up its rights once the tool is loaded.
 AS_A_USER = """
 import os, needlr_codegen.scan.analysis, needlr_codegen.generate.render
-import needlr_codegen.scan.parse.parser
 from needlr_codegen.cli.commands import main
 try:
     main(["check", "--no-cache", os.environ["WARM_UP"]])

@@ -1,7 +1,5 @@
-"""Parses one file with libcst. Run as a module, it does so for a parent process."""
+"""Parses one file with libcst. Only the parser process imports this."""
 
-import json
-import sys
 import warnings
 from typing import Any
 
@@ -10,14 +8,13 @@ import libcst as cst
 from needlr_core.topology import rules
 
 from .errors import ParseError
-from .stack import on_large_stack
 from .walker import Walker
 
 
 def analyse(text: str, *, positions: bool) -> Any:
     """The file's summary, or with `positions`, the start and end of each of its nodes.
 
-    It must be called `on_large_stack`.
+    It needs the large stack that `worker.py` gives it.
     """
     try:
         return _analyse(text, positions)
@@ -68,12 +65,3 @@ def _explain(text: str, problem: str, line: int) -> ParseError:
     except (ValueError, RecursionError, MemoryError):
         pass
     return ParseError(rules.SYNTAX.code, problem, line)
-
-
-if __name__ == "__main__":
-    source, wants_positions = json.load(sys.stdin)
-    try:
-        answer = on_large_stack(lambda: analyse(source, positions=wants_positions))
-        json.dump({"answer": answer}, sys.stdout)
-    except ParseError as error:
-        json.dump({"error": error.args}, sys.stdout)

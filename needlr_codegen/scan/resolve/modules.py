@@ -10,7 +10,7 @@ from ...project.source import Source, absolute_name
 from ..parse import forms
 from ..parse.errors import ParseError
 from ..parse.forms import Expr
-from ..parse.guard import analyse_safely
+from ..parse.process import ParserProcess
 from ..parse.summary import END, STAR, Binding, Definition, Summary, summary_from_json
 from ..parse.text import decode
 from .relevance import Relevance
@@ -64,13 +64,18 @@ class ParsedModules:
     """Parses a module when it is first asked for, and finds places in it for diagnostics."""
 
     def __init__(
-        self, sources: Mapping[str, Source], aliases: Mapping[str, str], cache: FileCache
+        self,
+        sources: Mapping[str, Source],
+        aliases: Mapping[str, str],
+        cache: FileCache,
+        parser: ParserProcess,
     ) -> None:
         self.sources = sources
         self.relevance = Relevance(sources, aliases)
         # Why each module that was needed could not be parsed.
         self.parse_errors: dict[str, ParseError] = {}
         self._cache = cache
+        self._parser = parser
         self._modules: dict[str, ParsedModule] = {}
 
     def has(self, module: str) -> bool:
@@ -81,8 +86,7 @@ class ParsedModules:
         if name in self.sources and name not in self._modules and name not in self.parse_errors:
             source = self.sources[name]
             try:
-                data = self._analyse(source)
-                summary = data if isinstance(data, Summary) else summary_from_json(data)
+                summary = summary_from_json(self._analyse(source))
                 self._modules[name] = ParsedModule(source, summary)
             except ParseError as error:
                 self.parse_errors[name] = error
@@ -106,4 +110,6 @@ class ParsedModules:
 
     def _analyse(self, source: Source, *, positions: bool = False) -> Any:
         key = f"{'positions' if positions else 'summary'}:{source.digest}"
-        return self._cache.get(key, lambda: analyse_safely(source.data, positions=positions))
+        return self._cache.get(
+            key, lambda: self._parser.submit(source.data, positions=positions).result()
+        )

@@ -13,6 +13,7 @@ from ..parse.forms import Expr
 from ..parse.summary import END, STAR, Binding, ClassSummary
 from . import values
 from .attributes import class_attribute
+from .depth import Depth
 from .modules import ParsedModule, ParsedModules
 from .relevance import CORE
 from .values import (
@@ -48,6 +49,7 @@ class Symbols:
         # Inside an import cycle, an answer depends on where the lookup began, so it is not kept.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
         self._in_cycle = False
+        self._depth = Depth()
         self._open_attributes: set[tuple[ProjectClass, str]] = set()
 
     def evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
@@ -135,7 +137,7 @@ class Symbols:
             return self._tentative[key]
         is_outermost = not self._tentative
         self._tentative[key] = ((), False)
-        answer = self._tentative[key] = self._scan(module, name, step, bindings)
+        answer = self._tentative[key] = self._depth.call(self._scan, module, name, step, bindings)
         if is_outermost or not self._in_cycle:
             self._known[key] = answer
         if is_outermost:
@@ -238,7 +240,7 @@ class Symbols:
         if (cls, name) in self._open_attributes:  # It is defined in terms of itself.
             return UNKNOWN
         self._open_attributes.add((cls, name))
-        found = class_attribute(self, cls, name)
+        found = self._depth.call(class_attribute, self, cls, name)
         self._open_attributes.remove((cls, name))
         return found
 
