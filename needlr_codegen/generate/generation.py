@@ -12,9 +12,10 @@ from needlr_core.discovery.modules import is_within
 
 from ..atomic import replace_files
 from ..diagnostics import ConfigError, FileDiagnostic
-from ..project.cache import Cache
-from ..project.layout import Selection, SourcePackage, select
+from ..project.cache import Cache, FileCache
+from ..project.layout import Project, Selection, SourcePackage, select
 from ..project.sources import Sources
+from ..scan.ahead import read_and_parse_ahead
 from .output import Change, Output, compare
 
 
@@ -36,8 +37,9 @@ def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
     outputs: list[Output] = []
     try:
         for selection in select(paths):
-            sources = Sources(selection.project)
-            found, generated = _generate(sources, cache_for(selection, use_cache=use_cache))
+            found, generated = _generate(
+                selection.project, cache_for(selection, use_cache=use_cache)
+            )
             diagnostics += selected_diagnostics(found, selection)
             outputs += [
                 output
@@ -78,7 +80,9 @@ def selected_diagnostics(
     return [each for each in diagnostics if not each.concerns or names.intersection(each.concerns)]
 
 
-def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], list[Output]]:
+def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], list[Output]]:
+    files = FileCache(cache)
+    sources = read_and_parse_ahead(project, files)
     if stored := cache.load("project", _fingerprint(sources, sources.generated)):
         return list(map(FileDiagnostic.from_json, stored[0])), list(map(Output._make, stored[1]))
 
@@ -86,7 +90,8 @@ def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], lis
     from ..scan.analysis import Analysis
     from .render import render
 
-    analysis = Analysis.of(sources, cache)
+    analysis = Analysis(sources, files)
+    files.save()
     declared = {
         package: found
         for package in [*sources.packages, *sources.generated]
@@ -108,6 +113,6 @@ def _generate(sources: Sources, cache: Cache) -> tuple[list[FileDiagnostic], lis
 
 
 def _fingerprint(sources: Sources, generated: Iterable[SourcePackage]) -> str:
-    files = [(each.module, each.path, each.digest) for each in sources.modules.values()]
+    files = sorted((each.module, each.path, each.digest) for each in sources.modules.values())
     inputs = (sources.project, sorted(generated), sources.diagnostics, files)
     return hashlib.sha256(ascii(inputs).encode()).hexdigest()

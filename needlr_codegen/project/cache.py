@@ -6,12 +6,13 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ..atomic import replace_files
+from .source import Source
 
 FOLDER = ".needlr_cache"
 
@@ -49,17 +50,34 @@ class FileCache:
 
     def __init__(self, store: Cache) -> None:
         self._store = store
-        self._stored: dict[str, Any] = store.load("files", "") or {}
         self._used: dict[str, Any] = {}
+        self._expected: dict[str, Callable[[], Any]] = {}
+
+    @cached_property
+    def _stored(self) -> dict[str, Any]:
+        return self._store.load("files", "") or {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._stored or key in self._used or key in self._expected
+
+    def expect(self, key: str, wait: Callable[[], Any]) -> None:
+        """Note that work on this result has begun. `get` will call `wait` for it."""
+        self._expected[key] = wait
 
     def get(self, key: str, compute: Callable[[], Any]) -> Any:
         if key not in self._used:
+            compute = self._expected.pop(key, compute)
             self._used[key] = self._stored[key] if key in self._stored else compute()
         return self._used[key]
 
     def save(self) -> None:
         if self._used.keys() != self._stored.keys():
             self._store.store("files", "", self._used)
+
+
+def file_key(source: Source, *, positions: bool = False) -> str:
+    """The key in a `FileCache` of a file's summary, or of the positions of its syntax."""
+    return f"{'positions' if positions else 'summary'}:{source.digest}"
 
 
 def _checksum(key: str, body: bytes) -> bytes:

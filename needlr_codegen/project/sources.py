@@ -25,8 +25,9 @@ from .source import Source, imported_names
 class Sources:
     """Every source file that the generated modules depend on, each read once."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, on_read: Callable[[Source], None] | None = None) -> None:
         self.project = project
+        self._on_read = on_read
         self.modules: dict[str, Source] = {}
         self.diagnostics: list[FileDiagnostic] = []
         distinct = self._one_for_each_name(project.packages)
@@ -35,7 +36,8 @@ class Sources:
         ]
         # The packages that already have a generated module. It is updated even if no agent is left.
         self.generated = [package for package in self.packages if os.path.lexists(package.output)]
-        for package in distinct:
+        # Those hold the agents. If they come first, an edit is parsed while the rest is read.
+        for package in sorted(distinct, key=lambda each: each not in self.generated):
             self._read_package(package, is_listed=True)
         self._read_unlisted_imports(self.modules)
 
@@ -130,6 +132,8 @@ class Sources:
                 is_discovered = is_listed and is_discoverable(module, exclude)
                 digest = hashlib.sha256(data).hexdigest()
                 self.modules[module] = Source(module, path, data, digest, is_discovered)
+                if self._on_read:
+                    self._on_read(self.modules[module])
 
     def _note_generated(self, module: str, path: Path) -> None:
         name = module[: -len(GENERATED) - 1]

@@ -112,7 +112,7 @@ def write_project(root, modules, *, libraries=("django", "sympy")):
 
 
 def run(command, root, *, allowed=(0,)):
-    """The process's seconds, and its peak memory in bytes."""
+    """The seconds, and the peak memory in bytes of the process or its child: whichever is more."""
     start = perf_counter()
     process = subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -151,7 +151,7 @@ def everyday_use(root):
     report("`check`, nothing changed", time["check"], "read all", time["read"])
     report("`check`, nothing changed", time["check"], "`ruff check --no-cache`", time["ruff"])
     for what in ("instructions", "an order"):
-        report(f"`generate` after editing {what}", time[what], "cold", time["cold"])
+        report(f"`generate` after editing {what}", time[what], "read all, parse 200", time["parse"])
 
 
 def scaling(small, large):

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ...diagnostics import Place
-from ...project.cache import FileCache
+from ...project.cache import FileCache, file_key
 from ...project.source import Source, absolute_name
 from ..parse import forms
 from ..parse.errors import ParseError
@@ -109,7 +109,7 @@ class ParsedModules:
         return Place(source.path, line, column, excerpt if len(excerpt) <= 200 else "")
 
     def _analyse(self, source: Source, *, positions: bool = False) -> Any:
-        key = f"{'positions' if positions else 'summary'}:{source.digest}"
+        key = file_key(source, positions=positions)
         return self._cache.get(
             key, lambda: self._parser.submit(source.data, positions=positions).result()
         )
