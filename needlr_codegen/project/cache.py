@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from ..atomic import replace_files
-from .source import Source
 
 FOLDER = ".needlr_cache"
 
@@ -75,9 +74,9 @@ class FileCache:
             self._store.store("files", "", self._used)
 
 
-def file_key(source: Source, *, positions: bool = False) -> str:
+def file_key(digest: str, *, positions: bool = False) -> str:
     """The key in a `FileCache` of a file's summary, or of the positions of its syntax."""
-    return f"{'positions' if positions else 'summary'}:{source.digest}"
+    return f"{'positions' if positions else 'summary'}:{digest}"
 
 
 def _checksum(key: str, body: bytes) -> bytes:

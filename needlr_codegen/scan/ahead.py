@@ -21,7 +21,7 @@ def read_and_parse_ahead(project: Project, files: FileCache) -> Sources:
     def parse_ahead(source: Source) -> None:
         if source.data.find(b"needlr_core", 0, _HEAD_BYTES) < 0:
             return
-        key = file_key(source)
+        key = file_key(source.digest)
         if key not in files and _decorator_names().search(source.data):
             from .parse.process import shared_parser  # A cached run does not pay for this import.
 

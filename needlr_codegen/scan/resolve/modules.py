@@ -109,7 +109,7 @@ class ParsedModules:
         return Place(source.path, line, column, excerpt if len(excerpt) <= 200 else "")
 
     def _analyse(self, source: Source, *, positions: bool = False) -> Any:
-        key = file_key(source, positions=positions)
+        key = file_key(source.digest, positions=positions)
         return self._cache.get(
             key, lambda: self._parser.submit(source.data, positions=positions).result()
         )
