@@ -141,6 +141,26 @@ def show(
     click.echo(FORMATS[style](found.diagrams_of(workflow)) or "No workflows found.")
 
 
+@_scanning_command
+@click.option("--diff", is_flag=True, help="Print the changes, and write nothing.")
+def fix(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, diff: bool) -> None:
+    """Apply the fixes that are certain, and change no other byte."""
+    from .fix import plan_fixes, print_diff, summary, write_fixes
+
+    planned = plan_fixes(paths, use_cache=not (no_cache or diff))
+    if diff:
+        print_diff(planned)
+    elif failure := write_fixes(planned):
+        _print_diagnostics([failure], output_format)
+        sys.exit(FAILED)
+    _print_diagnostics(planned.left, output_format)
+    if not diff or output_format == "text":  # With a diff, stdout has nothing else.
+        click.echo(summary(planned, is_written=not diff), err=diff)
+    if any(strict or diagnostic.is_error for diagnostic in planned.left):
+        sys.exit(FAILED)
+    sys.exit(STALE if diff and planned.files else FRESH)
+
+
 @main.command()
 @click.argument("code")
 def explain(code: str) -> None:

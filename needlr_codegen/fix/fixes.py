@@ -1,10 +1,70 @@
 """Finds the fix of each diagnostic that has a certain one."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+
+from needlr_core.topology import graph_rules, rules, team_rules
+from needlr_core.topology.declarations import Site
+from needlr_core.topology.diagnostics import Diagnostic
+
+from ..diagnostics import FileDiagnostic
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-from .edits import Fix
+from ..scan.resolve.arguments import QUOTE_IT
+from .agents import add_agent
+from .code import NoFixError
+from .edits import Fix, Remedy, apply_edits
+from .names import Names
+from .quotes import quote_target
 
 
 def fixes_of(analysis: Analysis, sources: Sources) -> list[Fix]:
-    """The fixes that are certain. Each can be applied alone."""
-    return []
+    """The fixes that are certain. Each can be applied alone, and changes one file."""
+    return list(_fixes(analysis, sources))
+
+
+def _fixes(analysis: Analysis, sources: Sources) -> Iterator[Fix]:
+    data = {source.path: source.data for source in sources.modules.values()}
+    for module, node_id, found, mend in _attempts(analysis):
+        with suppress(NoFixError, UnicodeError):
+            diagnostic = _as_reported(analysis, module, node_id, found)
+            title, edits = mend()
+            apply_edits(data[edits[0].place.path], edits)  # The encoding may not have a letter.
+            yield Fix(diagnostic, title, edits)
+
+
+def _attempts(analysis: Analysis) -> Iterator[tuple[str, int, Diagnostic, Callable[[], Remedy]]]:
+    """Each broken rule that may have a fix, after its module and the syntax that it lies in."""
+    for module, node_id, found in analysis.classes.diagnostics:
+        if found.code == rules.FORWARD_REFERENCE.code and found.hint == QUOTE_IT:
+            yield module, node_id, found, partial(quote_target, analysis, module, node_id)
+    names = Names(analysis)
+    menders: dict[str, Callable[[Diagnostic, Site], Remedy]] = {
+        rules.MISSING_AGENT.code: partial(add_agent, analysis),
+        rules.NOT_AN_AGENT.code: partial(add_agent, analysis),
+        rules.UNKNOWN_TARGET.code: names.target,
+        team_rules.UNKNOWN_SUBWORKFLOW.code: names.subworkflow,
+        team_rules.UNKNOWN_OUTPUT.code: names.output,
+        rules.LONE_MEMBER.code: names.membership,
+        rules.CASE_VARIANT.code: names.membership,
+        team_rules.LONE_MODERATOR.code: names.membership,
+        graph_rules.NOT_IN_GRAPH.code: names.membership,
+        graph_rules.LOOP_WITHOUT_NODE.code: names.membership,
+    }
+    for found in analysis.assembler.diagnostics:
+        if (site := found.site) and (mend := menders.get(found.code)):
+            node_id = analysis.classes.statements[site].node_id
+            yield site.ref.module, node_id, found, partial(mend, found, site)
+
+
+def _as_reported(
+    analysis: Analysis, module: str, node_id: int, found: Diagnostic
+) -> FileDiagnostic:
+    """A broken rule that is not reported, such as an ignored one, gets no fix."""
+    for each in analysis.diagnostics:
+        if (each.code, each.message) == (found.code, found.message):
+            around = analysis.parsed.locate(module, node_id)
+            if each.place.path == around.path and around.line <= each.place.line <= around.end_line:
+                return each
+    raise NoFixError

@@ -58,6 +58,10 @@ class Analysis:
         files.save()
         return analysis
 
+    @property
+    def parsed(self) -> ParsedModules:
+        return self._parsed
+
     def declarations_of(self, package: SourcePackage) -> list[Declaration]:
         return [
             each for each in self.classes.everything() if is_within(each.ref.module, package.name)

@@ -54,6 +54,10 @@ class Timeline:
     def is_conditional(self) -> bool:
         return bool(self._open_blocks)
 
+    def place_latest(self, node_ids: list[int]) -> None:
+        """Note the syntax behind the binding that was just made."""
+        self.bindings[-1] = self.bindings[-1]._replace(node_ids=node_ids)
+
     def bind(self, name: str, value: Expr, *, is_certain: bool = True) -> None:
         if name in self._set_by_functions:
             value = forms.Rebindable(value)

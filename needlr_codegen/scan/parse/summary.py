@@ -27,6 +27,8 @@ class Binding(NamedTuple):
     step: int
     # The step at which its `if`, `try` or loop ends. Later code cannot be sure that it ran.
     until: int
+    # For an import, the `node_id` of the statement, and then that of the name in it.
+    node_ids: Sequence[int] = ()
 
 
 class Decorator(NamedTuple):
@@ -48,6 +50,8 @@ class ClassSummary(NamedTuple):
     decorators: Sequence[Decorator]
     bases: Sequence[Expr]
     attributes: dict[str, Expr]
+    # That of the statement, from the word `class`.
+    node_id: int
 
 
 ParameterKind = Literal["positional", "keyword", "variadic"]
@@ -101,7 +105,7 @@ def summary_from_json(data: Any) -> Summary:
     """Give the records of a summary that went through JSON their types back."""
     bindings, classes, functions, uses = data
     return Summary(
-        [Binding(name, from_json(value), step, until) for name, value, step, until in bindings],
+        [Binding(name, from_json(value), *rest) for name, value, *rest in bindings],
         list(map(_class_from_json, classes)),
         list(map(_function_from_json, functions)),
         [Use(from_json(value), *rest) for value, *rest in uses],
@@ -109,13 +113,14 @@ def summary_from_json(data: Any) -> Summary:
 
 
 def _class_from_json(data: Any) -> ClassSummary:
-    name, step, decorators, bases, attributes = data
+    name, step, decorators, bases, attributes, node_id = data
     return ClassSummary(
         name,
         step,
         list(map(_decorator_from_json, decorators)),
         list(map(from_json, bases)),
         {key: from_json(value) for key, value in attributes.items()},
+        node_id,
     )
 
 

@@ -22,6 +22,11 @@ def decode(data: bytes) -> str:
         raise ParseError(rules.SYNTAX.code, str(error)) from None
 
 
+def encoding_of(data: bytes) -> str:
+    """The encoding of a file that `decode` accepts."""
+    return tokenize.detect_encoding(iter(line + b"\n" for line in data.splitlines()).__next__)[0]
+
+
 def fold(identifier: str) -> str:
     """Python compares identifiers in this form."""
     return identifier if identifier.isascii() else unicodedata.normalize("NFKC", identifier)

@@ -73,6 +73,11 @@ class Walker:
         else:
             self._scope.bind(name, value if is_import else None)
 
+    def _bind_import(self, name: str, value: Expr, *syntax: cst.CSTNode) -> None:
+        self._bind(name, value, is_import=True)
+        if self._always_runs:
+            self._timeline.place_latest(list(map(self._number, syntax)))
+
     def _bind_target(self, target: cst.CSTNode | None, value: Expr = UNKNOWN) -> None:
         if type(target) is cst.Name:
             self._bind(fold(target.value), value)
@@ -125,7 +130,7 @@ class Walker:
                 name = module = module.partition(".")[0]
             else:
                 name = dotted(alias.asname.name)
-            self._bind(name, forms.Import(0, module), is_import=True)
+            self._bind_import(name, forms.Import(0, module), node, alias)
 
     def _import_from(self, node: cst.ImportFrom) -> None:
         level, module = len(node.relative), dotted(node.module)
@@ -135,7 +140,7 @@ class Walker:
         for alias in node.names:
             name = dotted(alias.name)
             local = dotted(alias.asname.name) if alias.asname else name
-            self._bind(local, forms.ImportFrom(level, module, name), is_import=True)
+            self._bind_import(local, forms.ImportFrom(level, module, name), node, alias)
 
     def _assign(self, node: cst.Assign) -> None:
         self._assign_to([each.target for each in node.targets], node.value)
@@ -224,7 +229,8 @@ class Walker:
             attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
         if always_runs:
             bases = [read_wiring(base.value) for base in (*node.bases, *node.keywords)]
-            self._classes.append(ClassSummary(name, step, decorators, bases, attributes))
+            node_id = self._number(node)
+            self._classes.append(ClassSummary(name, step, decorators, bases, attributes, node_id))
         self._bind(name, forms.DefinedClass(len(self._classes) - 1) if always_runs else UNKNOWN)
 
     @property

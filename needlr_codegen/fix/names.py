@@ -1,0 +1,161 @@
+"""Corrects a misspelt string: a target, an `output_from`, or the name of a workflow."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from needlr_core.topology import graph_rules
+from needlr_core.topology.declarations import (
+    ClassRef,
+    Declaration,
+    Delegation,
+    Handoff,
+    Site,
+    Subworkflow,
+)
+from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.kinds import Kind
+from needlr_core.topology.nesting import Nesting
+
+from ..scan.analysis import Analysis
+from .code import Code, NoFixError
+from .edits import Remedy
+from .spelling import clear_match
+
+_SUBWORKFLOW_PARAMETERS = {
+    "group_chat": Kind.GROUP_CHAT,
+    "pipeline": Kind.SEQUENTIAL,
+    "graph": Kind.GRAPH,
+}
+_NAME_PARAMETERS = ("group_name", "pipeline_name", "graph_name")
+_ABOUT_A_GRAPH = (graph_rules.NOT_IN_GRAPH.code, graph_rules.LOOP_WITHOUT_NODE.code)
+
+
+class Names:
+    """Each public method mends one kind of mistake, or raises `NoFixError`."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self._classes = analysis.classes
+        self._declarations = {each.ref: each for each in analysis.classes.everything()}
+
+    def target(self, _found: Diagnostic, site: Site) -> Remedy:
+        agent = self._declarations[site.ref]
+        match self._classes.statements[site].statement:
+            case Handoff(target=str(old)):
+                parameter, others = "target", [each.target for each in agent.handoffs.values()]
+            case Delegation(target=str(old)):
+                parameter, others = "target", [each.target for each in agent.delegations.values()]
+            case Subworkflow(handoff=str(old)):
+                parameter, others = "handoff", []
+            case _:
+                raise NoFixError
+        ref = self.agent_near(old)
+        if ref == site.ref or {ref, ref.name, str(ref)}.intersection(others):
+            raise NoFixError
+        return self._respell(site, parameter, old, str(ref) if "." in old else ref.name)
+
+    def agent_near(self, name: str) -> ClassRef:
+        """The only agent whose class, or dotted path, has nearly this name."""
+        spellings = {
+            ref: str(ref) if "." in name else ref.name
+            for ref, each in self._declarations.items()
+            if each.is_agent
+        }
+        wanted = clear_match(name, spellings.values())
+        refs = [ref for ref, spelling in spellings.items() if spelling == wanted]
+        if len(refs) != 1:
+            raise NoFixError
+        return refs[0]
+
+    def subworkflow(self, _found: Diagnostic, site: Site) -> Remedy:
+        statement = self._classes.statements[site].statement
+        for parameter, kind in _SUBWORKFLOW_PARAMETERS.items():
+            if (old := getattr(statement, parameter)) is not None:
+                return self._respell(site, parameter, old, clear_match(old, self._declared(kind)))
+        raise NoFixError
+
+    def output(self, _found: Diagnostic, site: Site) -> Remedy:
+        statement = self._declarations[site.ref].subworkflow
+        if statement is None or not isinstance(old := statement.output_from, str):
+            raise NoFixError
+        nesting = Nesting(self._analysis.assembler)
+        nesting.check([site.ref])
+        nodes = nesting.inner_workflows[site.ref].topology.nodes
+        known = [node.agent_id for node in nodes]
+        known += [name for node in nodes if node.ref for name in (node.ref.name, str(node.ref))]
+        new = None if old in known else clear_match(old, known)
+        return self._respell(site, "output_from", old, new)
+
+    def membership(self, found: Diagnostic, site: Site) -> Remedy:
+        """Either spelling could be the wrong one, so one user gives way only to several."""
+        suspects = list(self._suspects(found, site))
+        for declaration, kind, old in suspects:
+            new = clear_match(old, self._declared(kind))
+            if new is None or self._users[kind, old] != 1 or self._users[kind, new] < 2:
+                continue
+            if found.code in _ABOUT_A_GRAPH and all(name != new for *_, name in suspects):
+                continue
+            if kind is Kind.GROUP_CHAT and (kind, new) in _workflows_named_by(declaration):
+                continue
+            names = {
+                at: each.name for at, each in declaration.memberships.items() if each.kind is kind
+            }
+            if kind is Kind.GRAPH:
+                names |= {at: each.graph_name for at, each in declaration.loops.items()}
+            remedies = [
+                self._respell(at, parameter, old, new)
+                for at, name in names.items()
+                for parameter in self._classes.statements[at].argument_node_ids
+                if name == old and parameter in _NAME_PARAMETERS
+            ]
+            return Remedy(remedies[0].title, tuple(each.edits[0] for each in remedies))
+        raise NoFixError
+
+    def _suspects(self, found: Diagnostic, site: Site) -> Iterator[tuple[Declaration, Kind, str]]:
+        """The workflow names that may have caused the diagnostic, and who wrote each."""
+        if found.code not in _ABOUT_A_GRAPH:
+            for at in filter(None, (site, found.related)):
+                if membership := self._declarations[at.ref].memberships.get(at):
+                    yield self._declarations[at.ref], membership.kind, membership.name
+            return
+        node = self._declarations[site.ref]
+        refs = [site.ref]
+        if site in node.graph_nodes:
+            refs += [edge.source for edge in node.graph_nodes[site].after]
+        elif site in node.loops and (head := node.loops[site].head):
+            refs.append(head)
+        for declaration in filter(None, map(self._declarations.get, refs)):
+            for kind, name, *_ in declaration.memberships.values():
+                if kind is Kind.GRAPH:
+                    yield declaration, kind, name
+
+    def _declared(self, kind: Kind) -> set[str]:
+        return {
+            each.name
+            for declaration in self._declarations.values()
+            for each in declaration.memberships.values()
+            if each.kind is kind
+        }
+
+    @cached_property
+    def _users(self) -> Counter[tuple[Kind, str]]:
+        """How many classes and functions name each workflow."""
+        return Counter(
+            key for each in self._declarations.values() for key in _workflows_named_by(each)
+        )
+
+    def _respell(self, site: Site, parameter: str, old: str, new: str | None) -> Remedy:
+        if new is None:
+            raise NoFixError
+        node_id = self._classes.statements[site].argument_node_ids[parameter]
+        edit = Code(self._analysis.parsed, site.ref.module).respell(node_id, old, new)
+        return Remedy(f"Change {old!r} to {new!r}", (edit,))
+
+
+def _workflows_named_by(declaration: Declaration) -> set[tuple[Kind, str]]:
+    named = {(each.kind, each.name) for each in declaration.memberships.values()}
+    for parameter, kind in _SUBWORKFLOW_PARAMETERS.items():
+        if (name := getattr(declaration.subworkflow, parameter, None)) is not None:
+            named.add((kind, name))
+    return named

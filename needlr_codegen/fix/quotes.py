@@ -1,0 +1,65 @@
+"""Turns a target that is not defined yet into a string."""
+
+from needlr_core.topology.declarations import ClassRef
+
+from ..scan.analysis import Analysis
+from ..scan.parse import forms
+from ..scan.parse.forms import Expr, root_of, source_of, with_root
+from ..scan.parse.summary import END, STAR
+from ..scan.resolve.symbols import Symbols
+from ..scan.resolve.values import ProjectClass, ProjectFunction
+from .code import Code, NoFixError
+from .edits import Edit, Remedy
+from .names import Names
+
+
+def quote_target(analysis: Analysis, module: str, node_id: int) -> Remedy:
+    """`node_id` is that of the decorator's argument."""
+    code = Code(analysis.parsed, module)
+    for definition in code.module.definitions:
+        for decorator in definition.decorators:
+            if decorator.arguments and node_id in decorator.argument_ids:
+                keyword, expr = decorator.arguments[decorator.argument_ids.index(node_id)]
+                ref = _meant(analysis, code, expr, definition.step)
+                declaration = analysis.classes.declaration(ref)
+                if declaration is None or (declaration.is_function and keyword != "output_from"):
+                    raise NoFixError
+                text = code.quoted(_shortest_name(analysis, module, ref))
+                return Remedy(
+                    f"Change {source_of(expr)} to {text}", (Edit(code.locate(node_id), text),)
+                )
+    raise NoFixError
+
+
+def _meant(analysis: Analysis, code: Code, expr: Expr, step: int) -> ClassRef:
+    if not isinstance(root := root_of(expr), forms.Name):
+        raise NoFixError
+    bindings = [each for each in code.module.bindings_of(root.name) if each.name != STAR]
+    match bindings:
+        case [] if expr is root:
+            match analysis.classes.named(root.name):
+                case [only]:
+                    return only.ref
+                case []:
+                    return Names(analysis).agent_near(root.name)
+            raise NoFixError
+        case [binding] if isinstance(binding.value, forms.TypingOnly):
+            expr = with_root(expr, binding.value.value)
+        case [binding] if binding.step >= step:
+            pass
+        case _:  # Such as an import in a circle, which would still fail with a quoted target.
+            raise NoFixError
+    symbols = Symbols(analysis.parsed, decorators_only=False)
+    match symbols.evaluate(code.module, expr, END):
+        case (ProjectClass() as cls,):
+            return ClassRef(cls.module, symbols.class_summary(cls)[1].name)
+        case (ProjectFunction() as function,) if analysis.classes.named(function.name):
+            return ClassRef(function.module, function.name)
+    raise NoFixError
+
+
+def _shortest_name(analysis: Analysis, module: str, ref: ClassRef) -> str:
+    """The class's name if that can mean no other class in this module, or else its path."""
+    local = analysis.classes.defined_in(module, ref.name)
+    meanings = [local] if local else [each.ref for each in analysis.classes.named(ref.name)]
+    return ref.name if meanings == [ref] else str(ref)
