@@ -88,8 +88,9 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
 
     # Imported only now: with nothing changed, a run needs neither the scanner nor jinja2.
     from ..scan.analysis import Analysis
-    from .render import render
+    from .render import load_template, render
 
+    load_template()  # Now, while the parser process is busy.
     analysis = Analysis(sources, files)
     files.save()
     declared = {

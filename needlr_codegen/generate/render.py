@@ -64,7 +64,7 @@ def render(
     # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
     topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
     notes = TeamNotes(ordered)
-    return _template().render(
+    return load_template().render(
         header=HEADER,
         format=index.format_of(ordered),
         own_suffix=generated_name("", is_package=package.is_folder),
@@ -146,7 +146,7 @@ def _import_source(package: SourcePackage, module: str) -> str | None:
 
 
 @cache
-def _template() -> jinja2.Template:
+def load_template() -> jinja2.Template:
     environment = jinja2.Environment(
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

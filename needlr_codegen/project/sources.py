@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -37,8 +38,9 @@ class Sources:
         # The packages that already have a generated module. It is updated even if no agent is left.
         self.generated = [package for package in self.packages if os.path.lexists(package.output)]
         # Those hold the agents. If they come first, an edit is parsed while the rest is read.
-        for package in sorted(distinct, key=lambda each: each not in self.generated):
-            self._read_package(package, is_listed=True)
+        others = [package for package in distinct if package not in self.generated]
+        self._read_packages(self.generated, is_listed=True)
+        self._read_packages(others, is_listed=True)
         self._read_unlisted_imports(self.modules)
 
     def with_buffers(self, buffers: Mapping[str, bytes]) -> Self:
@@ -110,7 +112,17 @@ class Sources:
                 )
         return list(by_name.values())
 
-    def _read_package(self, package: SourcePackage, *, is_listed: bool) -> None:
+    def _read_packages(self, packages: Iterable[SourcePackage], *, is_listed: bool) -> None:
+        """Read a file of each in turn, so that a large package does not keep the parser waiting."""
+        readers = deque(self._read_package(package, is_listed=is_listed) for package in packages)
+        while readers:
+            reader = readers.popleft()
+            if source := next(reader, None):
+                readers.append(reader)
+                if self._on_read:
+                    self._on_read(source)
+
+    def _read_package(self, package: SourcePackage, *, is_listed: bool) -> Iterator[Source]:
         exclude = self.project.config.exclude
 
         def fail(module: str, error: OSError) -> None:
@@ -132,8 +144,7 @@ class Sources:
                 is_discovered = is_listed and is_discoverable(module, exclude)
                 digest = hashlib.sha256(data).hexdigest()
                 self.modules[module] = Source(module, path, data, digest, is_discovered)
-                if self._on_read:
-                    self._on_read(self.modules[module])
+                yield self.modules[module]
 
     def _note_generated(self, module: str, path: Path) -> None:
         name = module[: -len(GENERATED) - 1]
@@ -159,7 +170,7 @@ class Sources:
             imported = {name.partition(".")[0] for name in self._imports(new)}
             for package in unread:
                 if package.name in imported:
-                    self._read_package(package, is_listed=False)
+                    self._read_packages([package], is_listed=False)
             unread = [package for package in unread if package.name not in imported]
 
     def _imports(self, modules: Iterable[str]) -> Iterator[str]:
