@@ -4,7 +4,7 @@ from needlr_core.topology.declarations import ClassRef
 
 from ..scan.analysis import Analysis
 from ..scan.parse import forms
-from ..scan.parse.forms import Expr, root_of, source_of, with_root
+from ..scan.parse.forms import Expr, root_of, with_root
 from ..scan.parse.summary import END, STAR
 from ..scan.resolve.symbols import Symbols
 from ..scan.resolve.values import ProjectClass, ProjectFunction
@@ -24,10 +24,10 @@ def quote_target(analysis: Analysis, module: str, node_id: int) -> Remedy:
                 declaration = analysis.classes.declaration(ref)
                 if declaration is None or (declaration.is_function and keyword != "output_from"):
                     raise NoFixError
+                place = code.locate(node_id)
+                written = code.text_at(place)  # Refuses several lines, which may hold a comment.
                 text = code.quoted(_shortest_name(analysis, module, ref))
-                return Remedy(
-                    f"Change {source_of(expr)} to {text}", (Edit(code.locate(node_id), text),)
-                )
+                return Remedy(f"Change {written} to {text}", (Edit(place, text),))
     raise NoFixError
 
 
