@@ -3,7 +3,7 @@ VENV ?= .venv
 GROUP := dev
 BIN := $(abspath $(VENV))/bin
 PIP := pip==26.3.1
-EXTRAS := .[openai,svcs,temporal,watch]
+EXTRAS := .[lsp,openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
 TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temporal))
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
@@ -49,14 +49,14 @@ docs: $(VENV)/.installed
 	$(BIN)/python -m needlr_codegen.cli.explain > docs/rules.md
 
 bench:
-	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS=. .tools/bench/.installed
+	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS='.[lsp]' .tools/bench/.installed
 	.tools/bench/bin/python -m tests.benchmarks $(SUITES)
 
 test-oldest:
 	$(MAKE) VENV=.tools/oldest .tools/oldest/.installed
 	.tools/oldest/bin/pip install --quiet agent-framework-core==1.26.0 click==8.2.0 \
 		jinja2==3.1.6 libcst==1.8.6 agent-framework-openai==1.18.2 svcs==25.1.0 \
-		temporalio==1.38.0 watchfiles==1.1.0
+		temporalio==1.38.0 watchfiles==1.1.0 pygls==3.0.0
 	.tools/oldest/bin/pytest -n auto
 
 $(VENV)/.installed: pyproject.toml

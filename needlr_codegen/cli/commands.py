@@ -172,6 +172,19 @@ def explain(code: str) -> None:
     click.echo(explain_rule(rule), nl=False)
 
 
+@main.command()
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)  # Some editors add it.
+def server() -> None:
+    """Run a language server for an editor, on standard input and output."""
+    try:
+        from ..server.features import serve
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in ("pygls", "lsprotocol"):
+            raise
+        raise click.UsageError("The server needs pygls: install the `lsp` extra.") from None
+    serve()
+
+
 def _print_diagnostics(diagnostics: Sequence[FileDiagnostic], output_format: str) -> None:
     if text := report.format_diagnostics(diagnostics, output_format):
         click.echo(text, err=True, color=False if os.environ.get("NO_COLOR") else None)

@@ -24,7 +24,10 @@ def watch_and_run(paths: Sequence[str], run: Callable[[], object]) -> None:
                 _require_working_folder()
                 if _folders(paths) != folders:  # The configuration has changed.
                     break
+                # An editor's task clears its list of problems between these two lines.
+                click.echo("Checking...")
                 run()
+                click.echo("Done.")
                 if number == 0:
                     click.echo("Watching for changes. Press Ctrl+C to stop.")
 

@@ -82,7 +82,7 @@ class Analysis:
                 and not self._may_follow_from_parse_error(found, found.site)
                 and not may_follow_from_unread_part(found, found.site, self.classes)
             ):
-                related = found.related and self._place(found.related)
+                related = found.related and self.place_of(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
                 read = self.classes.statements[found.site]
                 argument = argument_of(found, read)
@@ -119,7 +119,7 @@ class Analysis:
             place, found.code, found.message, found.hint, related, self._packages_of(modules)
         )
 
-    def _place(self, site: Site) -> Place:
+    def place_of(self, site: Site) -> Place:
         return self._parsed.locate(site.ref.module, self.classes.statements[site].node_id)
 
     def _packages_of(self, modules: Iterable[str]) -> list[str]:

@@ -1,10 +1,12 @@
 """`generate --watch`, on the real file system."""
 
 import asyncio
+import json
+import re
 import signal
 import sys
 
-from tests.support.projects import Project
+from tests.support.projects import REPOSITORY, Project
 
 STAGE = "@agent\n@sequence_member({!r}, 1)\nclass {}: ..."
 
@@ -45,3 +47,36 @@ async def test_it_follows_edits_and_outlives_errors(tmp_path):
         if watcher.returncode is None:
             watcher.kill()
             await watcher.wait()
+
+
+async def test_the_task_for_vs_code_matches_what_it_prints(tmp_path):
+    page = (REPOSITORY / "docs/editor.md").read_text()
+    (task,) = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])["tasks"]
+    pattern, background = (task["problemMatcher"][key] for key in ("pattern", "background"))
+    project = Project(tmp_path).declare(
+        "\n".join([STAGE.format("news", "A"), STAGE.format("news", "B"), "@agent\nclass C: ..."])
+    )
+    watcher = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "needlr_codegen", *task["command"].split()[1:]),
+        cwd=project.root,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+    )
+    try:
+        printed = await asyncio.wait_for(watcher.stdout.readuntil(b"\nWatching"), 60)
+    finally:
+        watcher.kill()
+        await watcher.wait()
+
+    first, *lines, last, _ = printed.decode().splitlines()
+    assert re.match(background["beginsPattern"], first)
+    assert re.match(background["endsPattern"], last)
+    fields = ("line", "column", "code", "severity", "message")
+    matched = [
+        [found[pattern[key]] or task["problemMatcher"][key] for key in ("file", *fields)]
+        for line in lines
+        if (found := re.match(pattern["regexp"], line))
+    ]
+    problems = project.problems()
+    assert matched == [[str(each[key]) for key in ("path", *fields)] for each in problems]
+    assert {each["severity"] for each in problems} == {"error", "warning"}

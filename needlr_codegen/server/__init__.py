@@ -1,0 +1,1 @@
+"""`needlr-gen server`: the language server. It needs the `lsp` extra."""

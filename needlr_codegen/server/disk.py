@@ -1,0 +1,54 @@
+"""Notices changes to a project's files. Many editors report none, so the server looks itself."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+
+from ..project.config import FILE_NAME
+from ..project.sources import Sources
+
+# A file system's clock may be this far behind the real one.
+_CLOCK_LAG_NS = 20_000_000
+
+# A file's inode and size, and the time of its last change. None if there is no such file.
+_Stamp = tuple[int, int, int] | None
+
+
+class DiskState:
+    """The state of some files and folders, which were read since the time `read_at_ns`."""
+
+    def __init__(self, paths: Iterable[str], read_at_ns: int) -> None:
+        self._stamps = {path: _stamp(path) for path in paths}
+        start, end = read_at_ns - _CLOCK_LAG_NS, time.time_ns()
+        self._changed_while_read = any(
+            stamp and start <= stamp[2] <= end for stamp in self._stamps.values()
+        )
+
+    def has_changed(self) -> bool:
+        return self._changed_while_read or any(
+            _stamp(path) != stamp for path, stamp in self._stamps.items()
+        )
+
+
+def paths_behind(sources: Sources) -> Iterator[str]:
+    """The files that were read, and the folders, which change when they gain or lose a file."""
+    yield from (source.path for source in sources.modules.values())
+    if folder := sources.project.folder:
+        yield from (str(folder), str(folder / FILE_NAME))
+    for package in sources.project.packages:
+        yield str(package.root)
+        for parent, children, _ in os.walk(package.path):
+            yield parent
+            children[:] = [
+                name
+                for name in children
+                if "." not in name and name not in ("__pycache__", "node_modules")
+            ]
+
+
+def _stamp(path: str) -> _Stamp:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
