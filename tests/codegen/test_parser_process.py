@@ -148,8 +148,9 @@ os.kill(os.getpid(), signal.SIGKILL)
         ("n0 = 'news'", "n{next} = n{n}", "n1000"),
         ("n0 = 'news'", "n{next} = n{n}" + " + ''" * 38, "n100"),
         ("class C0: NAME = 'news'", "class C{next}(C{n}): ...", "C1000.NAME"),
+        ("class C0: ...", "class C{next}(C{n}): NAME = 'news'", "C1000.NAME"),
     ],
-    ids=["names", "deep expressions", "bases"],
+    ids=["names", "deep expressions", "inherited", "own attribute"],
 )
 def test_long_chains_need_no_process_wide_limits(project, monkeypatch, first, link, last):
     length = 100 if last == "n100" else 1000
@@ -158,3 +159,17 @@ def test_long_chains_need_no_process_wide_limits(project, monkeypatch, first, li
     monkeypatch.delattr(sys, "setrecursionlimit")
     monkeypatch.delattr(threading, "stack_size")
     assert project.workflows() == {"news": ["Writer"]}
+
+
+def test_a_long_chain_of_names_that_are_defined_too_late(project):
+    chain = [f"n{n} = n{n + 1}.a" for n in range(1000)]
+    project.declare("\n".join([*chain, "n1000 = 'news'", STAGE.replace("'news'", "n0")]))
+    [problem] = [each for each in project.problems() if each["severity"] == "error"]
+    assert "is not defined until later" in problem["message"]
+
+
+def test_a_graph_node_with_a_long_chain_of_bases(project):
+    chain = [f"class C{n + 1}(C{n}): ..." for n in range(1000)]
+    node = "@agent\n@graph_node('news')\nclass Writer(C1000): ..."
+    project.declare("\n".join(["class C0: ...", *chain, node])).generate()
+    assert "news" in project.read()

@@ -28,7 +28,7 @@ def class_attribute(symbols: Evaluator, cls: ProjectClass, name: str) -> Values:
     if expr is None and len(summary.bases) == 1:
         inherited = symbols.evaluate(module, forms.Attribute(summary.bases[0], name), summary.step)
         return inherited if primitive(inherited) else UNKNOWN
-    bases = _foreign_bases(symbols, cls, {cls})
+    bases = _foreign_bases(symbols, cls)
     # Give up if the value uses another attribute of the class, or if `__new__` may change it.
     if expr is None or _mentions(expr, summary) or "__new__" in summary.attributes:
         return UNKNOWN
@@ -50,20 +50,23 @@ def class_attribute(symbols: Evaluator, cls: ProjectClass, name: str) -> Values:
     return UNKNOWN
 
 
-def _foreign_bases(symbols: Evaluator, cls: ProjectClass, below: set[ProjectClass]) -> set[str]:
+def _foreign_bases(symbols: Evaluator, cls: ProjectClass) -> set[str]:
     """The last names of the bases that lie outside the project."""
-    module, summary = symbols.class_summary(cls)
     names: set[str] = set()
-    for base in summary.bases:
-        match symbols.evaluate(module, base, summary.step):
-            case (ProjectClass() as parent,) if parent not in below:
-                _, inherited = symbols.class_summary(parent)
-                names |= _foreign_bases(symbols, parent, below | {parent})
-                names |= {"__new__"} & inherited.attributes.keys()
-            case (Imported(path),):
-                names.add(path.rpartition(".")[2])
-            case _:
-                names.add(last_name(base) or "")
+    pending = [(cls, {cls})]
+    while pending:
+        child, below = pending.pop()
+        module, summary = symbols.class_summary(child)
+        for base in summary.bases:
+            match symbols.evaluate(module, base, summary.step):
+                case (ProjectClass() as parent,) if parent not in below:
+                    _, inherited = symbols.class_summary(parent)
+                    pending.append((parent, below | {parent}))
+                    names |= {"__new__"} & inherited.attributes.keys()
+                case (Imported(path),):
+                    names.add(path.rpartition(".")[2])
+                case _:
+                    names.add(last_name(base) or "")
     return names - {"object"}
 
 

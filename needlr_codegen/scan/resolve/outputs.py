@@ -12,7 +12,7 @@ from .values import Deferred, Imported, ProjectClass, Values, core_name
 def output_type_of(symbols: Symbols, cls: ProjectClass) -> str | None:
     """`str` for an agent with no `Returns`. None if a base that cannot be read may have one."""
     may_have_one = False
-    for base, argument in _bases(symbols, cls, set()):
+    for base, argument in _bases(symbols, cls):
         if argument and _is_returns(symbols, base):
             return _type_text(argument)
         match base:
@@ -24,29 +24,33 @@ def output_type_of(symbols: Symbols, cls: ProjectClass) -> str | None:
 def _is_returns(symbols: Symbols, base: Values) -> bool:
     match base:
         case (ProjectClass() as cls,):
-            return any(core_name(each) == "Returns" for each, _ in _bases(symbols, cls, set()))
+            return any(core_name(each) == "Returns" for each, _ in _bases(symbols, cls))
     return core_name(base) == "Returns"
 
 
-def _bases(
-    symbols: Symbols, cls: ProjectClass, seen: set[ProjectClass]
-) -> Iterator[tuple[Values, Expr | None]]:
+def _bases(symbols: Symbols, cls: ProjectClass) -> Iterator[tuple[Values, Expr | None]]:
     """The class's bases and then theirs, each with what it has in square brackets."""
-    seen.add(cls)
+    pending, seen = [cls], set()
+    while pending:
+        if (child := pending.pop()) in seen:
+            continue
+        seen.add(child)
+        own = list(_own_bases(symbols, child))
+        yield from own
+        for found, _ in reversed(own):
+            match found:
+                case (ProjectClass() as parent,):
+                    pending.append(parent)
+
+
+def _own_bases(symbols: Symbols, cls: ProjectClass) -> Iterator[tuple[Values, Expr | None]]:
     module, summary = symbols.class_summary(cls)
-    own: list[tuple[Values, Expr | None]] = []
     for expr in summary.bases:
         match found := symbols.evaluate(module, expr, summary.step):
             case (Deferred(expr=forms.Subscript(generic, argument)) as value,):
-                found = symbols.evaluate(symbols.module_of(value), generic, value.step)
-                own.append((found, argument))
+                yield symbols.evaluate(symbols.module_of(value), generic, value.step), argument
             case _:
-                own.append((found, None))
-    yield from own
-    for found, _ in own:
-        match found:
-            case (ProjectClass() as parent,) if parent not in seen:
-                yield from _bases(symbols, parent, seen)
+                yield found, None
 
 
 def _type_text(expr: Expr) -> str:

@@ -74,7 +74,7 @@ class Symbols:
             case forms.TypingOnly(inner):
                 problem = "is imported only under TYPE_CHECKING"
                 seen = self.evaluate(module, inner, step) if self._decorators_only else ()
-                return (Unbound(problem, seen),)
+                return (_unbound(problem, seen),)
             case forms.Rebindable(inner):
                 return _union(self.evaluate(module, inner, step), UNKNOWN)
             case forms.Deleted():
@@ -117,7 +117,7 @@ class Symbols:
         if found:
             return found
         if step < END and (later := self._lookup(module, name, END)[0]):
-            return (Unbound("is not defined until later in the module", later),)
+            return (_unbound("is not defined until later in the module", later),)
         # It may be a builtin, or come from a star import of something outside the project.
         is_implicit = hasattr(builtins, name) or module.bindings_of(name)
         return UNKNOWN if is_implicit else (Unbound("is not defined"),)
@@ -192,7 +192,7 @@ class Symbols:
             return in_the_end
         if (paused_at := package.first_import_of(asker.name)) == END:
             return in_the_end
-        too_early = Unbound(f"is not yet defined when {origin} imports this module", in_the_end)
+        too_early = _unbound(f"is not yet defined when {origin} imports this module", in_the_end)
         return self._lookup(package, name, paused_at)[0] or (too_early,)
 
     def _member(self, origin: str, name: str, step: int) -> Values:
@@ -227,7 +227,7 @@ class Symbols:
                 return self._member_for(asker, step, path, name)
             case Unbound(problem, intended):
                 later = [self._attribute(each, name, asker, END) for each in intended]
-                return (Unbound(problem, _union(*later)),)
+                return (_unbound(problem, _union(*later)),)
             case ProjectClass() if not self._decorators_only:
                 return self._class_attribute(owner, name)
             case EnumMember() if name in ("name", "value"):
@@ -243,6 +243,12 @@ class Symbols:
         found = self._depth.call(class_attribute, self, cls, name)
         self._open_attributes.remove((cls, name))
         return found
+
+
+def _unbound(problem: str, intended: Values) -> Unbound:
+    """One never holds another, or a long chain of such names would nest without limit."""
+    flat = [each.intended if isinstance(each, Unbound) else (each,) for each in intended]
+    return Unbound(problem, _union(*flat))
 
 
 def _union(*alternatives: Values) -> Values:
