@@ -85,7 +85,7 @@ def generate(
         sys.exit(run())
     from .watch import watch_and_run
 
-    watch_and_run(paths, run)
+    watch_and_run(paths, run, use_cache=not no_cache)
 
 
 @_scanning_command

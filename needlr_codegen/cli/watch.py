@@ -10,30 +10,35 @@ import click
 from needlr_core.discovery.modules import GENERATED
 
 from ..diagnostics import ConfigError
+from ..generate.generation import plan
 from ..project.cache import FOLDER
 from ..project.config import FILE_NAME, nearest_project
 from ..project.layout import select
+from ..project.packaging import SETUP_FILE
 
 
-def watch_and_run(paths: Sequence[str], run: Callable[[], object]) -> None:
+def watch_and_run(paths: Sequence[str], run: Callable[[], object], *, use_cache: bool) -> None:
     """Call `run` now, and after each change that may matter, until interrupted."""
     with suppress(KeyboardInterrupt):
         while True:
             folders = _folders(paths)
-            for number in _changes(folders):
+            for number, changed in enumerate(_changes(folders)):
                 _require_working_folder()
                 if _folders(paths) != folders:  # The configuration has changed.
                     break
-                # An editor's task clears its list of problems between these two lines.
-                click.echo("Checking...")
-                run()
-                click.echo("Done.")
+                # Our own writing needs no new run, but an old module that git puts back does.
+                is_output = number and all(path.endswith(f"{GENERATED}.py") for path in changed)
+                if not is_output or plan(paths, use_cache=use_cache).changes:
+                    # An editor's task clears its list of problems between these two lines.
+                    click.echo("Checking...")
+                    run()
+                    click.echo("Done.")
                 if number == 0:
                     click.echo("Watching for changes. Press Ctrl+C to stop.")
 
 
-def _changes(folders: Sequence[Path]) -> Iterator[int]:
-    """Yields 0 as soon as the watcher is running, and then a higher number for each change."""
+def _changes(folders: Sequence[Path]) -> Iterator[list[str]]:
+    """Yields once as soon as the watcher is running, and then the paths of each change."""
     try:
         import watchfiles
     except ImportError:
@@ -43,10 +48,8 @@ def _changes(folders: Sequence[Path]) -> Iterator[int]:
 
     def matters(change: watchfiles.Change, path: str) -> bool:
         name = os.path.basename(path)
-        if name.endswith(f"{GENERATED}.py"):  # Ignore the files that we write.
-            return change is watchfiles.Change.deleted
         # A name with no dot is probably a folder.
-        is_source = name.endswith(".py") or name == FILE_NAME or "." not in name
+        is_source = name.endswith(".py") or name in (FILE_NAME, SETUP_FILE) or "." not in name
         inner = min((path.removeprefix(str(folder)) for folder in folders), key=len)
         return is_source and usual(change, inner)
 
@@ -57,7 +60,11 @@ def _changes(folders: Sequence[Path]) -> Iterator[int]:
         yield_on_timeout=True,
         ignore_permission_denied=True,
     )
-    return (number for number, changes in enumerate(batches) if changes or number == 0)
+    return (
+        [path for _, path in changes]
+        for number, changes in enumerate(batches)
+        if changes or number == 0
+    )
 
 
 def _require_working_folder() -> None:

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
 
-from ..atomic import replace_files
+from ..atomic import remove_drafts, replace_files
 from ..diagnostics import ConfigError, FileDiagnostic
 from ..project.cache import Cache, FileCache
+from ..project.guesses import guessed_layout
 from ..project.layout import Project, Selection, SourcePackage, select
 from ..project.sources import Sources
 from ..scan.ahead import read_and_parse_ahead
@@ -41,6 +42,10 @@ def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
                 selection.project, cache_for(selection, use_cache=use_cache)
             )
             diagnostics += selected_diagnostics(found, selection)
+            written = {output.package for output in generated}
+            for package in selection.packages:
+                if package.name in written:
+                    diagnostics += guessed_layout(selection.project, package)
             outputs += [
                 output
                 for output in generated
@@ -57,6 +62,7 @@ def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
 def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
     """Write the changes, unless a broken rule blocks them. The outcome lists those written."""
     outcome = plan(paths, use_cache=use_cache)
+    remove_drafts(outcome.modules)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])
     for change in outcome.changes:  # Never write a module that Python cannot compile.

@@ -28,7 +28,7 @@ def nearest_project(path: Path) -> Path | None:
 
 def load_config(folder: Path) -> Config:
     path = str(folder / FILE_NAME)
-    text, document = _read(path)
+    text, document = read_toml(path)
     tools = document.get("tool", {})
     table = tools.get("needlr", {}) if isinstance(tools, dict) else {}
     mistakes = list(_mistakes(table, folder))
@@ -42,7 +42,7 @@ def load_config(folder: Path) -> Config:
     return Config(**{key: tuple(value) for key, value in table.items()})
 
 
-def _read(path: str) -> tuple[str, dict[str, Any]]:
+def read_toml(path: str) -> tuple[str, dict[str, Any]]:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
         return text, tomllib.loads(text)

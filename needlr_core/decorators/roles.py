@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from ..keyword_hints import with_keyword_hints
 from ..marking import marker, require_boolean
 from ..topology import decorator_specs as specs
 from ..wiring import Member, require_integer
@@ -39,6 +40,7 @@ def agent(
     additional_properties: Mapping[str, Any] | None = None,
     require_per_service_call_history_persistence: bool = False,
 ) -> Callable[[ClassT], ClassT]: ...
+@with_keyword_hints
 def agent(
     cls: ClassT | None = None,
     /,

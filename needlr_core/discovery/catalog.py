@@ -40,6 +40,8 @@ class Catalog:
         self._exclude = exclude
         # Each is kept with the number of modules that were imported when it was found.
         self._topologies: dict[Hashable, tuple[int, LiveTopology]] = {}
+        # The spec of each imported module of the packages. Reloading a module replaces its spec.
+        self._specs: dict[str, object] = {}
 
     def handoff(self, initial_agent: type | str) -> LiveTopology:
         return self._find(initial_agent, partial(_handoff, initial_agent))
@@ -98,6 +100,7 @@ class Catalog:
         return [Package(name, self._exclude) for name in self._package_names]
 
     def _find(self, key: Hashable, query: Query[Topology | None]) -> LiveTopology:
+        self._forget_if_reloaded()
         # A module that was imported since the last time may declare a new member.
         module_count, found = self._topologies.get(key, (0, None))
         if found is None or module_count != len(sys.modules):
@@ -107,10 +110,27 @@ class Catalog:
             self._topologies[key] = (len(sys.modules), found)
         return found
 
+    def _forget_if_reloaded(self) -> None:
+        modules = sys.modules
+        for name, spec in self._specs.items():
+            if getattr(modules.get(name), "__spec__", None) is not spec:
+                self._topologies, self._specs = {}, {}
+                vars(self).pop("_packages", None)
+                return
+
+    def _note_specs(self) -> None:
+        prefixes = tuple(self._package_names)
+        self._specs = {
+            name: getattr(module, "__spec__", None)
+            for name, module in sys.modules.copy().items()
+            if name.startswith(prefixes)
+        }
+
     def _run(
         self, query: Query[T], given: Sequence[type] = (), *, with_packages: bool = True
     ) -> tuple[T, list[Diagnostic]]:
         """The query's answer and errors. If a generated index was stale, run again without it."""
+        self._forget_if_reloaded()
         packages, agents = (self._packages, self._agents) if with_packages else ((), ())
         while True:
             indexed = [package for package in packages if package.is_indexed]
@@ -123,6 +143,8 @@ class Catalog:
                     package.all_modules()
                 package.verify(classes.reflector)
             if all(package.is_indexed for package in indexed):
+                if packages:
+                    self._note_specs()
                 return answer, errors
 
 

@@ -19,11 +19,13 @@ class LiveClasses:
     """Reflection's `Classes`. With an index, it imports only the modules that a question needs."""
 
     def __init__(self, packages: Sequence[Package], agents: Iterable[Member]) -> None:
-        self.reflector = ClassReflector()
+        self.reflector = ClassReflector(
+            next(filter(None, (each.script for each in packages)), None)
+        )
         self.searched = [package.name for package in packages]
         self._packages = packages
         self._read: set[ModuleType] = set()
-        self._discovered: dict[Member, Declaration] = {}
+        self._discovered: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
         self._add(cls for cls in agents if marks_of(cls))
 
@@ -76,7 +78,7 @@ class LiveClasses:
         return any(is_within(module, name) for name in self.searched) or self._knows(module)
 
     def _knows(self, module: str) -> bool:
-        return any(ref.module == module for ref in self.reflector.classes)
+        return any(cls.__module__ == module for cls in self.reflector.classes.values())
 
     def _import(self, module: str) -> ModuleType | None:
         holders = [package for package in self._packages if is_within(module, package.name)]
@@ -103,8 +105,8 @@ class LiveClasses:
 
     def _add(self, classes: Iterable[Member]) -> None:
         for cls in classes:
-            if cls not in self._discovered:
-                self._discovered[cls] = declaration = self.reflector.reflect(cls)
+            if (ref := self.reflector.ref(cls)) not in self._discovered:
+                self._discovered[ref] = declaration = self.declaration(ref)
                 self._by_name.setdefault(cls.__name__, []).append(declaration)
 
 

@@ -11,6 +11,7 @@ GENERATED = "needlr_generated"
 # A folder that holds one of these is an environment or a separate project.
 _FOREIGN = {"pyvenv.cfg", "conda-meta", "pyproject.toml"}
 _Listing = dict[str, os.DirEntry[str]]
+_StemOf = Callable[[str], str | None]
 
 
 def generated_name(name: str, *, is_package: bool) -> str:
@@ -48,25 +49,49 @@ def module_stem(file_name: str) -> str | None:
     return stem if stem and suffix == "py" else None
 
 
+def is_package_listing(name: str, held: Collection[str]) -> bool:
+    """As `is_package_folder`, given a folder's name and the names in it."""
+    has_init = "__init__.py" in held or "__init__.pyc" in held
+    return _may_be_package(name) and (
+        has_init or (name.isidentifier() and _FOREIGN.isdisjoint(held))
+    )
+
+
+def _may_be_package(name: str) -> bool:
+    return "." not in name and name not in ("__pycache__", "node_modules")
+
+
 def walk_package(
-    package: str, folder: str, on_error: Callable[[str, OSError], None]
+    package: str,
+    folder: str,
+    on_error: Callable[[str, OSError], None],
+    stem_of: _StemOf | None = None,
 ) -> Iterator[tuple[str, str]]:
     """The dotted name and the path of each source file, folders without `__init__.py` included.
 
-    `on_error` is given the dotted name of each folder that cannot be listed.
+    `on_error` is given the dotted name of each folder that cannot be listed. `stem_of` is given
+    the path of each other file, and returns a name if that is a module too.
     """
     listing = _listing(folder, partial(on_error, package))
-    return _walk(package, listing, [os.path.realpath(folder)], on_error)
+    return _walk(package, listing, [os.path.realpath(folder)], on_error, stem_of)
 
 
 def _walk(
-    package: str, listing: _Listing, trees: list[str], on_error: Callable[[str, OSError], None]
+    package: str,
+    listing: _Listing,
+    trees: list[str],
+    on_error: Callable[[str, OSError], None],
+    stem_of: _StemOf | None,
 ) -> Iterator[tuple[str, str]]:
     files = {
         stem: entry.path
         for name, entry in listing.items()
         if (stem := module_stem(name)) and entry.is_file()
     }
+    if stem_of:
+        for entry in listing.values():
+            if entry.is_file() and (stem := stem_of(entry.path)):
+                files.setdefault(stem, entry.path)
     if "__init__" in files:
         yield package, files.pop("__init__")
     for name, entry in listing.items():
@@ -78,18 +103,17 @@ def _walk(
         # Python prefers a regular package to a module, and a module to a bare folder.
         if name not in files or "__init__.py" in inner:
             files.pop(name, None)
-            yield from _walk(f"{package}.{name}", inner, trees, on_error)
+            yield from _walk(f"{package}.{name}", inner, trees, on_error, stem_of)
     for stem, path in files.items():
         yield f"{package}.{stem}", path
 
 
 def _package_listing(path: str, on_error: Callable[[OSError], None]) -> _Listing | None:
     name = os.path.basename(path)
-    if "." in name or name in ("__pycache__", "node_modules"):
+    if not _may_be_package(name):
         return None
     held = _listing(path, on_error if name.isidentifier() else lambda error: None)
-    is_package = "__init__.py" in held or (name.isidentifier() and _FOREIGN.isdisjoint(held))
-    return held if is_package else None
+    return held if is_package_listing(name, held) else None
 
 
 def _listing(folder: str, on_error: Callable[[OSError], None]) -> _Listing:

@@ -1,16 +1,20 @@
 """One of a factory's packages, and how much of it must be imported."""
 
 import os
+import pkgutil
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec
+from pathlib import Path
 from types import ModuleType
 
 from ..errors import StaleGeneratedCodeWarning
 from . import index
-from .modules import generated_name, is_discoverable, is_excluded, is_within, walk_package
+from .importable import importable_modules
+from .modules import generated_name, is_discoverable, is_excluded, is_within
 from .reflection import ClassReflector, declared_members
 
 # Whether a class is sought, given its name and its rows in the index.
@@ -25,11 +29,32 @@ class Package:
         self.exclude = tuple(exclude)
         self._module = import_module(name)
         self._generated = generated_name(name, is_package=hasattr(self._module, "__path__"))
+        self._folders: list[str] = list(dict.fromkeys(getattr(self._module, "__path__", ())))
         self._all_modules: list[ModuleType] | None = None
         self._index: index.Index | None = None
         # Kept when the index is dropped, to recognise the old path of a class that has moved.
         self._loaded_index: index.Index = {}
         self._load_index()
+        if self._is_split():
+            # Each part's generated module lists only that part, and Python imports only the first.
+            self._index = None
+            self._load_excludes()
+
+    @property
+    def script(self) -> str | None:
+        """The name of its module that Python is running as `__main__`, if there is one."""
+        main = sys.modules.get("__main__")
+        names = []
+        if spec := getattr(main, "__spec__", None):
+            names.append(spec.name)
+        elif file := getattr(main, "__file__", None):
+            path = Path(os.path.abspath(file))
+            if str(path) == getattr(self._module, "__file__", None):
+                names.append(self.name)
+            for folder in filter(path.is_relative_to, self._folders):
+                names.append(".".join([self.name, *path.relative_to(folder).with_suffix("").parts]))
+        inside = (name for name in names if is_within(name, self.name))
+        return next((name for name in inside if is_discoverable(name, self.exclude)), None)
 
     @property
     def is_indexed(self) -> bool:
@@ -108,6 +133,19 @@ class Package:
                 f"it has format {version}, and this release reads up to {index.FORMAT}"
             )
 
+    def _is_split(self) -> bool:
+        """Whether it is a namespace package with modules in more than one place."""
+        places = {os.path.realpath(folder): folder for folder in self._folders}.values()
+        return len(places) > 1 and sum(any(self._modules_in(each)) for each in places) > 1
+
+    def _load_excludes(self) -> None:
+        for finder in filter(None, map(pkgutil.get_importer, self._folders)):
+            if (spec := finder.find_spec(self._generated)) and spec.loader:
+                module = module_from_spec(spec)
+                with suppress(SyntaxError, ImportError):  # As if it had no generated module.
+                    spec.loader.exec_module(module)
+                self.exclude += tuple(getattr(module, "NEEDLR_EXCLUDE", ()))
+
     def _drop_index(self, reason: str) -> None:
         self.all_modules()  # First, so that a bug in a module raises with no false warning.
         warnings.warn(
@@ -120,14 +158,12 @@ class Package:
         self._index = None
 
     def _list_modules(self) -> Iterator[str]:
+        for folder in getattr(self._module, "__path__", ()):
+            yield from self._modules_in(folder)
+
+    def _modules_in(self, folder: str) -> Iterator[str]:
         def fail(folder: str, error: OSError) -> None:
             if not is_excluded(folder, self.exclude):
                 raise error
 
-        for folder in getattr(self._module, "__path__", ()):
-            if os.path.isdir(folder):
-                yield from (name for name, _ in walk_package(self.name, folder, fail))
-            else:  # A zip file or a frozen application.
-                from pkgutil import walk_packages
-
-                yield from (found.name for found in walk_packages([folder], f"{self.name}."))
+        return importable_modules(self.name, folder, fail)

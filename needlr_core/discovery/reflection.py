@@ -39,14 +39,21 @@ def _is_second_wrapper(member: Member, namesake: object) -> bool:
 class ClassReflector:
     """Turns live members into `ClassRef`s and `Declaration`s, and remembers the way back."""
 
-    def __init__(self) -> None:
+    def __init__(self, script: str | None = None) -> None:
+        # The importable name of the module that runs as `__main__`.
+        self._script = script
         self.classes: dict[ClassRef, Member] = {}
         self._refs: dict[Member, ClassRef] = {}
         self._declarations: dict[Member, Declaration] = {}
 
     def ref(self, cls: Member) -> ClassRef:
         if cls not in self._refs:
-            ref = ClassRef(cls.__module__, cls.__name__)
+            module = self._script if self._script and cls.__module__ == "__main__" else None
+            ref = ClassRef(module or cls.__module__, cls.__name__)
+            # Importing a running script makes a copy of each class. Both are the same member.
+            if ref in self.classes and self.classes[ref].__module__ != cls.__module__:
+                self._refs[cls] = ref
+                return ref
             while ref in self.classes:
                 ref = ref._replace(serial=ref.serial + 1)
             self._refs[cls] = ref

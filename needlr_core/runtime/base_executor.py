@@ -122,7 +122,10 @@ class BaseExecutor(Executor):
 def runtime_of(workflow: Workflow) -> WorkflowRuntime:
     start = workflow.get_start_executor() if isinstance(workflow, Workflow) else None
     if not isinstance(start, BaseExecutor):
-        raise TypeError(f"Expected a workflow that a WorkflowFactory built, not {workflow!r}")
+        problem = f"Expected a workflow that a WorkflowFactory built, not {workflow!r}"
+        if not isinstance(workflow, Workflow):
+            problem += "; to run one agent, use factory.create_sequential_workflow(the_agent)"
+        raise TypeError(problem)
     return start.runtime
 
 

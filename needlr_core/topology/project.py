@@ -8,6 +8,7 @@ from .declarations import ClassRef, Declaration, Site
 from .diagnostics import repeats
 from .helpers import Helper, helpers_of
 from .nesting import Nesting
+from .spelling import warn_of_misspelt_pipelines
 from .topology import Topology
 
 
@@ -36,6 +37,7 @@ def check_project(assembler: Assembler) -> None:
         _check_helpers(assembler, helpers_of(package))
 
     _warn_of_case_variants(assembler, agents)
+    warn_of_misspelt_pipelines(assembler, agents)
     _warn_of_unused(assembler, agents, targets | delegates)
 
 

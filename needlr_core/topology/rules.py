@@ -317,5 +317,26 @@ UNUSED_AGENT = _rule(
     right=_GOOD_STAGE,
     is_error=False,
 )
+GUESSED_LAYOUT = _rule(
+    "NDL306",
+    "A folder may be a source root or a namespace package",
+    "{problem}",
+    "list the packages in [tool.needlr] `paths`",
+    wrong="# backend/app/__init__.py\n" + _GOOD_STAGE,
+    right=_module(
+        '# pyproject.toml\n[tool.needlr]\npaths = ["backend/app"]\n',
+        "# backend/app/__init__.py\n" + _GOOD_STAGE,
+    ),
+    is_error=False,
+)
+MISSPELT_NAME = _rule(
+    "NDL307",
+    "A pipeline has one stage, and nearly the name of another pipeline",
+    "pipeline {name!r} has only this stage, and its name is close to {other!r}",
+    "correct the name, or ignore NDL307 if both pipelines are meant",
+    wrong=_module(_GOOD_STAGE, _stage("Editor", "nwes", 2)),
+    right=_module(_GOOD_STAGE, _stage("Editor", order=2)),
+    is_error=False,
+)
 
 RULES = dict(sorted(RULES.items()))

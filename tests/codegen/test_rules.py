@@ -11,8 +11,8 @@ from needlr_core.testing import ScriptedChatClient
 from needlr_core.topology.rules import RULES
 from tests.support.projects import PRELUDE, REPOSITORY
 
-# Their examples are sketches; test_limits.py and test_commands.py have the real thing.
-SKETCHED = {"NDL002", "NDL003", "NDL006"}
+# Their examples are sketches; other files have the real thing.
+SKETCHED = {"NDL002", "NDL003", "NDL006", "NDL306"}
 FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL122", "NDL150"}
 
 

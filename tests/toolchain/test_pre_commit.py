@@ -18,14 +18,16 @@ def test_check_and_generate(sample, release, git, tmp_path):
         "VIRTUALENV_NO_PERIODIC_UPDATE": "1",
     }
 
-    def run(hook):
+    def run(hook, *options):
         git(sample.root, "add", "--all")
-        done = sample.python("-m", "pre_commit", "run", f"needlr-{hook}", env=env)
+        done = sample.python("-m", "pre_commit", "run", f"needlr-{hook}", *options, env=env)
         return done.returncode, done.stdout
 
     status, output = run("check")
     assert (status, "needlr_generated.py is missing" in output) == (1, True), output
     assert [run("generate")[0], run("check")[0]] == [0, 0]
+
+    assert "No hook with id" in run("generate", "--hook-stage=post-commit")[1]
 
     git(sample.root, "commit", "-qm", "Add the agents")
     (sample.root / "shop/agents.py").unlink()

@@ -27,11 +27,15 @@ async def test_it_follows_edits_and_outlives_errors(tmp_path):
     try:
         await says("Watching")
         assert "create_news" in project.read()
+        old = project.read()
         project.declare("@agent\nclass (")
         await says("NDL001")
         project.write({"pyproject.toml": "[tool"})
         await says("NDL004")
         project.configure().declare(STAGE.format("wire", "A"))
+        await says("Wrote shop/")
+        assert "create_wire" in project.read()
+        project.write({"shop/needlr_generated.py": old})  # As `git checkout` may do.
         await says("Wrote shop/")
         assert "create_wire" in project.read()
 

@@ -235,6 +235,13 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
     assert_never(expr)
 
 
+def dotted_name(expr: Expr) -> str | None:
+    """The text of `a.b.c`, or None for any other kind of expression."""
+    if isinstance(expr, Attribute) and (owner := dotted_name(expr.base)):
+        return f"{owner}.{expr.name}"
+    return expr.name if isinstance(expr, Name) else None
+
+
 def last_name(expr: Expr) -> str | None:
     """The identifier that a reference ends in: `c` for `a.b.c`."""
     match expr:

@@ -87,6 +87,13 @@ class Walker:
         elif target is not None:
             self._visit(target)
             self._forget_changed_list(target)
+            self._note_changed_attribute(read_expression(target))
+
+    def _note_changed_attribute(self, target: Expr) -> None:
+        """`Names.LINE = ...` binds the dotted name, so that the first value is not trusted."""
+        name = forms.dotted_name(target)
+        if name and not name.startswith("self.") and self._scope.kind != "script":
+            self._timeline.bind(name, UNKNOWN)
 
     def _forget_changed_list(self, node: cst.CSTNode) -> None:
         if self._scope.kind == "module" and (name := changed_list(node, self._timeline.latest)):
@@ -116,6 +123,10 @@ class Walker:
         if type(node.func) is cst.Name and node.func.value == "getattr":
             self._reference(node)
             return
+        if type(node.func) is cst.Name and node.func.value == "setattr" and len(node.args) > 1:
+            owner, name = (read_expression(each.value) for each in node.args[:2])
+            if isinstance(name, forms.Const):
+                self._note_changed_attribute(forms.Attribute(owner, str(name.value)))
         self._apply(node.func)
         self._visit_all(argument.value for argument in node.args)
         if type(node.func) is cst.Attribute and dotted(node.func.value) == "__all__":

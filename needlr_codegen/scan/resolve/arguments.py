@@ -6,6 +6,7 @@ from inspect import signature
 from typing import assert_never
 
 from needlr_core import decorators
+from needlr_core.keyword_hints import keyword_hint
 from needlr_core.topology.declarations import AfterEdge, ClassRef, Statement
 from needlr_core.topology.decorator_specs import DECORATORS, Takes
 from needlr_core.topology.graph import Join, Route
@@ -99,6 +100,10 @@ class ArgumentReader:
         assert_never(takes)
 
     def _bind(self, arguments: Sequence[Argument]) -> Mapping[str, Expr]:
+        known = self._spec.parameters
+        unknown = [each.keyword for each in arguments if each.keyword and each.keyword not in known]
+        if unknown and (hint := keyword_hint(unknown[:1], known)):
+            raise self._here.rejected(f"takes no argument named {unknown[0]!r}", hint)
         positions = self._here.positions(getattr(decorators, self._spec.name), arguments)
         if not positions.keys() <= self._spec.parameters.keys():  # As in `@agent("text")`.
             raise self._here.rejected("takes keyword arguments only")

@@ -40,6 +40,26 @@ class ParsedModule:
             found = sorted(found + self._by_name[STAR], key=lambda binding: binding.step)
         return found[::-1]
 
+    def changed_owners(self, attribute: str, step: int) -> list[tuple[Expr, int]]:
+        """Each `owner` in an `owner.attribute = ...` before the step, with its own step."""
+        found = []
+        for binding in self._changed_attributes.get(attribute, ()):
+            if binding.step < step:
+                first, *rest = binding.name.split(".")[:-1]
+                owner: Expr = forms.Name(first)
+                for name in rest:
+                    owner = forms.Attribute(owner, name)
+                found.append((owner, binding.step))
+        return found
+
+    @cached_property
+    def _changed_attributes(self) -> dict[str, list[Binding]]:
+        found: dict[str, list[Binding]] = {}
+        for binding in self.bindings:
+            if "." in binding.name:
+                found.setdefault(binding.name.rpartition(".")[2], []).append(binding)
+        return found
+
     def first_import_of(self, other: str) -> int:
         """The step at which this module surely imports the other one, or `END`."""
         for binding in self.bindings:

@@ -222,6 +222,8 @@ class Symbols:
         return UNKNOWN if is_open else (Unbound(f"is not defined in {origin}"),)
 
     def _attribute(self, owner: Value, name: str, asker: ParsedModule, step: int) -> Values:
+        if not self._decorators_only and self._is_set_again(owner, name, asker, step):
+            return UNKNOWN
         match owner:
             case Imported(path):
                 return self._member_for(asker, step, path, name)
@@ -235,6 +237,17 @@ class Symbols:
             case Unresolved.PARSE_FAILED:
                 return (owner,)
         return UNKNOWN
+
+    def _is_set_again(self, owner: Value, name: str, asker: ParsedModule, step: int) -> bool:
+        """Whether the asker, or the module that defines the class, assigns to `owner.name`."""
+        places = [(asker, step)]
+        if isinstance(owner, ProjectClass) and owner.module != asker.name:
+            places.append((self.module_of(owner), END))
+        return any(
+            owner in self.evaluate(module, changed, at)
+            for module, until in places
+            for changed, at in module.changed_owners(name, until)
+        )
 
     def _class_attribute(self, cls: ProjectClass, name: str) -> Values:
         if (cls, name) in self._open_attributes:  # It is defined in terms of itself.

@@ -1,0 +1,125 @@
+"""What a project already tells its build tools: its source roots and its workspace members.
+
+These settings belong to other tools, so one that we do not understand is passed over.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from glob import glob
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..diagnostics import ConfigError
+from .config import FILE_NAME, read_toml
+
+SETUP_FILE = "setup.cfg"
+
+
+class Packaging(NamedTuple):
+    """The folders that one project's settings name."""
+
+    roots: list[Path]
+    # The folders that are installed under a name of their own, each with that name.
+    names: dict[Path, str]
+    members: list[Path]
+
+
+def read_packaging(project: Path) -> Packaging:
+    tools: object = None
+    with suppress(ConfigError):  # It is reported when that project itself is scanned.
+        tools = read_toml(str(project / FILE_NAME))[1].get("tool")
+    roots, names = [], {}
+    for name, place in [*_installed_folders(tools), *_setup_file_folders(project)]:
+        if isinstance(place, str) and os.path.isdir(folder := _join(project, place)):
+            if not name:
+                roots.append(folder)
+            elif all(part.isidentifier() for part in name.split(".")) and folder != project:
+                names[folder] = name
+    return Packaging(roots, names, _members(project, tools))
+
+
+def sibling_projects(project: Path) -> list[Path]:
+    """The other projects of the workspace that this one belongs to."""
+    for folder in (project, *project.parents):
+        if os.path.isfile(folder / FILE_NAME):
+            members = read_packaging(folder).members
+            if members and project in (folder, *members):
+                return [each for each in (folder, *members) if each != project]
+    return []
+
+
+def _installed_folders(tools: object) -> Iterator[tuple[str, object]]:
+    """Each folder, after the package that it is installed as. A source root has no name."""
+    yield from _table(tools, "setuptools.package-dir").items()
+    roots = [
+        *_list(tools, "setuptools.packages.find.where"),
+        *(_at(each, "from") for each in _list(tools, "poetry.packages")),
+        _at(tools, "uv.build-backend.module-root"),
+        _at(tools, "pdm.build.package-dir"),
+        _at(tools, "maturin.python-source"),
+    ]
+    for build in (_at(tools, "hatch.build"), _at(tools, "hatch.build.targets.wheel")):
+        roots += _list(build, "sources")
+        roots += [Path(each).parent.as_posix() for each in _strings(build, "packages")]
+        for place, name in _table(build, "sources").items():
+            if isinstance(name, str):
+                yield name.strip("/").replace("/", "."), place
+    yield from (("", root) for root in roots)
+
+
+def _setup_file_folders(project: Path) -> Iterator[tuple[str, str]]:
+    if not os.path.isfile(project / SETUP_FILE):
+        return
+    import configparser
+
+    settings = configparser.ConfigParser(interpolation=None)
+    with suppress(configparser.Error, ValueError):
+        settings.read(project / SETUP_FILE, encoding="utf-8")
+    for line in settings.get("options", "package_dir", fallback="").splitlines():
+        name, equals, place = line.partition("=")
+        if equals:
+            yield name.strip(), place.strip()
+    if where := settings.get("options.packages.find", "where", fallback=""):
+        yield "", where.strip()
+
+
+def _members(project: Path, tools: object) -> list[Path]:
+    workspaces = [_at(tools, "uv.workspace")]
+    workspaces += [_at(each, "workspace") for each in _table(tools, "hatch.envs").values()]
+    found: set[Path] = set()
+    for workspace in workspaces:
+        listed = [_at(each, "path") or each for each in _list(workspace, "members")]
+        found |= _matches(project, listed) - _matches(project, _list(workspace, "exclude"))
+    return sorted(each for each in found - {project} if os.path.isfile(each / FILE_NAME))
+
+
+def _matches(project: Path, patterns: list[Any]) -> set[Path]:
+    return {
+        _join(project, match)
+        for pattern in patterns
+        if isinstance(pattern, str) and "\0" not in pattern
+        for match in glob(pattern, root_dir=project, recursive=True)
+    }
+
+
+def _join(project: Path, place: str) -> Path:
+    return Path(os.path.normpath(project / place))
+
+
+def _at(value: object, keys: str) -> object:
+    for key in keys.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _table(value: object, keys: str) -> dict[str, Any]:
+    return found if isinstance(found := _at(value, keys), dict) else {}
+
+
+def _list(value: object, keys: str) -> list[Any]:
+    return found if isinstance(found := _at(value, keys), list) else []
+
+
+def _strings(value: object, keys: str) -> list[str]:
+    return [each for each in _list(value, keys) if isinstance(each, str)]

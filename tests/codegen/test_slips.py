@@ -1,0 +1,99 @@
+"""Small mistakes and accidents, and what `needlr-gen` makes of them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from needlr_core import WorkflowFactory, agent, run_workflow
+from needlr_core.testing import ScriptedChatClient
+from tests.codegen.test_layouts import stage
+
+NAMES = "class Names:\n    LINE = 'old'\n    OTHER = 'other'\n"
+USE = "@agent\n@sequence_member(Names.LINE, 1)\nclass A: ...\n"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "Names.LINE = 'new'",
+        "Names.LINE += 'er'",
+        "setattr(Names, 'LINE', 'new')",
+        "Alias = Names\nAlias.LINE = 'new'",
+        "def rename():\n    Names.LINE = 'new'\nrename()",
+    ],
+)
+@pytest.mark.parametrize("in_home", [False, True])
+def test_a_class_constant_that_is_set_again_is_not_misread(project, change, in_home):
+    home, here = (change, "") if in_home else ("", change)
+    project.write({"shop/names.py": NAMES + home})
+    project.declare(f"from shop.names import Names\n{here}\n{USE}")
+    assert [code for code, _, _ in project.errors()] == ["NDL201"]
+
+
+def test_setting_another_constant_or_setting_it_later_changes_nothing(project):
+    project.declare(f"{NAMES}Names.OTHER = 'new'\n{USE}Names.LINE = 'new'")
+    assert project.workflows() == {"old": ["A"]}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "order", "warnings"),
+    [
+        ("payout", "payuot", 2, 1),
+        ("payout", "payot", 2, 1),
+        ("daily-news", "daily-newz", 2, 1),
+        ("order", "orders", 1, 0),
+        ("eu", "us", 2, 0),
+        ("tier-1", "tier-2", 2, 0),
+        ("team-a", "team-b", 2, 0),
+        ("import", "export", 2, 0),
+    ],
+)
+def test_a_misspelt_pipeline_name(project, one, other, order, warnings):
+    project.declare(stage("A", one) + stage("B", other, order))
+    assert project.generate().stderr.count(f"pipeline {other!r} has only") == warnings
+    assert project.gen("check", "--strict").exit_code == 2 * warnings
+
+
+@pytest.mark.parametrize(
+    ("keyword", "hint"),
+    [("model", "`configure`"), ("instruction", "`instructions`"), ("top_p", "`default_options`")],
+)
+def test_both_readers_say_what_replaces_an_unknown_keyword(project, keyword, hint):
+    (problem,) = project.declare(f"@agent({keyword}='x')\nclass A: ...").problems()
+    assert hint in problem["hint"]
+    with pytest.raises(TypeError, match=hint):
+        agent(**{keyword: "x"})
+
+
+async def test_running_an_agent_as_a_workflow_says_how_to():
+    @agent
+    class Writer: ...
+
+    for given in (Writer, WorkflowFactory(ScriptedChatClient({})).create_agent(Writer)):
+        with pytest.raises(TypeError, match="create_sequential_workflow"):
+            await run_workflow(given, "Hello")
+
+
+def test_a_reason_cannot_set_the_direction_of_a_diagram(project):
+    project.declare("@agent\nclass B: ...\n@agent\n@handoffs_to(B, 'direction  TB')\nclass A: ...")
+    assert "direction#32; TB" in project.gen("show", "--format=mermaid").stdout
+
+
+def test_the_next_run_removes_what_a_killed_run_left(project):
+    project.declare(stage()).generate()
+    project.write({"shop/.needlr_generated.py.0123456789ab.tmp": "", "shop/.mine.tmp": ""})
+    project.generate()
+    assert [path.name for path in project.root.glob("shop/.*")] == [".mine.tmp"]
+
+
+def test_a_run_outlives_a_parallel_run_that_removes_its_temporary_file(project, monkeypatch):
+    def remove_it_first(draft, target):
+        monkeypatch.setattr(Path, "replace", replace)
+        os.unlink(draft)
+        return replace(draft, target)
+
+    replace = Path.replace
+    monkeypatch.setattr(Path, "replace", remove_it_first)
+    project.declare(stage()).generate("--no-cache")
+    assert "create_news" in project.read()
