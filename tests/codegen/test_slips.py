@@ -60,7 +60,7 @@ def test_a_misspelt_pipeline_name(project, one, other, order, warnings):
     [("model", "`configure`"), ("instruction", "`instructions`"), ("top_p", "`default_options`")],
 )
 def test_both_readers_say_what_replaces_an_unknown_keyword(project, keyword, hint):
-    (problem,) = project.declare(f"@agent({keyword}='x')\nclass A: ...").problems()
+    (problem,) = project.declare(stage().replace("@agent", f"@agent({keyword}='x')")).problems()
     assert hint in problem["hint"]
     with pytest.raises(TypeError, match=hint):
         agent(**{keyword: "x"})
