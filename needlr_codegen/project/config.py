@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from needlr_core.topology import rules
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 
 FILE_NAME = "pyproject.toml"
+# One run asks for the same file several times. Callers must not change the result.
+_parse = lru_cache(tomllib.loads)
 
 
 class Config(NamedTuple):
@@ -45,7 +48,7 @@ def load_config(folder: Path) -> Config:
 def read_toml(path: str) -> tuple[str, dict[str, Any]]:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
-        return text, tomllib.loads(text)
+        return text, _parse(text)
     except OSError as error:
         raise ConfigError([FileDiagnostic.of_access("read", path, error)]) from None
     except (ValueError, RecursionError) as error:

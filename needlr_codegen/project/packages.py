@@ -109,6 +109,7 @@ def _is_shared(package: SourcePackage, roots: set[Path]) -> bool:
     parts = (root.joinpath(*package.name.split(".")) for root in roots)
     return any(
         part != package.path
+        and os.path.isdir(part)
         and nearest_project(part) != nearest_project(package.path)
         and not has_init(part)
         and glob("*/__init__.py", root_dir=part) + glob("*/*/__init__.py", root_dir=part)
