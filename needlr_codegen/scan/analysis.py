@@ -39,13 +39,26 @@ class Analysis:
     """A project's declarations, their assembler, and every rule that they break."""
 
     def __init__(
-        self, sources: Sources, files: FileCache, parser: ParserProcess | None = None
+        self,
+        sources: Sources,
+        files: FileCache,
+        parser: ParserProcess | None = None,
+        earlier: "Analysis | None" = None,
     ) -> None:
+        """Given an `earlier` analysis of the project, it reads only what an edit can affect."""
         self._sources = sources
-        self._parsed = ParsedModules(
-            sources.modules, sources.aliases, files, parser or shared_parser()
+        self._parsed: ParsedModules = ParsedModules(
+            sources.modules,
+            sources.aliases,
+            files,
+            parser or shared_parser(),
+            earlier._parsed if earlier else None,
         )
-        self.classes = ScannedClasses(self._parsed, [package.name for package in sources.packages])
+        self.classes: ScannedClasses = ScannedClasses(
+            self._parsed,
+            [package.name for package in sources.packages],
+            earlier.classes if earlier else None,
+        )
         self.assembler = Assembler(self.classes)
         check_project(self.assembler)
         self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._parse_errors()]

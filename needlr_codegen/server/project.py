@@ -11,7 +11,7 @@ from needlr_core.topology import rules
 
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..fix import Edit, Fix, fixes_of
-from ..project.cache import Cache
+from ..project.cache import Cache, FileCache
 from ..project.config import FILE_NAME, Config
 from ..project.layout import Project, select
 from ..project.sources import Sources
@@ -59,6 +59,7 @@ class OpenProject:
         self._cache = _MemoryCache(root if (root / FILE_NAME).is_file() else None)
         # The texts of the last analysis. None if the disk has changed since.
         self._buffers: Mapping[str, str] | None = None
+        self._latest: Analysis | None = None
         self._last_good: dict[str, str] = {}
         self._line_maps: dict[str, LineMap] = {}
         self._read()
@@ -123,7 +124,10 @@ class OpenProject:
 
     def _analyse(self, buffers: Mapping[str, str]) -> tuple[Sources, Analysis]:
         sources = self._on_disk.with_buffers({path: _encode(buffers[path]) for path in buffers})
-        return sources, Analysis.of(sources, self._cache)
+        files = FileCache(self._cache)
+        self._latest = Analysis(sources, files, earlier=self._latest)
+        files.save()
+        return sources, self._latest
 
     def _good_text(self, path: str) -> str:
         if path in self._last_good:

@@ -1,5 +1,8 @@
 """`needlr-gen server`, through the protocol."""
 
+import random
+import shutil
+
 import pytest
 from lsprotocol import types
 
@@ -131,6 +134,22 @@ async def test_definition_and_hover(editor):
     )
 
 
+async def test_quick_fixes_mend_the_buffer(editor):
+    for wrong, right in (
+        (TRIAGE.format('reason="😀", target="Bil|ing"'), '(reason="😀", target="Billing")'),
+        (TRIAGE.format("La|ter") + "@agent\nclass Later: ...\n", '("Later")'),
+        ('@sequence_|member("news", 1)\nclass Plain: ...\n', "@agent\n"),
+    ):
+        cursor = editor.type(wrong)
+        here = types.Range(cursor["position"], cursor["position"])
+        params = types.CodeActionParams(cursor["text_document"], here, types.CodeActionContext([]))
+        (action,) = await editor.client.text_document_code_action_async(params)
+        mended = editor.edited(AGENTS, action.edit.changes[editor.uri(AGENTS)])
+        assert right in mended
+        editor.type(mended.removeprefix(PRELUDE))
+        assert await editor.errors() == []
+
+
 async def test_saving_generates_from_what_is_saved(editor):
     generated = editor.project.root / "shop/needlr_generated.py"
     editor.type(TEAM.replace("review", "unsaved"), BILLING)
@@ -193,3 +212,33 @@ def test_without_the_extra_it_says_what_to_install(shop):
     done = shop.python("-c", program, "server")
     assert (done.returncode, done.stdout) == (2, "")
     assert "install the `lsp` extra" in done.stderr
+
+
+async def test_after_any_edits_it_agrees_with_the_command_line(editor):
+    """The server reads again only what an edit can affect, however indirect the way is."""
+    choices = {
+        "shop/names.py": ['TO = "Billing"', 'TO = "Nobody"', "TO = 3", "", "TO = 'Writer'"],
+        "shop/__init__.py": ["from .names import TO", 'TO = "Gone"', 'TO = "Writer"'],
+        "shop/via.py": ["import shop as top", "top = None"],
+        "shop/own.py": ["link = handoffs_to", "link = delegates_to", "link = print"],
+    }
+    users = {
+        "shop/a.py": "from . import TO\n@agent\n@handoffs_to(TO)\nclass A: ...",
+        "shop/b.py": "from .via import top\n@agent\n@handoffs_to(top.names.TO)\nclass B: ...",
+        "shop/c.py": 'from .own import *\n@agent\n@link("Nobody")\nclass C: ...',
+        "shop/d.py": '@agent\n@sequence_member("news", "first")\nclass D: ...',
+    }
+    for name, source in {**users, **{name: each[0] for name, each in choices.items()}}.items():
+        editor.project.declare(source, name)
+    edits = [(name, source) for name, each in choices.items() for source in each] * 2
+    random.Random(0).shuffle(edits)
+    mirror = Project(shutil.copytree(editor.project.root, editor.project.root.parent / "mirror"))
+    seen = set()
+    for name, source in edits:
+        editor.type(source, name)
+        mirror.declare(source, name)
+        await editor.errors()
+        shown = sorted((code, user) for user in users for code in codes(editor.shown(user)))
+        assert shown == sorted((code, path) for code, path, _ in mirror.errors()), (name, source)
+        seen.add(tuple(shown))
+    assert len(seen) > 4

@@ -89,14 +89,26 @@ class ParsedModules:
         aliases: Mapping[str, str],
         cache: FileCache,
         parser: ParserProcess,
+        earlier: "ParsedModules | None" = None,
     ) -> None:
         self.sources = sources
-        self.relevance = Relevance(sources, aliases)
+        self.relevance: Relevance = Relevance(
+            sources, aliases, earlier.relevance if earlier else None
+        )
         # Why each module that was needed could not be parsed.
         self.parse_errors: dict[str, ParseError] = {}
         self._cache = cache
         self._parser = parser
-        self._modules: dict[str, ParsedModule] = {}
+        changed = self.relevance.changed
+        self._modules: dict[str, ParsedModule] = {
+            name: module
+            for name, module in (earlier._modules if earlier else {}).items()
+            if name in sources and name not in changed
+        }
+        # The modules that need not be read again. Only reading finds a parse error that remains.
+        self.unaffected: set[str] = set()
+        if earlier and earlier.parse_errors.keys() <= changed:
+            self.unaffected = self.relevance.unaffected_since(earlier.relevance, self._modules)
 
     def has(self, module: str) -> bool:
         return module in self.sources or module in self.relevance.children

@@ -1,6 +1,6 @@
 """Finds every declaration of a project, and every use of our decorators that it cannot follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
@@ -31,10 +31,24 @@ class SourceDiagnostic(NamedTuple):
     diagnostic: Diagnostic
 
 
+class _Reading(NamedTuple):
+    """What one module added, so that a later analysis can add it again without reading."""
+
+    declared: list[tuple[Declaration, Mapping[Site, ReadStatement]]]
+    output_types: dict[ClassRef, str | None]
+    incomplete_graphs: set[str | None]
+    diagnostics: list[SourceDiagnostic]
+
+
 class ScannedClasses:
     """The scanner's `Classes`: every declaration in the project, read from source."""
 
-    def __init__(self, parsed: ParsedModules, packages: Sequence[str]) -> None:
+    def __init__(
+        self,
+        parsed: ParsedModules,
+        packages: Sequence[str],
+        earlier: "ScannedClasses | None" = None,
+    ) -> None:
         self.diagnostics: list[SourceDiagnostic] = []
         self.statements: dict[Site, ReadStatement] = {}
         # The type of each graph node's output, as it is written. None if it is not known.
@@ -48,9 +62,15 @@ class ScannedClasses:
         self._declarations: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
         self._aliases = set(DECORATORS)
-        for module in self._modules_that_matter():
-            if module.source.is_discovered:
-                self._read_module(module)
+        self._readings: dict[str, _Reading] = {}
+        modules = self._modules_that_matter()
+        kept = earlier._readings if earlier and earlier._aliases == self._aliases else {}
+        for module in modules:
+            if module.name in kept and module.name in parsed.unaffected:
+                self.diagnostics += kept[module.name].diagnostics
+                self._add(module, kept[module.name])
+            elif module.source.is_discovered:
+                self._add(module, self._read_module(module))
             elif next(self._unfollowable_uses(module), None):
                 self._report_wrappers(module)
         self._report_import_cycle()
@@ -114,12 +134,22 @@ class ScannedClasses:
             return ()
         return self._decorators.evaluate(module, expr, step)
 
-    def _read_module(self, module: ParsedModule) -> None:
+    def _add(self, module: ParsedModule, reading: _Reading) -> None:
+        self._readings[module.name] = reading
+        self.output_types |= reading.output_types
+        self.incomplete_graphs |= reading.incomplete_graphs
+        for declaration, statements in reading.declared:
+            self._declarations[declaration.ref] = declaration
+            self._by_name.setdefault(declaration.ref.name, []).append(declaration)
+            self.statements |= statements
+
+    def _read_module(self, module: ParsedModule) -> _Reading:
+        reading, reported = _Reading([], {}, set(), []), len(self.diagnostics)
         for index, cls in enumerate(module.classes):
-            self._read_definition(module, cls, ProjectClass(module.name, index))
+            self._read_definition(module, cls, ProjectClass(module.name, index), reading)
         for function in module.functions:
             identity = ProjectFunction(module.name, function.name, function.step)
-            self._read_definition(module, function, identity)
+            self._read_definition(module, function, identity, reading)
         for use, name in self._unfollowable_uses(module):
             problem, hint = use.context, None
             if DECORATORS[name].may_be_on_function:
@@ -127,6 +157,7 @@ class ScannedClasses:
                 hint = "put the decorator on a module-level class or function"
             details = {"decorator": name, "problem": problem}
             self._report(module, use.node_id, rules.UNFOLLOWABLE_USE, hint, **details)
+        return reading._replace(diagnostics=self.diagnostics[reported:])
 
     def _unfollowable_uses(self, module: ParsedModule) -> Iterator[tuple[Use, str]]:
         for use in module.uses:
@@ -156,7 +187,11 @@ class ScannedClasses:
             self.diagnostics.append(SourceDiagnostic(site.ref.module, node_id, found))
 
     def _read_definition(
-        self, module: ParsedModule, definition: Definition, identity: ProjectClass | ProjectFunction
+        self,
+        module: ParsedModule,
+        definition: Definition,
+        identity: ProjectClass | ProjectFunction,
+        reading: _Reading,
     ) -> None:
         ours = [
             (decorator, name)
@@ -170,7 +205,7 @@ class ScannedClasses:
             reader.read_decorator(decorator, name)
         if reader.statements and isinstance(definition, FunctionSummary):
             reader.read_signature(definition)
-        self.incomplete_graphs |= reader.incomplete_graphs
+        reading.incomplete_graphs.update(reader.incomplete_graphs)
         for node_id, error in reader.mistakes:
             if error.rule:
                 self._report(module, node_id, error.rule, hint=error.hint, **error.details)
@@ -188,16 +223,13 @@ class ScannedClasses:
             )
             return
         ref = ClassRef(module.name, definition.name)
-        self._declare(ref, reader.statements)
+        declaration = Declaration(ref, [each.statement for each in reader.statements])
+        sites = {Site(ref, position): each for position, each in enumerate(reader.statements)}
+        reading.declared.append((declaration, sites))
         if isinstance(definition, FunctionSummary):
-            self.output_types[ref] = definition.returns
-        elif isinstance(identity, ProjectClass) and self._declarations[ref].graph_nodes:
-            self.output_types[ref] = output_type_of(self._symbols, identity)
-
-    def _declare(self, ref: ClassRef, found: Sequence[ReadStatement]) -> None:
-        self._declarations[ref] = declaration = Declaration(ref, [each.statement for each in found])
-        self._by_name.setdefault(ref.name, []).append(declaration)
-        self.statements |= {Site(ref, position): each for position, each in enumerate(found)}
+            reading.output_types[ref] = definition.returns
+        elif isinstance(identity, ProjectClass) and declaration.graph_nodes:
+            reading.output_types[ref] = output_type_of(self._symbols, identity)
 
     def _identify(self, module: ParsedModule, step: int, decorator: Decorator) -> str | None:
         """Which of our decorators this is, if it is surely one."""

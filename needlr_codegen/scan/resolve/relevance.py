@@ -9,20 +9,40 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 
 from ...project.source import Source, imported_names
-from ..parse.text import searchable
+from ..parse.text import fold, searchable
 
 CORE = "needlr_core"
 
+# Beyond this, to read every module again is quicker than to search on.
+_MAX_AFFECTED = 100
 _STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
 
 
 class Relevance:
     """Searches the text of the files for names and imports."""
 
-    def __init__(self, sources: Mapping[str, Source], aliases: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        aliases: Mapping[str, str],
+        earlier: "Relevance | None" = None,
+    ) -> None:
         self._sources = sources
         self._aliases = aliases
-        self._texts = {name: searchable(source.data) for name, source in sources.items()}
+        old = earlier._sources if earlier else {}
+        self.changed = {name for name, source in sources.items() if old.get(name) != source}
+        self._texts: dict[str, bytes] = {
+            name: searchable(source.data)
+            if not earlier or name in self.changed
+            else earlier._texts[name]
+            for name, source in sources.items()
+        }
+        # For each word, whether each module that was searched has it.
+        self._has: dict[str, dict[str, bool]] = {}
+        self._had = {
+            word: {name: has for name, has in modules.items() if name not in self.changed}
+            for word, modules in (earlier._has if earlier else {}).items()
+        }
         self._imports: dict[str, set[str]] = {}
         self._reaches_core = dict.fromkeys(self._containing(CORE, self._texts), True)
         # Every package, those without `__init__.py` too, with the last names of what it holds.
@@ -71,6 +91,29 @@ class Relevance:
             found.update(new)
         return found
 
+    def unaffected_since(self, earlier: "Relevance", parsed: Iterable[str]) -> set[str]:
+        """Those of the parsed modules in which every name surely means what it did.
+
+        To reach a module, a file must spell its last name, or be inside it, or reach such a file.
+        """
+        if (
+            self._sources.keys() != earlier._sources.keys()
+            or self._aliases != earlier._aliases
+            or self._candidates != earlier._candidates
+        ):
+            return set()
+        rest = self._candidates.union(parsed) - self.changed
+        affected = list(self.changed)
+        for module in affected:
+            if len(affected) > _MAX_AFFECTED:
+                return set()
+            reaching = set(self._containing(fold(module.rpartition(".")[2]), rest))
+            if module in self.children:
+                reaching.update(name for name in rest if name.startswith(f"{module}."))
+            rest -= reaching
+            affected += reaching
+        return rest.intersection(parsed)
+
     @cached_property
     def _importers(self) -> dict[str, list[str]]:
         importers: dict[str, list[str]] = {}
@@ -103,7 +146,16 @@ class Relevance:
 
     def _containing(self, word: str, modules: Iterable[str]) -> list[str]:
         needle = word.encode(errors="replace")
-        return [module for module in modules if needle in self._texts[module]]
+        has = self._has.setdefault(word, self._had.get(word, {}))
+        return [
+            module
+            for module in modules
+            if (
+                has[module]
+                if module in has
+                else has.setdefault(module, needle in self._texts[module])
+            )
+        ]
 
     def _imports_of(self, module: str) -> set[str]:
         if module not in self._imports:
