@@ -9,7 +9,6 @@ from uuid import NAMESPACE_URL, uuid5
 
 from agent_framework import (
     Agent,
-    ChatMiddlewareLayer,
     ChatResponse,
     FunctionInvocationContext,
     FunctionTool,
@@ -22,11 +21,10 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..runtime import maf_internals
-from ..runtime.agent.build import AGENT_OPTION, AgentAwareClient
 from ..runtime.hosting import Key, functions_of, participants_of
 from ..runtime.messages import usage_of
 from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
-from ..runtime.provider.fitting import TakesSeparateMessages, fit
+from ..runtime.provider.single_call import call_once
 from . import wire
 from .failures import to_activity_failure
 from .function_calls import from_request
@@ -183,11 +181,9 @@ async def _send_heartbeats() -> None:
 
 
 async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelRequest) -> RawValue:
-    client, options = agent.client, apply_diff(agent.default_options, request["options"])
+    options = apply_diff(agent.default_options, request["options"])
     if request["tools"]:
         options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
-    if isinstance(client, AgentAwareClient):
-        options[AGENT_OPTION] = request["agent_id"]
     messages = list(map(Message.from_dict, request["messages"]))
     try:
         response = await _get_response(agent, request["agent_id"], messages, options)
@@ -209,14 +205,8 @@ async def _get_response(
     adapter = ProviderAdapter(agent_id)
     settings = {"compaction_strategy": agent.compaction_strategy, "tokenizer": agent.tokenizer}
     arguments: dict[str, Any] = {key: each for key, each in settings.items() if each is not None}
-    if isinstance(agent.client, ChatMiddlewareLayer):
-        arguments["client_kwargs"] = {"middleware": [adapter]}  # It runs inside the client's own.
-    elif not isinstance(agent.client, TakesSeparateMessages):
-        messages = fit(messages, agent_id)
-    # The tool loop runs in the workflow, so the real client must not run its own.
-    model = maf_internals.below_tool_loop(agent.client)
-    response: ChatResponse[Any] = await model.get_response(
-        messages=messages, stream=False, options=options, **arguments
+    response: ChatResponse[Any] = await call_once(
+        agent.client, adapter, messages, options, stream=False, **arguments
     )
     # The client's middleware may have thrown replies away, and their tokens count too.
     if (usage := adapter.usage).total_tokens > usage_of(response.usage_details).total_tokens:

@@ -22,7 +22,7 @@ from ...records import StopReason, Usage
 from .. import maf_internals
 from ..messages import usage_of
 from ..provider.adapter import ProviderAdapter
-from ..provider.clients import provider_of
+from ..provider.clients import AGENT_OPTION, AgentAwareClient, provider_of
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
 from ..result import dump_result, load_result
@@ -34,7 +34,6 @@ from ..stop import StopSignal, first_of
 from ..tally import Tally
 from . import approvals, context_providers
 from .agent_middleware import AgentEntry, GuardCatcher
-from .build import AGENT_OPTION, AgentAwareClient
 from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
 from .model_middleware import ModelEntry, ReplyRecorder

@@ -20,14 +20,9 @@ from ...errors import TopologyError
 from ...marks import agent_id_of, agent_settings_of, description_of
 from ...topology.declarations import ClassRef, Site
 from .. import maf_internals
+from ..provider.clients import AGENT_OPTION, AgentAwareClient
 from ..values import output_type_of
 from .tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
-
-AGENT_OPTION = "needlr_agent_id"
-
-
-class AgentAwareClient:
-    """A chat client that is told, in the option `AGENT_OPTION`, which agent is calling."""
 
 
 class AgentOverrides(TypedDict, total=False):

@@ -31,7 +31,7 @@ class ProviderAdapter(ChatMiddleware):
     """Compacts and fits each request of one agent run, and sees each reply as the model gave it."""
 
     def __init__(self, agent_id: str) -> None:
-        self._agent_id = agent_id
+        self.agent_id = agent_id
         self.usage = NO_USAGE
         """The tokens of every reply, also of those that middleware threw away."""
         self.offered: set[str] | None = None
@@ -62,7 +62,7 @@ class ProviderAdapter(ChatMiddleware):
         digest = None
         if not isinstance(context.client, TakesSeparateMessages):
             context.messages, context.options, digest = fit_request(
-                context.messages, context.options or {}, self._agent_id, provider_of(context.client)
+                context.messages, context.options or {}, self.agent_id, provider_of(context.client)
             )
         try:
             await call_next()

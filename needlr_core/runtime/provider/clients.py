@@ -1,8 +1,14 @@
-"""Which provider a chat client talks to, without importing any provider's package."""
+"""What kind of chat client it is, found without importing any provider's package."""
 
 from functools import lru_cache
 
 _PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "bedrock", "mistral")
+
+AGENT_OPTION = "needlr_agent_id"
+
+
+class AgentAwareClient:
+    """A chat client that is told, in the option `AGENT_OPTION`, which agent is calling."""
 
 
 def provider_of(client: object) -> str | None:

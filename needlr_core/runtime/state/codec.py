@@ -101,9 +101,9 @@ def load(record_type: type[T], data: object) -> T:
 
 
 @contextmanager
-def reading(data: object, what: str) -> Iterator[Data]:
+def reading(data: object, what: str, newest: int = FORMAT) -> Iterator[Data]:
     """Check the format number, and turn any fault in the data into a `FormatError`."""
-    checked = check_format(data, what, FORMAT)
+    checked = check_format(data, what, newest)
     try:
         yield checked
     except KeyError as error:

@@ -1,0 +1,27 @@
+"""Chat clients for testing workflows without a model: from a script, or from a recording."""
+
+from .recorded import RecordedChatClient
+from .replies import (
+    Reply,
+    ScriptedRequest,
+    ScriptError,
+    cut_off,
+    delegate,
+    filtered,
+    handoff,
+    tool_call,
+)
+from .scripted import ScriptedChatClient
+
+__all__ = [
+    "RecordedChatClient",
+    "Reply",
+    "ScriptError",
+    "ScriptedChatClient",
+    "ScriptedRequest",
+    "cut_off",
+    "delegate",
+    "filtered",
+    "handoff",
+    "tool_call",
+]

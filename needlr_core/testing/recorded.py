@@ -1,0 +1,112 @@
+"""A chat client that records a real model's replies, and gives them again in tests."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from agent_framework import (
+    BaseChatClient,
+    ChatMiddlewareLayer,
+    ChatResponse,
+    ChatResponseUpdate,
+    FunctionInvocationLayer,
+    Message,
+    ResponseStream,
+    SupportsChatGetResponse,
+)
+
+from ..runtime import maf_internals
+from ..runtime.provider.adapter import ProviderAdapter
+from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
+from ..runtime.provider.fitting import TakesSeparateMessages
+from ..runtime.provider.single_call import call_once
+from .recorded_forms import recorded_reply, recorded_request
+from .recording import Recording
+from .streaming import Response, as_response
+
+
+class RecordedChatClient(
+    AgentAwareClient,
+    TakesSeparateMessages,
+    FunctionInvocationLayer[Any],
+    ChatMiddlewareLayer[Any],
+    BaseChatClient[Any],
+):
+    """A chat client for tests. It replays a recording of a real model, or makes one.
+
+    A reply is found by its agent, instructions, tools and messages. So parallel turns replay in
+    any order, whole or streamed. The tools really run, also in a replay.
+
+    Args:
+        path: The recording, a JSON file.
+        record: A real chat client. It is called, and a new recording replaces the file.
+        normalize: Changes each text before it is stored or matched. Use it to hide secrets, and
+            things that differ between runs, such as dates.
+
+    Raises:
+        FileNotFoundError: There is no recording to replay.
+        FormatError: The recording is damaged, or a newer release wrote it.
+        TypeError: `record` is not a chat client.
+
+    Example:
+        ```python
+        client = RecordedChatClient("refund.json", record=OpenAIChatClient())  # Once.
+        client = RecordedChatClient("refund.json")  # From then on.
+        factory = WorkflowFactory(client, packages=["shop"])
+        ```
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        *,
+        record: SupportsChatGetResponse[Any] | None = None,
+        normalize: Callable[[str], str] | None = None,
+    ) -> None:
+        if record is not None and not hasattr(record, "get_response"):
+            raise TypeError(f"record must be a chat client, not {record!r}")
+        super().__init__(**({} if record is None else maf_internals.tool_loop_arguments(record)))
+        self._path = Path(path)
+        self._real = record
+        self._normalize = normalize or str
+        self._recording = Recording.read(self._path) if record is None else Recording(self._path)
+
+    def _also_recording(self, other: SupportsChatGetResponse[Any]) -> "RecordedChatClient":
+        """A client that adds the replies of another model to the same recording."""
+        client = RecordedChatClient(self._path, record=other, normalize=self._normalize)
+        client._recording = self._recording
+        return client
+
+    def _inner_get_response(
+        self, *, messages: Sequence[Message], stream: bool, options: Mapping[str, Any], **_: Any
+    ) -> Response:
+        request = recorded_request(messages, options, self._normalize)
+        if self._real is None:
+            return as_response(
+                lambda: self._recording.reply_to(request).to_response(), stream=stream
+            )
+        options = {key: each for key, each in options.items() if key != AGENT_OPTION}
+        response = call_once(
+            self._real, ProviderAdapter(request.agent), messages, options, stream=stream
+        )
+
+        # With a conversation id, the next request would leave out what the provider has stored.
+        def record(reply: ChatResponse) -> ChatResponse:
+            reply.conversation_id = None
+            self._recording.add(request, recorded_reply(reply, self._normalize))
+            return reply
+
+        async def respond() -> ChatResponse:
+            return record(await response)
+
+        async def updates() -> AsyncIterator[ChatResponseUpdate]:
+            async with response:
+                async for update in response:
+                    update.conversation_id = None
+                    yield update
+
+        async def finish(_: object) -> ChatResponse:
+            return record(await response.get_final_response())
+
+        return ResponseStream(updates(), finalizer=finish) if stream else respond()

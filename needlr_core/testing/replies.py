@@ -1,0 +1,129 @@
+"""What a script is made of."""
+
+from collections.abc import (
+    Callable,
+    Mapping,
+    Sequence,
+)
+from dataclasses import dataclass
+from typing import Any
+
+from agent_framework import (
+    FinishReasonLiteral,
+    Message,
+)
+from pydantic import BaseModel
+
+from ..errors import NeedlrError
+from ..marks import agent_id_of
+from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
+
+
+class ScriptError(NeedlrError):
+    """A script or a recording has no usable reply for a model call.
+
+    For example, the agent's replies ran out. In a run, this error is the `__cause__` of the
+    `WorkflowRunError`.
+    """
+
+
+@dataclass(frozen=True)
+class TargetCall:
+    """A handoff or a delegation. The tool is found by the property that names its target."""
+
+    tool_property: str
+    target: str
+    arguments: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class ScriptedCall:
+    name: str
+    arguments: Mapping[str, Any]
+
+
+Part = str | BaseModel | TargetCall | ScriptedCall
+
+
+@dataclass(frozen=True)
+class Stopped:
+    reply: Part | Sequence[Part]
+    finish_reason: FinishReasonLiteral
+
+
+FixedReply = Part | Sequence[Part] | Stopped | BaseException
+ReplyFunction = Callable[["ScriptedRequest"], FixedReply]
+
+Reply = FixedReply | ReplyFunction
+"""One answer: text, a pydantic model, `handoff()`, `delegate()`, `tool_call()`, a list of those,
+`cut_off()`, `filtered()`, an exception, or a function from the `ScriptedRequest` to any of them."""
+
+
+def handoff(target: type | str, note: str | None = None) -> TargetCall:
+    """Make a scripted reply that passes the conversation to another agent.
+
+    Args:
+        target: The class or the id of that agent. The speaker must have a handoff to it, or the
+            run fails with a `ScriptError` as its cause.
+        note: The note, for a handoff with `with_note=True`.
+    """
+    return TargetCall(HANDOFF_PROPERTY, id_of(target), {} if note is None else {"note": note})
+
+
+def delegate(target: type | str, task: str) -> TargetCall:
+    """Make a scripted reply that gives a task to a delegate.
+
+    Args:
+        target: The class or the id of the delegate. The speaker must have `@delegates_to` it.
+        task: All that the delegate sees.
+    """
+    return TargetCall(DELEGATE_PROPERTY, id_of(target), {"task": task})
+
+
+def tool_call(name: str, /, **arguments: Any) -> ScriptedCall:
+    """Make a scripted reply that calls a tool. The real tool runs.
+
+    Args:
+        name: The name of the tool.
+        **arguments: The arguments for the tool. They must be JSON values.
+    """
+    return ScriptedCall(name, arguments)
+
+
+def cut_off(reply: Part | Sequence[Part] = "") -> Stopped:
+    """Make a scripted reply that reaches the token limit.
+
+    Args:
+        reply: What the model wrote until then. Text alone makes the run `INCOMPLETE`. With no
+            text, or with a tool call, the run fails.
+    """
+    return Stopped(reply, "length")
+
+
+def filtered(reply: Part | Sequence[Part] = "") -> Stopped:
+    """Make a scripted reply that a content filter stops. The run fails.
+
+    Args:
+        reply: What the model wrote until then.
+    """
+    return Stopped(reply, "content_filter")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptedRequest:
+    """One call that a `ScriptedChatClient` received."""
+
+    agent_id: str
+    """The id of the agent that made the call."""
+    messages: tuple[Message, ...]
+    """The conversation, as this agent's model saw it."""
+    instructions: str | None
+    """The instructions that were sent, or None."""
+    tool_names: tuple[str, ...]
+    """The names of the function tools that were offered, with handoffs and delegations."""
+    options: Mapping[str, Any]
+    """The chat options of the call, such as `temperature`."""
+
+
+def id_of(agent: type | str) -> str:
+    return agent if isinstance(agent, str) else agent_id_of(agent)

@@ -1,0 +1,175 @@
+import asyncio
+import json
+import re
+from pathlib import Path
+
+import pytest
+from agent_framework import chat_middleware
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
+from pydantic import BaseModel
+
+from needlr_core import (
+    FormatError,
+    Returns,
+    WorkflowFactory,
+    WorkflowRunError,
+    agent,
+    edge_from,
+    graph_node,
+    run_workflow,
+)
+from needlr_core.testing import (
+    RecordedChatClient,
+    ScriptedChatClient,
+    ScriptError,
+    filtered,
+    tool_call,
+)
+from tests.support.runs import failure_of
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "recording_v1.json"
+looked_up = []
+
+
+class Plan(BaseModel):
+    topics: list[str]
+
+
+async def look_up(topic: str) -> str:
+    """Find a fact."""
+    looked_up.append(topic)
+    return f"a fact on {topic}"
+
+
+@agent(instructions="Plan.")
+@graph_node("study")
+class Planner(Returns[Plan]): ...
+
+
+@agent(instructions="Research.", tools=[look_up])
+@graph_node("study", after=edge_from(Planner).each(lambda plan: plan.topics))
+class Researcher: ...
+
+
+@agent(instructions="Write.")
+@graph_node("study", after=Researcher)
+class Writer: ...
+
+
+def model(topics=("bees", "ants", "wasps")):
+    def research(request):
+        topic = request.messages[0].text
+        if len(request.messages) == 1:
+            return ["Let me see.", tool_call("look_up", topic=topic)]
+        return f"All about {topic}."
+
+    plan = Plan(topics=list(topics))
+    return ScriptedChatClient({Planner: [plan], Researcher: research, Writer: ["The end."]})
+
+
+def study(client, **options):
+    return WorkflowFactory(client, agents=[Writer]).create_graph_workflow("study", **options)
+
+
+def alone(client):
+    return WorkflowFactory(client).create_sequential_workflow(Writer)
+
+
+@pytest.fixture
+def path(tmp_path):
+    looked_up.clear()
+    return tmp_path / "recordings" / "study.json"
+
+
+async def test_a_map_replays_in_any_order_and_its_tools_really_run(path, run):
+    recorded = await run_workflow(study(RecordedChatClient(path, record=model())), "Insects.")
+    assert looked_up == ["bees", "ants", "wasps"]
+
+    @chat_middleware
+    async def last_first(context, call_next):
+        for _ in range({"bees": 200, "ants": 100}.get(context.messages[0].text, 0)):
+            await asyncio.sleep(0)
+        await call_next()
+
+    workflow = study(RecordedChatClient(path), configure=lambda _: {"middleware": [last_first]})
+    assert await run(workflow, "Insects.") == recorded
+    assert looked_up[3:] == ["wasps", "ants", "bees"]
+
+
+@seed(1)
+@settings(max_examples=15, deadline=None)
+@given(st.lists(st.text(min_size=1).filter(str.strip), max_size=3))
+async def test_any_text_replays_as_it_was_recorded(tmp_path_factory, topics):
+    path = tmp_path_factory.mktemp("any") / "study.json"
+    recorded = await run_workflow(study(RecordedChatClient(path, record=model(topics))), "Go.")
+    replayed = await run_workflow(study(RecordedChatClient(path)), "Go.")
+    assert replayed.turns == recorded.turns
+
+
+async def test_a_recording_of_format_1_replays(run):
+    result = await run(study(RecordedChatClient(FIXTURE)), "Insects.")
+    assert result.outputs_of(Researcher)[1] == "Let me see.\nAll about ants."
+    assert (result.text, result.usage.output_tokens) == ("The end.", 24)
+
+
+async def test_an_unknown_request_is_shown_beside_the_nearest_one():
+    with pytest.raises(WorkflowRunError) as failure:
+        await run_workflow(study(RecordedChatClient(FIXTURE)), "Spiders.")
+    assert isinstance(failure.value.__cause__, ScriptError)
+    changed = re.findall(r"^([-+]) +(.*)", str(failure.value.__cause__), re.M)
+    assert changed == [("-", '"Insects."'), ("+", '"Spiders."')]
+
+
+async def test_normalize_hides_text_in_the_file_and_in_matching(path):
+    def normalize(text):
+        return re.sub(r"\d+", "N", text)
+
+    client = RecordedChatClient(path, record=model(["bee 4711"]), normalize=normalize)
+    assert "4711" in (await run_workflow(study(client), "Day 4711.")).turns[1].text
+    assert "4711" not in path.read_text()
+    replayed = await run_workflow(study(RecordedChatClient(path, normalize=normalize)), "Day 2.")
+    assert (replayed.text, looked_up) == ("The end.", ["bee 4711", "bee N"])
+
+
+async def test_equal_requests_get_their_replies_in_order(path, run):
+    recording = RecordedChatClient(
+        path, record=ScriptedChatClient({Writer: [filtered("No"), "Yes \udce9"]})
+    )
+    for client in (lambda: recording, lambda: RecordedChatClient(path)):
+        workflow = alone(client())
+        failed = await failure_of(run(workflow, "Write."))
+        assert (await run(workflow, previous=failed)).text == "Yes \udce9"
+
+
+async def test_the_old_recording_stays_until_the_model_has_replied(path):
+    await run_workflow(alone(RecordedChatClient(path, record=model())), "Write.")
+    old = path.read_bytes()
+    unreachable = ScriptedChatClient({Writer: [ConnectionError("refused")]})
+    await failure_of(run_workflow(alone(RecordedChatClient(path, record=unreachable)), "Write."))
+    assert path.read_bytes() == old
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        (lambda text: text[:200], "not valid JSON"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"reply"', '"answer"'), "'calls.0.reply' is missing"),
+        (lambda text: text.replace('"call_id"', '"id"'), "'call_id' is missing"),
+        (lambda _: json.dumps([]), "no format number"),
+    ],
+)
+def test_a_damaged_recording_is_refused_at_once(tmp_path, damage, problem):
+    path = tmp_path / "damaged.json"
+    path.write_text(damage(FIXTURE.read_text()))
+    with pytest.raises(FormatError, match=problem) as refusal:
+        RecordedChatClient(path)
+    assert str(path) in str(refusal.value)
+
+
+def test_a_missing_recording_or_a_wrong_client_is_named(path):
+    with pytest.raises(FileNotFoundError, match="no recording at"):
+        RecordedChatClient(path)
+    with pytest.raises(TypeError, match="record must be a chat client"):
+        RecordedChatClient(path, record=True)
