@@ -53,6 +53,8 @@ class OpenProject:
     def __init__(self, root: Path) -> None:
         # A folder with a `pyproject.toml`, or a package or a module that is in no project.
         self.root = root
+        # The other projects that `needlr-gen check` covers here, such as a workspace's members.
+        self.others: set[Path] = set()
         self.diagnostics: list[FileDiagnostic] = []
         # What kept the last save from writing a generated module.
         self.write_errors: list[FileDiagnostic] = []
@@ -112,8 +114,9 @@ class OpenProject:
         nothing = Project(None, Config(), [])
         try:
             projects = [selection.project for selection in select([str(self.root)])]
-            own = [project for project in projects if project.folder == self.root]
-            self._on_disk = Sources([*own, *projects, nothing][0])
+            self.others = {each.folder for each in projects if each.folder} - {self.root}
+            own = (each for each in projects if each.folder not in self.others)
+            self._on_disk = Sources(next(own, nothing))
         except ConfigError as error:
             self._config_errors += error.diagnostics
             self._on_disk = Sources(nothing)

@@ -18,10 +18,13 @@ class Workspace:
     def update(self, folders: Iterable[str], buffers: Mapping[str, str]) -> None:
         roots = {nearest_project(Path(folder).resolve()) for folder in folders}
         roots |= {_root_of(path) for path in buffers if path.endswith(".py")}
-        self.projects = {
-            root: self.projects.get(root) or OpenProject(root)
-            for root in sorted(filter(None, roots), reverse=True)
-        }
+        projects: dict[Path, OpenProject] = {}
+        queue = list(filter(None, roots))
+        for root in queue:
+            if root not in projects:
+                projects[root] = self.projects.get(root) or OpenProject(root)
+                queue += projects[root].others
+        self.projects = {root: projects[root] for root in sorted(projects, reverse=True)}
         for project in self.projects.values():
             project.update(buffers)
 

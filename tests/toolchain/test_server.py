@@ -190,6 +190,15 @@ async def test_projects_are_kept_apart(editor):
     assert not editor.client.diagnostics[editor.uri("../loose.py")]
 
 
+async def test_every_member_of_a_workspace_is_checked(tmp_path):
+    root = Project(tmp_path).write({"pyproject.toml": '[tool.uv.workspace]\nmembers = ["apps/*"]'})
+    for name in ("one", "two"):
+        Project(tmp_path / "apps" / name).declare(FINE, f"{name}/agents.py")
+    async with editing(root) as editor:
+        assert codes(await editor.errors("apps/one/one/agents.py")) == ["NDL101"]
+        assert codes(await editor.errors("apps/two/two/agents.py")) == ["NDL101"]
+
+
 async def test_a_project_that_is_opened_through_a_link(shop, tmp_path):
     (tmp_path / "link").symlink_to(shop.root)
     async with editing(Project(tmp_path / "link")) as editor:
