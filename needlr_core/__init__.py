@@ -26,7 +26,8 @@ if TYPE_CHECKING:
         StaleGeneratedCodeWarning,
         TopologyError,
     )
-    from .factory import WorkflowFactory, WorkflowOptions
+    from .factory import WorkflowFactory
+    from .options import WorkflowOptions
     from .outputs import Returns
     from .records import ApprovalRequest, Question, StoppedBy, StopReason, ToolCall, Turn, Usage
     from .runtime.agent.build import AgentOverrides

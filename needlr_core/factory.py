@@ -3,51 +3,28 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from types import FunctionType
-from typing import Any, Self, TypedDict, Unpack, overload
+from typing import Any, Self, Unpack, overload
 
 from agent_framework import (
     Agent,
-    CheckpointStorage,
     SupportsAgentRun,
     SupportsChatGetResponse,
     Workflow,
 )
 
 from .assembly import Assembly, GraphPlans
-from .controls import NO_LIMITS, Limits
+from .controls import NO_LIMITS
 from .discovery.catalog import Catalog, LiveTopology
 from .errors import TopologyError
 from .marks import agent_id_of
+from .options import WorkflowOptions, check_options, require
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
 from .runtime.participants import Stage
 from .runtime.validation import check_agent_class
-from .termination import TerminationCondition
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
 from .wiring import Member
-
-
-class WorkflowOptions(TypedDict, total=False):
-    """Keyword options that every `create_..._workflow` method and generated helper takes.
-
-    Example:
-        ```python
-        stop = KeywordTerminationCondition("APPROVED")
-        factory.create_group_chat_workflow("review", termination_conditions=[stop])
-        ```
-    """
-
-    termination_conditions: Sequence[TerminationCondition]
-    """More stop conditions, as instances. They are asked after every agent's turn."""
-    checkpoint_storage: CheckpointStorage | None
-    """Where Agent Framework saves the workflow's checkpoints. By default it saves none."""
-    configure: Configure | None
-    """Overrides agents' settings for this workflow. It runs after the factory's `configure`."""
-    resolve: Resolve | None
-    """Builds tool classes for this workflow, in place of the factory's `resolve`."""
-    limits: Limits | None
-    """Hard limits on the time, calls and tokens of each run. By default there are none."""
 
 
 class WorkflowFactory:
@@ -86,10 +63,10 @@ class WorkflowFactory:
         configure: Configure | None = None,
         resolve: Resolve | None = None,
     ) -> None:
-        _require(agents, Iterable, "agents must be a list of classes")
+        require(agents, Iterable, "agents must be a list of classes")
         classes = list(agents)
         for cls in classes:
-            _require(cls, (type, FunctionType), "agents must hold classes, or functions of graphs")
+            require(cls, (type, FunctionType), "agents must hold classes, or functions of graphs")
         self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
         self._plans = GraphPlans()
@@ -123,7 +100,7 @@ class WorkflowFactory:
             ```
         """
         _check_limit(max_iterations)
-        _require(initial_agent, (type, str), "initial_agent must be a class or its name")
+        require(initial_agent, (type, str), "initial_agent must be a class or its name")
         return self._build(self._catalog.handoff(initial_agent), options, max_turns=max_iterations)
 
     def create_group_chat_workflow(
@@ -148,7 +125,7 @@ class WorkflowFactory:
             ```
         """
         _check_limit(max_iterations)
-        _require(group_name, str, "group_name must be a string")
+        require(group_name, str, "group_name must be a string")
         live = self._catalog.named_workflow(Kind.GROUP_CHAT, _plain(group_name))
         return self._build(live, options, max_turns=max_iterations)
 
@@ -213,7 +190,7 @@ class WorkflowFactory:
             workflow = factory.create_graph_workflow("article")
             ```
         """
-        _require(graph_name, str, "graph_name must be a string")
+        require(graph_name, str, "graph_name must be a string")
         return self._build(self._catalog.named_workflow(Kind.GRAPH, _plain(graph_name)), options)
 
     def create_delegation_workflow(
@@ -234,7 +211,7 @@ class WorkflowFactory:
             workflow = factory.create_delegation_workflow(ManagerAgent)
             ```
         """
-        _require(agent, (type, str), "agent must be a class or its name")
+        require(agent, (type, str), "agent must be a class or its name")
         return self._build(self._catalog.delegation(agent), options)
 
     def create_agent(self, agent_class: type) -> Agent[Any]:
@@ -248,7 +225,7 @@ class WorkflowFactory:
                 the same name.
             TypeError: `agent_class` is not a class.
         """
-        _require(agent_class, type, "agent_class must be a class")
+        require(agent_class, type, "agent_class must be a class")
         self._catalog.check_agents([agent_class])
         return self._builder.build(agent_class)
 
@@ -285,7 +262,7 @@ class WorkflowFactory:
         if not stages:
             raise ValueError("A pipeline needs a name, or at least one agent.")
         for stage in stages:
-            _require(stage, (type, SupportsAgentRun), "a stage must be an agent or an agent class")
+            require(stage, (type, SupportsAgentRun), "a stage must be an agent or an agent class")
         live = self._catalog.listed_pipeline(
             [(_id_of(each), each if isinstance(each, type) else None) for each in stages]
         )
@@ -313,25 +290,13 @@ class WorkflowFactory:
         max_turns: int | None = None,
         previous_only: bool = False,
     ) -> Workflow:
-        if unknown := options.keys() - WorkflowOptions.__optional_keys__:
-            known = sorted(WorkflowOptions.__optional_keys__)
-            raise TypeError(
-                f"Unknown workflow options {sorted(unknown)}; the known ones are {known}"
-            )
-        given = options.get("termination_conditions") or ()
-        _require(given, Iterable, "termination_conditions must be a list of conditions")
-        given = list(given)
-        storage = options.get("checkpoint_storage")
-        if storage is not None and not hasattr(storage, "save"):
-            raise TypeError(f"checkpoint_storage must be a CheckpointStorage, not {storage!r}")
-        limits = options.get("limits")
-        _require(limits, (Limits, type(None)), "limits must be a Limits")
+        check_options(options)
+        given = list(options.get("termination_conditions") or ())
+        limits, storage = options.get("limits") or NO_LIMITS, options.get("checkpoint_storage")
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
         assembly = Assembly(live, builder, given, self._plans)
-        return assembly.workflow(
-            limits or NO_LIMITS, storage, max_turns, previous_only=previous_only
-        )
+        return assembly.workflow(limits, storage, max_turns, previous_only=previous_only)
 
 
 def _id_of(stage: Stage) -> str:
@@ -346,16 +311,11 @@ def _plain(name: str) -> str:
 def _names(value: str | Iterable[str], parameter: str) -> list[str]:
     names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     for name in names:
-        _require(name, str, f"{parameter} must hold dotted names")
+        require(name, str, f"{parameter} must hold dotted names")
     return list(dict.fromkeys(names))
 
 
 def _check_limit(max_iterations: int) -> None:
-    _require(max_iterations, int, "max_iterations must be an integer")
+    require(max_iterations, int, "max_iterations must be an integer")
     if max_iterations < 1:
         raise ValueError(f"max_iterations must be at least 1, not {max_iterations}")
-
-
-def _require(value: object, types: type | tuple[type, ...], message: str) -> None:
-    if not isinstance(value, types):
-        raise TypeError(f"{message}, not {value!r}")
