@@ -6,7 +6,6 @@ and its imports lead to `needlr_core`. When in doubt, both tests say "yes".
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
 
 from ...project.source import Source, imported_names
 from ..parse.text import fold, searchable
@@ -44,6 +43,10 @@ class Relevance:
             for word, modules in (earlier._has if earlier else {}).items()
         }
         self._imports: dict[str, set[str]] = {}
+        if earlier and old.keys() == sources.keys() and earlier._aliases == aliases:
+            kept = earlier._imports.keys() - self.changed
+            self._imports = {name: earlier._imports[name] for name in kept}
+        self._importers: dict[str, dict[str, list[str]]] = {}
         self._reaches_core = dict.fromkeys(self._containing(CORE, self._texts), True)
         # Every package, those without `__init__.py` too, with the last names of what it holds.
         self.children: dict[str, set[str]] = {}
@@ -52,7 +55,7 @@ class Relevance:
             while "." in package:
                 package, _, child = package.rpartition(".")
                 self.children.setdefault(package, set()).add(child)
-        self._candidates = self._in_packages_near_core()
+        self._candidates = self._in_packages_near(set(map(_top, self._reaches_core)))
 
     def canonical(self, module: str) -> str:
         for alias, name in self._aliases.items():
@@ -84,7 +87,7 @@ class Relevance:
 
     def dependents(self, module: str) -> set[str]:
         """The module, and all those whose imports lead to it."""
-        importers = self._importers
+        importers = self._importers_near(_top(module))
         found, queue = {module}, [module]
         for reached in queue:
             queue += (new := [name for name in importers.get(reached, ()) if name not in found])
@@ -114,13 +117,14 @@ class Relevance:
             affected += reaching
         return rest.intersection(parsed)
 
-    @cached_property
-    def _importers(self) -> dict[str, list[str]]:
-        importers: dict[str, list[str]] = {}
-        for name in self._sources:
-            for imported in self._imports_of(name):
-                importers.setdefault(imported, []).append(name)
-        return importers
+    def _importers_near(self, top: str) -> dict[str, list[str]]:
+        """Who imports each module. Packages that cannot lead to `top` are left out, for speed."""
+        if top not in self._importers:
+            importers = self._importers[top] = {}
+            for name in self._in_packages_near({top}):
+                for imported in self._imports_of(name):
+                    importers.setdefault(imported, []).append(name)
+        return self._importers[top]
 
     def _search(self, module: str) -> set[str]:
         seen, queue = {module}, [module]
@@ -134,10 +138,9 @@ class Relevance:
                 seen |= new
         return seen
 
-    def _in_packages_near_core(self) -> set[str]:
-        """The modules of the top-level packages that name `needlr_core`, even indirectly."""
+    def _in_packages_near(self, near: set[str]) -> set[str]:
+        """The modules of these top-level packages, and of those that name one, even indirectly."""
         far = set(self._sources)
-        near = {_top(module) for module in self._reaches_core}
         while near:
             far = {module for module in far if _top(module) not in near}
             near |= {_top(alias) for alias, name in self._aliases.items() if _top(name) in near}
