@@ -90,9 +90,14 @@ def test_the_readmes_diagram_is_the_real_one(project):
     assert dict(blocks_of(README))["mermaid"] in project.gen("show", "--format=mermaid").stdout
 
 
+def anchor_of(heading):
+    """As GitHub makes it, with no punctuation."""
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\(([\w/-]+\.md)?#?([\w-]*)\)", page.read_text()):
             text = (page.parent / path if path else page).read_text()
-            headings = [each.lower().replace(" ", "-") for each in re.findall("#+ (.*)", text)]
+            headings = [anchor_of(each) for each in re.findall("#+ (.*)", text)]
             assert not anchor or anchor in headings, (page.name, path, anchor)
