@@ -113,7 +113,7 @@ def read(classes):
     check_project(assembler)
     topologies = {}
     for (kind, name), members in members_by_workflow(classes.everything()).items():
-        _, _, nodes, edges = assembler.named_workflow(kind, name, members)
+        _, _, nodes, edges, *_ = assembler.named_workflow(kind, name, members)
         topologies[name] = nodes, [edge._replace(reason=None) for edge in edges]
     signatures = {each.ref: each.signature for each in classes.everything()}
     return Counter((each.code, each.site) for each in assembler.diagnostics), topologies, signatures
