@@ -162,6 +162,16 @@ def fix(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, 
 
 
 @main.command()
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--format", "style", type=click.Choice(["text"]), default="text")
+def trace(file: str, style: str) -> None:
+    """Show a stored result as a timeline: turns, tool calls, tokens, and why it stopped."""
+    from ..trace.command import print_trace
+
+    sys.exit(FRESH if print_trace(file, style) else FAILED)
+
+
+@main.command()
 @click.argument("code")
 def explain(code: str) -> None:
     """Print a rule, with a wrong and a right example."""

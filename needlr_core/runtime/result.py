@@ -55,6 +55,9 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     # Where nested work stopped the run: the position of its turn, and who had the conversation.
     _answer_at: int | None = field(default=None, repr=False)
     _speaker: str | None = field(default=None, repr=False)
+    # What `WorkflowRunError` said, for `needlr-gen trace`. Only `to_json` stores it: Temporal and
+    # checkpoints use `dump_result`, and must not hold an error's text.
+    _failure: str | None = field(default=None, repr=False)
     # A result that was read from older data is written again as it was.
     _format: int = field(default=codec.FORMAT, repr=False)
 
@@ -125,7 +128,8 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
 
     def to_json(self) -> str:
         """Return all of the result, in a versioned form that every later release reads."""
-        return json.dumps(dump_result(self), default=str)
+        failure = {"failure": self._failure} if self._failure else {}
+        return json.dumps(dump_result(self) | failure, default=str)
 
     @staticmethod
     def from_json(text: str | bytes) -> "WorkflowResult":
@@ -208,6 +212,7 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
         _answer_from=state.answer_from if isinstance(state, GraphState) else (),
         _answer_at=answer_at,
         _speaker=speaker,
+        _failure=stop.failure.message if stop.failure else None,
         _cursor=cursor if reason in RESUMABLE else None,
     )
 
@@ -260,6 +265,7 @@ def load_result(data: object) -> WorkflowResult:
             _cursor=cursor,
             _answer_at=stored.answer_at,
             _speaker=stored.speaker,
+            _failure=stored.failure,
             _answer_from=stored.answer_from,
             _format=checked["format"],
         )
@@ -304,3 +310,4 @@ class _StoredResult:
     answer_from: tuple[str, ...] = ()
     answer_at: int | None = None
     speaker: str | None = None
+    failure: str | None = None

@@ -1,0 +1,125 @@
+"""A timeline as lines for the terminal."""
+
+import math
+from collections.abc import Iterator
+
+import click
+from rich.cells import cell_len, set_cell_size
+
+from ..escaping import terminal
+from . import words
+from .timeline import Row, Timeline
+
+_COLOURS = {
+    "done": "cyan",
+    "failed": "red",
+    "incomplete": "yellow",
+    "waiting": "yellow",
+    "unfinished": "magenta",
+}
+_FIGURES_WIDTH = 32
+_MAX_NAME_WIDTH = 40
+
+
+def as_text(timeline: Timeline, width: int) -> str:
+    return "\n".join(_Lines(timeline, width).all())
+
+
+def _name(row: Row) -> str:
+    tags = [*row.tags, *([] if row.status == "done" else [row.status])]
+    return terminal(row.turn.agent_id) + (f" ({', '.join(tags)})" if tags else "")
+
+
+def _cut(text: str, width: int) -> str:
+    """The start of a text, on one line."""
+    line = terminal(" ".join(text.split(maxsplit=width)))
+    return line if cell_len(line) <= width else set_cell_size(line, width - 3) + "..."
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - cell_len(text))
+
+
+class _Lines:
+    def __init__(self, timeline: Timeline, width: int) -> None:
+        self.timeline, self.width = timeline, width
+        widths = [2 * row.depth + cell_len(_name(row)) for row in timeline.rows]
+        self.name_width = min(max([len("Agent"), *widths]), _MAX_NAME_WIDTH)
+        self.bar_width = max(width - self.name_width - _FIGURES_WIDTH - 2, 10)
+        self.pauses = [timeline.axis.place(each).start for each in timeline.axis.pauses]
+
+    def all(self) -> Iterator[str]:
+        # The ending comes last, so that it is on the screen after a long run.
+        if self.timeline.rows:
+            yield click.style(self._columns("Turn", "Start", "Time", "Tokens"), bold=True)
+            for row in self.timeline.rows:
+                yield from self._row(row)
+            yield ""
+            yield from self._totals()
+            yield ""
+        yield from self._ending()
+
+    def _columns(self, name: str, first: str, time: str, tokens: str) -> str:
+        return f"{_pad(name, self.name_width)} {first:>10} {time:>10} {tokens:>8}"
+
+    def _row(self, row: Row) -> Iterator[str]:
+        turn, indent = row.turn, "  " * row.depth
+        figures = self._columns(
+            indent + _name(row),
+            "-" if row.start is None else words.duration(row.start),
+            "-" if turn.duration is None else words.duration(turn.duration),
+            f"{turn.usage.total_tokens:,}",
+        )
+        yield figures + self._bar(row)
+        room = max(self.width - len(indent) - 11, 20)
+        for each in turn.tool_calls:
+            call = _cut(words.call(each.name, each.arguments), room * 2 // 3)
+            yield click.style(
+                f"{indent}  | tool: {_cut(f'{call} -> {each.result}', room)}", dim=True
+            )
+        if turn.text.strip():
+            yield click.style(f"{indent}  | said: {_cut(turn.text, room)}", dim=True)
+        for label, text in row.notes:
+            yield f"{indent}  | {click.style(label, fg=_COLOURS[row.status])}: {terminal(text)}"
+
+    def _bar(self, row: Row) -> str:
+        if row.bar is None:
+            return ""
+        first = min(int(row.bar.start * self.bar_width), self.bar_width - 1)
+        last = min(max(math.floor(row.bar.end * self.bar_width + 0.5), first + 1), self.bar_width)
+        track = ["·"] * self.bar_width
+        for pause in self.pauses:
+            track[min(int(pause * self.bar_width + 0.5), self.bar_width - 1)] = "/"
+        return (
+            f"  {click.style(''.join(track[:first]), dim=True)}"
+            f"{click.style('█' * (last - first), fg=_COLOURS[row.status])}"
+            f"{click.style(''.join(track[last:]), dim=True)}"
+        )
+
+    def _totals(self) -> Iterator[str]:
+        heading = self._columns("Agent", "Turns", "Own time", "Tokens")
+        yield click.style(f"{heading} {'In':>8} {'Out':>8}", bold=True)
+        for total in self.timeline.totals:
+            time = words.duration(total.seconds) if self.timeline.has_times else "-"
+            usage = total.usage
+            figures = self._columns(
+                terminal(total.agent_id), f"{total.turns:,}", time, f"{usage.total_tokens:,}"
+            )
+            yield f"{figures} {usage.input_tokens:>8,} {usage.output_tokens:>8,}"
+
+    def _ending(self) -> Iterator[str]:
+        timeline, result = self.timeline, self.timeline.result
+        figures = [
+            words.count(len(result.turns), "turn"),
+            words.count(result.usage.total_tokens, "token"),
+        ]
+        if timeline.has_times:
+            figures.append(words.duration(timeline.axis.seconds))
+        if pauses := timeline.axis.pauses:
+            paused = words.duration(sum(each.length for each in pauses))
+            figures.append(f"and {paused} in {words.count(len(pauses), 'pause')} (/)")
+        yield f"{click.style(result.stop_reason.value, bold=True)}: {', '.join(figures)}"
+        yield terminal(words.why_it_stopped(result))
+        if rows := timeline.stopped_at:
+            more = f" and {len(rows) - 5:,} more" if rows[5:] else ""
+            yield f"Stopped at: {', '.join(map(_name, rows[:5]))}{more}"

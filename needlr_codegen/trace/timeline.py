@@ -1,0 +1,142 @@
+"""What a trace shows: a row for each turn, and the totals of each agent."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from needlr_core.errors import FormatError
+from needlr_core.records import NO_USAGE, Turn, Usage
+from needlr_core.runtime.result import WorkflowResult
+
+from . import words
+from .axis import Axis, Span, covered
+from .steps import Status, Step, steps_of
+
+_MAX_SECONDS = 1e10
+
+
+@dataclass(frozen=True)
+class Row:
+    turn: Turn
+    status: Status
+    depth: int
+    tags: tuple[str, ...]
+    """Its round and its item."""
+    notes: tuple[tuple[str, str], ...]
+    """Why the run went on or stopped here, as labels and texts."""
+    bar: Span | None
+    """Its place on the axis. None if the result has no time for it."""
+    start: float | None
+    own_seconds: float
+    """Its duration, without the time that nested turns took."""
+
+
+@dataclass
+class Total:
+    agent_id: str
+    turns: int = 0
+    seconds: float = 0
+    usage: Usage = NO_USAGE
+
+
+@dataclass(frozen=True)
+class Timeline:
+    result: WorkflowResult
+    rows: list[Row]
+    totals: list[Total]
+    """The slowest agent first."""
+    axis: Axis
+
+    @property
+    def has_times(self) -> bool:
+        return any(row.bar for row in self.rows)
+
+    @property
+    def stopped_at(self) -> list[Row]:
+        """The unfinished turns that wait for no nested turn."""
+        found: list[Row] = []
+        for row in self.rows:
+            if row.depth == 0:
+                callers: list[Row] = []
+            callers = [*callers[: row.depth], row]
+            if row.status in ("waiting", "unfinished"):
+                if found and found[-1].status == "unfinished" and _is_among(found[-1], callers):
+                    found.pop()
+                found.append(row)
+        return found
+
+
+def _is_among(row: Row, rows: list[Row]) -> bool:
+    return any(each is row for each in rows)
+
+
+def read_timeline(path: Path) -> Timeline:
+    """Raises `OSError` or `FormatError` if the file is not a stored result."""
+    result = WorkflowResult.from_json(path.read_bytes())
+    steps = [each for step in steps_of(result) for each in step.walk()]
+    axis = Axis(span for _, step in steps if (span := _span(step.turn)))
+    looped = {step.turn.agent_id for _, step in steps if step.turn.round > 1}
+    waits = {
+        **{each.id: ("asked", each.text) for each in result.questions},
+        **{
+            each.id: ("needs approval", words.call(each.tool_name, each.arguments))
+            for each in result.pending
+        },
+    }
+    rows = []
+    for depth, step in steps:
+        turn, whole = step.turn, _whole_span(step)
+        tags = [f"round {turn.round}"] if turn.agent_id in looped else []
+        tags += [] if turn.item is None else [f"item {turn.item}"]
+        nested = covered(span for child in step.children if (span := _span(child.turn)))
+        rows.append(
+            Row(
+                turn=turn,
+                status=step.status,
+                depth=depth,
+                tags=tuple(tags),
+                notes=tuple(_notes(step, waits)),
+                bar=axis.place(whole) if whole else None,
+                start=axis.elapsed(whole.start) if whole else None,
+                own_seconds=max((turn.duration or 0) - nested, 0),
+            )
+        )
+    return Timeline(result, rows, _totals(rows), axis)
+
+
+def _span(turn: Turn) -> Span | None:
+    seconds = turn.duration or 0
+    if not abs(seconds) < _MAX_SECONDS:
+        raise FormatError(f"This workflow result is damaged: {turn.agent_id} took {seconds} s")
+    if turn.started_at is None:
+        return None
+    start = turn.started_at.timestamp()
+    return Span(start, start + max(seconds, 0))
+
+
+def _whole_span(step: Step) -> Span | None:
+    """A caller's bar covers its nested turns, also those that ran after a pause."""
+    spans = [span for _, each in step.walk() if (span := _span(each.turn))]
+    return Span(min(spans).start, max(each.end for each in spans)) if spans else None
+
+
+def _notes(step: Step, waits: Mapping[str, tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    turn = step.turn
+    if turn.handoff_to:
+        note = f": {turn.handoff_note}" if turn.handoff_note else ""
+        yield "handoff", f"to {turn.handoff_to}{note}"
+    if turn.error:
+        yield "error", turn.error
+    if turn._incomplete:
+        yield "incomplete", turn._incomplete
+    yield from (waits[each] for each in step.waits_for if each in waits)
+
+
+def _totals(rows: list[Row]) -> list[Total]:
+    totals: dict[str, Total] = {}
+    for row in rows:
+        total = totals.setdefault(row.turn.agent_id, Total(row.turn.agent_id))
+        total.turns += 1
+        total.seconds += row.own_seconds
+        total.usage += row.turn.usage
+    return sorted(totals.values(), key=lambda each: (-each.seconds, -each.usage.total_tokens))
