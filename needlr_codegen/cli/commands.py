@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ from .. import escaping
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..generate import generation
 from ..generate.generation import Outcome
+from ..project.config import is_factory_name
 from . import report
 
 FRESH, STALE, FAILED = 0, 1, 2
@@ -159,6 +161,63 @@ def fix(paths: Sequence[str], strict: bool, output_format: str, no_cache: bool, 
     if any(strict or diagnostic.is_error for diagnostic in planned.left):
         sys.exit(FAILED)
     sys.exit(STALE if diff and planned.files else FRESH)
+
+
+def _file_option(name: str, text: str) -> Callable[[Any], Any]:
+    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=text)
+
+
+@main.command()
+@click.argument("workflow")
+@click.argument("message", required=False)
+@click.option("--factory", metavar="MODULE:NAME", help="A factory, or a function that returns one.")
+@click.option(
+    "--kwarg", "kwargs", metavar="NAME=TEXT", multiple=True, help="Request data for the tools."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print only the result's JSON. Ask nothing.")
+@_file_option("--save", "Store the result, however the run ends.")
+@_file_option("--resume", "Go on from a stored result.")
+@_file_option("--record", "Record the model's replies.")
+@_file_option("--replay", "Take the replies from a recording, and call no model.")
+def run(
+    workflow: str,
+    message: str | None,
+    factory: str | None,
+    kwargs: Sequence[str],
+    as_json: bool,
+    **files: Path | None,
+) -> None:
+    """Run a workflow, and show it live. This imports your code.
+
+    WORKFLOW is its declared name or its helper's. With no MESSAGE, it chats. A MESSAGE of "-" is
+    read from standard input.
+
+    Exit status: 0 ended, 1 failed, incomplete or at a limit, 2 cannot start, 3 waits for a person.
+    """
+    from ..run.options import Options
+    from .run_target import find_target
+
+    if factory is not None and not is_factory_name(factory):
+        raise click.UsageError(f"--factory takes module:name, not {factory!r}.")
+    if not all("=" in each for each in kwargs):
+        raise click.UsageError("--kwarg takes NAME=TEXT.")
+    if files["record"] and files["replay"]:
+        raise click.UsageError("Give either --record or --replay.")
+    recording, results = files["record"] or files["replay"], (files["save"], files["resume"])
+    if recording and recording.resolve() in [each.resolve() for each in results if each]:
+        raise click.UsageError("A recording and a result cannot share a file.")
+    try:
+        target = find_target(workflow, factory)
+        from ..run.command import run as run_target  # Last, because Agent Framework loads slowly.
+
+        message = sys.stdin.read() if message == "-" else message
+        tool_kwargs = dict(each.split("=", 1) for each in kwargs)
+        sys.exit(run_target(target, Options(message, tool_kwargs, as_json, **files)))
+    except ConfigError as error:
+        _print_diagnostics(error.diagnostics, "text")
+        sys.exit(FAILED)
+    except KeyboardInterrupt:
+        sys.exit(130)
 
 
 @main.command()

@@ -23,6 +23,8 @@ class Config(NamedTuple):
     paths: tuple[str, ...] = (".",)
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    # For `needlr-gen run`, as `module:name`.
+    factory: str | None = None
 
 
 def nearest_project(path: Path) -> Path | None:
@@ -42,7 +44,14 @@ def load_config(folder: Path) -> Config:
                 for key, why in mistakes
             ]
         )
-    return Config(**{key: tuple(value) for key, value in table.items()})
+    lists = {key: tuple(value) for key, value in table.items() if key != "factory"}
+    return Config(**lists, factory=table.get("factory"))
+
+
+def is_factory_name(value: object) -> bool:
+    """Whether it has the form `module:name`."""
+    parts = value.split(":") if isinstance(value, str) else []
+    return len(parts) == 2 and all(word.isidentifier() for word in ".".join(parts).split("."))
 
 
 def read_toml(path: str) -> tuple[str, dict[str, Any]]:
@@ -71,6 +80,9 @@ def _mistakes(table: object, folder: Path) -> Iterator[tuple[str, str]]:
     for key, value in table.items():
         if key not in Config._fields:
             yield key, f"unknown key {key!r} in [tool.needlr]"
+        elif key == "factory":
+            if not is_factory_name(value):
+                yield key, "factory must be a string like 'shop.factory:create_factory'"
         elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             yield key, f"{key} must be a list of strings"
         elif key == "paths" and not value:

@@ -91,7 +91,7 @@ BAD_CONFIG = _rule(
     "NDL004",
     "The configuration is wrong",
     "{problem}",
-    "[tool.needlr] takes `paths`, `exclude` and `ignore`, each a list of strings",
+    "[tool.needlr] takes `paths`, `exclude` and `ignore`, each a list of strings, and `factory`",
     wrong='# pyproject.toml\n[tool.needlr]\npath = "shop"\n',
     right='# pyproject.toml\n[tool.needlr]\npaths = ["."]\n',
 )

@@ -1,0 +1,64 @@
+"""Checks what it can before the run, chooses the display, and ends the process cleanly."""
+
+import asyncio
+import os
+import sys
+from contextlib import nullcontext, redirect_stdout
+
+import click
+
+from needlr_core.runtime.stop import RESUMABLE
+
+from . import prompts
+from .display import Display, PlainDisplay
+from .failures import CannotStartError, safe_logging
+from .files import check_writable, read_result
+from .loading import load_workflow
+from .options import Options, Target
+from .session import INTERRUPTED, Session
+
+
+def run(target: Target, options: Options) -> int:
+    """Returns the exit status."""
+    can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not options.as_json
+    previous = read_result(options.resume) if options.resume else None
+    if options.message is None and not can_ask:
+        if previous is None:
+            raise CannotStartError("Give a MESSAGE. A chat needs a terminal, and no --json.")
+        if previous.stop_reason not in RESUMABLE:
+            raise CannotStartError(f"The run in {options.resume} is over. Give a MESSAGE.")
+    for path in filter(None, (options.save, options.record)):
+        check_writable(path)
+    if can_ask:
+        prompts.enable_line_editing()
+    runner = asyncio.Runner()
+    # What the user's code prints must not get into the JSON.
+    with safe_logging(), redirect_stdout(sys.stderr) if options.as_json else nullcontext():
+        try:
+            workflow = runner.run(load_workflow(target, options))
+            display = _display(options)
+            session = Session(runner, workflow, previous, options, display, can_ask=can_ask)
+            status = session.run()
+        finally:
+            _close(runner)
+    if options.as_json and session.result:
+        click.echo(session.result.to_json())
+    return status
+
+
+def _display(options: Options) -> Display:
+    if options.as_json:
+        return Display()
+    if not sys.stdout.isatty() or os.environ.get("TERM") == "dumb":
+        return PlainDisplay()
+    from .live import LiveDisplay
+
+    return LiveDisplay()
+
+
+def _close(runner: asyncio.Runner) -> None:
+    """This waits for sync tools, which nothing can cancel. Another Ctrl+C ends the wait."""
+    try:
+        runner.close()
+    except KeyboardInterrupt:
+        os._exit(INTERRUPTED)

@@ -1,0 +1,97 @@
+"""Turns an exception into one message, with no traceback."""
+
+import logging
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+import needlr_core
+from needlr_core import NeedlrError, WorkflowRunError
+
+from .wording import safe_text
+
+_LIBRARY_FOLDERS = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    str(Path(needlr_core.__file__).parent),
+    str(Path(__file__).parents[1]),
+    "<",  # As in "<frozen importlib._bootstrap>".
+)
+
+
+class CannotStartError(click.ClickException):
+    """Click prints the message, and exits."""
+
+    exit_code = 2
+
+    def __init__(self, message: str) -> None:
+        super().__init__(safe_text(message))
+
+
+@contextmanager
+def starting(problem: str) -> Iterator[None]:
+    """Report whatever the user's code raises as `problem`, with its cause and its place."""
+    try:
+        yield
+    except CannotStartError:
+        raise
+    except NeedlrError as error:
+        raise CannotStartError(f"{problem}: {error}") from None
+    except (Exception, SystemExit) as error:
+        cause = " ".join([f"{type(error).__name__}: {error}", *getattr(error, "__notes__", ())])
+        raise CannotStartError(f"{problem}: {cause}{_place(error)}") from None
+
+
+def failure_text(error: WorkflowRunError) -> str:
+    causes = list(_causes(error))
+    for cause in causes:
+        # The providers' libraries share no base class, but their HTTP errors have this name.
+        if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
+            source = str(error).partition(" failed with ")[0]
+            return safe_text(
+                f"{source} could not connect to {_address(cause)}. "
+                "Check the address, and that the server is running."
+            )
+    return safe_text(f"{error}{_place(causes[1]) if causes[1:] else ''}")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _address(error: BaseException) -> str:
+    """Only the host and the port, because the rest of a URL may hold a key."""
+    try:
+        return str(error.request.url.netloc.decode())  # type: ignore[attr-defined]
+    except (AttributeError, RuntimeError):
+        return "its server"
+
+
+def _place(error: BaseException) -> str:
+    """The last line of the user's own code that the error passed through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if not each.filename.startswith(_LIBRARY_FOLDERS)]
+    return f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
+
+
+class _OneMessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(safe_text(record.getMessage()), file=sys.stderr)
+
+
+@contextmanager
+def safe_logging() -> Iterator[None]:
+    """Libraries log tracebacks and a model's text. The user's own log handlers still get both."""
+    before, logging.lastResort = logging.lastResort, _OneMessageHandler(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.lastResort = before

@@ -1,0 +1,139 @@
+"""Imports the user's code, and builds the workflow."""
+
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, assert_never
+
+from agent_framework import SupportsChatGetResponse, Workflow
+
+from needlr_core import AgentOverrides, WorkflowFactory
+from needlr_core.runtime.agent.build import Configure
+from needlr_core.testing import RecordedChatClient
+from needlr_core.topology.kinds import Kind
+from needlr_core.topology.topology import Topology
+
+from .failures import CannotStartError, starting
+from .options import Options, Target
+
+# A client refuses to be made without these. A replay never calls that client.
+_PLACEHOLDERS = {
+    "OPENAI_BASE_URL": "http://127.0.0.1:0/v1",
+    "OPENAI_API_KEY": "replay",
+    "OPENAI_MODEL": "replay",
+    "ANTHROPIC_API_KEY": "replay",
+    "GEMINI_API_KEY": "replay",
+    "GOOGLE_API_KEY": "replay",
+    "MISTRAL_API_KEY": "replay",
+}
+
+
+async def load_workflow(target: Target, options: Options) -> Workflow:
+    sys.path[:0] = [root for root in map(str, target.roots) if root not in sys.path]
+    replay = None
+    if options.replay:
+        try:
+            replay = RecordedChatClient(options.replay)
+        except (OSError, ValueError) as error:
+            raise CannotStartError(str(error)) from None
+    with _placeholder_keys() if replay else nullcontext():
+        if target.factory:
+            factory = await _named_factory(target.factory)
+        else:
+            client = replay or _client_from_environment()
+            factory = WorkflowFactory(client, packages=target.packages, exclude=target.exclude)
+        configure: Configure | None = None
+        if replay:
+            configure = lambda _: {"client": replay}  # noqa: E731
+        elif options.record:
+            configure = _recording(factory, str(options.record))
+        with starting(f"Cannot build the {target.topology.kind.noun} {target.topology.name!r}"):
+            return _build(factory, target.topology, configure)
+
+
+async def _named_factory(name: str) -> WorkflowFactory:
+    with starting(f"Cannot load the factory {name!r}"):
+        found = pkgutil.resolve_name(name)
+        if callable(found):
+            found = found()
+        if inspect.isawaitable(found):
+            found = await found
+    if not isinstance(found, WorkflowFactory):
+        raise CannotStartError(
+            f"The factory {name!r} must be a WorkflowFactory, or a function that returns one. "
+            f"It gave a {type(found).__name__}."
+        )
+    return found
+
+
+def _client_from_environment() -> SupportsChatGetResponse[Any]:
+    base_url, key, model = (
+        os.environ.get(f"OPENAI_{name}") or None for name in ("BASE_URL", "API_KEY", "MODEL")
+    )
+    missing = ["OPENAI_API_KEY"] * (not key and not base_url) + ["OPENAI_MODEL"] * (not model)
+    if missing:
+        raise CannotStartError(
+            f"There is no factory and no model. Set {' and '.join(missing)}"
+            f"{'' if base_url else ' (and OPENAI_BASE_URL, for a server other than OpenAI)'}. "
+            "Or name a factory with --factory module:name, or with `factory` in [tool.needlr]."
+        )
+    try:
+        from agent_framework.openai import OpenAIChatCompletionClient
+    except ImportError:
+        raise CannotStartError(
+            "The OPENAI_ variables need agent-framework-openai: install the `openai` extra."
+        ) from None
+    with starting("Cannot make a client from the OPENAI_ variables"):
+        # A local server often needs no key, but the client always does.
+        return OpenAIChatCompletionClient(model=model, api_key=key or "none", base_url=base_url)
+
+
+@contextmanager
+def _placeholder_keys() -> Iterator[None]:
+    missing = {name: value for name, value in _PLACEHOLDERS.items() if name not in os.environ}
+    os.environ.update(missing)
+    try:
+        yield
+    finally:
+        for name, value in missing.items():
+            if os.environ.get(name) == value:
+                del os.environ[name]
+
+
+def _recording(factory: WorkflowFactory, path: str) -> Configure:
+    """Put every agent's replies in one file, whichever client the factory gives that agent."""
+    first: RecordedChatClient | None = None
+
+    def configure(agent_class: type) -> AgentOverrides:
+        nonlocal first
+        real = factory._builder.settings(agent_class)["client"]
+        first = first or RecordedChatClient(path, record=real)
+        return {"client": first._also_recording(real)}
+
+    return configure
+
+
+def _build(factory: WorkflowFactory, topology: Topology, configure: Configure | None) -> Workflow:
+    match topology.kind:
+        case Kind.HANDOFF:
+            return factory.create_handoff_workflow(_first_agent(topology), configure=configure)
+        case Kind.DELEGATION:
+            return factory.create_delegation_workflow(_first_agent(topology), configure=configure)
+        case Kind.GROUP_CHAT:
+            return factory.create_group_chat_workflow(topology.name, configure=configure)
+        case Kind.SEQUENTIAL:
+            return factory.create_sequential_workflow(topology.name, configure=configure)
+        case Kind.GRAPH:
+            return factory.create_graph_workflow(topology.name, configure=configure)
+        case _:
+            assert_never(topology.kind)
+
+
+def _first_agent(topology: Topology) -> type:
+    ref = topology.nodes[0].ref
+    assert ref is not None, "the scanner found the workflow on this class"
+    agent_class: type = pkgutil.resolve_name(f"{ref.module}:{ref.name}")
+    return agent_class

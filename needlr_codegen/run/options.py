@@ -1,0 +1,30 @@
+"""What the command line asks to run, and how."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from needlr_core.topology.topology import Topology
+
+
+class Target(NamedTuple):
+    """A workflow that the scanner found, and what it takes to import it."""
+
+    topology: Topology
+    # The folders to import from.
+    roots: Sequence[Path]
+    # These two are for a factory that the command builds itself.
+    packages: Sequence[str]
+    exclude: Sequence[str]
+    # As `module:name`.
+    factory: str | None
+
+
+class Options(NamedTuple):
+    message: str | None
+    tool_kwargs: Mapping[str, str]
+    as_json: bool
+    save: Path | None
+    resume: Path | None
+    record: Path | None
+    replay: Path | None

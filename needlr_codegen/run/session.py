@@ -1,0 +1,190 @@
+"""Runs a workflow again and again, until it needs nothing more from the person."""
+
+import asyncio
+import time
+from contextlib import aclosing
+from typing import Any
+
+import click
+from agent_framework import Workflow
+
+from needlr_core import RunFinished, StopReason, WorkflowResult, WorkflowRunError, stream_workflow
+from needlr_core.runtime.base_executor import runtime_of
+from needlr_core.runtime.result import result_of
+from needlr_core.runtime.run_call import RunCall
+from needlr_core.runtime.stop import RESUMABLE, WAITING, Stop
+
+from . import prompts
+from .display import Display
+from .failures import CannotStartError, failure_text
+from .files import write_result
+from .options import Options
+from .wording import closing_line, safe_text
+
+ENDED, UNFINISHED, WAITS, INTERRUPTED = 0, 1, 3, 130
+
+
+def status_of(result: WorkflowResult | None) -> int:
+    if result is None:
+        return ENDED
+    if result.stop_reason in (StopReason.FAILED, StopReason.INCOMPLETE, StopReason.LIMIT):
+        return UNFINISHED
+    return WAITS if result.stop_reason in WAITING else ENDED
+
+
+class Session:
+    """It asks between two calls of the event loop, where Ctrl+C can interrupt a prompt."""
+
+    def __init__(
+        self,
+        runner: asyncio.Runner,
+        workflow: Workflow,
+        previous: WorkflowResult | None,
+        options: Options,
+        display: Display,
+        *,
+        can_ask: bool,
+    ) -> None:
+        self.result = previous
+        self._runner = runner
+        self._workflow = workflow
+        self._options = options
+        self._display = display
+        self._can_ask = can_ask
+        self._seconds = 0.0  # Since the last closing line, without the person's time.
+        self._is_saved = False
+
+    def run(self) -> int:
+        """Returns the exit status."""
+        try:
+            if self._options.message is not None or self._is_resumable:
+                self._exchange(self._options.message)
+            else:
+                self._chat()
+            status = status_of(self.result)
+        except KeyboardInterrupt:
+            self._close_interrupted()
+            status = INTERRUPTED
+        if self._options.save and self.result:
+            if not self._is_saved:
+                return status or UNFINISHED
+            if self._is_resumable:
+                self._hint(f"To go on, run it again with --resume {self._options.save}")
+        elif status == WAITS:
+            self._hint("To answer later, use --save FILE, and then --resume FILE on a terminal.")
+        return status
+
+    @property
+    def _is_resumable(self) -> bool:
+        return self.result is not None and self.result.stop_reason in RESUMABLE
+
+    @property
+    def _waits(self) -> bool:
+        return status_of(self.result) == WAITS
+
+    def _chat(self) -> None:
+        self._display.summary("Type a message. Ctrl+D ends the chat.", is_good=True)
+        self._save()
+        while not self._waits:
+            try:
+                message = prompts.ask_message(can_retry=self._is_resumable)
+            except EOFError:
+                click.echo()
+                return
+            self._exchange(message)
+
+    def _exchange(self, message: str | None) -> None:
+        """One message, or the rest of a stored run, with all its approvals and answers."""
+        if message is None and self._waits:
+            self._save()
+        else:
+            try:
+                self._call(message=message)
+            except ValueError as error:
+                raise CannotStartError(str(error)) from None
+        while self._waits and self._can_ask and self._ask():
+            pass
+        assert self.result is not None
+        waiting = [
+            *map(prompts.request_line, self.result.pending),
+            *map(prompts.question_lines, self.result.questions),
+        ]
+        for text in () if self._can_ask else waiting:
+            self._display.summary(text, is_good=False)
+        line = closing_line(self.result, self._seconds, is_interrupted=False)
+        self._display.summary(line, is_good=status_of(self.result) == ENDED)
+        self._seconds = 0
+
+    def _ask(self) -> bool:
+        """Ask for all that waits, and go on with it. False if the person leaves."""
+        result = self.result
+        assert result is not None
+        try:
+            decisions = {each.id: prompts.ask_decision(each) for each in result.pending}
+            answers = {each.id: prompts.ask_answer(each) for each in result.questions}
+        except EOFError:
+            return False
+        finally:
+            click.echo()
+        try:
+            self._call(decisions=decisions, answers=answers)
+        except ValueError as error:  # Nothing has run, so the person can try again.
+            click.secho(safe_text(str(error)), fg="red", err=True)
+        return True
+
+    def _call(self, **arguments: Any) -> None:
+        started = time.monotonic()
+        try:
+            with self._display.running(is_resumed=arguments.get("message") is None):
+                self._runner.run(self._stream(arguments))
+        except WorkflowRunError as error:
+            self.result = error.result
+            click.secho(f"Error: {failure_text(error)}", fg="red", err=True)
+        except KeyboardInterrupt:
+            self._save()
+            raise
+        finally:
+            self._seconds += time.monotonic() - started
+        self._save()
+
+    async def _stream(self, arguments: dict[str, Any]) -> None:
+        stream = stream_workflow(
+            self._workflow,
+            previous=self.result,
+            function_invocation_kwargs=self._options.tool_kwargs,
+            **arguments,
+        )
+        slot = runtime_of(self._workflow).slot
+        call: RunCall | None = None
+        try:
+            async with aclosing(stream) as events:
+                async for event in events:
+                    call = call or slot.call
+                    self._display.show(event)
+                    if isinstance(event, RunFinished):
+                        self.result = event.result
+        except asyncio.CancelledError:
+            # Keep the finished work as a failed run, which `--resume` goes on from.
+            if call and call.latest_state:
+                self.result = call.result or result_of(call.latest_state(), Stop(StopReason.FAILED))
+            raise
+
+    def _save(self) -> None:
+        if not (self._options.save and self.result):
+            return
+        try:
+            write_result(self._options.save, self.result)
+            self._is_saved = True
+        except OSError as error:
+            self._is_saved = False
+            problem = f"Error: Cannot write {self._options.save}: {error.strerror}."
+            click.echo(safe_text(problem), err=True)
+
+    def _close_interrupted(self) -> None:
+        line = "Interrupted"
+        if self.result and self._seconds:
+            line = closing_line(self.result, self._seconds, is_interrupted=True)
+        self._display.summary(f"\n{line}" if self._can_ask else line, is_good=False)
+
+    def _hint(self, text: str) -> None:
+        click.echo(safe_text(text), err=True)
