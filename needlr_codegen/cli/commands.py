@@ -222,7 +222,7 @@ def run(
 
 @main.command()
 @click.argument("file", type=click.Path(readable=False))
-@click.option("--format", "style", type=click.Choice(["text"]), default="text")
+@click.option("--format", "style", type=click.Choice(["text", "html"]), default="text")
 def trace(file: str, style: str) -> None:
     """Show a stored result as a timeline: turns, tool calls, tokens, and why it stopped."""
     from ..trace.command import print_trace

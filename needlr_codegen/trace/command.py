@@ -9,6 +9,7 @@ import click
 from needlr_core.errors import FormatError
 
 from ..escaping import terminal
+from .page import as_page
 from .text import as_text
 from .timeline import read_timeline
 
@@ -23,6 +24,9 @@ def print_trace(file: str, style: str) -> bool:
         cause = error.strerror if isinstance(error, OSError) else error
         click.echo(terminal(f"Cannot trace {file}: {cause}"), err=True)
         return False
+    if style == "html":
+        click.echo(as_page(timeline, Path(file).name))
+        return True
     width = min(shutil.get_terminal_size((100, 24)).columns, _MAX_WIDTH)
     click.echo(as_text(timeline, width), color=False if os.environ.get("NO_COLOR") else None)
     return True

@@ -22,6 +22,13 @@ class Step:
     waits_for: tuple[str, ...] = ()
     """The ids of its approval requests and of its question."""
 
+    @property
+    def is_stop(self) -> bool:
+        """The run stopped in this turn itself, and not only in a nested one."""
+        if self.status == "unfinished":
+            return all(each.status not in ("waiting", "unfinished") for each in self.children)
+        return self.status == "waiting"
+
     def walk(self, depth: int = 0) -> "Iterator[tuple[int, Step]]":
         """This step and then those inside it, each with its depth."""
         yield depth, self

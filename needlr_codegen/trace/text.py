@@ -25,11 +25,6 @@ def as_text(timeline: Timeline, width: int) -> str:
     return "\n".join(_Lines(timeline, width).all())
 
 
-def _name(row: Row) -> str:
-    tags = [*row.tags, *([] if row.status == "done" else [row.status])]
-    return terminal(row.turn.agent_id) + (f" ({', '.join(tags)})" if tags else "")
-
-
 def _cut(text: str, width: int) -> str:
     """The start of a text, on one line."""
     line = terminal(" ".join(text.split(maxsplit=width)))
@@ -43,8 +38,8 @@ def _pad(text: str, width: int) -> str:
 class _Lines:
     def __init__(self, timeline: Timeline, width: int) -> None:
         self.timeline, self.width = timeline, width
-        widths = [2 * row.depth + cell_len(_name(row)) for row in timeline.rows]
-        self.name_width = min(max([len("Agent"), *widths]), _MAX_NAME_WIDTH)
+        widths = [2 * row.depth + cell_len(terminal(row.name)) for row in timeline.rows]
+        self.name_width = min(max([len("(other)"), *widths]), _MAX_NAME_WIDTH)
         self.bar_width = max(width - self.name_width - _FIGURES_WIDTH - 2, 10)
         self.pauses = [timeline.axis.place(each).start for each in timeline.axis.pauses]
 
@@ -65,7 +60,7 @@ class _Lines:
     def _row(self, row: Row) -> Iterator[str]:
         turn, indent = row.turn, "  " * row.depth
         figures = self._columns(
-            indent + _name(row),
+            indent + terminal(row.name),
             "-" if row.start is None else words.duration(row.start),
             "-" if turn.duration is None else words.duration(turn.duration),
             f"{turn.usage.total_tokens:,}",
@@ -120,6 +115,5 @@ class _Lines:
             figures.append(f"and {paused} in {words.count(len(pauses), 'pause')} (/)")
         yield f"{click.style(result.stop_reason.value, bold=True)}: {', '.join(figures)}"
         yield terminal(words.why_it_stopped(result))
-        if rows := timeline.stopped_at:
-            more = f" and {len(rows) - 5:,} more" if rows[5:] else ""
-            yield f"Stopped at: {', '.join(map(_name, rows[:5]))}{more}"
+        if where := timeline.where_it_stopped:
+            yield terminal(where)

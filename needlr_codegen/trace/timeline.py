@@ -1,17 +1,18 @@
 """What a trace shows: a row for each turn, and the totals of each agent."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from needlr_core.errors import FormatError
-from needlr_core.records import NO_USAGE, Turn, Usage
+from needlr_core.records import NO_USAGE, StopReason, Turn, Usage
 from needlr_core.runtime.result import WorkflowResult
 
 from . import words
 from .axis import Axis, Span, covered
 from .steps import Status, Step, steps_of
 
+_MAX_NAMES = 5
 _MAX_SECONDS = 1e10
 
 
@@ -29,6 +30,12 @@ class Row:
     start: float | None
     own_seconds: float
     """Its duration, without the time that nested turns took."""
+    is_stop: bool
+
+    @property
+    def name(self) -> str:
+        tags = [*self.tags, *([] if self.status == "done" else [self.status])]
+        return self.turn.agent_id + (f" ({', '.join(tags)})" if tags else "")
 
 
 @dataclass
@@ -52,22 +59,14 @@ class Timeline:
         return any(row.bar for row in self.rows)
 
     @property
-    def stopped_at(self) -> list[Row]:
-        """The unfinished turns that wait for no nested turn."""
-        found: list[Row] = []
-        for row in self.rows:
-            if row.depth == 0:
-                callers: list[Row] = []
-            callers = [*callers[: row.depth], row]
-            if row.status in ("waiting", "unfinished"):
-                if found and found[-1].status == "unfinished" and _is_among(found[-1], callers):
-                    found.pop()
-                found.append(row)
-        return found
-
-
-def _is_among(row: Row, rows: list[Row]) -> bool:
-    return any(each is row for each in rows)
+    def where_it_stopped(self) -> str:
+        """Empty for a run that left no turn unfinished."""
+        if names := [row.name for row in self.rows if row.is_stop]:
+            more = f" and {len(names) - _MAX_NAMES:,} more" if names[_MAX_NAMES:] else ""
+            return f"Stopped at {', '.join(names[:_MAX_NAMES])}{more}."
+        if self.rows and self.result.stop_reason is StopReason.FAILED:
+            return f"Stopped after {self.rows[-1].name}."
+        return ""
 
 
 def read_timeline(path: Path) -> Timeline:
@@ -99,9 +98,10 @@ def read_timeline(path: Path) -> Timeline:
                 bar=axis.place(whole) if whole else None,
                 start=axis.elapsed(whole.start) if whole else None,
                 own_seconds=max((turn.duration or 0) - nested, 0),
+                is_stop=step.is_stop,
             )
         )
-    return Timeline(result, rows, _totals(rows), axis)
+    return Timeline(result, _with_failure(rows, result._failure), _totals(rows, result), axis)
 
 
 def _span(turn: Turn) -> Span | None:
@@ -132,11 +132,27 @@ def _notes(step: Step, waits: Mapping[str, tuple[str, str]]) -> Iterator[tuple[s
     yield from (waits[each] for each in step.waits_for if each in waits)
 
 
-def _totals(rows: list[Row]) -> list[Total]:
+def _with_failure(rows: list[Row], failure: str | None) -> list[Row]:
+    """Mark the turn that the failure's message names, if only one fits."""
+    fits = [
+        row
+        for row in rows
+        if row.is_stop and (failure or "").startswith(f"{row.turn.agent_id} failed with ")
+    ]
+    if failure is None or len(fits) != 1:
+        return rows
+    failed = replace(fits[0], status="failed", notes=(*fits[0].notes, ("error", failure)))
+    return [failed if row is fits[0] else row for row in rows]
+
+
+def _totals(rows: list[Row], result: WorkflowResult) -> list[Total]:
     totals: dict[str, Total] = {}
     for row in rows:
         total = totals.setdefault(row.turn.agent_id, Total(row.turn.agent_id))
         total.turns += 1
         total.seconds += row.own_seconds
         total.usage += row.turn.usage
-    return sorted(totals.values(), key=lambda each: (-each.seconds, -each.usage.total_tokens))
+    ranked = sorted(totals.values(), key=lambda each: (-each.seconds, -each.usage.total_tokens))
+    # A result keeps the tokens of a cancelled turn, but not the turn.
+    rest = result.usage - sum((each.usage for each in ranked), NO_USAGE)
+    return [*ranked, Total("(other)", usage=rest)] if rest.total_tokens > 0 else ranked
