@@ -44,7 +44,8 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
     if axis.seconds <= 0:
         return []
     least = axis.seconds / _MAX_TICKS
-    power = 10 ** math.floor(math.log10(least))
+    unit = 3600 if least > 1200 else 60 if least > 20 else 1
+    power = unit * 10 ** math.floor(math.log10(least / unit))
     step = next(power * each for each in (1, 2, 5, 10) if power * each >= least)
     times = (step * number for number in range(math.ceil(axis.seconds / step)))
     return [(axis.position_after(each), words.duration(each) if each else "0") for each in times]
