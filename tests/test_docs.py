@@ -1,13 +1,15 @@
 """The code blocks of the README and the docs.
 
-A block whose first line is `# <path>` is a file. A `console` block is run, with `...` for any
-text. The other Python blocks of a page are one program, whose output is its `text` blocks. Each
-page starts from the README's project.
+A block whose first line is `# <path>` is a file, or in a `diff` block a change to that file. A
+`console` block is run, with `...` for any text. The other Python blocks of a page are one program,
+whose output is its `text` blocks. Each page starts from the README's project, apart from the
+tutorial, which starts from an empty folder.
 """
 
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -19,12 +21,14 @@ from tests.support.projects import REPOSITORY
 from tests.support.temporal import TemporalServer
 
 README = REPOSITORY / "README.md"
+TUTORIAL = REPOSITORY / "docs/tutorial.md"
 PAGES = [README, *sorted(REPOSITORY.glob("docs/*.md"))]
 # The rules' examples have tests of their own.
 RUNNABLE = [
     page
     for page in PAGES
-    if re.search("```(python|console)", page.read_text()) and page.stem not in ("rules", "temporal")
+    if re.search("```(python|console)", page.read_text())
+    and page.stem not in ("rules", "temporal", "tutorial")
 ]
 WITH_TOP_LEVEL_AWAIT = """
 import ast, asyncio, sys
@@ -44,24 +48,46 @@ def write_if_file(project, block):
     return named
 
 
+def apply_diff(project, block):
+    """A line of `@@` stands between two changes."""
+    name, changes = block.removeprefix("# ").split("\n", 1)
+    for change in changes.split("@@\n"):
+        lines = change.splitlines()
+        old, new = ("".join(f"{x[1:]}\n" for x in lines if x[:1] != sign) for sign in "+-")
+        assert project.read(name).count(old) == 1, old
+        project.edit(name, old, new)
+
+
 def run_console(project, block):
-    command, expected = block.removeprefix("$ ").split("\n", 1)
     env = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        command.split(), cwd=project.root, env=env, capture_output=True, text=True, check=False
-    )
-    output = done.stdout + done.stderr
-    assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), output
+    for step in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
+        command, expected = step.split("\n", 1)
+        if command.startswith("cd "):
+            project.root /= command.removeprefix("cd ")
+            continue
+        done = subprocess.run(
+            shlex.split(command),
+            cwd=project.root,
+            env=env,
+            input="",
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        output = done.stdout + done.stderr
+        assert doctest.OutputChecker().check_output(expected, output, doctest.ELLIPSIS), output
 
 
 def follow(project, page, env):
-    if page != README:
+    if page not in (README, TUTORIAL):
         write_if_file(project, blocks_of(README)[0][1])
         project.generate()
     program = printed = ""
     for language, block in blocks_of(page):
         if language == "console":
             run_console(project, block)
+        elif language == "diff":
+            apply_diff(project, block)
         elif language == "text":
             printed += block
         elif not write_if_file(project, block) and language == "python":
@@ -75,6 +101,11 @@ def test_the_examples_run(project, page):
     with OpenAIServer(lambda body: '{"approved": true}') as model:
         env = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "test"}
         follow(project, page, env)
+
+
+def test_the_tutorial_runs_from_an_empty_folder(project):
+    (project.root / "pyproject.toml").unlink()
+    follow(project, TUTORIAL, {})
 
 
 @pytest.mark.temporal

@@ -231,6 +231,23 @@ def trace(file: str, style: str) -> None:
 
 
 @main.command()
+@click.argument("name")
+def init(name: str) -> None:
+    """Make a small project in the new folder NAME. It runs with no key."""
+    from ..init.create import InitError, create_project
+
+    try:
+        files = create_project(name)
+    except InitError as error:
+        click.echo(f"Error: {escaping.terminal(str(error))}", err=True)
+        sys.exit(FAILED)
+    for file in files:
+        click.echo(f"Wrote {file.as_posix()}")
+    click.echo(f"\nTo try it:\n  cd {name}")
+    click.echo('  needlr-gen run TriageAgent "Was invoice 7 charged twice?"')
+
+
+@main.command()
 @click.argument("code")
 def explain(code: str) -> None:
     """Print a rule, with a wrong and a right example."""

@@ -25,4 +25,5 @@ def test_it_generates_and_runs(sample, release, tmp_path, source):
     env = {"PYTHONPATH": str(site)}
     assert sample.python(site / "bin/needlr-gen", env=env).returncode == 0
     assert sample.python("-c", RUN, env=env).stdout.startswith(f"Hello. {site}")
+    assert sample.python(site / "bin/needlr-gen", "init", "desk", env=env).returncode == 0
     assert len(list(site.glob("needlr_*/py.typed"))) == 2

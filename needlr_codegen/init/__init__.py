@@ -1,0 +1,1 @@
+"""`needlr-gen init`: a new project, from templates."""
