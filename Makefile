@@ -26,7 +26,9 @@ devui:
 	$(MAKE) VENV=.tools/devui GROUP=devui .tools/devui/.installed
 	.tools/devui/bin/python generated_examples/dev_ui.py
 
+# Many tests start Python. With PYTHONDONTWRITEBYTECODE, each would compile the sources again.
 test: lint
+	$(BIN)/python -m compileall -q needlr_core needlr_codegen
 	$(BIN)/needlr-gen check --strict $(EXAMPLES)
 	$(BIN)/pytest -n auto
 
