@@ -20,7 +20,7 @@ from .session import INTERRUPTED, Session
 
 def run(target: Target, options: Options) -> int:
     """Returns the exit status."""
-    can_ask = sys.stdin.isatty() and sys.stdout.isatty() and not options.as_json
+    can_ask = _is_on_terminal() and not options.as_json
     previous = read_result(options.resume) if options.resume else None
     if options.message is None and not can_ask:
         if previous is None:
@@ -31,7 +31,7 @@ def run(target: Target, options: Options) -> int:
         check_writable(path)
     if can_ask:
         prompts.enable_line_editing()
-    runner = asyncio.Runner()
+    runner, stdout = asyncio.Runner(), sys.stdout
     # What the user's code prints must not get into the JSON.
     with safe_logging(), redirect_stdout(sys.stderr) if options.as_json else nullcontext():
         try:
@@ -39,11 +39,15 @@ def run(target: Target, options: Options) -> int:
             display = _display(options)
             session = Session(runner, workflow, previous, options, display, can_ask=can_ask)
             status = session.run()
+            if options.as_json and session.result:
+                click.echo(session.result.to_json(), file=stdout)
+            return status
         finally:
             _close(runner)
-    if options.as_json and session.result:
-        click.echo(session.result.to_json())
-    return status
+
+
+def _is_on_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def _display(options: Options) -> Display:

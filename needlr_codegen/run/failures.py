@@ -16,7 +16,7 @@ from needlr_core import NeedlrError, WorkflowRunError
 from .wording import safe_text
 
 _LIBRARY_FOLDERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    sysconfig.get_path("stdlib"),
     str(Path(needlr_core.__file__).parent),
     str(Path(__file__).parents[1]),
     "<",  # As in "<frozen importlib._bootstrap>".
@@ -78,8 +78,13 @@ def _address(error: BaseException) -> str:
 def _place(error: BaseException) -> str:
     """The last line of the user's own code that the error passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if not each.filename.startswith(_LIBRARY_FOLDERS)]
+    own = [each for each in frames if not _is_library(each.filename)]
     return f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
+
+
+def _is_library(path: str) -> bool:
+    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+    return is_installed or path.startswith(_LIBRARY_FOLDERS)
 
 
 class _OneMessageHandler(logging.Handler):

@@ -1,4 +1,4 @@
-"""Runs a workflow again and again, until it needs nothing more from the person."""
+"""Runs a workflow, asks for what it waits for, and goes on."""
 
 import asyncio
 import time
@@ -140,12 +140,9 @@ class Session:
         except WorkflowRunError as error:
             self.result = error.result
             click.secho(f"Error: {failure_text(error)}", fg="red", err=True)
-        except KeyboardInterrupt:
-            self._save()
-            raise
         finally:
             self._seconds += time.monotonic() - started
-        self._save()
+            self._save()
 
     async def _stream(self, arguments: dict[str, Any]) -> None:
         stream = stream_workflow(
@@ -163,7 +160,7 @@ class Session:
                     self._display.show(event)
                     if isinstance(event, RunFinished):
                         self.result = event.result
-        except asyncio.CancelledError:
+        except (asyncio.CancelledError, BrokenPipeError):  # Ctrl+C, or a reader such as `head`.
             # Keep the finished work as a failed run, which `--resume` goes on from.
             if call and call.latest_state:
                 self.result = call.result or result_of(call.latest_state(), Stop(StopReason.FAILED))

@@ -1,0 +1,342 @@
+"""`needlr-gen run`."""
+
+import json
+import os
+import pty
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from needlr_codegen.run import command
+from needlr_codegen.run.wording import safe_lines
+from needlr_core import StopReason, WorkflowResult
+from tests.support.openai_server import API_KEY, OpenAIServer
+from tests.support.projects import REPOSITORY
+
+AGENTS = """
+import asyncio, pathlib
+from agent_framework import tool
+
+@tool(approval_mode="always_require")
+def refund(order: str, amount: int) -> str:
+    return f"refunded {amount} on {order!r}"
+
+@agent
+@handoffs_to("Billing")
+@sequence_member("desk", 1)
+@group_chat_member("talk")
+class Triage: ...
+
+@agent(tools=[refund])
+@group_chat_member("talk")
+class Billing: ...
+
+@human
+@sequence_member("desk", 2)
+class Boss: ...
+
+@agent
+@delegates_to(Billing)
+class Manager: ...
+
+@graph_node("map")
+def split(message: str, *, separator: str = " ") -> list[str]:
+    print("splitting")
+    return message.split(separator)
+
+@agent
+@graph_node("map", after=edge_from(split).each(lambda words: words))
+class Echo: ...
+
+@agent
+@graph_node("slow")
+class First: ...
+
+@graph_node("slow", after=First)
+async def stall(text: str) -> str:
+    if not pathlib.Path("go").exists():
+        await asyncio.sleep(100)
+    return "at last"
+"""
+FACTORY = """
+from needlr_core import WorkflowFactory
+from needlr_core.testing import *
+
+def create():
+    return WorkflowFactory(ScriptedChatClient({script}), packages=["shop"])
+"""
+REFUND = """{
+    "Triage": [handoff("Billing")],
+    "Billing": lambda request: (
+        f"Told: {request.messages[-1].contents[0].result}"
+        if request.messages[-1].role == "tool"
+        else tool_call("refund", order="17", amount=90)
+    ),
+}"""
+MARKUP = "[bold]a[/] \x1b]0;title\x07\rb"
+
+
+@pytest.fixture
+def shop(project):
+    project.write({"shop/__init__.py": ""}).declare(AGENTS)
+    return script(project, "lambda request: 'Hello.'")
+
+
+@pytest.fixture
+def typed(monkeypatch):
+    """Lines for the command to read as if from a terminal. After them comes Ctrl+D."""
+    lines = []
+
+    def read(prompt):
+        if not lines:
+            raise EOFError
+        if isinstance(line := lines.pop(0), BaseException):
+            raise line
+        return line
+
+    monkeypatch.setattr(command, "_is_on_terminal", lambda: True)
+    monkeypatch.setattr("builtins.input", read)
+    yield lines
+    assert lines == []
+
+
+def script(project, source):
+    project.forget_modules()
+    project.write({"shop/factory.py": FACTORY.format(script=source).encode()})
+    return project.configure(factory="shop.factory:create")
+
+
+def stored(project, name="run.json"):
+    return WorkflowResult.from_json(project.read(name))
+
+
+def use_server(monkeypatch, url):
+    for name, value in {"BASE_URL": url, "API_KEY": API_KEY, "MODEL": "test"}.items():
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [
+        ("Triage", "Triage: Hello."),
+        ("create_triage_handoff_workflow", "Triage: Hello."),
+        ("talk", "Billing: Hello."),
+        ("Manager", "Manager: Hello."),
+        ("map", "Echo, item 2: Hello."),
+    ],
+)
+def test_runs_each_kind(shop, name, line):
+    done = shop.gen("run", name, "a b")
+    assert (done.exit_code, done.stderr) == (0, "")
+    assert line in done.stdout.splitlines()
+    assert " tokens (" in done.stdout.splitlines()[-1]
+
+
+def test_json_is_alone_on_stdout_and_request_data_arrives(shop):
+    done = shop.gen("run", "map", "a,b,c", "--json", "--kwarg", "separator=,")
+    assert len(WorkflowResult.from_json(done.stdout).turns) == 4
+    assert done.stderr == "splitting\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"), [("cut_off('Hal')", "incomplete"), ("filtered()", "failed")]
+)
+def test_an_unfinished_run_is_saved_and_has_status_1(shop, reply, reason):
+    script(shop, f"{{'Triage': [{reply}]}}")
+    done = shop.gen("run", "Triage", "Hi", "--json", "--save", "new/run.json")
+    assert (done.exit_code, json.loads(done.stdout)["stop_reason"]) == (1, reason)
+    assert stored(shop, "new/run.json").stop_reason == reason
+
+
+def test_off_a_terminal_it_waits_and_a_message_answers(shop):
+    waiting = shop.gen("run", "desk", "Hi", "--save", "run.json")
+    assert waiting.exit_code == 3
+    assert "A question for Boss:\n  Hello.\n" in waiting.stdout
+    assert shop.gen("run", "desk", "--resume", "run.json").exit_code == 3
+    done = shop.gen("run", "desk", "Agreed", "--resume", "run.json", "--save", "run.json")
+    assert (done.exit_code, stored(shop).text) == (0, "Agreed")
+    assert "is over" in shop.gen("run", "desk", "--resume", "run.json").stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "told"),
+    [
+        (["", "what", "y"], "refunded 90 on '17'"),
+        (["n", "Too much"], "Their reason: Too much"),
+        (["e", "18", "40", "y"], "refunded 40 on '18'"),
+        (["e", "", "40", "n", "y"], "refunded 90 on '17'"),
+        (["e", "", "lots", "y", "e", "", "5", "y"], "refunded 5 on '17'"),
+    ],
+)
+def test_approvals(shop, typed, keys, told):
+    typed += keys
+    done = script(shop, REFUND).gen("run", "Triage", "Hi", "--save", "run.json")
+    assert done.exit_code == 0
+    assert 'Billing wants to call refund(order="17", amount=90)' in done.stdout
+    assert told in stored(shop).text
+
+
+@pytest.mark.parametrize(("keys", "status"), [([], 3), ([KeyboardInterrupt()], 130)])
+def test_leaving_an_approval_loses_nothing(shop, typed, keys, status):
+    typed += keys
+    assert script(shop, REFUND).gen("run", "Triage", "Hi", "--save", "run.json").exit_code == status
+    typed.append("y")
+    done = shop.gen("run", "Triage", "--resume", "run.json")
+    assert done.exit_code == 0
+    assert """Billing * tool refund(order="17", amount=90) -> refunded 90""" in done.stdout
+
+
+def test_a_chat_asks_questions_retries_and_keeps_the_conversation(shop, typed):
+    script(shop, "{'Triage': ['One', filtered(), 'Two']}")
+    typed += ["First", "Yes", "Second", "", "No"]
+    assert shop.gen("run", "desk", "--save", "run.json").exit_code == 0
+    said = [message.text for message in stored(shop).history]
+    assert said == ["First", "One", "Yes", "Second", "Two", "No"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["dsk", "Hi"], "No workflow is named 'dsk'"),
+        (["desk"], "Give a MESSAGE"),
+        (["desk", " "], "The message is blank"),
+        (["desk", "Hi", "--factory", "shop"], "--factory takes module:name"),
+        (["desk", "Hi", "--factory", "nowhere:x"], "No module named 'nowhere'"),
+        (["desk", "Hi", "--factory", "shop.factory:x"], "has no attribute 'x'"),
+        (["desk", "Hi", "--factory", "shop:__name__"], "It gave a str"),
+        (["desk", "Hi", "--factory", "broken:x"], "broken.py:1)"),
+        (["desk", "--resume", "none.json"], "Cannot read none.json"),
+        (["desk", "--resume", "damaged.json"], "Cannot resume from damaged.json"),
+        (["desk", "Hi", "--replay", "none.json"], "no recording at none.json"),
+        (["desk", "Hi", "--replay", "damaged.json"], "(damaged.json) is not valid JSON"),
+        (["desk", "Hi", "--save", "damaged.json/x"], "Cannot write damaged.json/x"),
+        (["desk", "Hi", "--record", "a", "--replay", "b"], "either --record or --replay"),
+        (["desk", "Hi", "--replay", "a", "--save", "a"], "cannot share a file"),
+    ],
+)
+def test_what_cannot_start_gets_one_message(shop, arguments, message):
+    shop.write({"damaged.json": "{", "broken.py": "x = 1 / 0\n"})
+    done = shop.gen("run", *arguments)
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
+
+
+def test_with_no_factory_it_says_what_to_set(shop):
+    done = shop.configure().gen("run", "desk", "Hi")
+    assert done.exit_code == 2
+    assert "Set OPENAI_API_KEY and OPENAI_MODEL" in done.stderr
+    assert shop.configure(factory=["shop"]).errors() == [("NDL004", "pyproject.toml", 2)]
+
+
+def test_an_unreachable_model_gets_one_message(shop, monkeypatch):
+    monkeypatch.setattr("openai._base_client.BaseClient._calculate_retry_timeout", lambda *_: 0)
+    with socket.socket() as closed:  # It never listens.
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        use_server(monkeypatch, f"http://{address}/v1")
+        done = shop.configure().gen("run", "desk", "Hi")
+    assert (done.exit_code, done.stderr.count("\n")) == (1, 1)
+    assert f"Triage could not connect to {address}." in done.stderr
+
+
+def test_every_client_is_recorded_and_a_replay_needs_no_key(shop, monkeypatch):
+    factory = """
+        from agent_framework.openai import OpenAIChatCompletionClient
+        from needlr_core import WorkflowFactory
+        from needlr_core.testing import ScriptedChatClient
+
+        other = {"client": ScriptedChatClient(lambda request: "From the other.")}
+        create = WorkflowFactory(
+            OpenAIChatCompletionClient(),
+            packages=["shop"],
+            configure=lambda cls: other if cls.__name__ == "Billing" else None,
+        )
+    """
+    shop.write({"shop/factory.py": factory})
+    with OpenAIServer(lambda body: "From the server.") as server, monkeypatch.context() as patch:
+        use_server(patch, server.url)
+        real = shop.gen("run", "talk", "Hi", "--record", "talk.json").stdout.splitlines()[:-1]
+    assert set(real) == {"Triage: From the server.", "Billing: From the other."}
+    shop.forget_modules()
+    shop.edit("shop/factory.py", "From the other.", "Never said.")
+    assert shop.gen("run", "talk", "Hi", "--replay", "talk.json").stdout.splitlines()[:-1] == real
+    assert "OPENAI_API_KEY" not in os.environ
+
+
+def test_the_recording_of_a_real_model_replays(project):
+    example = REPOSITORY / "generated_examples/content_pipeline"
+    shutil.copytree(example, project.root, dirs_exist_ok=True)
+    replay = ["--replay", "recording.json"]
+    done = project.gen("run", "content-pipeline", "Why bees dance", *replay)
+    assert done.exit_code == 0
+    assert done.stdout.startswith("WriterAgent: Bees dance to communicate")
+    assert "Stopped by a condition (FactCheckerAgent" in done.stdout
+    other = project.gen("run", "content-pipeline", "Why ants march", *replay)
+    assert other.exit_code == 1
+    assert "has no reply for this request of WriterAgent" in other.stderr
+
+
+def test_a_models_text_cannot_pass_for_another_line(shop):
+    reply = f"{MARKUP}\r\nCompleted: 0 turns"
+    done = script(shop, f"lambda request: {reply!r}").gen("run", "Triage", "Hi")
+    assert done.stdout.splitlines()[:-1] == [
+        r"Triage: [bold]a[/] \x1b]0;title\x07\rb",
+        "Triage: Completed: 0 turns",
+    ]
+
+
+@given(st.text(st.characters(max_codepoint=0x2070)))
+def test_no_control_character_is_shown(text):
+    shown = "".join(safe_lines(text))
+    assert not [char for char in shown if char < " " or "\x7f" <= char <= "\x9f"]
+    assert not set(shown) & set("\u2028\u2029\u202a\u202b\u202d\u202e\u2066\u2067")
+
+
+def read_until(terminal, expected):
+    seen = b""
+    while expected not in seen:
+        assert select.select([terminal], [], [], 60)[0], seen
+        seen += os.read(terminal, 65536)
+    return seen
+
+
+def test_on_a_terminal_text_stays_text_and_ctrl_c_keeps_the_finished_turns(shop):
+    script(shop, f"{{'First': [{MARKUP!r}]}}")
+    terminal, child = pty.openpty()
+    with subprocess.Popen(
+        [sys.executable, "-m", "needlr_codegen", "run", "slow", "Hi", "--save", "run.json"],
+        cwd=shop.root,
+        env={**os.environ, "TERM": "xterm", "COLUMNS": "100", "LINES": "30"},
+        stdin=child,
+        stdout=child,
+        stderr=child,
+    ) as process:
+        try:
+            seen = read_until(terminal, b"stall")
+            process.send_signal(signal.SIGINT)
+            seen += read_until(terminal, b"--resume run.json")
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+            os.close(terminal)
+            os.close(child)
+    assert rb"[bold]a[/] \x1b]0;title\x07\rb" in seen
+    assert b"Traceback" not in seen
+    assert stored(shop).stop_reason is StopReason.FAILED
+
+    done = script(shop, "{}").write({"go": ""}).gen("run", "slow", "--resume", "run.json")
+    assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "stall: at last")
+
+
+def test_other_commands_load_neither_rich_nor_the_runtime(shop):
+    loaded = shop.python("-X", "importtime", "-m", "needlr_codegen", "show").stderr
+    assert "needlr_codegen.cli.commands" in loaded
+    assert " rich" not in loaded
+    assert "agent_framework" not in loaded
