@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from needlr_core.records import Turn
+from needlr_core.records import StopReason, Turn
 from needlr_core.runtime.messages import tool_calls_of
 from needlr_core.runtime.result import WorkflowResult
 from needlr_core.runtime.state.cursor import Cursor, Ledger, OpenTurn, Work
@@ -37,7 +37,28 @@ class Step:
 
 
 def steps_of(result: WorkflowResult) -> list[Step]:
-    return _run(result.turns, result._cursor, None)
+    steps = _run(result.turns, result._cursor, None)
+    return steps if result.stop_reason is StopReason.CONDITION else _inside_subworkflows(steps)
+
+
+def _inside_subworkflows(steps: list[Step]) -> list[Step]:
+    """If the run went on after a caller with no turn, a condition ended only its subworkflow.
+
+    That subworkflow is the next step, so move the caller into it.
+    """
+    kept: list[Step] = []
+    for step in steps:
+        children = step.children
+        while step.status == "done" and kept and _has_no_turn(kept[-1]):
+            caller = kept.pop()
+            is_itself = caller.turn.agent_id == step.turn.agent_id
+            children = (*(caller.children if is_itself else [caller]), *children)
+        kept.append(replace(step, children=children))
+    return kept
+
+
+def _has_no_turn(step: Step) -> bool:
+    return step.status == "unfinished" and step.turn.started_at is None and bool(step.children)
 
 
 def _run(turns: Sequence[Turn], cursor: Cursor | Ledger | None, parent: str | None) -> list[Step]:

@@ -84,6 +84,8 @@ def read_timeline(path: Path) -> Timeline:
     }
     rows = []
     for depth, step in steps:
+        if depth == 0:
+            is_open = step.status in ("waiting", "unfinished")
         turn, whole = step.turn, _whole_span(step)
         tags = [f"round {turn.round}"] if turn.agent_id in looped else []
         tags += [] if turn.item is None else [f"item {turn.item}"]
@@ -98,7 +100,7 @@ def read_timeline(path: Path) -> Timeline:
                 bar=axis.place(whole) if whole else None,
                 start=axis.elapsed(whole.start) if whole else None,
                 own_seconds=max((turn.duration or 0) - nested, 0),
-                is_stop=step.is_stop,
+                is_stop=is_open and step.is_stop,
             )
         )
     return Timeline(result, _with_failure(rows, result._failure), _totals(rows, result), axis)

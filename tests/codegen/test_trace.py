@@ -123,6 +123,13 @@ def test_nested_turns_follow_their_caller_and_are_not_its_own_time(trace):
     assert re.search(r"\(other\) .* 5 ", text)
 
 
+def test_a_caller_with_no_turn_stays_in_the_subworkflow_that_a_condition_ended(trace):
+    inner = [turn("Planner", parent="Inner"), turn("Checker", parent="Writer")]
+    text = trace(result(*inner, turn("Inner")))
+    assert names(text) == ["Inner", "  Planner", "  Writer (unfinished)", "    Checker"]
+    assert "Stopped" not in text
+
+
 def test_it_shows_notes_rounds_items_and_errors(trace):
     text = trace(
         result(
