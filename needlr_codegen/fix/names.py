@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from typing import assert_never
 
 from needlr_core.topology import graph_rules
 from needlr_core.topology.declarations import (
@@ -96,13 +97,18 @@ class Names:
                 continue
             if found.code in _ABOUT_A_GRAPH and all(name != new for *_, name in suspects):
                 continue
-            if kind is Kind.GROUP_CHAT and (kind, new) in _workflows_named_by(declaration):
-                continue
             names = {
                 at: each.name for at, each in declaration.memberships.items() if each.kind is kind
             }
-            if kind is Kind.GRAPH:
-                names |= {at: each.graph_name for at, each in declaration.loops.items()}
+            match kind:
+                case Kind.GROUP_CHAT if (kind, new) in _workflows_named_by(declaration):
+                    continue  # It would join that chat twice.
+                case Kind.GRAPH:
+                    names |= {at: each.graph_name for at, each in declaration.loops.items()}
+                case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.HANDOFF | Kind.DELEGATION:
+                    pass
+                case _:
+                    assert_never(kind)
             remedies = [
                 self._respell(at, parameter, old, new)
                 for at, name in names.items()
@@ -126,9 +132,9 @@ class Names:
         elif site in node.loops and (head := node.loops[site].head):
             refs.append(head)
         for declaration in filter(None, map(self._declarations.get, refs)):
-            for kind, name, *_ in declaration.memberships.values():
-                if kind is Kind.GRAPH:
-                    yield declaration, kind, name
+            for at, membership in declaration.memberships.items():
+                if at in declaration.graph_nodes or at in declaration.loops:
+                    yield declaration, membership.kind, membership.name
 
     def _declared(self, kind: Kind) -> set[str]:
         return {

@@ -1,7 +1,7 @@
 """Writes a new project. It only ever writes in a folder that it has just made."""
 
-import os
 import shutil
+from contextlib import chdir
 from importlib.metadata import version
 from pathlib import Path
 from string import Template
@@ -55,6 +55,7 @@ def _fill(folder: Path) -> None:
         path = folder / file.format(package=package)
         path.parent.mkdir(exist_ok=True)
         path.write_text(text, encoding="utf-8", newline="\n")
-    outcome = generation.generate([os.fspath(folder)], use_cache=False, strict=True)
+    with chdir(folder):  # From outside, the settings of a project around it would count too.
+        outcome = generation.generate([], use_cache=False, strict=True)
     if outcome.diagnostics:
         raise InitError(f"Cannot generate the module of {folder}: {outcome.diagnostics[0].message}")

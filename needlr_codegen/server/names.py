@@ -88,7 +88,7 @@ class Names:
             return
         yield f"{kind.noun} {self._name!r}"
         for number, member in enumerate(members, 1):
-            bullet = "-" if kind is Kind.GRAPH else f"{number}."
+            bullet = f"{number}." if kind.is_ordered else "-"
             role = "moderator" if member.is_moderator else _role(member.agent)
             yield f"{bullet} {member.agent.agent_id} ({role})"
         if helper := helper_name(kind, self._name):

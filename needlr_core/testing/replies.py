@@ -52,7 +52,7 @@ class Stopped:
 
 
 FixedReply = Part | Sequence[Part] | Stopped | BaseException
-ReplyFunction = Callable[["ScriptedRequest"], FixedReply]
+ReplyFunction = Callable[["ScriptedRequest"], "Reply"]
 
 Reply = FixedReply | ReplyFunction
 """One answer: text, a pydantic model, `handoff()`, `delegate()`, `tool_call()`, a list of those,

@@ -29,7 +29,6 @@ from ..runtime.agent.handoffs import HANDOFF_PROPERTY
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
 from .replies import (
-    FixedReply,
     Part,
     Reply,
     ReplyFunction,
@@ -115,6 +114,8 @@ class ScriptedChatClient(
         )
         self.requests.append(request)
         reply = self._next_reply(request)
+        while callable(reply):
+            reply = reply(request)
         if isinstance(reply, BaseException):
             raise reply
         reason = reply.finish_reason if isinstance(reply, Stopped) else None
@@ -139,14 +140,14 @@ class ScriptedChatClient(
             finish_reason=reason or ("stop" if is_text else "tool_calls"),
         )
 
-    def _next_reply(self, request: ScriptedRequest) -> FixedReply:
+    def _next_reply(self, request: ScriptedRequest) -> Reply:
         agent_id = request.agent_id
         if self._for_everyone:
-            return self._for_everyone(request)
+            return self._for_everyone
         if agent_id not in self._replies:
             raise ScriptError(f"There is no script for {agent_id}, only for {list(self._replies)}.")
         for reply in self._replies[agent_id]:
-            return reply(request) if callable(reply) else reply
+            return reply
         calls = sum(each.agent_id == agent_id for each in self.requests)
         raise ScriptError(f"The script for {agent_id} ran out: it has no reply {calls}.")
 

@@ -35,6 +35,17 @@ class Kind(StrEnum):
                 assert_never(self)
 
     @property
+    def is_ordered(self) -> bool:
+        """Whether its members are numbered with an `order`."""
+        match self:
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                return True
+            case Kind.HANDOFF | Kind.GRAPH | Kind.DELEGATION:
+                return False
+            case _:
+                assert_never(self)
+
+    @property
     def uses_chat_conditions(self) -> bool:
         """Whether `@agent_termination_condition` can stop a workflow of this kind."""
         match self:

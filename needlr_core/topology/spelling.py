@@ -13,11 +13,11 @@ _SHORTEST_WORD = 4
 
 
 def warn_of_misspelt_pipelines(assembler: Assembler, agents: Iterable[Declaration]) -> None:
-    stages: dict[str, dict[int, Site]] = {}
+    by_kind: dict[Kind, dict[str, dict[int, Site]]] = {kind: {} for kind in Kind}
     for agent in agents:
         for site, membership in agent.memberships.items():
-            if membership.kind is Kind.SEQUENTIAL:
-                stages.setdefault(membership.name, {})[membership.order] = site
+            by_kind[membership.kind].setdefault(membership.name, {})[membership.order] = site
+    stages = by_kind[Kind.SEQUENTIAL]
     reported: set[str] = set()
     # Of two lone stages, the later one is more likely to be the mistake.
     for name in sorted(stages, key=lambda each: -min(stages[each])):

@@ -39,6 +39,11 @@ def ask(project, monkeypatch):
     return ask
 
 
+def test_the_settings_of_a_project_around_it_do_not_count(project):
+    project.configure(paths=["missing"])
+    assert (init(project) / "desk/needlr_generated.py").exists()
+
+
 @pytest.mark.parametrize("name", ["a", LONGEST])
 def test_the_project_passes_its_checks(project, name):
     folder = init(project, name)
