@@ -1,9 +1,9 @@
 """Works out one argument of one of our decorators, or says why that cannot be done."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from inspect import signature
-from typing import NamedTuple
 
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import ClassRef
@@ -42,7 +42,8 @@ class ArgumentError(Exception):
         self.node_id: int | None = None
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)  # As a NamedTuple, it takes mypy minutes to check.
+class Evaluation:
     """Evaluates for one decorator, at one step of a module. It raises `ArgumentError`."""
 
     symbols: Symbols
@@ -52,7 +53,7 @@ class Evaluation(NamedTuple):
 
     def at(self, value: Deferred) -> "Evaluation":
         """The same, at the place where a constant was written."""
-        return self._replace(module=self.symbols.module_of(value), step=value.step)
+        return Evaluation(self.symbols, self.symbols.module_of(value), value.step, self.decorator)
 
     def evaluate(self, expr: Expr, hint: str | None = None) -> Values:
         if isinstance(expr, forms.Const):  # Most arguments are, and need none of the checks below.
