@@ -24,9 +24,11 @@ def test_mypy_points_at_every_module_that_must_handle_a_new_kind(tmp_path):
     last = '    SEQUENTIAL = "sequential"\n'
     kinds.write_text(kinds.read_text().replace(last, f'{last}    NEW = "new"\n'))
 
-    # Reading the installed libraries is most of mypy's time, and no kind comes from them.
-    options = ["--no-site-packages", "--ignore-missing-imports"]
-    command = [sys.executable, "-m", "mypy", *options, *PACKAGES]
+    # The libraries and the scanner are most of mypy's time, and no kind comes from them.
+    options = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=skip"]
+    folders = ["needlr_core/topology", "needlr_core/discovery"]
+    files = [each for each in MUST_HANDLE_A_KIND if not each.startswith(tuple(folders))]
+    command = [sys.executable, "-m", "mypy", *options, *folders, *files]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     flagged = re.findall(r'^(\S+):\d+: error: .*"assert_never".*Kind\.NEW', run.stdout, re.M)

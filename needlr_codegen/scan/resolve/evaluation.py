@@ -42,7 +42,7 @@ class ArgumentError(Exception):
         self.node_id: int | None = None
 
 
-@dataclass(frozen=True)  # As a NamedTuple, it takes mypy minutes to check.
+@dataclass(frozen=True)  # mypy checks it ten times faster than a NamedTuple.
 class Evaluation:
     """Evaluates for one decorator, at one step of a module. It raises `ArgumentError`."""
 
