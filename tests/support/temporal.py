@@ -20,6 +20,8 @@ class TemporalServer:
             [
                 *("temporal", "server", "start-dev", "--ip", "127.0.0.1", "--headless"),
                 *("--port", str(self._port), "--db-filename", self._database),
+                # It loses tasks when its writes are slow, and no test cuts the power.
+                *("--sqlite-pragma", "synchronous=off"),
                 *("--dynamic-config-value", "frontend.enableServerVersionCheck=false"),
             ],
             stdout=subprocess.DEVNULL,

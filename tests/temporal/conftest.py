@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sys
 from contextlib import AsyncExitStack
 from importlib import import_module
@@ -46,11 +47,12 @@ class Cluster:
     async def serve(self, model, **options):
         await self._stack.enter_async_context(self.worker(model, **options))
 
-    async def spawn(self, model_url, heartbeat_seconds=6):
+    async def spawn(self, model_url, **settings):
+        """Start a worker process. The settings are the keywords of `worker_process.main`."""
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "tests.temporal.worker_process"),
             *(self._shop.project.root, self.client.service_client.config.target_host),
-            *(self.queue, model_url, str(heartbeat_seconds)),
+            *(self.queue, model_url, json.dumps(settings)),
             stdout=asyncio.subprocess.PIPE,
         )
         self._stack.push_async_callback(kill, process)

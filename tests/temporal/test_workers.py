@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-from datetime import timedelta
 
 import pytest
 
@@ -58,13 +57,20 @@ async def test_a_killed_worker_is_replaced_and_no_finished_call_repeated(
 
 
 async def test_100_runs_over_two_workers(cluster, project):
+    # The development server writes one change at a time. If too many wait, it marks a task as
+    # started and never delivers it. So the workers take few tasks at once, and a tool call that is
+    # lost all the same gets another attempt.
+    settings = {
+        "max_concurrent_activities": 4,
+        "max_concurrent_workflow_tasks": 4,
+        "heartbeat_seconds": 20,
+        "tool_attempts": 3,
+    }
     with OpenAIServer(reply_to) as model:
-        # No worker dies here, so no timeout may take a busy one for dead.
-        workers = [await cluster.spawn(model.url, heartbeat_seconds=600) for _ in range(2)]
+        workers = [await cluster.spawn(model.url, **settings) for _ in range(2)]
         flows = ["handoff", "chat", "pipeline"]
-        patient = {"patience": 600, "task_timeout": timedelta(minutes=2)}
-        runs = (cluster.run(flows[n % 3], str(n), **patient) for n in range(100))
-        results = await asyncio.gather(*runs)
+        runs = [await cluster.start(flows[n % 3], str(n)) for n in range(100)]
+        results = await asyncio.wait_for(asyncio.gather(*(run.result() for run in runs)), 300)
     assert [each.turns[1].text for each in results] == [f"invoice {n}: 49 EUR" for n in range(100)]
     assert sorted(int(number) for *_, number in tool_log(project)) == list(range(100))
     assert {int(pid) for pid, *_ in tool_log(project)} == {worker.pid for worker in workers}
