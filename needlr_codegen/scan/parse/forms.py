@@ -6,26 +6,37 @@ restore the type, and keeps `Name("a")` from being equal to `Const("a")`.
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, assert_never
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, assert_never, dataclass_transform
+
+if TYPE_CHECKING:
+    # mypy compares tuples item by item, which takes minutes for a union that contains itself.
+    # It compares plain classes by name.
+    @dataclass_transform(frozen_default=True)
+    class _Form:
+        @classmethod
+        def _make(cls, fields: Any) -> Self: ...
+
+else:
+    _Form = NamedTuple
 
 
-class Const(NamedTuple):
+class Const(_Form):
     value: str | int | bool | None
     tag: str = "const"
 
 
-class Name(NamedTuple):
+class Name(_Form):
     name: str
     tag: str = "name"
 
 
-class Attribute(NamedTuple):
+class Attribute(_Form):
     base: "Expr"
     name: str
     tag: str = "attribute"
 
 
-class Import(NamedTuple):
+class Import(_Form):
     """A whole module. `level` counts the leading dots of a relative import."""
 
     level: int
@@ -33,47 +44,47 @@ class Import(NamedTuple):
     tag: str = "import"
 
 
-class ImportFrom(NamedTuple):
+class ImportFrom(_Form):
     level: int
     module: str
     name: str
     tag: str = "import_from"
 
 
-class Binary(NamedTuple):
+class Binary(_Form):
     operator: str
     left: "Expr"
     right: "Expr"
     tag: str = "binary"
 
 
-class FString(NamedTuple):
+class FString(_Form):
     parts: tuple["Expr", ...]
     tag: str = "f_string"
 
 
-class Strings(NamedTuple):
+class Strings(_Form):
     """A list or tuple of string literals, such as `__all__`."""
 
     values: tuple[str, ...]
     tag: str = "strings"
 
 
-class EmptyCall(NamedTuple):
+class EmptyCall(_Form):
     """A call with no arguments, such as `auto()`."""
 
     callee: "Expr"
     tag: str = "empty_call"
 
 
-class DefinedClass(NamedTuple):
+class DefinedClass(_Form):
     """The class at this position in `Summary.classes`."""
 
     position: int
     tag: str = "class"
 
 
-class DefinedFunction(NamedTuple):
+class DefinedFunction(_Form):
     name: str
     tag: str = "function"
 
@@ -86,14 +97,14 @@ class Argument(NamedTuple):
     value: "Expr"
 
 
-class Items(NamedTuple):
+class Items(_Form):
     """A list or tuple that may hold nodes or edges."""
 
     items: tuple[Argument, ...]
     tag: str = "items"
 
 
-class Call(NamedTuple):
+class Call(_Form):
     """A call that may be `edge_from(X)`, `output_of(X)` or the like."""
 
     callee: "Expr"
@@ -101,7 +112,7 @@ class Call(NamedTuple):
     tag: str = "call"
 
 
-class EdgeCall(NamedTuple):
+class EdgeCall(_Form):
     """`start.when(...)`, `start.otherwise()` or `start.each(...)`."""
 
     start: "Expr"
@@ -110,7 +121,7 @@ class EdgeCall(NamedTuple):
     tag: str = "edge_call"
 
 
-class Subscript(NamedTuple):
+class Subscript(_Form):
     """`base[first, ...]`, which may be `Returns[T]`."""
 
     base: "Expr"
@@ -118,32 +129,32 @@ class Subscript(NamedTuple):
     tag: str = "subscript"
 
 
-class Code(NamedTuple):
+class Code(_Form):
     """The source text of a predicate, for diagrams. Of a lambda, only the body."""
 
     text: str
     tag: str = "code"
 
 
-class TypingOnly(NamedTuple):
+class TypingOnly(_Form):
     """A value that is bound under `if TYPE_CHECKING`, so does not exist at run time."""
 
     value: "Expr"
     tag: str = "typing_only"
 
 
-class Rebindable(NamedTuple):
+class Rebindable(_Form):
     """The value of a name that some function also sets, through `global`."""
 
     value: "Expr"
     tag: str = "rebindable"
 
 
-class Deleted(NamedTuple):
+class Deleted(_Form):
     tag: str = "deleted"
 
 
-class Unknown(NamedTuple):
+class Unknown(_Form):
     tag: str = "unknown"
 
 
@@ -184,19 +195,23 @@ def arguments_from_json(data: Any) -> tuple[Argument, ...]:
     return tuple([Argument(keyword, from_json(value)) for keyword, value in data])
 
 
-# For the most common forms, `tuple.__new__` does what `_make` does, but faster.
+def _fast_make(form: Any) -> Callable[[Any], Expr]:
+    """Does what `form._make` does, but faster. It is for the most common forms."""
+    return partial(tuple.__new__, form)
+
+
 _DECODERS: dict[str, Callable[[Any], Expr]] = {
-    "const": partial(tuple.__new__, Const),
-    "name": partial(tuple.__new__, Name),
+    "const": _fast_make(Const),
+    "name": _fast_make(Name),
     "attribute": lambda data: Attribute(from_json(data[0]), data[1]),
     "import": Import._make,
-    "import_from": partial(tuple.__new__, ImportFrom),
+    "import_from": _fast_make(ImportFrom),
     "binary": lambda data: Binary(data[0], from_json(data[1]), from_json(data[2])),
     "f_string": lambda data: FString(tuple(map(from_json, data[0]))),
     "strings": lambda data: Strings(tuple(data[0])),
     "empty_call": lambda data: EmptyCall(from_json(data[0])),
     "class": DefinedClass._make,
-    "function": partial(tuple.__new__, DefinedFunction),
+    "function": _fast_make(DefinedFunction),
     "items": lambda data: Items(arguments_from_json(data[0])),
     "call": lambda data: Call(from_json(data[0]), arguments_from_json(data[1])),
     "edge_call": lambda data: EdgeCall(from_json(data[0]), data[1], arguments_from_json(data[2])),
