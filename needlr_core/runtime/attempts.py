@@ -5,7 +5,7 @@ import asyncio
 from agent_framework import Message
 
 from ..records import Turn
-from .run_context import Attempt, Participant, RunContext, TurnPlace, TurnStart
+from .run_context import Attempt, Host, Participant, RunContext, TurnPlace, TurnStart
 from .state.cursor import OpenTurn
 from .stop import WAITING, Stop, StopSignal
 
@@ -13,21 +13,25 @@ from .stop import WAITING, Stop, StopSignal
 async def run_attempt(attempt: Attempt, place: TurnPlace, context: RunContext) -> Turn | Stop:
     tally = context.tally
     if tally.deadline is None or place.parent is not None:  # Nested work ends with its caller.
-        return await _outcome_of(attempt, place)
+        return await _outcome_of(attempt, place, context.host)
     if not tally.is_out_of_time():
         try:
             async with asyncio.timeout_at(tally.deadline):
-                return await _outcome_of(attempt, place)
+                return await _outcome_of(attempt, place, context.host)
         except TimeoutError:
             pass
     return tally.stop_at("seconds", place.agent_id)
 
 
-async def _outcome_of(attempt: Attempt, place: TurnPlace) -> Turn | Stop:
+async def _outcome_of(attempt: Attempt, place: TurnPlace, host: Host) -> Turn | Stop:
     try:
         return await attempt.run()
     except StopSignal as signal:
         return signal.stop
+    except asyncio.CancelledError as error:
+        if host.hides_cancellations or ((task := asyncio.current_task()) and task.cancelling()):
+            raise
+        return Stop.cancelled_from_outside(place.agent_id, error)
     except Exception as error:
         return Stop.failed(place.agent_id, error, attempt.prompt)
 

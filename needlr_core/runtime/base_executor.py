@@ -7,6 +7,7 @@ from agent_framework import (
     Executor,
     Message,
     Workflow,
+    WorkflowEvent,
     handler,
     register_checkpoint_type,
     response_handler,
@@ -15,6 +16,7 @@ from pydantic import BaseModel
 
 from ..records import Question
 from .arguments import check_arguments
+from .open_turn_checks import check_open_turns
 from .reporters import Context, EventReporter, OutputReporter, OutputTurns
 from .result import State, WorkflowRunError, result_of
 from .run_call import RunCall
@@ -47,13 +49,13 @@ class BaseExecutor(Executor):
         runtime.reset()
         if call and call.retries:
             call.earlier_usage = call.retries.usage
-            await self.advance(runtime.resume(call.retries, {}, {}), ctx)
+            await self._take_step(runtime.resume(call.retries, {}, {}), ctx)
         else:
-            await self.advance(runtime.start_plain(prompt), ctx)
+            await self._take_step(runtime.start_plain(prompt), ctx)
 
     @handler
     async def receive(self, message: RunState | GraphState | dict, ctx: Context) -> None:  # type: ignore[type-arg]
-        await self.advance(_load_state(message) if isinstance(message, dict) else message, ctx)
+        await self._take_step(self._load(message) if isinstance(message, dict) else message, ctx)
 
     @response_handler
     async def decide(self, request: Content, answer: Content, ctx: Context) -> None:
@@ -79,8 +81,7 @@ class BaseExecutor(Executor):
             runtime.slot.call.earlier_usage = state.usage
         runtime.paused = state if _open_requests(state) else None
         if runtime.paused is None:
-            runtime.start_clock()
-            await self.advance(state, ctx)
+            await self._take_step(state, ctx)
 
     async def on_checkpoint_save(self) -> dict[str, Any]:
         paused = self.runtime.paused
@@ -89,11 +90,24 @@ class BaseExecutor(Executor):
     async def on_checkpoint_restore(self, state: dict[str, Any]) -> None:
         if self._is_first:
             self.runtime.reset()
-            self.runtime.paused = _load_state(state["paused"]) if state else None
+            self.runtime.paused = self._load(state["paused"]) if state else None
 
     @property
     def _call(self) -> RunCall:
         return self.runtime.slot.call or RunCall({}, is_plain=True)
+
+    async def _take_step(self, state: State, ctx: Context) -> None:
+        self.runtime.is_advancing = True
+        try:
+            await self.advance(state, ctx)
+        finally:
+            self.runtime.is_advancing = False
+
+    def _load(self, data: dict[str, Any]) -> State:
+        """The state in a checkpoint, whose signature does not cover nested work."""
+        state = (GraphState if "answer_from" in data else RunState).from_dict(data)
+        check_open_turns(self.runtime.engine, state.cursor)
+        return state
 
     def _context(self, state: State, ctx: Context) -> RunContext:
         call = self._call
@@ -108,9 +122,13 @@ class BaseExecutor(Executor):
 
     async def _end(self, state: State, stop: Stop, ctx: Context) -> None:
         call = self._call
-        call.result = result_of(state, stop)
+        call.result, call.stop = result_of(state, stop), stop
         if stop.failure:
             raise WorkflowRunError(stop.failure.message, call.result) from stop.failure.error
+        call.shortfall = stop.shortfall(is_endless=self.runtime.engine.is_endless)
+        if call.is_plain and (why := call.shortfall or stop.guard_message) is not None:
+            # A plain run has no result that could say so.
+            await ctx.add_event(WorkflowEvent.warning(f"The run ended as {stop.reason}: {why}"))
         # A run function's result carries the pause, so then the workflow keeps nothing.
         if stop.reason in WAITING and call.is_plain:
             self.runtime.paused = state
@@ -132,7 +150,3 @@ def runtime_of(workflow: Workflow) -> WorkflowRuntime:
 def _open_requests(state: State) -> list[Content | Question]:
     approvals = (each for _, turn in all_open_turns(state.cursor) for each in turn.undecided)
     return [*approvals, *questions_of(state.cursor)]
-
-
-def _load_state(data: dict[str, Any]) -> State:
-    return (GraphState if "answer_from" in data else RunState).from_dict(data)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from agent_framework import CheckpointStorage, Executor, WorkflowAgent
+from agent_framework.exceptions import WorkflowException
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
@@ -45,8 +46,19 @@ class DeclaredWorkflow(maf_internals.ChecksResponses):
                 "function_invocation_kwargs to run_workflow, and the rest through `configure`.",
                 stacklevel=2,
             )
+        if self._runtime.is_advancing:  # Its outputs would go to the new run.
+            raise WorkflowException(
+                f"{self.name} is already running. If you left its stream early, close that stream."
+            )
         running = super().run(message, **arguments)
         self._run_storage = arguments.get("checkpoint_storage")
+        self._runtime.restart_clock()
+        if arguments.get("checkpoint_id"):  # Those from the middle of a graph restore no executor.
+            self._runtime.engine.conditions.renew()
+        if message is not None:
+            maf_internals.drop_unfinished_run(self)
+        if (call := self._runtime.slot.call) and call.is_plain and arguments.get("stream"):
+            call.stream = running
         return running
 
     def _check_responses(self, responses: Mapping[str, Any]) -> None:

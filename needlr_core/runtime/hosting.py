@@ -105,7 +105,7 @@ def spend_seconds(workflow: Workflow, seconds: float) -> None:
 def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     runtime = runtime_of(workflow)
-    runtime.host = Host(wrapper.now, wrapper.keeps_format_1_behaviour)
+    runtime.host = Host(wrapper.now, wrapper.keeps_format_1_behaviour, hides_cancellations=True)
     for path, engine in engines_in(runtime.engine):
         for agent_id, participant in list(engine.participants.items()):
             if isinstance(participant, AgentParticipant):

@@ -30,6 +30,7 @@ from agent_framework import (
     Workflow,
     WorkflowBuilder,
     WorkflowEventType,
+    WorkflowRunState,
     executor,
 )
 
@@ -154,6 +155,24 @@ class ChecksResponses(Workflow):
         validated = await super()._validate_responses_internal(responses)
         self._check_responses(validated)
         return validated
+
+
+def drop_unfinished_run(workflow: Workflow) -> None:
+    """A run that was cut short leaves its messages and events, which the next run would get."""
+    context = cast(InProcRunnerContext, workflow._runner_context)
+    context._messages.clear()
+    context._event_queue = None
+
+
+def allow_next_run(workflow: Workflow) -> None:
+    """`WorkflowAgent` refuses a workflow whose last run failed or was cut short."""
+    waits = cast(InProcRunnerContext, workflow._runner_context)._pending_request_info_events
+    states = WorkflowRunState
+    workflow._status = states.IDLE_WITH_PENDING_REQUESTS if waits else states.IDLE
+
+
+def is_running(workflow: Workflow) -> bool:
+    return workflow._is_run_active()
 
 
 def new_workflow(

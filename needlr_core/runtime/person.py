@@ -44,7 +44,7 @@ class PersonTurn:
         self.progress = start.earlier
 
     async def run(self) -> Turn | Stop:
-        place, earlier, context, reporter = self._start
+        place, earlier, context, reporter, _ = self._start
         if earlier.question is None:
             text = _last_thing_said(self._view)
             question = Question(id=uuid4().hex, agent_id=place.agent_id, text=text)

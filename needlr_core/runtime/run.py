@@ -126,19 +126,14 @@ async def _drive(
         state = runtime.start(prompt, previous)
     else:
         state = runtime.resume(previous, decisions or {}, answers or {})
-    # `workflow.run` raises if the workflow is already running. Call it before the reset below,
-    # so that a second call cannot damage the run in progress.
     unended: dict[int, str] = {}
-    async with workflow.run(state, stream=True) as stream:
+    with runtime.slot.serving(workflow, call):
         runtime.reset()
-        runtime.slot.call = call
-        try:
+        async with workflow.run(state, stream=True) as stream:
             async for event in stream:
                 if event.type == RUN_EVENT:
                     _follow_turns(event.data, unended)
                     yield event.data
-        finally:
-            runtime.slot.call = None
     assert call.result is not None, "every run that does not raise sets its result"
     if call.result._cursor is None:
         # These were waiting for a person when they lost a race, or a condition ended the run.

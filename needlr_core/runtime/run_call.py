@@ -1,11 +1,17 @@
 """One call that drives a workflow: of a run function, or of `as_agent().run`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from agent_framework import ResponseStream, Workflow
+from agent_framework.exceptions import WorkflowException
+
 from ..records import NO_USAGE, Usage
+from . import maf_internals
 from .result import State, WorkflowResult
+from .stop import Stop
 
 
 @dataclass
@@ -22,7 +28,12 @@ class RunCall:
     """The tokens that the run had used before this call."""
     latest_state: Callable[[], State] | None = None
     """Where the run stands, for a caller that cancels it and so gets no result."""
+    stream: ResponseStream[Any, Any] | None = None
+    """The workflow's own stream, which `WorkflowAgent` would leave open."""
     result: WorkflowResult | None = None
+    stop: Stop | None = None
+    shortfall: str | None = None
+    """Why the run ended before its work was done."""
 
     @property
     def usage(self) -> Usage:
@@ -35,3 +46,16 @@ class RunCallSlot:
     """Holds the call that drives a workflow now. It is empty in a plain `workflow.run`."""
 
     call: RunCall | None = None
+
+    @contextmanager
+    def serving(self, workflow: Workflow, call: RunCall) -> Iterator[None]:
+        """Refuses a second call at once, or it might run with the first one's request data."""
+        if self.call is not None or maf_internals.is_running(workflow):
+            raise WorkflowException(
+                f"{workflow.name} is already running. Build a new workflow for each request."
+            )
+        self.call = call
+        try:
+            yield
+        finally:
+            self.call = None

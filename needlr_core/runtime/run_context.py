@@ -83,6 +83,8 @@ class TurnStart(NamedTuple):
     earlier: OpenTurn
     context: "RunContext"
     reporter: Reporter
+    earlier_runs: int = 0
+    """In a graph, how many messages at the start of the view are from earlier runs."""
 
 
 class Participant(Protocol):
@@ -101,6 +103,8 @@ class Host(NamedTuple):
     now: Callable[[], datetime] = wall_clock
     keeps_format_1_behaviour: bool = False
     """Take every reply as it comes, because the host replays a run that began in format 1."""
+    hides_cancellations: bool = False
+    """A task that the host has cancelled may not say so in `cancelling()`."""
 
 
 class RunContext(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from agent_framework import Message
 
+from ..errors import NeedlrError
 from ..records import StoppedBy, StopReason, Turn
 from .provider.error_text import error_text
 
@@ -48,12 +49,32 @@ class Stop(NamedTuple):
         return cls(StopReason.FAILED, failure=Failure(message, error))
 
     @classmethod
+    def cancelled_from_outside(cls, source: str, error: BaseException) -> "Stop":
+        failure = NeedlrError("one of its calls was cancelled by something outside the run")
+        failure.__cause__ = error
+        return cls.failed(source, failure)
+
+    @classmethod
     def at_the_end(cls, turns: Iterable[Turn]) -> "Stop":
         """`COMPLETED`, unless one of the turns makes the run incomplete."""
         for turn in turns:
             if turn._incomplete:
                 return cls.because(StopReason.INCOMPLETE, turn.agent_id, turn._incomplete)
         return cls(StopReason.COMPLETED)
+
+    @property
+    def guard_message(self) -> str | None:
+        """None unless a guard stopped the run."""
+        is_guard = self.reason is StopReason.CONDITION and self.after is None
+        return self.stopped_by.condition if is_guard and self.stopped_by else None
+
+    def shortfall(self, *, is_endless: bool) -> str | None:
+        """Why a workflow that ended so has not done its work."""
+        if self.reason is StopReason.MAX_ITERATIONS and not is_endless:
+            return "it ran out of turns or rounds"
+        if self.reason in (StopReason.INCOMPLETE, StopReason.LIMIT) and self.stopped_by:
+            return f"{self.stopped_by.agent_id} in it is incomplete: {self.stopped_by.condition}"
+        return None
 
 
 def first_of(stops: Iterable[Stop]) -> Stop:

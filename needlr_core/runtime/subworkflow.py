@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import cast
 
 from agent_framework import Message
 
@@ -13,7 +14,7 @@ from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
 from .result import State, answering_turn
 from .run_context import RunContext, TurnStart
-from .state.cursor import InnerRun, OpenTurn
+from .state.cursor import InnerRun
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.transcript import CONTINUE
@@ -55,7 +56,7 @@ class SubworkflowTurn:
         self.progress = start.earlier
 
     async def run(self) -> Turn | Stop:
-        place, earlier, outer, _ = self._start
+        place, earlier, outer = self._start.place, self._start.earlier, self._start.context
         engine, began = self._subworkflow.engine, outer.host.now()
         # Several items of a map may run this subworkflow at once, each with its own conditions.
         context = outer._replace(
@@ -79,33 +80,28 @@ class SubworkflowTurn:
             return stop
         try:
             return await self._finished_turn(state, stop)
-        except (
-            NeedlrError,
-            ValueError,
-        ):  # The run is over and gave no output, so a retry starts again.
-            self.progress = OpenTurn(usage=self.progress.total_usage)
+        except Exception:  # The run is over and gave no output, so a retry starts again.
+            self.progress = self.progress.started_again()
             raise
 
     def _inner_run(self, context: RunContext) -> ConversationRun | Scheduler:
         engine, inner = self._subworkflow.engine, self._start.earlier.inner
-        history = tuple(self._view)
-        prompt = tuple(takewhile(lambda each: each.role == "user", reversed(history)))[::-1]
-        state: GraphState | RunState
-        if isinstance(engine, Graph):
-            state = (
-                engine.resume(inner.history, inner.cursor)
-                if inner
-                else engine.begin(history, prompt)
-            )
-            return Scheduler(engine, state, context, GraphObserver())
         if inner is None:
-            state = engine.begin(history, prompt)
+            state = engine.begin(tuple(self._view), self._prompt())
         else:
             state = engine.resume(inner.history, inner.turns, inner.cursor)
-        return ConversationRun(engine, state, context)
+        if isinstance(engine, Graph):
+            return Scheduler(engine, cast(GraphState, state), context, GraphObserver())
+        return ConversationRun(engine, cast(RunState, state), context)
+
+    def _prompt(self) -> tuple[Message, ...]:
+        """What is new in this run since its own last turn, or else all of this run."""
+        this_run = self._view[self._start.earlier_runs :]
+        new = takewhile(lambda each: each.role == "user", reversed(this_run))
+        return tuple(new)[::-1] or tuple(this_run)
 
     async def _finished_turn(self, state: State, stop: Stop) -> Turn:
-        place, _, _, reporter = self._start
+        place, reporter = self._start.place, self._start.reporter
         source = self._source_of_output(state, stop)
         text, output_type = source.text if source else "", self._subworkflow.output_type
         output = None
@@ -124,7 +120,7 @@ class SubworkflowTurn:
             duration=self.progress.duration,
             _output=output,
             _has_no_model=True,
-            _incomplete=self._incomplete(stop),
+            _incomplete=stop.shortfall(is_endless=self._subworkflow.engine.is_endless),
         )
 
     def _source_of_output(self, state: State, stop: Stop) -> Turn | None:
@@ -138,12 +134,3 @@ class SubworkflowTurn:
         if turn is None:
             raise NeedlrError(f"it ended as {stop.reason}, and {member} had given no output")
         return turn
-
-    def _incomplete(self, stop: Stop) -> str | None:
-        engine = self._subworkflow.engine
-        is_endless = isinstance(engine, Conversation) and engine.routing.is_endless
-        if stop.reason is StopReason.MAX_ITERATIONS and not is_endless:
-            return "it ran out of turns or rounds"
-        if stop.reason is StopReason.INCOMPLETE and stop.stopped_by:
-            return f"{stop.stopped_by.agent_id} in it is incomplete: {stop.stopped_by.condition}"
-        return None

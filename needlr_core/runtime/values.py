@@ -3,12 +3,14 @@
 import inspect
 import json
 import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, get_type_hints
 from weakref import WeakKeyDictionary
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
 
 from ..outputs import declared_output_of
 from ..records import Turn
@@ -22,7 +24,11 @@ class ValueType:
 
     def __init__(self, annotation: Any) -> None:
         self.annotation = annotation
-        self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        self._adapter: TypeAdapter[Any]
+        try:  # By default, an infinite float would be stored as null.
+            self._adapter = TypeAdapter(annotation, config={"ser_json_inf_nan": "constants"})
+        except PydanticUserError:  # A model, a dataclass or a TypedDict has its own settings.
+            self._adapter = TypeAdapter(annotation)
 
     def load(self, stored: str) -> Any:
         if self.annotation is str:  # Pydantic's parser refuses a lone surrogate.
@@ -38,7 +44,8 @@ class ValueType:
         if value is not None and not isinstance(value, int) and not self._survives(value, stored):
             warnings.warn(
                 f"A {type(value).__name__} changes when it is stored as JSON and loaded again, and "
-                "later nodes get the changed value. Look for a SecretStr or a validator in it.",
+                "later nodes get the changed value. Look for a SecretStr, a validator or an "
+                "infinite float in it.",
                 stacklevel=2,
             )
         return stored
@@ -56,8 +63,37 @@ class ValueType:
         return self._adapter.dump_json(value, round_trip=True, by_alias=False).decode()
 
     def _survives(self, value: object, stored: str) -> bool:
-        loaded = self.load(stored)
-        return loaded == value or (_HIDDEN_SECRET not in stored and self._dump(loaded) == stored)
+        if (loaded := self.load(stored)) == value:
+            return True
+        has_all_parts = True
+        for given, got in _parts(value, loaded):
+            has_all_parts &= got is not None or given is None
+            # JSON names no class, so a union gives the first one whose fields fit.
+            if _is_record(given) and _is_record(got) and not isinstance(given, type(got)):
+                raise TypeError(
+                    f"{type(given).__name__} would be read back from JSON as "
+                    f"{type(got).__name__}. Give each class of the union a Literal field."
+                )
+        return has_all_parts and _HIDDEN_SECRET not in stored and self._dump(loaded) == stored
+
+
+def _is_record(value: object) -> bool:
+    return isinstance(value, BaseModel) or is_dataclass(value)
+
+
+def _parts(value: Any, loaded: Any) -> Iterator[tuple[object, object]]:
+    """The value and all that it holds, each with what it became when it was loaded."""
+    yield value, loaded
+    inner: Iterable[tuple[object, object]] = ()
+    if _is_record(loaded):
+        names = vars(loaded) if isinstance(loaded, BaseModel) else [f.name for f in fields(loaded)]
+        inner = ((getattr(value, name, None), getattr(loaded, name, None)) for name in names)
+    elif isinstance(value, dict) and isinstance(loaded, dict):
+        inner = zip(value.values(), loaded.values(), strict=False)
+    elif isinstance(value, list | tuple) and isinstance(loaded, list | tuple):
+        inner = zip(value, loaded, strict=False)
+    for pair in inner:
+        yield from _parts(*pair)
 
 
 _cached_type = lru_cache(maxsize=1024)(ValueType)

@@ -11,6 +11,7 @@ from ..controls import Decision, Limits
 from ..records import StopReason
 from .answers import Answers, answer_in
 from .graph.graph import Graph
+from .open_turn_checks import check_open_turns
 from .result import State, WorkflowResult
 from .run_call import RunCallSlot
 from .run_context import Host, Reporter, RunContext, TurnPlace
@@ -32,16 +33,17 @@ class WorkflowRuntime:
     """Set while a plain run waits for the answers to its `request_info` events."""
     spent_seconds: float = 0
     """Set by a host on which one run takes several calls of a run function."""
+    is_advancing: bool = False
+    """An executor is at work. It goes on for a moment after its stream was dropped unclosed."""
     _deadline: float | None = None
 
     def reset(self) -> None:
         self.paused = None
         self.engine.conditions.renew()
-        self.start_clock()
 
-    def start_clock(self) -> None:
-        seconds, now = self.limits.seconds, asyncio.get_running_loop().time()
-        self._deadline = None if seconds is None else now + seconds - self.spent_seconds
+    def restart_clock(self) -> None:
+        """The time starts with the next step, as there may be no event loop yet."""
+        self._deadline = None
 
     def context(
         self,
@@ -49,6 +51,8 @@ class WorkflowRuntime:
         tool_kwargs: Mapping[str, Any],
         reporter: Callable[[TurnPlace, OpenTurn], Reporter],
     ) -> RunContext:
+        if self._deadline is None and (seconds := self.limits.seconds) is not None:
+            self._deadline = asyncio.get_running_loop().time() + seconds - self.spent_seconds
         engine, tally = self.engine, Tally(state, self.limits, self._deadline)
         return RunContext(
             tool_kwargs, self.host, tally, reporter, engine.participants, engine.conditions
@@ -57,14 +61,14 @@ class WorkflowRuntime:
     def start(self, prompt: tuple[Message, ...], previous: WorkflowResult | None) -> State:
         """Start a run on `prompt`, unless it is the answer that `previous` waits for."""
         if previous is None:
-            return self._begin(prompt, prompt, None)
+            return self.engine.begin(prompt, prompt)
         if len(previous.questions) == 1 and not previous.pending:
             (question,) = previous.questions
             return self.resume(previous, {}, {question.id: answer_in(prompt, question)})
         cursor = previous._cursor
         abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
         history = (*previous.history, *abandoned, *prompt)
-        return self._begin(history, prompt, _current_speaker(previous))
+        return self.engine.begin(history, prompt, _current_speaker(previous))
 
     def resume(
         self,
@@ -72,11 +76,8 @@ class WorkflowRuntime:
         decisions: Mapping[str, Decision],
         answers: Mapping[str, object],
     ) -> State:
-        state: State
-        if isinstance(self.engine, Graph):
-            state = self.engine.resume(previous.history, previous._cursor)
-        else:
-            state = self.engine.resume(previous.history, previous.turns, previous._cursor)
+        state = self.engine.resume(previous.history, previous.turns, previous._cursor)
+        check_open_turns(self.engine, state.cursor)
         return self.answered(state, decisions, answers)
 
     def answered(
@@ -94,11 +95,12 @@ class WorkflowRuntime:
         speakers = [entry.speaker for entry in entries_of(messages)]
         last = max((position for position, each in enumerate(speakers) if each), default=None)
         if last is None:
-            return self._begin(messages, messages, None)
-        return self._begin(messages, messages[last + 1 :] or messages, speakers[last])
+            return self.engine.begin(messages, messages)
+        return self.engine.begin(messages, messages[last + 1 :] or messages, speakers[last])
 
     def check_responses(self, responses: Mapping[str, object]) -> None:
         """Before Agent Framework takes them, because it then forgets their requests."""
+        self.check_request_data(self.slot.call.tool_kwargs if self.slot.call else {})
         if self.paused is not None and questions_of(self.paused.cursor):
             self.answered(self.paused, {}, responses)
 
@@ -106,13 +108,6 @@ class WorkflowRuntime:
         for _, engine in engines_in(self.engine):
             if isinstance(engine, Graph):
                 engine.check_request_data(given)
-
-    def _begin(
-        self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None
-    ) -> State:
-        if isinstance(self.engine, Graph):
-            return self.engine.begin(history, prompt)
-        return self.engine.begin(history, prompt, speaker)
 
 
 def _current_speaker(previous: WorkflowResult) -> str | None:

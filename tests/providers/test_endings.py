@@ -92,14 +92,15 @@ async def test_the_token_limit_inside_a_tool_call_fails(service, run, provider):
     service.play(replace(call("find_invoice"), finish="length"))
     failed = await refused(run(service.alone(Billing), "Go."), "inside a tool call")
     assert tools_run == []
-    if provider is not Anthropic:  # Its client raises an error that has no token counts.
+    if provider is not Anthropic or run is run_streamed:  # Its client's error has no token counts.
         assert failed.usage.output_tokens > 0
 
 
 async def test_the_token_limit_inside_structured_output_fails(service, run):
     service.play(say('{"appro', finish="length"))
     workflow = service.alone(Triage, default_options={"response_format": Verdict})
-    await refused(run(workflow, "Go."), "structured output")
+    failed = await refused(run(workflow, "Go."), "structured output")
+    assert failed.usage.output_tokens > 0
 
 
 async def test_a_tool_loop_that_gives_up_fails(service, run):

@@ -21,7 +21,6 @@ from ...errors import IncompleteReplyError, NeedlrError
 from ...records import StopReason, Usage
 from .. import maf_internals
 from ..messages import usage_of
-from ..provider.adapter import ProviderAdapter
 from ..provider.clients import AGENT_OPTION, AgentAwareClient, provider_of
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
@@ -69,10 +68,9 @@ class AgentRun:
             checks_arguments=self._judges_replies,
             can_replay=participant.takes_chat_middleware,
         )
-        self._model_entry = ModelEntry(agent_id, context.tally)
         # Not a method: a client caches its last middleware, which must not keep the agent alive.
         self._check_reply = partial(_check_reply, agent_id, is_structured=participant.is_structured)
-        self.adapter = ProviderAdapter(agent_id)
+        self.adapter = ModelEntry(agent_id, context.tally)
         self.catcher = HandoffCatcher(participant.handoffs)
         self.session: AgentSession | None = None
         self._response: AgentResponse[Any] | None = None
@@ -104,23 +102,14 @@ class AgentRun:
     @property
     def incomplete(self) -> str | None:
         """Why a workflow that ran as this agent is incomplete."""
-        result = self._inner_call.result
-        if (
-            result
-            and result.stopped_by
-            and result.stop_reason in (StopReason.INCOMPLETE, StopReason.LIMIT)
-        ):
-            return (
-                f"{result.stopped_by.agent_id} in it is incomplete: {result.stopped_by.condition}"
-            )
-        return None
+        return self._inner_call.shortfall
 
     async def run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
         try:
             return await self._run(view, on_update)
         finally:  # Add the tokens that no chat middleware saw.
-            self._context.tally.add_usage(self.usage - self._model_entry.counted)
+            self._context.tally.add_usage(self.usage - self.adapter.usage)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         agent, tally = self._participant.agent, self._context.tally
@@ -177,6 +166,8 @@ class AgentRun:
                 f"it asks {result.questions[0].agent_id} a question, but a workflow's as_agent() "
                 "cannot wait inside another workflow. Declare it with @subworkflow."
             )
+        if (stop := self._inner_call.stop) and stop.guard_message is not None:
+            raise StopSignal(stop)
         if on_update:
             for message in self._response.messages:
                 await on_update(AgentResponseUpdate(role="assistant", contents=message.contents))
@@ -220,15 +211,14 @@ class AgentRun:
             inner.insert(
                 1, DelegationCatcher(participant.delegates.targets, delegations, self.recorder)
             )
-        last = [self._model_entry, self.adapter]
         if not (agent.middleware or agent.context_providers):
-            return agent, [*outer, *inner, *last]
+            return agent, [*outer, *inner, self.adapter]
         agent = copy(agent)
         if agent.middleware:
             outer.append(GuardCatcher(self._agent_id))
             inner.append(AgentEntry())
         agent.middleware = [*outer, *(agent.middleware or ())]
-        agent.context_providers = context_providers.with_ours(agent.context_providers, last)
+        agent.context_providers = context_providers.with_ours(agent.context_providers, self.adapter)
         return agent, inner
 
     async def _read_stream(

@@ -8,9 +8,7 @@ from agent_framework import ChatMiddleware, CompactionProvider, ContextProvider,
 from ..messages import detached
 
 
-def with_ours(
-    providers: Sequence[ContextProvider], last: Sequence[ChatMiddleware]
-) -> list[ContextProvider]:
+def with_ours(providers: Sequence[ContextProvider], last: ChatMiddleware) -> list[ContextProvider]:
     """The agent's providers, arranged so that compaction works and `last` stays innermost."""
     arranged = list(providers)
     compacting = [isinstance(each, CompactionProvider) for each in providers]
@@ -41,9 +39,9 @@ class _EarlierMessagesAsContext(ContextProvider):
 class _AddsMiddleware(ContextProvider):
     """Middleware from providers runs inside all other middleware, in the providers' order."""
 
-    def __init__(self, middleware: Sequence[ChatMiddleware]) -> None:
+    def __init__(self, middleware: ChatMiddleware) -> None:
         super().__init__("needlr_middleware")
         self._middleware = middleware
 
     async def before_run(self, *, context: SessionContext, **_: Any) -> None:
-        context.extend_middleware(self.source_id, list(self._middleware))
+        context.extend_middleware(self.source_id, [self._middleware])

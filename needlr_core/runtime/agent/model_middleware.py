@@ -16,8 +16,9 @@ from agent_framework import (
     ResponseStream,
 )
 
-from ...records import NO_USAGE
-from ..messages import unanswered_calls, usage_of
+from ...records import Usage
+from ..messages import unanswered_calls
+from ..provider.adapter import ProviderAdapter
 from ..provider.request import tool_mode
 from ..stop import StopSignal, first_of
 from ..tally import Tally
@@ -91,25 +92,19 @@ class ReplyRecorder(ChatMiddleware):
             tools[:] = [gated if each is ungated else each for each in tools]
 
 
-class ModelEntry(ChatMiddleware):
+class ModelEntry(ProviderAdapter):
     """Inside the agent's own middleware, so that the limits see every real model call."""
 
     def __init__(self, agent_id: str, tally: Tally) -> None:
-        self._agent_id = agent_id
+        super().__init__(agent_id)
         self._tally = tally
-        self.counted = NO_USAGE
 
     async def process(self, context: ChatContext, call_next: Next) -> None:
-        self._tally.start_model_call(self._agent_id)
-        await call_next()
-        if isinstance(context.result, ResponseStream):
-            context.result.with_result_hook(self._count)
-        elif context.result is not None:
-            self._count(context.result)
+        self._tally.start_model_call(self.agent_id)
+        await super().process(context, call_next)
 
-    def _count(self, reply: ChatResponse[Any]) -> None:
-        usage = usage_of(reply.usage_details)
-        self.counted += usage
+    def add_usage(self, usage: Usage) -> None:
+        super().add_usage(usage)
         self._tally.add_usage(usage)
 
 

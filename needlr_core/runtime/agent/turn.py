@@ -48,7 +48,7 @@ class AgentTurn:
     def __init__(
         self, participant: "AgentParticipant", view: list[Message], start: TurnStart
     ) -> None:
-        self._place, self.progress, self._context, self._reporter = start
+        self._place, self.progress, self._context, self._reporter, _ = start
         self._agent_id = start.place.agent_id
         self._participant = participant
         self._view = view
@@ -197,6 +197,9 @@ class AgentTurn:
                 if handoff is None:
                     self._send_back(error)
                     return None
+            except Exception:  # A validator's own fault. The unchecked reply must not stay.
+                self._drop_last_reply()
+                raise
         calls = self._tool_calls(progress.messages)
         if participant.shares_tool_results:
             self.progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
@@ -216,12 +219,16 @@ class AgentTurn:
 
     def _send_back(self, error: ValidationError) -> None:
         progress = self.progress
-        if progress.corrections >= MAX_CORRECTIONS:  # A retry gets fresh tries.
-            kept = finished_calls(progress.messages, self._participant.handoffs.targets)
-            self.progress = replace(progress, messages=kept, corrections=0)
+        if progress.corrections >= MAX_CORRECTIONS:
+            self._drop_last_reply()
             raise error
         messages = with_correction(progress.messages, self._agent_id, error)
         self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
+
+    def _drop_last_reply(self) -> None:
+        """A retry keeps the finished tool calls, and gets fresh tries."""
+        kept = finished_calls(self.progress.messages, self._participant.handoffs.targets)
+        self.progress = replace(self.progress, messages=kept, corrections=0)
 
     def _as_stored(self, messages: list[Message]) -> list[Message]:
         """Copies in the form that the history keeps."""

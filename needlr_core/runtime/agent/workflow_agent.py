@@ -17,9 +17,11 @@ from agent_framework import (
 )
 
 from ...records import StopReason
+from .. import maf_internals
 from ..messages import with_contents
 from ..result import result_of
 from ..run_call import RunCall, RunCallSlot
+from ..state import codec
 from ..stop import Stop
 
 
@@ -48,9 +50,13 @@ class AnswerAgent(WorkflowAgent):
 
         async def updates() -> AsyncIterator[AgentResponseUpdate]:
             with self._serving(call):
-                async with everything:
-                    async for update in everything:
-                        yield update
+                try:
+                    async with everything:
+                        async for update in everything:
+                            yield update
+                finally:
+                    if call.stream is not None:
+                        await call.stream.close()
 
         async def answer(_: object) -> AgentResponse[Any]:
             return _answer(await everything.get_final_response(), call)
@@ -64,18 +70,14 @@ class AnswerAgent(WorkflowAgent):
 
     @contextmanager
     def _serving(self, call: RunCall) -> Iterator[None]:
-        if self._slot.call is not None:  # Agent Framework is about to refuse this second run.
-            yield
-            return
-        self._slot.call = call
-        try:
-            yield
-        except asyncio.CancelledError:  # As by an outer run's deadline. Its retry needs the record.
-            if call.result is None and call.latest_state:
-                call.result = result_of(call.latest_state(), Stop(StopReason.FAILED))
-            raise
-        finally:
-            self._slot.call = None
+        with self._slot.serving(self.workflow, call):
+            maf_internals.allow_next_run(self.workflow)
+            try:
+                yield
+            except asyncio.CancelledError:  # As by an outer deadline. Its retry needs the record.
+                if call.result is None and call.latest_state:
+                    call.result = result_of(call.latest_state(), Stop(StopReason.FAILED))
+                raise
 
 
 def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]:
@@ -90,6 +92,13 @@ def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]
     turn = result._answering_turn
     answer = [Message("assistant", [turn.text], author_name=turn.agent_id)] if turn else []
     response.messages = [*answer, *(each for each in others if each.contents)]
+    response.additional_properties = {
+        **everything.additional_properties,
+        "stop_reason": result.stop_reason.value,
+        "stopped_by": codec.dump(result.stopped_by),
+    }
+    if call.shortfall:
+        response.finish_reason = "length"
     usage = call.usage
     response.usage_details = UsageDetails(
         input_token_count=usage.input_tokens,

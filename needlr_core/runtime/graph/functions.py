@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from contextvars import copy_context
+from dataclasses import replace
 from threading import Thread
 from typing import Any, NamedTuple
 
@@ -111,7 +112,12 @@ class FunctionTurn:
 
     async def run(self) -> Turn:
         began = self._context.host.now()
-        output = await self._call()
+        try:
+            output = await self._call()
+        except BaseException:
+            duration = (self._context.host.now() - began).total_seconds()
+            self.progress = replace(self.progress, started_at=began, duration=duration)
+            raise
         text = text_of_output(output)
         await self._reporter.said(text)
         return self._place.turn(

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from agent_framework import Message
 
+from ...records import Turn
 from ..conditions import Conditions
 from ..run_context import Participant
 from ..state.cursor import Choice, Cursor, Ledger
@@ -34,12 +35,19 @@ class Graph:
     conditions: Conditions
     callers: dict[str, Caller] = field(default_factory=dict)
     """For the functions that a host calls somewhere else."""
+    is_endless: ClassVar[bool] = False
 
-    def begin(self, history: tuple[Message, ...], prompt: tuple[Message, ...]) -> GraphState:
+    def begin(
+        self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None = None
+    ) -> GraphState:
+        """A graph starts at its roots, whoever had the conversation."""
         ledger = Ledger(self.plan.topology.name, prompt, edges=self.plan.edge_keys)
         return GraphState(history, ledger, self.plan.answer_from)
 
-    def resume(self, history: tuple[Message, ...], ledger: Cursor | Ledger | None) -> GraphState:
+    def resume(
+        self, history: tuple[Message, ...], turns: tuple[Turn, ...], ledger: Cursor | Ledger | None
+    ) -> GraphState:
+        """It needs no `turns`, as the ledger has them."""
         name = self.plan.topology.name
         if not isinstance(ledger, Ledger) or ledger.graph != name:
             raise ValueError(

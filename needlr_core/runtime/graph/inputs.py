@@ -50,6 +50,11 @@ class Inputs:
             view += (message for visit in each.visits for message in visit.messages)
         return ending_on_user(view)
 
+    def earlier_runs(self, part: Part) -> int:
+        """How many messages at the start of `view` are from earlier runs."""
+        earlier = self._transcript[: len(self._transcript) - len(self._prompt)]
+        return sum(each.speaker == part.id or each.for_others is not None for each in earlier)
+
     def item_view(self, part: Part, item: object) -> list[Message]:
         text = item if isinstance(item, str) else to_json(item).decode()
         heard = (message for visit in self._beside_edges(part) for message in _as_heard(visit))

@@ -194,8 +194,9 @@ class Scheduler:
         try:
             choice = choose(self._plan, node_id, rounds, outcome)
         except RouteError as error:  # The output is at fault, so a retry asks for a new one.
-            again = OpenTurn(usage=task.usage_with(outcome))
-            return await self._fail_or_hold(task, again, Stop.failed(node_id, error))
+            return await self._fail_or_hold(
+                task, task.without_output(), Stop.failed(node_id, error)
+            )
         except Exception as error:  # The test is at fault, so a retry keeps the output.
             await self._record_turn(task, outcome)
             return Stop.failed(f"A test on an edge from {node_id}", error)

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from ...errors import NeedlrError
-from ...records import Turn, Usage
+from ...records import Turn
 from ..attempts import run_attempt
+from ..messages import finished_calls
 from ..run_context import Attempt, RunContext, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
 from ..stop import Stop
@@ -38,11 +39,14 @@ class VisitTask:
     def progress(self) -> OpenTurn:
         return self._attempt.progress if self._attempt else self.visit.open_turn
 
-    def usage_with(self, turn: Turn) -> Usage:
-        """All the tokens of the visit, given its finished turn."""
-        if self.visit.turn is not None:
-            return self.visit.total_usage
-        return sum((each.usage for each in self.progress.nested_turns), turn.usage)
+    def without_output(self) -> OpenTurn:
+        """The finished turn as an open one, which a retry asks for a new output."""
+        if self.visit.turn is not None:  # It finished in an earlier call, which kept no more.
+            return OpenTurn(usage=self.visit.total_usage)
+        progress = self.progress
+        if progress.inner or progress.question:
+            return progress.started_again()
+        return replace(progress, messages=finished_calls(progress.messages, ()), corrections=0)
 
     def start(
         self,
@@ -78,9 +82,7 @@ class VisitTask:
         except asyncio.CancelledError as error:
             if self.is_cancelled:
                 raise
-            failure = NeedlrError("one of its calls was cancelled by something outside the run")
-            failure.__cause__ = error
-            self.outcome = Stop.failed(node_id, failure)
+            self.outcome = Stop.cancelled_from_outside(node_id, error)
         except TimeoutError:
             self.outcome = Stop.failed(node_id, TimeoutError(f"it took over {timeout} seconds"))
         except Exception as error:
@@ -94,7 +96,9 @@ class VisitTask:
             call = inputs.function_call(part, step, self._item, context.tool_kwargs)
             caller = partial(graph.callers.get(part.id, step.call), call)
             return FunctionTurn(self.place, caller, earlier, context, self.reporter)
-        is_item = self.visit.item is not None
-        view = inputs.item_view(part, self._item) if is_item else inputs.view(part)
-        start = TurnStart(self.place, earlier, context, self.reporter)
+        if self.visit.item is None:
+            view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
+        else:
+            view, earlier_runs = inputs.item_view(part, self._item), 0
+        start = TurnStart(self.place, earlier, context, self.reporter, earlier_runs)
         return graph.participants[part.id].attempt(view, start)

@@ -8,16 +8,15 @@ from agent_framework import (
     ChatContext,
     ChatMiddleware,
     ChatResponse,
+    ChatResponseUpdate,
     Message,
     ResponseInvalidatedException,
     ResponseStream,
     apply_compaction,
 )
-from agent_framework.exceptions import ChatClientException
-from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError
-from ...records import NO_USAGE
+from ...records import NO_USAGE, Usage
 from .. import maf_internals
 from ..messages import detached, usage_of
 from .clients import provider_of
@@ -34,6 +33,7 @@ class ProviderAdapter(ChatMiddleware):
         self.agent_id = agent_id
         self.usage = NO_USAGE
         """The tokens of every reply, also of those that middleware threw away."""
+        self._counted_early = NO_USAGE
         self.offered: set[str] | None = None
         """The names of the tools that the model was last offered, once it has been called."""
         # Not the tools: a client caches its last middleware, which must not keep them alive.
@@ -73,18 +73,30 @@ class ProviderAdapter(ChatMiddleware):
         restore_format = partial(maf_internals.set_response_format, response_format=response_format)
         if isinstance(context.result, ResponseStream):
             context.result.with_result_hook(restore_format)
+            self._counted_early = NO_USAGE
             if digest:
-                context.result.with_transform_hook(lambda update: mark(update.contents, digest))
+                context.result.with_transform_hook(partial(self._follow_stream, digest))
             context.result.with_result_hook(partial(self._end_stream, context.client))
         elif context.result is not None:
             restore_format(context.result)
-            self.usage += usage_of(context.result.usage_details)
+            self.add_usage(usage_of(context.result.usage_details))
             context.result.finish_reason = finish_reason_of(context.result)
             if digest:
                 mark((c for each in context.result.messages for c in each.contents), digest)
 
+    def add_usage(self, usage: Usage) -> None:
+        self.usage += usage
+
+    def _follow_stream(self, digest: str, update: ChatResponseUpdate) -> None:
+        """Counts tokens as they come, as Anthropic's client gives no reply for a cut tool call."""
+        mark(update.contents, digest)
+        for content in update.contents:
+            if content.type == "usage":
+                self.add_usage(usage := usage_of(content.usage_details))
+                self._counted_early += usage
+
     def _end_stream(self, client: object, reply: ChatResponse[Any]) -> None:
-        self.usage += usage_of(reply.usage_details)
+        self.add_usage(usage_of(reply.usage_details) - self._counted_early)
         check_stream_end(client, reply.finish_reason)
 
     def _copies_to_compact(self, messages: Sequence[Message]) -> list[Message]:
@@ -98,15 +110,7 @@ class ProviderAdapter(ChatMiddleware):
 
 
 def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:
-    """Some clients notice a cut reply themselves, and raise an error of their own."""
+    """Anthropic's client notices a cut tool call itself, and raises an error of its own."""
     if isinstance(error, ResponseInvalidatedException):
         return IncompleteReplyError("The model's reply was stopped inside a tool call.")
-    if isinstance(error, ChatClientException) and _is_cut_json(error.__cause__):
-        return IncompleteReplyError("The model's reply was stopped inside structured output.")
     return None
-
-
-def _is_cut_json(error: BaseException | None) -> bool:
-    return isinstance(error, ValidationError) and any(
-        each["type"] == "json_invalid" and "EOF" in each["msg"] for each in error.errors()
-    )

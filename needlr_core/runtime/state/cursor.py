@@ -4,7 +4,7 @@ These records form a tree, because a turn can hold nested work: delegations, or 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -60,6 +60,8 @@ class OpenTurn:
     delegations: "tuple[Delegation, ...]" = field(default=(), metadata=SINCE_FORMAT_2)
     """In the order of their calls."""
     inner: "InnerRun | None" = field(default=None, metadata=SINCE_FORMAT_2)
+    earlier_tries: tuple[Turn, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    """The nested turns of tries whose output was of no use. Their tools have run."""
     question: Question | None = field(default=None, metadata=SINCE_FORMAT_2)
     answer: str | None = field(default=None, metadata=SINCE_FORMAT_2)
     failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
@@ -79,21 +81,29 @@ class OpenTurn:
     def nested_turns(self) -> tuple[Turn, ...]:
         """The finished turns of its nested work, in call order and depth first."""
         if self.inner is not None:
-            return self.inner.turns
-        return tuple(turn for each in self.delegations for turn in each.finished_turns)
+            return self.earlier_tries + self.inner.turns
+        return self.earlier_tries + tuple(
+            turn for each in self.delegations for turn in each.finished_turns
+        )
 
     @property
     def total_usage(self) -> Usage:
+        usage = sum((turn.usage for turn in self.earlier_tries), self.usage)
         if self.inner is not None:
-            return self.usage + self.inner.usage
-        return sum((each.total_usage for each in self.delegations), self.usage)
+            return usage + self.inner.usage
+        return sum((each.total_usage for each in self.delegations), usage)
 
     @property
     def usage_beside_nested_turns(self) -> Usage:
         """The usage of its `Turn`: its own, and that of nested work that will never finish."""
-        if not (self.delegations or self.inner):
+        if not (self.delegations or self.inner or self.earlier_tries):
             return self.usage
         return self.total_usage - sum((turn.usage for turn in self.nested_turns), NO_USAGE)
+
+    def started_again(self) -> "OpenTurn":
+        """For a subworkflow that must run from its start. The record of its work stays."""
+        tries = tuple(replace(turn, _incomplete=None) for turn in self.nested_turns)
+        return OpenTurn(usage=self.usage_beside_nested_turns, earlier_tries=tries)
 
 
 NEW_TURN = OpenTurn()

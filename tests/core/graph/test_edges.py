@@ -9,7 +9,7 @@ import pytest
 from needlr_core import StopReason, edge_from, loops_to, sent_back, stream_workflow
 from needlr_core.testing import ScriptedChatClient, tool_call
 from tests.support.graphs import AnsweringClient, agent_node, broken, forever, graph, node, step
-from tests.support.runs import failure_of, speakers
+from tests.support.runs import failure_of, results_in, speakers
 
 
 def when(source, answer, order=0):
@@ -63,6 +63,30 @@ async def test_route_one_fails_on_an_unclear_output_and_a_retry_asks_again(run, 
     result = await run(graph(pick, a, b, client=client), previous=failed)
     assert (failed.turns, speakers(result)) == ((), ["Pick", "b"])
     assert result.usage.output_tokens == len(unclear.split()) + 1
+
+
+async def test_a_retry_of_route_one_repeats_no_tool(run):
+    paid = []
+
+    def pay() -> str:
+        paid.append(1)
+        return "paid"
+
+    pick = agent_node("Pick", route="one", tools=[pay])
+    a = step("a", after=edge_from(pick).when(lambda text: text == "a"))
+    client = ScriptedChatClient(
+        {
+            pick: [
+                tool_call("pay"),
+                "neither",
+                lambda r: "a" if results_in(r) else tool_call("pay"),
+                "a",
+            ]
+        }
+    )
+    failed = await failure_of(run(graph(pick, a, client=client), "Go."))
+    result = await run(graph(pick, a, client=client), previous=failed)
+    assert (paid, result.turns[0].text, len(result.turns[0].tool_calls)) == ([1], "a", 1)
 
 
 @pytest.mark.parametrize("kind", ["when", "each"])

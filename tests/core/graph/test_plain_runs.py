@@ -1,14 +1,15 @@
 """Graphs under Agent Framework's own `workflow.run`: events, approvals and checkpoints."""
 
+import asyncio
 import json
 from itertools import groupby
 
 import pytest
 from agent_framework import FileCheckpointStorage, tool
 
-from needlr_core import edge_from
+from needlr_core import Limits, WorkflowRunError, edge_from
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.support.graphs import AnsweringClient, agent_node, broken, graph, step
+from tests.support.graphs import AnsweringClient, agent_node, broken, forever, graph, step
 
 
 @tool(approval_mode="always_require")
@@ -65,6 +66,17 @@ async def test_the_checkpoints_of_a_large_map_stay_small(tmp_path):
     sizes = [path.stat().st_size for path in tmp_path.iterdir()]
     assert len(sizes) > 5
     assert sum(sizes) < 1_000_000
+
+
+async def test_the_deadline_holds_after_a_checkpoint(tmp_path):
+    a, storage = step("a"), FileCheckpointStorage(tmp_path)
+    with pytest.raises(WorkflowRunError):
+        await graph(a, step("b", broken, after=a), checkpoint_storage=storage).run("Go.")
+    options = {"checkpoint_storage": storage, "limits": Limits(seconds=0.01)}
+    workflow = graph(a, step("b", forever, after=a), **options)
+    latest = await storage.get_latest(workflow_name=workflow.name)
+    events = await asyncio.wait_for(workflow.run(checkpoint_id=latest.checkpoint_id), 30)
+    assert any("Limits(seconds=0.01)" in each.data for each in events if each.type == "warning")
 
 
 PROGRAM = """

@@ -7,7 +7,14 @@ import pytest
 from agent_framework import Message
 from pydantic import BaseModel
 
-from needlr_core import TopologyError, edge_from, output_of, outputs_of
+from needlr_core import (
+    TopologyError,
+    WorkflowRunError,
+    edge_from,
+    output_of,
+    outputs_of,
+    run_workflow,
+)
 from needlr_core.testing import ScriptedChatClient
 from tests.support.graphs import agent_node, broken, graph, node, step
 from tests.support.runs import seen, stored
@@ -143,3 +150,34 @@ async def test_types_that_may_fit_are_allowed(run, given, wanted):
     value = Claim(amount=7) if given is Claim else 7
     give = giving(given, value)
     assert (await run(graph(give, taking(wanted, after=give)), "Go.")).text == repr(value)
+
+
+class Accepted(BaseModel):
+    why: str
+
+
+class Refused(BaseModel):
+    why: str
+
+
+class Offer(BaseModel):
+    price: float | None
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Accepted | Refused, Refused(why="x")),
+        (dict[str, list[Accepted | Refused]], {"all": [Accepted(why="x"), Refused(why="x")]}),
+    ],
+)
+async def test_a_value_is_never_read_back_as_another_class(annotation, value):
+    with pytest.raises(WorkflowRunError, match="Refused would be read back from JSON as Accepted"):
+        await run_workflow(graph(giving(annotation, value)), "Go.")
+
+
+async def test_an_infinite_float_stays_or_is_warned_of():
+    give = giving(list[float | None], [float("inf"), None])
+    assert stored(await run_workflow(graph(give), "Go.")).output_of(give) == [float("inf"), None]
+    with pytest.warns(UserWarning, match="infinite float"):
+        await run_workflow(graph(giving(Offer, Offer(price=float("inf")))), "Go.")

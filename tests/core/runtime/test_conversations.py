@@ -190,6 +190,14 @@ async def test_a_retry_repeats_no_turn_and_no_tool(desk, topology, run):
     assert_well_formed(client)
 
 
+async def test_a_client_that_raises_cancelled_error_fails_the_run(desk, run):
+    replies = [tool_call("find_invoice", number=7), asyncio.CancelledError(), "Found."]
+    client = ScriptedChatClient({"Billing": replies})
+    failed = await failure_of(run(desk.handoff("Billing", client), "Go"))
+    result = await run(desk.handoff("Billing", client), previous=failed)
+    assert (result.text, desk.module.calls) == ("Found.", [("find_invoice", 7)])
+
+
 async def test_a_new_message_after_a_failure_remembers_the_tools_that_ran(desk):
     client = script("handoff", LOOKUP, ConnectionError(), "Yes.")
     failed = await failure_of(run_workflow(desk.handoff("Triage", client), "Look"))

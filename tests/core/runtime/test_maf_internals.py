@@ -19,6 +19,7 @@ from agent_framework import (
     WorkflowBuilder,
     WorkflowContext,
     WorkflowEvent,
+    WorkflowRunState,
     chat_middleware,
     executor,
     function_middleware,
@@ -188,6 +189,28 @@ async def test_a_new_workflow_is_like_a_built_one():
     built = WorkflowBuilder(start_executor=first).add_edge(first, last).build()
     assert (type(ours), ours.graph_signature_hash) == (Ours, built.graph_signature_hash)
     assert (await ours.run("Hi.")).get_outputs() == ["Hi."]
+
+
+async def test_a_run_that_was_cut_short_can_be_dropped():
+    @executor
+    async def first(text: str, ctx: WorkflowContext[str, str]) -> None:
+        await ctx.yield_output(text)
+        await ctx.send_message(text)
+
+    @executor
+    async def last(text: str, ctx: WorkflowContext[str, str]) -> None:
+        await ctx.yield_output(text)
+
+    workflow = WorkflowBuilder(start_executor=first).add_edge(first, last).build()
+    async with workflow.run("old", stream=True) as stream:
+        while (await anext(stream)).type != "executor_invoked":
+            pass
+        assert maf_internals.is_running(workflow)
+    assert not maf_internals.is_running(workflow)
+    maf_internals.drop_unfinished_run(workflow)
+    maf_internals.allow_next_run(workflow)
+    assert workflow.status is WorkflowRunState.IDLE
+    assert (await workflow.run("new")).get_outputs() == ["new", "new"]
 
 
 async def test_function_middleware_can_tell_the_call_id():

@@ -1,7 +1,9 @@
 """`Returns`, `output_of` and pydantic models as messages, in every topology."""
 
+from typing import Annotated
+
 import pytest
-from pydantic import BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from needlr_core import (
     Returns,
@@ -12,7 +14,7 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, handoff, tool_call
-from tests.support.runs import DESK, approve_all, build, refund, seen, stored
+from tests.support.runs import DESK, approve_all, build, failure_of, refund, seen, stored
 
 TYPED_DESK = "from pydantic import BaseModel\nclass Claim(BaseModel):\n    amount: int\n" + (
     DESK.replace("class Billing:", "class Billing(Returns[Claim]):")
@@ -145,3 +147,17 @@ async def test_a_plain_run_ends_on_the_good_reply_and_as_agent_gives_only_that()
     outputs = (await pipeline(client, Intake).run("Go.")).get_outputs()
     assert outputs[-1].value == Claim(amount=7)
     assert (await pipeline(client, Intake).as_agent().run("Go.")).text == '{"amount":7}'
+
+
+async def test_a_validator_that_crashes_keeps_the_reply_out_of_the_conversation(run):
+    class Price(BaseModel):
+        currency: Annotated[str, AfterValidator({"EUR": "euro", "euro": "euro"}.__getitem__)]
+
+    @agent
+    class Pricer(Returns[Price]): ...
+
+    client = ScriptedChatClient({Pricer: ['{"currency": "XYZ"}', '{"currency": "EUR"}']})
+    factory = WorkflowFactory(client)
+    failed = await failure_of(run(factory.create_sequential_workflow(Pricer), "Go."))
+    result = await run(factory.create_sequential_workflow(Pricer), previous=failed)
+    assert (seen(client.requests[1]), len(result.history)) == ([("user", "Go.")], 2)

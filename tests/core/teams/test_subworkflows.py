@@ -10,10 +10,11 @@ from needlr_core import (
     Usage,
     WorkflowRunError,
     graph_node,
+    loops_to,
     subworkflow,
 )
-from needlr_core.testing import ScriptedChatClient, delegate
-from tests.support.graphs import forever, graph, node
+from needlr_core.testing import ScriptedChatClient, cut_off, delegate
+from tests.support.graphs import forever, graph, node, step
 from tests.support.runs import (
     approve_all,
     failure_of,
@@ -162,12 +163,19 @@ async def test_subworkflows_nest_and_share_the_request_data(press, run):
 
 async def test_an_answer_of_the_wrong_type_fails_and_a_retry_starts_again(press, run):
     client = ScriptedChatClient(
-        {"Editor": [delegate("Scoring", "Tea"), "Out."], "Writer": ["ten", '{"points": 10}']}
+        {
+            "Editor": [delegate("Scoring", "Tea"), "Out."],
+            "Writer": [cut_off("ten"), '{"points": 10}'],
+        }
     )
     failed = await failure_of(run(press.delegation("Editor", client), "Go."))
     result = await run(press.delegation("Editor", client), previous=failed)
     assert result.output_of(press.module.Scoring).points == 10
     assert result.usage.output_tokens == 5
+    assert [each.text for each in failed.turns] == ["ten"]  # Its tools may have run.
+    assert speakers(result) == ["Writer", "Writer", "Scoring", "Editor"]
+    assert result.usage == sum((turn.usage for turn in result.turns), Usage())
+    assert result.stop_reason is StopReason.COMPLETED
 
 
 class Score(BaseModel):
@@ -207,3 +215,22 @@ async def test_a_subworkflow_that_times_out_keeps_its_finished_nodes(run):
     failed = await failure_of(run(graph(first, second, Inner), "Go."))
     result = await run(graph(first, second, Inner), previous=failed)
     assert (speakers(result), ran) == (["first", "second", "Inner"], ["first", "second", "second"])
+
+
+async def test_an_inner_root_gets_this_runs_messages_and_is_never_left_with_none(run):
+    got = []
+
+    @graph_node("inner")
+    async def root(message: str) -> str:
+        got.append(message)
+        return "draft"
+
+    @subworkflow(graph="inner")
+    @node()
+    @loops_to("g", when=lambda _: len(got) == 2, max_rounds=2)
+    class Inner: ...
+
+    members = root, Inner, step("last", after=Inner)
+    first = await run(graph(*members), "one")
+    await run(graph(*members), "two", previous=stored(first))
+    assert got == ["one", "two", "two\ndraft"]
