@@ -7,6 +7,7 @@ from needlr_core.topology import rules
 from needlr_core.topology.declarations import ClassRef, Site
 from needlr_core.topology.decorator_specs import AGENT, HUMAN, SUBWORKFLOW
 from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.naming import agent_stem
 
 from ..scan.analysis import Analysis
 from ..scan.parse import forms
@@ -38,6 +39,8 @@ def add_agent(analysis: Analysis, found: Diagnostic, site: Site) -> Remedy:
     # A decorator that the scanner cannot follow may already apply `@agent`.
     if callees and any(each.code == rules.UNFOLLOWABLE_USE.code for each in analysis.diagnostics):
         raise NoFixError
+    if _is_a_base(analysis, ref) or not _is_meant_as_agent(analysis, ref, cls):
+        raise NoFixError
 
     edits = []
     if (name := _name_for_agent(analysis, code, cls)) is None:
@@ -49,6 +52,30 @@ def add_agent(analysis: Analysis, found: Diagnostic, site: Site) -> Remedy:
     line = code.locate(top.node_id if top else cls.node_id).line
     edits.append(code.insert(line, 1, f"@{name}\n"))
     return Remedy(f"Add @{name} to {ref.name}", tuple(edits))
+
+
+def _is_a_base(analysis: Analysis, ref: ClassRef) -> bool:
+    """Decorators are not inherited, so the user may have meant them for the subclasses."""
+    modules = {each.ref.module for each in analysis.classes.everything()}
+    return any(
+        last_name(base) == ref.name
+        for module in filter(None, map(analysis.parsed.parse, modules))
+        for cls in module.classes
+        for base in cls.bases
+    )
+
+
+def _is_meant_as_agent(analysis: Analysis, ref: ClassRef, cls: ClassSummary) -> bool:
+    """A target may be the wrong class, such as the model `Billing` for `BillingAgent`."""
+    if Site(ref) in analysis.classes.statements:  # It has one of our decorators.
+        return True
+    agents = {each.ref.name for each in analysis.classes.everything() if each.is_agent}
+    bases = (each.base if isinstance(each, forms.Subscript) else each for each in cls.bases)
+    return (
+        not cls.decorators
+        and all(last_name(each) in ("Returns", *agents) for each in bases)
+        and agent_stem(ref.name) not in map(agent_stem, agents)
+    )
 
 
 def _target_at(analysis: Analysis, site: Site) -> ClassRef:

@@ -26,7 +26,7 @@ def fixes_of(analysis: Analysis, sources: Sources) -> list[Fix]:
 
 def _fixes(analysis: Analysis, sources: Sources) -> Iterator[Fix]:
     data = {source.path: source.data for source in sources.modules.values()}
-    for module, node_id, found, mend in _attempts(analysis):
+    for module, node_id, found, mend in _attempts(analysis, Names(analysis, sources)):
         with suppress(NoFixError, UnicodeError):
             diagnostic = _as_reported(analysis, module, node_id, found)
             title, edits = mend()
@@ -34,12 +34,13 @@ def _fixes(analysis: Analysis, sources: Sources) -> Iterator[Fix]:
             yield Fix(diagnostic, title, edits)
 
 
-def _attempts(analysis: Analysis) -> Iterator[tuple[str, int, Diagnostic, Callable[[], Remedy]]]:
+def _attempts(
+    analysis: Analysis, names: Names
+) -> Iterator[tuple[str, int, Diagnostic, Callable[[], Remedy]]]:
     """Each broken rule that may have a fix, after its module and the syntax that it lies in."""
     for module, node_id, found in analysis.classes.diagnostics:
         if found.code == rules.FORWARD_REFERENCE.code and found.hint == QUOTE_IT:
-            yield module, node_id, found, partial(quote_target, analysis, module, node_id)
-    names = Names(analysis)
+            yield module, node_id, found, partial(quote_target, analysis, names, module, node_id)
     menders: dict[str, Callable[[Diagnostic, Site], Remedy]] = {
         rules.MISSING_AGENT.code: partial(add_agent, analysis),
         rules.NOT_AN_AGENT.code: partial(add_agent, analysis),
@@ -48,6 +49,7 @@ def _attempts(analysis: Analysis) -> Iterator[tuple[str, int, Diagnostic, Callab
         team_rules.UNKNOWN_OUTPUT.code: names.output,
         rules.LONE_MEMBER.code: names.membership,
         rules.CASE_VARIANT.code: names.membership,
+        rules.MISSPELT_NAME.code: names.membership,
         team_rules.LONE_MODERATOR.code: names.membership,
         graph_rules.NOT_IN_GRAPH.code: names.membership,
         graph_rules.LOOP_WITHOUT_NODE.code: names.membership,

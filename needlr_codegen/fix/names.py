@@ -1,5 +1,6 @@
 """Corrects a misspelt string: a target, an `output_from`, or the name of a workflow."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -16,8 +17,10 @@ from needlr_core.topology.declarations import (
 )
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.kinds import Kind
+from needlr_core.topology.naming import helper_name
 from needlr_core.topology.nesting import Nesting
 
+from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from .code import Code, NoFixError
 from .edits import Remedy
@@ -35,8 +38,9 @@ _ABOUT_A_GRAPH = (graph_rules.NOT_IN_GRAPH.code, graph_rules.LOOP_WITHOUT_NODE.c
 class Names:
     """Each public method mends one kind of mistake, or raises `NoFixError`."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, sources: Sources) -> None:
         self._analysis = analysis
+        self._sources = sources
         self._classes = analysis.classes
         self._declarations = {each.ref: each for each in analysis.classes.everything()}
 
@@ -58,6 +62,12 @@ class Names:
 
     def agent_near(self, name: str) -> ClassRef:
         """The only agent whose class, or dotted path, has nearly this name."""
+        # The user may mean the agent with this id, or a class that the scanner passes over.
+        if "." not in name and (
+            any(each.agent_id == name for each in self._declarations.values())
+            or self._is_in_the_sources(rf"\bclass\s+{re.escape(name)}\b")
+        ):
+            raise NoFixError
         spellings = {
             ref: str(ref) if "." in name else ref.name
             for ref, each in self._declarations.items()
@@ -97,26 +107,46 @@ class Names:
                 continue
             if found.code in _ABOUT_A_GRAPH and all(name != new for *_, name in suspects):
                 continue
-            names = {
-                at: each.name for at, each in declaration.memberships.items() if each.kind is kind
-            }
-            match kind:
-                case Kind.GROUP_CHAT if (kind, new) in _workflows_named_by(declaration):
-                    continue  # It would join that chat twice.
-                case Kind.GRAPH:
-                    names |= {at: each.graph_name for at, each in declaration.loops.items()}
-                case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.HANDOFF | Kind.DELEGATION:
-                    pass
-                case _:
-                    assert_never(kind)
+            if self._is_built(kind, old, new) or not self._has_room(declaration, kind, old, new):
+                continue
+            named = {at: (each.kind, each.name) for at, each in declaration.memberships.items()}
+            named |= {at: (Kind.GRAPH, each.graph_name) for at, each in declaration.loops.items()}
             remedies = [
                 self._respell(at, parameter, old, new)
-                for at, name in names.items()
+                for at, workflow in named.items()
                 for parameter in self._classes.statements[at].argument_node_ids
-                if name == old and parameter in _NAME_PARAMETERS
+                if workflow == (kind, old) and parameter in _NAME_PARAMETERS
             ]
             return Remedy(remedies[0].title, tuple(each.edits[0] for each in remedies))
         raise NoFixError
+
+    def _is_built(self, kind: Kind, old: str, new: str) -> bool:
+        """Whether code asks for the workflow by its old name, which is then no mistake."""
+        uses = [rf"create_{kind}_workflow\(\s*(\w+\s*=\s*)?['\"]{re.escape(old)}['\"]"]
+        if (helper := helper_name(kind, old)) and helper != helper_name(kind, new):
+            uses.append(helper)
+        return self._is_in_the_sources("|".join(uses))
+
+    def _is_in_the_sources(self, pattern: str) -> bool:
+        search = re.compile(pattern.encode(errors="replace")).search
+        return any(search(each.data) for each in self._sources.modules.values())
+
+    def _has_room(self, declaration: Declaration, kind: Kind, old: str, new: str) -> bool:
+        """Whether the workflow `new` lacks what the declaration would bring to it."""
+        own = [each for each in declaration.memberships.values() if each[:2] == (kind, old)]
+        members = self._analysis.assembler.members_of(kind, new)
+        match kind:
+            case Kind.SEQUENTIAL:
+                return {each.order for each in own}.isdisjoint(each.order for each in members)
+            case Kind.GROUP_CHAT:
+                two_moderators = all(
+                    any(each.is_moderator for each in some) for some in (own, members)
+                )
+                return not two_moderators and (kind, new) not in _workflows_named_by(declaration)
+            case Kind.GRAPH | Kind.HANDOFF | Kind.DELEGATION:
+                return True
+            case _:
+                assert_never(kind)
 
     def _suspects(self, found: Diagnostic, site: Site) -> Iterator[tuple[Declaration, Kind, str]]:
         """The workflow names that may have caused the diagnostic, and who wrote each."""

@@ -13,14 +13,14 @@ from .edits import Edit, Remedy
 from .names import Names
 
 
-def quote_target(analysis: Analysis, module: str, node_id: int) -> Remedy:
+def quote_target(analysis: Analysis, names: Names, module: str, node_id: int) -> Remedy:
     """`node_id` is that of the decorator's argument."""
     code = Code(analysis.parsed, module)
     for definition in code.module.definitions:
         for decorator in definition.decorators:
             if decorator.arguments and node_id in decorator.argument_ids:
                 keyword, expr = decorator.arguments[decorator.argument_ids.index(node_id)]
-                ref = _meant(analysis, code, expr, definition.step)
+                ref = _meant(analysis, names, code, expr, definition.step)
                 declaration = analysis.classes.declaration(ref)
                 if declaration is None or (declaration.is_function and keyword != "output_from"):
                     raise NoFixError
@@ -31,7 +31,7 @@ def quote_target(analysis: Analysis, module: str, node_id: int) -> Remedy:
     raise NoFixError
 
 
-def _meant(analysis: Analysis, code: Code, expr: Expr, step: int) -> ClassRef:
+def _meant(analysis: Analysis, names: Names, code: Code, expr: Expr, step: int) -> ClassRef:
     if not isinstance(root := root_of(expr), forms.Name):
         raise NoFixError
     bindings = [each for each in code.module.bindings_of(root.name) if each.name != STAR]
@@ -41,7 +41,7 @@ def _meant(analysis: Analysis, code: Code, expr: Expr, step: int) -> ClassRef:
                 case [only]:
                     return only.ref
                 case []:
-                    return Names(analysis).agent_near(root.name)
+                    return names.agent_near(root.name)
             raise NoFixError
         case [binding] if isinstance(binding.value, forms.TypingOnly):
             expr = with_root(expr, binding.value.value)

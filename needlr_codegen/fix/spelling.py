@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 
-# In a shorter name, one letter makes another word.
+from needlr_core.topology.naming import snake_case
+
+# In a shorter word, one letter makes another word.
 _SHORTEST = 4
 
 
@@ -12,17 +14,23 @@ def clear_match(name: str, known: Iterable[str]) -> str | None:
 
     A score of likeness would not do: `RefundAgent` and `ReturnAgent` are much alike.
     """
-    near = [each for each in set(known) - {name} if _is_near(name.casefold(), each.casefold())]
+    near = [each for each in set(known) - {name} if _is_near(name, each)]
     return near[0] if len(near) == 1 else None
 
 
 def _is_near(one: str, other: str) -> bool:
-    if one == other:
+    if one.casefold() == other.casefold():
         return True
-    # `Tier2` is not a misspelling of `Tier1`.
-    if min(len(one), len(other)) < _SHORTEST or re.findall(r"\d", one) != re.findall(r"\d", other):
+    if _deliberate_parts(one) != _deliberate_parts(other):
         return False
+    one, other = one.casefold(), other.casefold()
     while one[:1] == other[:1]:
         one, other = one[1:], other[1:]
     is_swap = one[:2] == other[:2][::-1] and one[2:] == other[2:]
     return is_swap or one[1:] in (other, other[1:]) or one == other[1:]
+
+
+def _deliberate_parts(name: str) -> list[str]:
+    """What tells `Tier1` from `Tier2`, `WriterA` from `WriterB`, and `Reader` from `Leader`."""
+    words = re.findall(r"\d+|[^\d_]+", snake_case(name))
+    return [word if word.isdigit() or len(word) < _SHORTEST else word[0] for word in words]

@@ -50,6 +50,7 @@ MENDED = {
     "member": (CHAT + agent("C", "group_chat_member('{}')"), "reviw", "review"),
     "moderator": (CHAT + agent("C", "group_chat_moderator('{}')"), "reviw", "review"),
     "stage": (NEWS + agent("C", "sequence_member('{}', 3)"), "News", "news"),
+    "misspelt stage": (NEWS + agent("C", "sequence_member('{}', 3)"), "nwes", "news"),
     "last node": (GRAPH + node("End", "'{}', after=Middle"), "paln", "plan"),
     "first node": (
         node("Start", "'{}'") + node("B", "'plan', after=Start") + node("C", "'plan', after=B"),
@@ -66,11 +67,30 @@ MENDED = {
     "later output": (inner("group_chat='review', output_from={}") + CHAT, "Ann", "'Ann'"),
     "no @agent": (BILLING + "{}@handoffs_to(Billing)\nclass A: ...\n", "", "@agent\n"),
     "plain target": ("{}class B: ...\n" + agent("A", "handoffs_to('B')"), "", "@agent\n"),
+    "typed target": ("{}class B(Returns[M]): ...\n" + agent("A", "handoffs_to(B)"), "", "@agent\n"),
 }
 LEFT = {
     "two matches": BILLING + agent("Billings") + agent("A", "handoffs_to('Billingz')"),
     "another word": agent("ReturnAgent") + agent("A", "handoffs_to('RefundAgent')"),
     "another number": agent("Tier1") + agent("A", "handoffs_to('Tier2')"),
+    "another letter": agent("WriterA") + agent("A", "handoffs_to('WriterB')"),
+    "another first letter": agent("TeamReader") + agent("A", "handoffs_to('TeamLeader')"),
+    "an id": BILLING
+    + "@agent(name='billing')\nclass B: ...\n"
+    + agent("A", "handoffs_to('billing')"),
+    "a hidden class": BILLING
+    + "if 1:\n  class Billings: ...\n"
+    + agent("A", "handoffs_to('Billings')"),
+    "another region": (CHAT + agent("C", "group_chat_member('desk-uk')")).replace(
+        "review", "desk-us"
+    ),
+    "a second moderator": CHAT
+    + agent("C", "group_chat_moderator('review')")
+    + agent("D", "group_chat_moderator('reviews')"),
+    "a model": "class B(BaseModel): ...\n" + agent("A", "handoffs_to(B)"),
+    "a dataclass": "@dataclass\nclass B: ...\n" + agent("A", "handoffs_to(B)"),
+    "a namesake": "class B: ...\n" + agent("BAgent") + agent("A", "handoffs_to(B)"),
+    "a base": BILLING + "@handoffs_to(Billing)\nclass Base: ...\n" + agent("A(Base)"),
     "itself": agent("Billing", "handoffs_to('Biling')"),
     "a constant": BILLING + "NAME = 'Biling'\n" + agent("A", "handoffs_to(NAME)"),
     "a later constant": BILLING + agent("A", "handoffs_to(NAME)") + "NAME = 'Billing'\n",
@@ -99,6 +119,32 @@ def test_an_uncertain_mistake_is_left_and_reported(project, source):
     assert result.exit_code == 2
     assert "NDL1" in result.stderr
     assert "Nothing to fix for certain." in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("stage", "use"),
+    [
+        ("'News', 1", ""),
+        ("'newss', 3", "create_newss_sequential_workflow(factory)"),
+        ("'News', 3", "factory.create_sequential_workflow('News')"),
+    ],
+)
+def test_a_pipeline_that_may_be_meant_keeps_its_name(project, stage, use):
+    source = NEWS + agent("C", f"sequence_member({stage})")
+    result = project.declare(source).write({"shop/app.py": use}).gen("fix")
+    assert project.read(FILE) == PRELUDE + source
+    assert "NDL30" in result.stderr
+
+
+def test_a_misspelt_name_is_mended_after_it_got_a_helper(project):
+    project.declare(NEWS + agent("C", "sequence_member('nwes', 3)")).generate()
+    assert "Change 'nwes' to 'news'" in project.gen("fix").stdout
+
+
+def test_the_name_of_an_excluded_class_is_no_misspelling(project):
+    project.configure(exclude=["shop.old"]).declare(agent("Billings"), "shop/old.py")
+    project.declare(BILLING + agent("A", "handoffs_to('Billings')"))
+    assert "Nothing to fix for certain." in project.gen("fix").stdout
 
 
 @pytest.mark.parametrize(
