@@ -1,8 +1,38 @@
 """Escapes a user's text, so that it cannot become code, markup or a command in our output."""
 
+import re
+import unicodedata
+
 from needlr_core.escaping import mermaid, terminal
 
-__all__ = ["github", "mermaid", "python_docstring", "python_literal", "terminal"]
+__all__ = [
+    "github",
+    "mermaid",
+    "python_docstring",
+    "python_literal",
+    "safe_lines",
+    "safe_text",
+    "terminal",
+]
+
+_JOINERS = "\u200c\u200d"  # Emoji and several scripts need them.
+
+
+def safe_lines(text: str) -> list[str]:
+    """The lines of a text, with each control character written out as an escape."""
+    return [
+        line if line.isprintable() else "".join(map(_safe_character, line.expandtabs(4)))
+        for line in re.split(r"\r?\n", text)
+    ]
+
+
+def safe_text(text: str) -> str:
+    return "\n".join(safe_lines(text))
+
+
+def _safe_character(char: str) -> str:
+    is_harmless = char in _JOINERS or unicodedata.category(char) == "Zs"
+    return char if is_harmless else terminal(char)
 
 
 def python_docstring(text: str) -> str:

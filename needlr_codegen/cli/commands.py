@@ -1,5 +1,6 @@
 """The command line."""
 
+import errno
 import io
 import os
 import shlex
@@ -16,24 +17,33 @@ from .. import escaping
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..generate import generation
 from ..generate.generation import Outcome
-from ..project.config import is_factory_name
 from . import report
 
 FRESH, STALE, FAILED = 0, 1, 2
 
 
-class _GenerateByDefault(click.Group):
-    """Runs `generate` when the arguments name no command."""
-
+class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Run `generate` when the arguments name no command."""
         own = (*self.commands, "--version", *ctx.help_option_names)
         # A first word that is no option and no path is left to click, as a mistyped command.
         if not args or (args[0] not in own and (args[0][:1] == "-" or os.path.exists(args[0]))):
             args = ["generate", *args]
         return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> Any:
+        """Give one message for trouble with the machine, such as a full disk behind stdout."""
+        try:
+            return super().invoke(ctx)
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # Click ends quietly after a reader such as `head`.
+                raise
+            report.require_working_folder()
+            click.echo(f"Error: {escaping.terminal(str(error))}", err=True)
+            sys.exit(FAILED)
 
-@click.group(cls=_GenerateByDefault, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="needlr-agents", prog_name="needlr-gen")
 def main() -> None:
     """Check agent topologies, and generate typed workflow helpers. With no command: generate.
@@ -174,6 +184,13 @@ def _file_option(name: str, text: str) -> Callable[[Any], Any]:
 @click.option(
     "--kwarg", "kwargs", metavar="NAME=TEXT", multiple=True, help="Request data for the tools."
 )
+@click.option(
+    "--limit",
+    "limits",
+    metavar="NAME=NUMBER",
+    multiple=True,
+    help="Such as tokens=5000 or seconds=60.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print only the result's JSON. Ask nothing.")
 @_file_option("--save", "Store the result, however the run ends.")
 @_file_option("--resume", "Go on from a stored result.")
@@ -184,6 +201,7 @@ def run(
     message: str | None,
     factory: str | None,
     kwargs: Sequence[str],
+    limits: Sequence[str],
     as_json: bool,
     **files: Path | None,
 ) -> None:
@@ -194,25 +212,14 @@ def run(
 
     Exit status: 0 ended, 1 failed, incomplete or at a limit, 2 cannot start, 3 waits for a person.
     """
-    from ..run.options import Options
-    from .run_target import find_target
+    from .run_target import find_target, options_of
 
-    if factory is not None and not is_factory_name(factory):
-        raise click.UsageError(f"--factory takes module:name, not {factory!r}.")
-    if not all("=" in each for each in kwargs):
-        raise click.UsageError("--kwarg takes NAME=TEXT.")
-    if files["record"] and files["replay"]:
-        raise click.UsageError("Give either --record or --replay.")
-    recording, results = files["record"] or files["replay"], (files["save"], files["resume"])
-    if recording and recording.resolve() in [each.resolve() for each in results if each]:
-        raise click.UsageError("A recording and a result cannot share a file.")
     try:
+        options = options_of(message, kwargs, limits, as_json, files)
         target = find_target(workflow, factory)
         from ..run.command import run as run_target  # Last, because Agent Framework loads slowly.
 
-        message = sys.stdin.read() if message == "-" else message
-        tool_kwargs = dict(each.split("=", 1) for each in kwargs)
-        sys.exit(run_target(target, Options(message, tool_kwargs, as_json, **files)))
+        sys.exit(run_target(target, options))
     except ConfigError as error:
         _print_diagnostics(error.diagnostics, "text")
         sys.exit(FAILED)

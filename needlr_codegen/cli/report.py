@@ -5,10 +5,17 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from click import style
+from click import UsageError, style
 
 from .. import escaping
 from ..diagnostics import FileDiagnostic, Place
+
+
+def require_working_folder() -> None:
+    try:
+        os.getcwd()
+    except FileNotFoundError:
+        raise UsageError("The working folder has been removed.") from None
 
 
 def shown_path(path: str | Path) -> str:

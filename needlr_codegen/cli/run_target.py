@@ -1,5 +1,8 @@
-"""Finds the workflow that `needlr-gen run` is to run, without importing anything."""
+"""Reads the arguments of `needlr-gen run`, and finds its workflow without importing anything."""
 
+import os
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
@@ -7,10 +10,48 @@ import click
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError
+from ..project.config import is_factory_name
 from ..project.layout import select
-from ..run.options import Target
+from ..run.options import Options, Target
 from .lookup import find_workflow
 from .show import describe
+
+
+def options_of(
+    message: str | None,
+    kwargs: Sequence[str],
+    limits: Sequence[str],
+    as_json: bool,
+    files: Mapping[str, Path | None],
+) -> Options:
+    """Raises `click.UsageError` if the arguments make no sense."""
+    if files["record"] and files["replay"]:
+        raise click.UsageError("Give either --record or --replay.")
+    recording, results = files["record"] or files["replay"], (files["save"], files["resume"])
+    if recording and os.path.realpath(recording) in map(os.path.realpath, filter(None, results)):
+        raise click.UsageError("A recording and a result cannot share a file.")
+    return Options(
+        tool_kwargs=_pairs(kwargs, "--kwarg takes NAME=TEXT."),
+        limits=_pairs(limits, "--limit takes NAME=NUMBER."),
+        message=_standard_input() if message == "-" else message,
+        as_json=as_json,
+        **files,
+    )
+
+
+def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
+    if not all("=" in each for each in given):
+        raise click.UsageError(usage)
+    return dict(each.split("=", 1) for each in given)
+
+
+def _standard_input() -> str:
+    try:
+        return sys.stdin.read() if sys.stdin else ""
+    except UnicodeDecodeError as error:
+        raise click.UsageError(
+            f"The message on standard input is not {error.encoding} text."
+        ) from None
 
 
 def find_target(name: str, factory: str | None) -> Target:
@@ -20,6 +61,8 @@ def find_target(name: str, factory: str | None) -> Target:
         click.UsageError: If no workflow has that name, or several do.
         ConfigError: If the configuration is wrong, or an error may be hiding the workflow.
     """
+    if factory is not None and not is_factory_name(factory):
+        raise click.UsageError(f"--factory takes module:name, not {factory!r}.")
     found = describe((), use_cache=True)
     workflows = [each.topology for each in found.diagrams]
     try:

@@ -15,6 +15,7 @@ from ..project.cache import FOLDER
 from ..project.config import FILE_NAME, nearest_project
 from ..project.layout import select
 from ..project.packaging import SETUP_FILE
+from .report import require_working_folder
 
 
 def watch_and_run(paths: Sequence[str], run: Callable[[], object], *, use_cache: bool) -> None:
@@ -23,7 +24,7 @@ def watch_and_run(paths: Sequence[str], run: Callable[[], object], *, use_cache:
         while True:
             folders = _folders(paths)
             for number, changed in enumerate(_changes(folders)):
-                _require_working_folder()
+                require_working_folder()
                 if _folders(paths) != folders:  # The configuration has changed.
                     break
                 # Our own writing needs no new run, but an old module that git puts back does.
@@ -65,13 +66,6 @@ def _changes(folders: Sequence[Path]) -> Iterator[list[str]]:
         for number, changes in enumerate(batches)
         if changes or number == 0
     )
-
-
-def _require_working_folder() -> None:
-    try:
-        os.getcwd()
-    except FileNotFoundError:
-        raise click.UsageError("The working folder has been removed.") from None
 
 
 def _folders(paths: Sequence[str]) -> list[Path]:

@@ -15,7 +15,8 @@ from .failures import CannotStartError, safe_logging
 from .files import check_writable, read_result
 from .loading import load_workflow
 from .options import Options, Target
-from .session import INTERRUPTED, Session
+from .session import Session
+from .signals import Signals
 
 
 def run(target: Target, options: Options) -> int:
@@ -30,24 +31,28 @@ def run(target: Target, options: Options) -> int:
     for path in filter(None, (options.save, options.record)):
         check_writable(path)
     if can_ask:
-        prompts.enable_line_editing()
-    runner, stdout = asyncio.Runner(), sys.stdout
+        prompts.prepare_input()
+    runner, signals, stdout = asyncio.Runner(), Signals(), sys.stdout
     # What the user's code prints must not get into the JSON.
-    with safe_logging(), redirect_stdout(sys.stderr) if options.as_json else nullcontext():
+    printing = redirect_stdout(sys.stderr) if options.as_json else nullcontext()
+    with safe_logging(), printing:
         try:
             workflow = runner.run(load_workflow(target, options))
             display = _display(options)
-            session = Session(runner, workflow, previous, options, display, can_ask=can_ask)
-            status = session.run()
+            session = Session(
+                runner, signals, workflow, previous, options, display, can_ask=can_ask
+            )
+            with signals.handled():
+                status = session.run()
             if options.as_json and session.result:
                 click.echo(session.result.to_json(), file=stdout)
             return status
         finally:
-            _close(runner)
+            _close(runner, signals)
 
 
 def _is_on_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def _display(options: Options) -> Display:
@@ -60,9 +65,9 @@ def _display(options: Options) -> Display:
     return LiveDisplay()
 
 
-def _close(runner: asyncio.Runner) -> None:
+def _close(runner: asyncio.Runner, signals: Signals) -> None:
     """This waits for sync tools, which nothing can cancel. Another Ctrl+C ends the wait."""
     try:
         runner.close()
     except KeyboardInterrupt:
-        os._exit(INTERRUPTED)
+        os._exit(signals.exit_status)

@@ -18,7 +18,7 @@ from needlr_core import (
 )
 
 from .. import escaping
-from .wording import safe_lines, tool_line, turn_label
+from .wording import tool_line, turn_label
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Display:
 
     def _say(self, turn: ShownTurn, text: str) -> None:
         finished, newline, turn.unfinished = (turn.unfinished + text).rpartition("\n")
-        for line in safe_lines(finished.removesuffix("\r")) if newline else ():
+        for line in escaping.safe_lines(finished.removesuffix("\r")) if newline else ():
             self._add_line(turn, line, is_note=False)
 
     def _note(self, turn: ShownTurn, note: str) -> None:

@@ -13,7 +13,7 @@ import click
 import needlr_core
 from needlr_core import NeedlrError, WorkflowRunError
 
-from .wording import safe_text
+from ..escaping import safe_text
 
 _LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
@@ -57,6 +57,10 @@ def failure_text(error: WorkflowRunError) -> str:
                 "Check the address, and that the server is running."
             )
     return safe_text(f"{error}{_place(causes[1]) if causes[1:] else ''}")
+
+
+def exit_text(error: SystemExit) -> str:
+    return safe_text(f"The workflow's code called sys.exit({error.code!r}){_place(error)}")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -20,7 +20,11 @@ def read_result(path: Path) -> WorkflowResult:
 
 def check_writable(path: Path) -> None:
     """Fail now, and not after the model has been paid."""
-    if path.exists() and not path.is_file():
+    try:
+        is_special = path.exists() and not path.is_file()
+    except OSError as error:
+        raise CannotStartError(f"Cannot write {path}: {error.strerror}.") from None
+    if is_special:
         raise CannotStartError(f"Cannot write {path}: it is not a regular file.")
     folder = next(each for each in path.absolute().parents if each.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):

@@ -9,8 +9,8 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
+from ..escaping import safe_text
 from .display import Display, ShownTurn
-from .wording import safe_text
 
 _COLOURS = ("cyan", "magenta", "green", "blue", "yellow")
 _INDENT = 2

@@ -4,15 +4,18 @@ import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import fields
+from pathlib import Path
 from typing import Any, assert_never
 
 from agent_framework import SupportsChatGetResponse, Workflow
 
-from needlr_core import AgentOverrides, WorkflowFactory
+from needlr_core import AgentOverrides, Limits, WorkflowFactory
 from needlr_core.runtime.agent.build import Configure
 from needlr_core.testing import RecordedChatClient
+from needlr_core.testing.recording import Recording
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
 
@@ -33,12 +36,14 @@ _PLACEHOLDERS = {
 
 async def load_workflow(target: Target, options: Options) -> Workflow:
     sys.path[:0] = [root for root in map(str, target.roots) if root not in sys.path]
-    replay = None
-    if options.replay:
-        try:
-            replay = RecordedChatClient(options.replay)
-        except (OSError, ValueError) as error:
-            raise CannotStartError(str(error)) from None
+    limits = _limits(options.limits)
+    try:
+        replay = RecordedChatClient(options.replay) if options.replay else None
+        # A resumed run adds to its recording. A new one would lose the replies before the pause.
+        goes_on = options.record and options.resume and options.record.exists()
+        earlier = Recording.read(options.record) if options.record and goes_on else None
+    except (OSError, ValueError) as error:
+        raise CannotStartError(str(error)) from None
     with _placeholder_keys() if replay else nullcontext():
         if target.factory:
             factory = await _named_factory(target.factory)
@@ -49,9 +54,23 @@ async def load_workflow(target: Target, options: Options) -> Workflow:
         if replay:
             configure = lambda _: {"client": replay}  # noqa: E731
         elif options.record:
-            configure = _recording(factory, str(options.record))
+            configure = _recording(factory, options.record, earlier)
         with starting(f"Cannot build the {target.topology.kind.noun} {target.topology.name!r}"):
-            return _build(factory, target.topology, configure)
+            return _build(factory, target.topology, configure=configure, limits=limits)
+
+
+def _limits(typed: Mapping[str, str]) -> Limits:
+    names = [each.name for each in fields(Limits)]
+    numbers: dict[str, Any] = dict(typed)
+    for name, text in typed.items():
+        if name not in names:
+            raise CannotStartError(f"--limit takes one of {', '.join(names)}, not {name!r}.")
+        with suppress(ValueError):  # `Limits` says what is wrong with it.
+            numbers[name] = float(text) if "." in text else int(text)
+    try:
+        return Limits(**numbers)
+    except (TypeError, ValueError) as error:
+        raise CannotStartError(str(error)) from None
 
 
 async def _named_factory(name: str) -> WorkflowFactory:
@@ -103,31 +122,33 @@ def _placeholder_keys() -> Iterator[None]:
                 del os.environ[name]
 
 
-def _recording(factory: WorkflowFactory, path: str) -> Configure:
+def _recording(factory: WorkflowFactory, path: Path, earlier: Recording | None) -> Configure:
     """Put every agent's replies in one file, whichever client the factory gives that agent."""
     first: RecordedChatClient | None = None
 
     def configure(agent_class: type) -> AgentOverrides:
         nonlocal first
         real = factory._builder.settings(agent_class)["client"]
-        first = first or RecordedChatClient(path, record=real)
+        if first is None:
+            first = RecordedChatClient(path, record=real)
+            first._recording = earlier or first._recording
         return {"client": first._also_recording(real)}
 
     return configure
 
 
-def _build(factory: WorkflowFactory, topology: Topology, configure: Configure | None) -> Workflow:
+def _build(factory: WorkflowFactory, topology: Topology, **options: Any) -> Workflow:
     match topology.kind:
         case Kind.HANDOFF:
-            return factory.create_handoff_workflow(_first_agent(topology), configure=configure)
+            return factory.create_handoff_workflow(_first_agent(topology), **options)
         case Kind.DELEGATION:
-            return factory.create_delegation_workflow(_first_agent(topology), configure=configure)
+            return factory.create_delegation_workflow(_first_agent(topology), **options)
         case Kind.GROUP_CHAT:
-            return factory.create_group_chat_workflow(topology.name, configure=configure)
+            return factory.create_group_chat_workflow(topology.name, **options)
         case Kind.SEQUENTIAL:
-            return factory.create_sequential_workflow(topology.name, configure=configure)
+            return factory.create_sequential_workflow(topology.name, **options)
         case Kind.GRAPH:
-            return factory.create_graph_workflow(topology.name, configure=configure)
+            return factory.create_graph_workflow(topology.name, **options)
         case _:
             assert_never(topology.kind)
 

@@ -23,6 +23,8 @@ class Target(NamedTuple):
 class Options(NamedTuple):
     message: str | None
     tool_kwargs: Mapping[str, str]
+    # The arguments of `Limits`, as they were typed.
+    limits: Mapping[str, str]
     as_json: bool
     save: Path | None
     resume: Path | None

@@ -1,6 +1,8 @@
 """Asks the person at the terminal. Ctrl+D raises `EOFError`."""
 
+import io
 import json
+import sys
 from contextlib import suppress
 
 import click
@@ -9,12 +11,23 @@ from needlr_core import ApprovalRequest, Approve, Deny, Question
 from needlr_core.controls import Decision
 
 from .. import escaping
-from .wording import call_text, safe_lines, value_text
+from ..trace import words
+from .wording import call_text
 
 
-def enable_line_editing() -> None:
+def prepare_input() -> None:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
     with suppress(ImportError):  # Windows has none.
         import readline  # noqa: F401 - importing it changes `input`
+
+
+def _drop_typed_keys() -> None:
+    """What was typed or pasted before the person saw a call must not approve it."""
+    if sys.platform != "win32" and sys.stdin.isatty():
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def request_line(request: ApprovalRequest) -> str:
@@ -23,11 +36,12 @@ def request_line(request: ApprovalRequest) -> str:
 
 
 def question_lines(question: Question) -> str:
-    lines = [f"  {line}" for line in safe_lines(question.text)]
+    lines = [f"  {line}" for line in escaping.safe_lines(question.text)]
     return "\n".join([f"A question for {escaping.terminal(question.agent_id)}:", *lines])
 
 
 def ask_decision(request: ApprovalRequest) -> Decision:
+    _drop_typed_keys()
     click.secho(request_line(request), bold=True)
     while True:
         match input("Approve? [y]es, [n]o, [e]dit: ").strip().lower():
@@ -48,7 +62,7 @@ def _ask_changes(request: ApprovalRequest) -> dict[str, object]:
     click.echo("Type a new value, or press Enter to keep the old one.")
     changes: dict[str, object] = {}
     for name, old in request.arguments.items():
-        if typed := input(f"  {escaping.terminal(name)} [{value_text(old)}]: ").strip():
+        if typed := input(escaping.terminal(f"  {name} [{words.value(old)}]: ")).strip():
             changes[name] = _typed_value(typed, old)
     return changes
 

@@ -1,6 +1,7 @@
 """Runs a workflow, asks for what it waits for, and goes on."""
 
 import asyncio
+import shlex
 import time
 from contextlib import aclosing
 from typing import Any
@@ -12,16 +13,18 @@ from needlr_core import RunFinished, StopReason, WorkflowResult, WorkflowRunErro
 from needlr_core.runtime.base_executor import runtime_of
 from needlr_core.runtime.result import result_of
 from needlr_core.runtime.run_call import RunCall
-from needlr_core.runtime.stop import RESUMABLE, WAITING, Stop
+from needlr_core.runtime.stop import RESUMABLE, WAITING, Failure, Stop
 
+from ..escaping import safe_text, terminal
+from ..trace import words
 from . import prompts
 from .display import Display
-from .failures import CannotStartError, failure_text
+from .failures import CannotStartError, exit_text, failure_text
 from .files import write_result
 from .options import Options
-from .wording import closing_line, safe_text
+from .signals import Signals
 
-ENDED, UNFINISHED, WAITS, INTERRUPTED = 0, 1, 3, 130
+ENDED, UNFINISHED, WAITS = 0, 1, 3
 
 
 def status_of(result: WorkflowResult | None) -> int:
@@ -38,6 +41,7 @@ class Session:
     def __init__(
         self,
         runner: asyncio.Runner,
+        signals: Signals,
         workflow: Workflow,
         previous: WorkflowResult | None,
         options: Options,
@@ -47,6 +51,7 @@ class Session:
     ) -> None:
         self.result = previous
         self._runner = runner
+        self._signals = signals
         self._workflow = workflow
         self._options = options
         self._display = display
@@ -63,13 +68,17 @@ class Session:
                 self._chat()
             status = status_of(self.result)
         except KeyboardInterrupt:
+            self._save()  # The interruption may have come while it was being saved.
             self._close_interrupted()
-            status = INTERRUPTED
+            status = self._signals.exit_status
         if self._options.save and self.result:
             if not self._is_saved:
                 return status or UNFINISHED
             if self._is_resumable:
-                self._hint(f"To go on, run it again with --resume {self._options.save}")
+                resume = f"--resume {shlex.quote(str(self._options.save))}"
+                if self.result.stop_reason is StopReason.LIMIT:
+                    resume += ", and a larger limit"
+                self._hint(f"To go on, run it again with {resume}")
         elif status == WAITS:
             self._hint("To answer later, use --save FILE, and then --resume FILE on a terminal.")
         return status
@@ -95,13 +104,14 @@ class Session:
 
     def _exchange(self, message: str | None) -> None:
         """One message, or the rest of a stored run, with all its approvals and answers."""
-        if message is None and self._waits:
-            self._save()
-        else:
-            try:
+        try:
+            if message is None and self._waits:
+                self._check_can_go_on()
+                self._save()
+            else:
                 self._call(message=message)
-            except ValueError as error:
-                raise CannotStartError(str(error)) from None
+        except ValueError as error:
+            raise CannotStartError(str(error)) from None
         while self._waits and self._can_ask and self._ask():
             pass
         assert self.result is not None
@@ -111,9 +121,17 @@ class Session:
         ]
         for text in () if self._can_ask else waiting:
             self._display.summary(text, is_good=False)
-        line = closing_line(self.result, self._seconds, is_interrupted=False)
-        self._display.summary(line, is_good=status_of(self.result) == ENDED)
+        line = f"{words.ending(self.result)}: {words.figures(self.result, self._seconds)}"
+        self._display.summary(terminal(line), is_good=status_of(self.result) == ENDED)
         self._seconds = 0
+
+    def _check_can_go_on(self) -> None:
+        """Raise `ValueError` now for what no answer could mend, such as the wrong workflow."""
+        assert self.result is not None
+        runtime = runtime_of(self._workflow)
+        runtime.resume(self.result, {}, {})
+        if self._can_ask:
+            runtime.check_request_data(self._options.tool_kwargs)
 
     def _ask(self) -> bool:
         """Ask for all that waits, and go on with it. False if the person leaves."""
@@ -136,10 +154,14 @@ class Session:
         started = time.monotonic()
         try:
             with self._display.running(is_resumed=arguments.get("message") is None):
-                self._runner.run(self._stream(arguments))
+                self._signals.run(self._runner, self._stream(arguments))
         except WorkflowRunError as error:
             self.result = error.result
             click.secho(f"Error: {failure_text(error)}", fg="red", err=True)
+        except SystemExit as error:
+            if not self._is_resumable:
+                raise CannotStartError(exit_text(error)) from None
+            click.secho(f"Error: {exit_text(error)}", fg="red", err=True)
         finally:
             self._seconds += time.monotonic() - started
             self._save()
@@ -160,10 +182,11 @@ class Session:
                     self._display.show(event)
                     if isinstance(event, RunFinished):
                         self.result = event.result
-        except (asyncio.CancelledError, BrokenPipeError):  # Ctrl+C, or a reader such as `head`.
+        except BaseException as error:  # Such as a signal, `sys.exit`, or output that has closed.
             # Keep the finished work as a failed run, which `--resume` goes on from.
             if call and call.latest_state:
-                self.result = call.result or result_of(call.latest_state(), Stop(StopReason.FAILED))
+                stop = Stop(StopReason.FAILED, failure=Failure("The run was interrupted.", error))
+                self.result = call.result or result_of(call.latest_state(), stop)
             raise
 
     def _save(self) -> None:
@@ -180,7 +203,7 @@ class Session:
     def _close_interrupted(self) -> None:
         line = "Interrupted"
         if self.result and self._seconds:
-            line = closing_line(self.result, self._seconds, is_interrupted=True)
+            line += f": {words.figures(self.result, self._seconds)}"
         self._display.summary(f"\n{line}" if self._can_ask else line, is_good=False)
 
     def _hint(self, text: str) -> None:

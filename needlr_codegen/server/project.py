@@ -13,6 +13,7 @@ from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..fix import Edit, Fix, fixes_of
 from ..project.cache import Cache, FileCache
 from ..project.config import FILE_NAME, Config
+from ..project.guesses import guessed_layout
 from ..project.layout import Project, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
@@ -94,6 +95,7 @@ class OpenProject:
         self._buffers, self._last_good = buffers, good
         self._line_maps = {path: LineMap(good[path], buffers[path]) for path in errors}
         self.diagnostics = [*self._config_errors, *errors.values(), *self._moved_diagnostics()]
+        self.diagnostics += self._guesses()
 
     def current(self, place: Place) -> Place | None:
         """Where a place of the analysis is now. None if its text has been typed over."""
@@ -147,6 +149,12 @@ class OpenProject:
             is_old = each.code == rules.SYNTAX.code and each.place.path in self._line_maps
             if not is_old and (moved := self._moved(each)):
                 yield moved
+
+    def _guesses(self) -> Iterator[FileDiagnostic]:
+        """The user must see these before a save, because a generated module accepts the guess."""
+        for package in self.sources.packages:
+            if package in self.sources.generated or self.analysis.declarations_of(package):
+                yield from guessed_layout(self.sources.project, package)
 
     def _moved(self, diagnostic: FileDiagnostic) -> FileDiagnostic | None:
         place = self.current(diagnostic.place)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 from rich.cells import cell_len, set_cell_size
 
-from ..escaping import terminal
+from ..escaping import safe_text, terminal
 from . import words
 from .timeline import Row, Timeline
 
@@ -27,7 +27,7 @@ def as_text(timeline: Timeline, width: int) -> str:
 
 def _cut(text: str, width: int) -> str:
     """The start of a text, on one line."""
-    line = terminal(" ".join(text.split(maxsplit=width)))
+    line = safe_text(" ".join(text.split(maxsplit=width)[:width]))
     return line if cell_len(line) <= width else set_cell_size(line, width - 3) + "..."
 
 
@@ -104,16 +104,12 @@ class _Lines:
 
     def _ending(self) -> Iterator[str]:
         timeline, result = self.timeline, self.timeline.result
-        figures = [
-            words.count(len(result.turns), "turn"),
-            words.count(result.usage.total_tokens, "token"),
-        ]
-        if timeline.has_times:
-            figures.append(words.duration(timeline.axis.seconds))
+        figures = words.figures(result, timeline.axis.seconds if timeline.has_times else None)
         if pauses := timeline.axis.pauses:
             paused = words.duration(sum(each.length for each in pauses))
-            figures.append(f"and {paused} in {words.count(len(pauses), 'pause')} (/)")
-        yield f"{click.style(result.stop_reason.value, bold=True)}: {', '.join(figures)}"
-        yield terminal(words.why_it_stopped(result))
+            figures += f", and {paused} in {words.count(len(pauses), 'pause')} (/)"
+        yield f"{click.style(terminal(words.ending(result)), bold=True)}: {figures}"
+        if result._failure:
+            yield terminal(result._failure)
         if where := timeline.where_it_stopped:
             yield terminal(where)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from datetime import UTC
 from pathlib import Path
 
 from needlr_core.errors import FormatError
@@ -112,7 +113,9 @@ def _span(turn: Turn) -> Span | None:
         raise FormatError(f"This workflow result is damaged: {turn.agent_id} took {seconds} s")
     if turn.started_at is None:
         return None
-    start = turn.started_at.timestamp()
+    # `timestamp` would fail on the earliest dates that have no time zone.
+    moment = turn.started_at
+    start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return Span(start, start + max(seconds, 0))
 
 

@@ -1,4 +1,4 @@
-"""The words and numbers that the terminal and the page share."""
+"""The words and numbers that `run`, `trace` and its page share."""
 
 import json
 from collections.abc import Mapping
@@ -6,22 +6,32 @@ from collections.abc import Mapping
 from needlr_core.records import StopReason
 from needlr_core.runtime.result import WorkflowResult
 
-_REASONS = {
-    StopReason.COMPLETED: "The workflow ran to its end.",
-    StopReason.CONDITION: "A stop condition matched.",
-    StopReason.MAX_ITERATIONS: "The run reached its limit of turns or rounds.",
-    StopReason.AWAITING_APPROVAL: "A tool call waits for a person's decision.",
-    StopReason.AWAITING_INPUT: "A question waits for a person's answer.",
-    StopReason.FAILED: "The result does not hold the error.",
-    StopReason.INCOMPLETE: "A reply was cut off, or a turn did nothing.",
-    StopReason.LIMIT: "The run reached one of its limits.",
+_ENDINGS = {
+    StopReason.COMPLETED: "Completed",
+    StopReason.CONDITION: "Stopped by a condition",
+    StopReason.MAX_ITERATIONS: "Stopped at the limit of turns or rounds",
+    StopReason.AWAITING_APPROVAL: "Waiting for approval",
+    StopReason.AWAITING_INPUT: "Waiting for an answer",
+    StopReason.FAILED: "Failed",
+    StopReason.INCOMPLETE: "Incomplete",
+    StopReason.LIMIT: "Stopped at a limit",
 }
 
 
-def why_it_stopped(result: WorkflowResult) -> str:
-    if cause := result.stopped_by:
-        return f"In the turn of {cause.agent_id}: {cause.condition}"
-    return result._failure or _REASONS[result.stop_reason]
+def ending(result: WorkflowResult) -> str:
+    cause = result.stopped_by
+    return _ENDINGS[result.stop_reason] + (
+        f" ({cause.agent_id}: {cause.condition})" if cause else ""
+    )
+
+
+def figures(result: WorkflowResult, seconds: float | None) -> str:
+    usage = result.usage
+    return (
+        f"{count(len(result.turns), 'turn')}, {count(usage.total_tokens, 'token')} "
+        f"({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+        f"{'' if seconds is None else f', {duration(seconds)}'}"
+    )
 
 
 def duration(seconds: float) -> str:
@@ -40,5 +50,9 @@ def count(number: int, noun: str) -> str:
 
 
 def call(name: str, arguments: Mapping[str, object]) -> str:
-    pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+    pairs = (f"{key}={value(each)}" for key, each in arguments.items())
     return f"{name}({', '.join(pairs)})"
+
+
+def value(argument: object) -> str:
+    return json.dumps(argument, ensure_ascii=False, default=str)

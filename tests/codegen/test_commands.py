@@ -169,6 +169,13 @@ def test_colour_is_for_terminals(project, env, coloured):
     os.close(follower)
 
 
+def test_a_removed_working_folder_gets_one_message(project):
+    program = "import os; os.mkdir('a'); os.chdir('a'); os.rmdir('../a'); m.run()"
+    done = project.python("-c", f"import needlr_codegen.__main__ as m; {program}", "check")
+    assert done.returncode == 2
+    assert done.stderr.endswith("Error: The working folder has been removed.\n")
+
+
 def test_usage(project):
     assert project.gen("--version").stdout.startswith("needlr-gen, version 0.")
     assert project.gen().stdout.startswith("No agents found.")

@@ -9,19 +9,22 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from needlr_codegen.cli.commands import main
+from needlr_codegen.escaping import safe_lines
 from needlr_codegen.run import command
-from needlr_codegen.run.wording import safe_lines
 from needlr_core import StopReason, WorkflowResult
 from tests.support.openai_server import API_KEY, OpenAIServer
 from tests.support.projects import REPOSITORY
 
 AGENTS = """
-import asyncio, pathlib
+import asyncio, pathlib, sys
 from agent_framework import tool
 
 @tool(approval_mode="always_require")
@@ -61,6 +64,8 @@ class First: ...
 
 @graph_node("slow", after=First)
 async def stall(text: str) -> str:
+    if text == "leave":
+        sys.exit(0)
     if not pathlib.Path("go").exists():
         await asyncio.sleep(100)
     return "at last"
@@ -129,7 +134,7 @@ def use_server(monkeypatch, url):
         ("create_triage_handoff_workflow", "Triage: Hello."),
         ("talk", "Billing: Hello."),
         ("Manager", "Manager: Hello."),
-        ("map", "Echo, item 2: Hello."),
+        ("map", "Echo, item 1: Hello."),
     ],
 )
 def test_runs_each_kind(shop, name, line):
@@ -153,6 +158,45 @@ def test_an_unfinished_run_is_saved_and_has_status_1(shop, reply, reason):
     done = shop.gen("run", "Triage", "Hi", "--json", "--save", "new/run.json")
     assert (done.exit_code, json.loads(done.stdout)["stop_reason"]) == (1, reason)
     assert stored(shop, "new/run.json").stop_reason == reason
+
+
+def test_a_limit_has_status_1_and_a_larger_one_goes_on(shop):
+    script(shop, "{'Triage': [handoff('Billing')], 'Billing': ['Done.']}")
+    stopped = shop.gen("run", "Triage", "Hi", "--limit", "model_calls=1", "--save", "run.json")
+    assert stopped.exit_code == 1
+    ending = "Stopped at a limit (Billing: Limits(model_calls=1)): 1 turn, "
+    assert ending in stopped.stdout
+    assert ending in shop.gen("trace", "run.json").stdout
+    done = shop.gen("run", "Triage", "--resume", "run.json", "--limit", "seconds=99.5")
+    assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "Billing: Done.")
+
+
+def test_code_that_exits_is_a_failure_and_loses_nothing(shop):
+    done = script(shop, "{'First': ['leave']}").gen("run", "slow", "Hi", "--save", "run.json")
+    assert done.exit_code == 1
+    assert "called sys.exit(0) (at " in done.stderr
+    assert (stored(shop).stop_reason, stored(shop).text) == (StopReason.FAILED, "leave")
+
+
+def test_a_run_of_another_workflow_is_refused_before_any_question(shop, typed):
+    shop.gen("run", "desk", "Hi", "--save", "run.json")
+    done = shop.gen("run", "talk", "--resume", "run.json")
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert "Use the workflow that it ran on" in done.stderr
+
+
+def test_a_resumed_run_adds_to_its_recording(shop, typed):
+    files = ["--record", "all.json", "--save", "run.json"]
+    assert script(shop, REFUND).gen("run", "Triage", "Hi", *files).exit_code == 3
+    typed += ["y", "y"]
+    assert shop.gen("run", "Triage", "--resume", "run.json", *files).exit_code == 0
+    assert script(shop, "{}").gen("run", "Triage", "Hi", "--replay", "all.json").exit_code == 0
+
+
+def test_a_message_that_is_not_text_gets_one_message(shop):
+    done = CliRunner().invoke(main, ["run", "desk", "-"], input=b"\xff", catch_exceptions=False)
+    assert done.exit_code == 2
+    assert "standard input is not utf-8 text" in done.stderr
 
 
 def test_off_a_terminal_it_waits_and_a_message_answers(shop):
@@ -217,6 +261,10 @@ def test_a_chat_asks_questions_retries_and_keeps_the_conversation(shop, typed):
         (["desk", "Hi", "--replay", "none.json"], "no recording at none.json"),
         (["desk", "Hi", "--replay", "damaged.json"], "(damaged.json) is not valid JSON"),
         (["desk", "Hi", "--save", "damaged.json/x"], "Cannot write damaged.json/x"),
+        (["desk", "Hi", "--save", "x" * 300], "Cannot write xxx"),
+        (["desk", "Hi", "--limit", "5"], "--limit takes NAME=NUMBER"),
+        (["desk", "Hi", "--limit", "turns=5"], "--limit takes one of seconds, "),
+        (["desk", "Hi", "--limit", "tokens=many"], "tokens must be an integer"),
         (["desk", "Hi", "--record", "a", "--replay", "b"], "either --record or --replay"),
         (["desk", "Hi", "--replay", "a", "--save", "a"], "cannot share a file"),
     ],
@@ -307,29 +355,47 @@ def read_until(terminal, expected):
     return seen
 
 
-def test_on_a_terminal_text_stays_text_and_ctrl_c_keeps_the_finished_turns(shop):
-    script(shop, f"{{'First': [{MARKUP!r}]}}")
+@contextmanager
+def on_a_terminal(project, *arguments):
     terminal, child = pty.openpty()
     with subprocess.Popen(
-        [sys.executable, "-m", "needlr_codegen", "run", "slow", "Hi", "--save", "run.json"],
-        cwd=shop.root,
+        [sys.executable, "-m", "needlr_codegen", "run", *arguments, "--save", "run.json"],
+        cwd=project.root,
         env={**os.environ, "TERM": "xterm", "COLUMNS": "100", "LINES": "30"},
         stdin=child,
         stdout=child,
         stderr=child,
     ) as process:
         try:
-            seen = read_until(terminal, b"stall")
-            process.send_signal(signal.SIGINT)
-            seen += read_until(terminal, b"--resume run.json")
-            assert process.wait(60) == 130
+            yield process, terminal
         finally:
             process.kill()
             os.close(terminal)
             os.close(child)
+
+
+def test_keys_that_were_typed_before_an_approval_do_not_answer_it(shop):
+    with on_a_terminal(script(shop, REFUND), "Triage", "Hi") as (process, terminal):
+        os.write(terminal, b"y\n")
+        read_until(terminal, b"Approve?")
+        os.write(terminal, b"n\nToo much\n")
+        read_until(terminal, b"Completed")
+        assert process.wait(60) == 0
+    assert "Too much" in stored(shop).text
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(shop, number):
+    script(shop, f"{{'First': [{MARKUP!r}]}}")
+    with on_a_terminal(shop, "slow", "Hi") as (process, terminal):
+        seen = read_until(terminal, b"stall")
+        process.send_signal(number)
+        seen += read_until(terminal, b"--resume run.json")
+        assert process.wait(60) == 128 + number
     assert rb"[bold]a[/] \x1b]0;title\x07\rb" in seen
     assert b"Traceback" not in seen
     assert stored(shop).stop_reason is StopReason.FAILED
+    assert "The run was interrupted." in shop.gen("trace", "run.json").stdout
 
     done = script(shop, "{}").write({"go": ""}).gen("run", "slow", "--resume", "run.json")
     assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "stall: at last")

@@ -201,6 +201,15 @@ def test_a_models_text_stays_text(trace):
     assert all(line.isprintable() for line in text.split("\n"))
 
 
+def test_emoji_and_other_scripts_stay_readable(trace):
+    text = "\U0001f469\u200d\U0001f4bb \u0645\u06cc\u200c\u0634\u0648\u062f"
+    assert f"said: {text}" in trace(result(turn("A", text=text)))
+
+
+def test_any_date_has_a_place_on_the_axis(trace):
+    assert names(trace(result(turn("A", started_at="0001-01-01T00:00:00")))) == ["A"]
+
+
 def test_a_thousand_turns(trace):
     stored = result(*(turn("Reader", each, item=each, text="word " * 99) for each in range(1000)))
     text = trace(stored)

@@ -178,6 +178,16 @@ async def test_it_follows_the_disk(editor):
     await until(lambda: editor.shown() and not editor.shown("pyproject.toml"))
 
 
+async def test_a_guessed_layout_is_shown_until_it_is_accepted(editor):
+    name = "backend/app/__init__.py"
+    editor.project.write({name: ""})
+    editor.type('@agent\n@sequence_member("p", 1)\nclass A: ...\n', name)
+    shown = editor.client.diagnostics
+    await until(lambda: [each.code for each in shown.get(editor.uri(name), [])] == ["NDL306"])
+    editor.project.configure(paths=["shop", "backend/app"])
+    await until(lambda: not shown[editor.uri(name)])
+
+
 async def test_projects_are_kept_apart(editor):
     Project(editor.project.root / "inner").declare("")
     editor.type(FINE, "inner/shop/agents.py")
