@@ -1,4 +1,4 @@
-"""Makes SIGTERM and a closed terminal act as Ctrl+C does, so that the run is still saved."""
+"""Lets a run wind down after SIGTERM, a closed terminal or `sys.exit`, so that it can be saved."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 # Whoever sent the signal may not send another, so a tool that hangs gets only this long.
 _GRACE_SECONDS = 5
@@ -49,6 +50,7 @@ class Signals:
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
         except SystemExit:  # It stops the event loop once for each task that it passes through.
+            runner.get_loop().set_exception_handler(_log_unless_exit)
             while self._task and not self._task.done():
                 with suppress(SystemExit, Exception):
                     runner.get_loop().run_until_complete(self._task)
@@ -64,3 +66,8 @@ class Signals:
         if self._task is None or self._task.done():
             raise KeyboardInterrupt
         self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+
+
+def _log_unless_exit(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    if not isinstance(context.get("exception"), SystemExit):
+        loop.default_exception_handler(context)

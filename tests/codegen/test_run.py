@@ -172,8 +172,9 @@ def test_a_limit_has_status_1_and_a_larger_one_goes_on(shop):
 
 
 def test_code_that_exits_is_a_failure_and_loses_nothing(shop):
-    done = script(shop, "{'First': ['leave']}").gen("run", "slow", "Hi", "--save", "run.json")
-    assert done.exit_code == 1
+    script(shop, "{'First': ['leave']}")
+    done = shop.python("-m", "needlr_codegen", "run", "slow", "Hi", "--save", "run.json")
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "called sys.exit(0) (at " in done.stderr
     assert (stored(shop).stop_reason, stored(shop).text) == (StopReason.FAILED, "leave")
 
