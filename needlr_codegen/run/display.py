@@ -68,8 +68,8 @@ class Display:
                 self._note(turn, tool_line(event.tool_call))
             case HandedOff():
                 self._note(turn, f"hands off to {event.target}")
-            case TurnCancelled():
-                self._note(turn, "cancelled")
+            case TurnCancelled():  # Also a node of a graph that failed.
+                self._note(turn, "did not finish")
                 self._end(event.turn_id)
             case TurnCompleted():
                 if event.turn_id not in self._streamed:  # As with a function or a person.

@@ -1,9 +1,11 @@
 """Turns an exception into one message, with no traceback."""
 
 import logging
+import re
 import sys
 import sysconfig
 import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +23,8 @@ _LIBRARY_FOLDERS = (
     str(Path(__file__).parents[1]),
     "<",  # As in "<frozen importlib._bootstrap>".
 )
+# What Agent Framework puts before a provider's own message.
+_WRAPPING = re.compile(r" with \w+: <class '[\w.]+'> service failed to complete the prompt")
 
 
 class CannotStartError(click.ClickException):
@@ -56,7 +60,8 @@ def failure_text(error: WorkflowRunError) -> str:
                 f"{source} could not connect to {_address(cause)}. "
                 "Check the address, and that the server is running."
             )
-    return safe_text(f"{error}{_place(causes[1]) if causes[1:] else ''}")
+    message = _WRAPPING.sub("", str(error), count=1)
+    return safe_text(f"{message}{_place(causes[1]) if causes[1:] else ''}")
 
 
 def exit_text(error: SystemExit) -> str:
@@ -96,11 +101,17 @@ class _OneMessageHandler(logging.Handler):
         print(safe_text(record.getMessage()), file=sys.stderr)
 
 
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(safe_text(f"Warning: {message}"), file=sys.stderr)
+
+
 @contextmanager
 def safe_logging() -> Iterator[None]:
     """Libraries log tracebacks and a model's text. The user's own log handlers still get both."""
     before, logging.lastResort = logging.lastResort, _OneMessageHandler(logging.WARNING)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            yield
     finally:
         logging.lastResort = before

@@ -18,11 +18,18 @@ _ENDINGS = {
 }
 
 
+def reason(result: WorkflowResult) -> str:
+    return _ENDINGS[result.stop_reason]
+
+
+def cause(result: WorkflowResult) -> str:
+    """Empty if no condition, limit or incomplete turn stopped the run."""
+    found = result.stopped_by
+    return f"{found.agent_id}: {found.condition}" if found else ""
+
+
 def ending(result: WorkflowResult) -> str:
-    cause = result.stopped_by
-    return _ENDINGS[result.stop_reason] + (
-        f" ({cause.agent_id}: {cause.condition})" if cause else ""
-    )
+    return f"{reason(result)} ({cause(result)})" if result.stopped_by else reason(result)
 
 
 def figures(result: WorkflowResult, seconds: float | None) -> str:

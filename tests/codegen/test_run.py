@@ -20,11 +20,11 @@ from needlr_codegen.cli.commands import main
 from needlr_codegen.escaping import safe_lines
 from needlr_codegen.run import command
 from needlr_core import StopReason, WorkflowResult
-from tests.support.openai_server import API_KEY, OpenAIServer
+from tests.support.openai_server import API_KEY, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
 
 AGENTS = """
-import asyncio, pathlib, sys
+import asyncio, pathlib, sys, warnings
 from agent_framework import tool
 
 @tool(approval_mode="always_require")
@@ -65,6 +65,7 @@ class First: ...
 @graph_node("slow", after=First)
 async def stall(text: str) -> str:
     if text == "leave":
+        warnings.warn("\\x1b[2J")
         sys.exit(0)
     if not pathlib.Path("go").exists():
         await asyncio.sleep(100)
@@ -175,6 +176,7 @@ def test_code_that_exits_is_a_failure_and_loses_nothing(shop):
     script(shop, "{'First': ['leave']}")
     done = shop.python("-m", "needlr_codegen", "run", "slow", "Hi", "--save", "run.json")
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "Warning: \\x1b[2J\n" in done.stderr
     assert "called sys.exit(0) (at " in done.stderr
     assert (stored(shop).stop_reason, stored(shop).text) == (StopReason.FAILED, "leave")
 
@@ -293,6 +295,14 @@ def test_an_unreachable_model_gets_one_message(shop, monkeypatch):
         done = shop.configure().gen("run", "desk", "Hi")
     assert (done.exit_code, done.stderr.count("\n")) == (1, 1)
     assert f"Triage could not connect to {address}." in done.stderr
+
+
+def test_a_providers_refusal_is_shown_in_its_own_words(shop, monkeypatch):
+    with OpenAIServer([Status(401)]) as server:
+        use_server(monkeypatch, server.url)
+        done = shop.configure().gen("run", "desk", "Hi")
+    assert done.exit_code == 1
+    assert done.stderr.startswith("Error: Triage failed: Error code: 401")
 
 
 def test_every_client_is_recorded_and_a_replay_needs_no_key(shop, monkeypatch):
