@@ -1,6 +1,7 @@
 """One graph with every kind of edge, declared in a project and run in every way."""
 
 import importlib
+from pathlib import Path
 
 import pytest
 from agent_framework import WorkflowViz
@@ -9,50 +10,8 @@ from needlr_core import StopReason, WorkflowFactory, stream_workflow
 from needlr_core.testing import ScriptedChatClient
 from tests.support.runs import failure_of, seen, stored
 
-ARTICLE = """
-from pydantic import BaseModel
-
-class Plan(BaseModel):
-    topics: list[str]
-    risky: bool
-
-class Note(BaseModel):
-    fact: str
-
-class Verdict(BaseModel):
-    approved: bool
-
-@agent(instructions="Plan the article.")
-@graph_node("article")
-class Planner(Returns[Plan]): ...
-
-@agent(instructions="Research one topic.")
-@graph_node("article", after=edge_from(Planner).each(lambda plan: plan.topics, limit=1))
-class Researcher(Returns[Note]): ...
-
-@agent(instructions="Check the law.")
-@graph_node("article", after=edge_from(Planner).when(lambda plan: plan.risky), optional=True)
-class Lawyer: ...
-
-EXPERTS = [Researcher, Lawyer]
-
-@graph_node("article", after=EXPERTS)
-def brief(notes: list[Note] = outputs_of(Researcher), law: list[str] = outputs_of(Lawyer)) -> str:
-    return "+".join([*(note.fact for note in notes), *law])
-
-@agent(instructions="Write it.")
-@graph_node("article", after=brief)
-class Writer: ...
-
-@agent(instructions="Judge it.")
-@graph_node("article", after=Writer)
-@loops_to("article", Writer, when=lambda verdict: not verdict.approved, max_rounds=3)
-class Critic(Returns[Verdict]): ...
-
-@graph_node("article", after=edge_from(Critic).when(lambda verdict: verdict.approved))
-async def publish(draft: str = output_of(Writer), *, user: str) -> str:
-    return f"{draft} by {user}"
-"""
+SAMPLE = Path(__file__).parents[1] / "typing" / "article.py"
+ARTICLE = SAMPLE.read_text(encoding="utf-8").partition("# The rest is only")[0]
 NO, YES = '{"approved":false}', '{"approved":true}'
 SCRIPT = {
     "Planner": ['{"topics":["a","b"],"risky":true}'],

@@ -23,7 +23,7 @@ class Plan(BaseModel):
 
 
 class Note(BaseModel):
-    text: str
+    fact: str
 
 
 class Verdict(BaseModel):
@@ -45,11 +45,14 @@ class Researcher(Returns[Note]): ...
 class Lawyer: ...
 
 
-@graph_node("article", after=[Researcher, Lawyer])
+EXPERTS = [Researcher, Lawyer]
+
+
+@graph_node("article", after=EXPERTS)
 def brief(
     notes: list[Note] = outputs_of(Researcher), advice: list[str] = outputs_of(Lawyer)
 ) -> str:
-    return f"{notes} {advice}"
+    return "+".join([*(note.fact for note in notes), *advice])
 
 
 @agent(instructions="Write it.")
@@ -65,9 +68,10 @@ class Critic(Returns[Verdict]): ...
 
 @graph_node("article", after=edge_from(Critic).when(lambda verdict: verdict.approved))
 async def publish(draft: str = output_of(Writer), *, user: str) -> str:
-    return f"{user}: {draft}"
+    return f"{draft} by {user}"
 
 
+# The rest is only for the type checkers. The graph above also runs, in test_article.py.
 SOURCES = [Planner, brief, edge_from(Critic).otherwise()]
 
 
