@@ -175,10 +175,16 @@ class Session:
         )
         slot = runtime_of(self._workflow).slot
         call: RunCall | None = None
+
+        def note_call() -> None:
+            nonlocal call
+            call = slot.call
+
+        # The stream fills the slot before it first waits. Its first event may come much later.
+        asyncio.get_running_loop().call_soon(note_call)
         try:
             async with aclosing(stream) as events:
                 async for event in events:
-                    call = call or slot.call
                     self._display.show(event)
                     if isinstance(event, RunFinished):
                         self.result = event.result

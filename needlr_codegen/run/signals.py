@@ -4,8 +4,9 @@ import asyncio
 import os
 import signal
 import threading
+import time
 from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 # Whoever sent the signal may not send another, so a tool that hangs gets only this long.
@@ -17,6 +18,7 @@ class Signals:
 
     def __init__(self) -> None:
         self._received: int | None = None
+        self._is_overdue = False
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -49,25 +51,43 @@ class Signals:
             runner.run(as_task())
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
-        except SystemExit:  # It stops the event loop once for each task that it passes through.
-            runner.get_loop().set_exception_handler(_log_unless_exit)
-            while self._task and not self._task.done():
-                with suppress(SystemExit, Exception):
-                    runner.get_loop().run_until_complete(self._task)
+        except (SystemExit, KeyboardInterrupt) as error:
+            self._unwind(runner.get_loop(), error)
             raise
 
+    def _unwind(self, loop: asyncio.AbstractEventLoop, error: BaseException) -> None:
+        """Such an error stops the event loop once for each task that it passes through."""
+        loop.set_exception_handler(_log_unless_exit)
+        while self._task and not self._task.done():
+            try:
+                loop.run_until_complete(asyncio.wait([self._task]))
+            except (SystemExit, KeyboardInterrupt) as again:
+                if again is not error:
+                    raise
+        if self._task and not self._task.cancelled():
+            self._task.exception()  # It only follows from `error`, so asyncio need not log it.
+
     def _interrupt(self, number: int, _frame: object) -> None:
+        running = self._task if self._task and not self._task.done() else None
         if self._received:  # A shell that closes passes the signal on, so it comes twice.
+            if running and self._is_overdue:
+                raise KeyboardInterrupt
             return
         self._received = number
-        timer = threading.Timer(_GRACE_SECONDS, os._exit, [self.exit_status])
-        timer.daemon = True
-        timer.start()
-        if self._task is None or self._task.done():
+        threading.Thread(target=self._insist, args=[number], daemon=True).start()
+        if running is None:
             raise KeyboardInterrupt
-        self._task.get_loop().call_soon_threadsafe(self._task.cancel)
+        running.get_loop().call_soon_threadsafe(running.cancel)
+
+    def _insist(self, number: int) -> None:
+        """Async code that blocks cannot be cancelled, but a signal can raise inside it."""
+        time.sleep(_GRACE_SECONDS / 2)
+        self._is_overdue = True
+        os.kill(os.getpid(), number)
+        time.sleep(_GRACE_SECONDS / 2)
+        os._exit(self.exit_status)
 
 
 def _log_unless_exit(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    if not isinstance(context.get("exception"), SystemExit):
+    if not isinstance(context.get("exception"), SystemExit | KeyboardInterrupt):
         loop.default_exception_handler(context)

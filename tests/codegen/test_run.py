@@ -24,7 +24,7 @@ from tests.support.openai_server import API_KEY, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
 
 AGENTS = """
-import asyncio, pathlib, sys, warnings
+import asyncio, pathlib, sys, time, warnings
 from agent_framework import tool
 
 @tool(approval_mode="always_require")
@@ -67,6 +67,9 @@ async def stall(text: str) -> str:
     if text == "leave":
         warnings.warn("\\x1b[2J")
         sys.exit(0)
+    if text == "block":
+        print("blocking")
+        time.sleep(100)
     if not pathlib.Path("go").exists():
         await asyncio.sleep(100)
     return "at last"
@@ -410,6 +413,15 @@ def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(sho
 
     done = script(shop, "{}").write({"go": ""}).gen("run", "slow", "--resume", "run.json")
     assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "stall: at last")
+
+
+def test_sigterm_saves_the_run_even_if_async_code_blocks(shop):
+    with on_a_terminal(script(shop, "{'First': ['block']}"), "slow", "Hi") as (process, terminal):
+        read_until(terminal, b"blocking")
+        process.terminate()
+        assert b"Traceback" not in read_until(terminal, b"--resume run.json")
+        assert process.wait(60) == 143
+    assert stored(shop).text == "block"
 
 
 def test_other_commands_load_neither_rich_nor_the_runtime(shop):
