@@ -65,8 +65,6 @@ def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
     remove_drafts(outcome.modules)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])
-    for change in outcome.changes:  # Never write a module that Python cannot compile.
-        compile(change.new, change.path, "exec", dont_inherit=True)
     try:
         replace_files({change.path: change.new.encode() for change in outcome.changes})
     except OSError as error:
@@ -120,6 +118,8 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
 
 
 def _fingerprint(sources: Sources, generated: Iterable[SourcePackage]) -> str:
-    files = sorted((each.module, each.path, each.digest) for each in sources.modules.values())
-    inputs = (sources.project, sorted(generated), sources.diagnostics, files)
-    return hashlib.sha256(ascii(inputs).encode()).hexdigest()
+    files = sorted(
+        [f"{each.module}\0{each.path}\0{each.digest}" for each in sources.modules.values()]
+    )
+    text = "\0".join([ascii((sources.project, sorted(generated), sources.diagnostics)), *files])
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()

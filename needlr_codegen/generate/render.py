@@ -1,7 +1,7 @@
 """Writes out the text of a generated module."""
 
 import keyword
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -54,11 +54,7 @@ def render(
     """The text depends on this package's declarations alone, and not on their order."""
     ordered = sorted(declarations, key=lambda each: each.ref)
     modules = [
-        _IndexedModule(
-            name.removeprefix(package.name),
-            _import_source(package, name),
-            {each.ref.name: index.rows_of(each, package.name) for each in group},
-        )
+        _indexed_module(package, name, group)
         for name, group in groupby(ordered, key=lambda each: each.ref.module)
     ]
     # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
@@ -135,14 +131,22 @@ def _helper_text(topology: Topology, package: SourcePackage, notes: TeamNotes) -
             assert_never(topology.kind)
 
 
-def _import_source(package: SourcePackage, module: str) -> str | None:
+def _indexed_module(
+    package: SourcePackage, module: str, declarations: Iterable[Declaration]
+) -> _IndexedModule:
+    entries = {each.ref.name: index.rows_of(each, package.name) for each in declarations}
+    suffix = module.removeprefix(package.name)
     if package.is_folder:
-        source = module.removeprefix(package.name) or "."
+        source = suffix or "."
     else:
         source = f".{module.rpartition('.')[2]}" if "." in module else module
-    parts = filter(None, source.split("."))
-    is_plain = all(p.isidentifier() and not keyword.iskeyword(p) and fold(p) == p for p in parts)
-    return source if is_plain else None
+    names = [*filter(None, source.split(".")), *entries]
+    return _IndexedModule(suffix, source if all(map(_is_plain, names)) else None, entries)
+
+
+def _is_plain(name: str) -> bool:
+    """Whether an import statement can hold the name. Wide letters can spell a keyword."""
+    return name.isidentifier() and not keyword.iskeyword(name) and fold(name) == name
 
 
 @cache

@@ -15,6 +15,12 @@ from ..atomic import replace_files
 
 FOLDER = ".needlr_cache"
 
+# The folders of this tool that have no part in what is cached. Reading them would slow each run.
+_UNRELATED = {
+    *("cli", "fix", "init", "run", "server", "trace"),
+    *("flow", "runtime", "temporal", "testing", "__pycache__"),
+}
+
 
 class Cache:
     """Named entries, one file each. With no project folder, it stores nothing."""
@@ -36,7 +42,7 @@ class Cache:
     def store(self, name: str, key: str, value: object) -> None:
         if self._folder is None or os.path.islink(self._folder / name):
             return
-        body = json.dumps(value, separators=(",", ":")).encode()
+        body = _to_json(value).encode()
         with suppress(OSError):
             self._folder.mkdir(parents=True, exist_ok=True)
             if not os.path.lexists(ignore := self._folder.with_name(".gitignore")):
@@ -45,15 +51,19 @@ class Cache:
 
 
 class FileCache:
-    """Results for single source files. It keeps only those that the latest run used."""
+    """Results for single source files. It keeps only those that the latest run used.
+
+    Each is kept as JSON text of its own, so a run decodes and encodes only what it must.
+    """
 
     def __init__(self, store: Cache) -> None:
         self._store = store
-        self._used: dict[str, Any] = {}
+        self._used: dict[str, str] = {}
+        self._decoded: dict[str, Any] = {}
         self._expected: dict[str, Callable[[], Any]] = {}
 
     @cached_property
-    def _stored(self) -> dict[str, Any]:
+    def _stored(self) -> dict[str, str]:
         return self._store.load("files", "") or {}
 
     def __contains__(self, key: str) -> bool:
@@ -64,10 +74,14 @@ class FileCache:
         self._expected[key] = wait
 
     def get(self, key: str, compute: Callable[[], Any]) -> Any:
-        if key not in self._used:
-            compute = self._expected.pop(key, compute)
-            self._used[key] = self._stored[key] if key in self._stored else compute()
-        return self._used[key]
+        if key not in self._decoded:
+            if key in self._stored:
+                self._used[key] = self._stored[key]
+                self._decoded[key] = json.loads(self._used[key])
+            else:
+                self._decoded[key] = self._expected.pop(key, compute)()
+                self._used[key] = _to_json(self._decoded[key])
+        return self._decoded[key]
 
     def save(self) -> None:
         if self._used.keys() != self._stored.keys():
@@ -79,26 +93,32 @@ def file_key(digest: str, *, positions: bool = False) -> str:
     return f"{'positions' if positions else 'summary'}:{digest}"
 
 
+def _to_json(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"))
+
+
 def _checksum(key: str, body: bytes) -> bytes:
     return hashlib.sha256(_program_digest() + key.encode() + body).hexdigest().encode()
 
 
 @cache
 def _program_digest() -> bytes:
-    """A hash that changes when Python, libcst or any line of this tool changes."""
+    """A hash that changes when Python, libcst or the code that scans and generates changes."""
     digest = hashlib.sha256(sys.version.encode())
     for path in _program_files():
-        with suppress(OSError):
-            digest.update(path.read_bytes())
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            digest.update(file.read())
     return digest.digest()
 
 
-def _program_files() -> Iterator[Path]:
-    for name, pattern in (
-        ("needlr_codegen", "**/*.py"),
-        ("needlr_codegen", "generate/templates/*"),
-        ("needlr_core", "**/*.py"),
-        ("libcst", "_version.py"),
-    ):
-        if (spec := find_spec(name)) and spec.origin:
-            yield from sorted(Path(spec.origin).parent.glob(pattern))
+def _program_files() -> Iterator[str]:
+    for package in (*_folder_of("needlr_codegen"), *_folder_of("needlr_core")):
+        for folder, subfolders, names in os.walk(package):
+            subfolders[:] = sorted(set(subfolders) - _UNRELATED)
+            yield from (os.path.join(folder, name) for name in sorted(names))
+    yield from (os.path.join(folder, "_version.py") for folder in _folder_of("libcst"))
+
+
+def _folder_of(package: str) -> Iterator[str]:
+    if (spec := find_spec(package)) and spec.origin:
+        yield os.path.dirname(spec.origin)

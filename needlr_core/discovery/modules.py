@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from fnmatch import fnmatchcase
 from functools import partial
-from operator import attrgetter
 
 GENERATED = "needlr_generated"
 
@@ -41,7 +40,7 @@ def is_discoverable(module: str, exclude: Collection[str]) -> bool:
 
 def is_package_folder(path: str) -> bool:
     """Whether Python could import the folder, and it is no environment or project of its own."""
-    return _package_listing(path, lambda error: None) is not None
+    return _package_listing(path, os.path.basename(path), lambda error: None) is not None
 
 
 def module_stem(file_name: str) -> str | None:
@@ -83,21 +82,20 @@ def _walk(
     on_error: Callable[[str, OSError], None],
     stem_of: _StemOf | None,
 ) -> Iterator[tuple[str, str]]:
-    files = {
-        stem: entry.path
-        for name, entry in listing.items()
-        if (stem := module_stem(name)) and entry.is_file()
-    }
+    files, folders = {}, []
+    for name, entry in listing.items():
+        if entry.is_dir():
+            folders.append((name, entry))
+        elif name.endswith(".py") and (stem := module_stem(name)) and entry.is_file():
+            files[stem] = entry.path
     if stem_of:
         for entry in listing.values():
             if entry.is_file() and (stem := stem_of(entry.path)):
                 files.setdefault(stem, entry.path)
     if "__init__" in files:
         yield package, files.pop("__init__")
-    for name, entry in listing.items():
-        if not entry.is_dir():
-            continue
-        inner = _package_listing(entry.path, partial(on_error, f"{package}.{name}"))
+    for name, entry in folders:
+        inner = _package_listing(entry.path, name, partial(on_error, f"{package}.{name}"))
         if inner is None or (entry.is_symlink() and not _claim(os.path.realpath(entry), trees)):
             continue
         # Python prefers a regular package to a module, and a module to a bare folder.
@@ -108,8 +106,7 @@ def _walk(
         yield f"{package}.{stem}", path
 
 
-def _package_listing(path: str, on_error: Callable[[OSError], None]) -> _Listing | None:
-    name = os.path.basename(path)
+def _package_listing(path: str, name: str, on_error: Callable[[OSError], None]) -> _Listing | None:
     if not _may_be_package(name):
         return None
     held = _listing(path, on_error if name.isidentifier() else lambda error: None)
@@ -120,11 +117,13 @@ def _listing(folder: str, on_error: Callable[[OSError], None]) -> _Listing:
     try:
         with os.scandir(folder) as entries:
             # Skip broken and circular links, as Python's imports do.
-            found = [each for each in entries if not each.is_symlink() or os.path.exists(each)]
+            found = {
+                each.name: each for each in entries if not each.is_symlink() or os.path.exists(each)
+            }
     except OSError as error:
         on_error(error)
         return {}
-    return {entry.name: entry for entry in sorted(found, key=attrgetter("name"))}
+    return dict(sorted(found.items())) if len(found) > 1 else found
 
 
 def _claim(target: str, trees: list[str]) -> bool:

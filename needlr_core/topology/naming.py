@@ -1,11 +1,13 @@
 """How a declared name becomes part of an identifier."""
 
 import unicodedata
+from functools import lru_cache
 from typing import assert_never
 
 from .kinds import Kind
 
 
+@lru_cache(maxsize=4096)  # The rules and the template both ask for each name.
 def snake_case(name: str) -> str:
     """The words of `name`, joined by underscores; empty when it has no letter or digit."""
     name = unicodedata.normalize("NFKC", name)  # Python does the same to identifiers.

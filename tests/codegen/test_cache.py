@@ -86,6 +86,19 @@ def test_an_upgrade_empties_it(warm, tmp_path):
     assert heavy_imports(warm, env=env) == "['jinja2', 'needlr_codegen.scan.analysis']"
 
 
+def test_every_module_that_takes_part_in_a_result_can_empty_it(project):
+    program = """
+import sys
+from needlr_codegen.generate.generation import plan
+from needlr_codegen.project.cache import _program_files
+import needlr_codegen.scan.parse.worker, needlr_codegen.scan.parse.parser
+assert plan([], use_cache=False).changes
+used = {each.__file__ for name, each in sys.modules.items() if name.startswith("needlr_")}
+print(used - set(_program_files()))
+"""
+    assert project.write(FILES).python("-c", program).stdout == "set()\n"
+
+
 @pytest.mark.parametrize(
     "damage",
     [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"news", b"wire")],

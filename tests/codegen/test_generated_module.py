@@ -75,6 +75,13 @@ def test_helpers_have_the_promised_signatures_and_docstrings(project):
     assert "Billing, Tech" in helpers().create_triage_handoff_workflow.__doc__
 
 
+def test_a_class_whose_name_python_reads_as_a_keyword(project):
+    wide_class = "".join(chr(ord(letter) + 0xFEE0) for letter in "class")
+    project.declare(stage("news", wide_class)).generate()
+    factory = WorkflowFactory(ScriptedChatClient({}), packages="shop")
+    assert helpers().create_news_sequential_workflow(factory).name == "news pipeline"
+
+
 @given(st.text(st.characters()))
 @example('"""\\ \\N \\x \n\r {{ x }} {% y %} \' 🎉 \0 \u2028 \ud800"')
 def test_any_name_reaches_the_factory_unchanged(text):

@@ -22,12 +22,12 @@ def read_expression(node: cst.CSTNode, depth: int = 0) -> Expr:
         name = fold(node.value)
         return forms.Const(_KEYWORDS[name]) if name in _KEYWORDS else forms.Name(name)
     if type(node) is cst.SimpleString:
-        return _string(node.prefix, node.quote, node.raw_value)
+        return _simple_string(node)
     if type(node) is cst.Attribute:
         base = read_expression(node.value, depth)
         return UNKNOWN if base is UNKNOWN else forms.Attribute(base, fold(node.attr.value))
     if type(node) is cst.Integer:
-        return forms.Const(node.evaluated_value) if len(node.value) < 30 else UNKNOWN
+        return forms.Const(int(node.value, 0)) if len(node.value) < 30 else UNKNOWN
     if type(node) is cst.Call:
         return _call(node, depth)
     return _compound(node, depth)
@@ -75,6 +75,13 @@ def _call(node: cst.Call, depth: int) -> Expr:
             case "__import__", [forms.Const(str(module))]:
                 return forms.Import(0, module.partition(".")[0])
     return UNKNOWN
+
+
+def _simple_string(node: cst.SimpleString) -> Expr:
+    text = node.value
+    if text[0] in "'\"" and text[1] != text[0]:  # The common case. libcst's properties are slow.
+        return _string("", text[0], text[1:-1])
+    return _string(node.prefix, node.quote, node.raw_value)
 
 
 def _string(prefix: str, quote: str, body: str) -> Expr:

@@ -44,16 +44,14 @@ class Walker:
         return len(self.nodes) - 1
 
     def _visit(self, node: cst.CSTNode | None) -> None:
-        if node is None:
-            return
-        if handle := self._HANDLERS.get(type(node)):
-            handle(self, node)
-        else:
-            self._visit_all(children(node))
+        self._visit_all((node,))
 
     def _visit_all(self, nodes: Iterable[cst.CSTNode | None]) -> None:
         for node in nodes:
-            self._visit(node)
+            if handle := self._HANDLERS.get(type(node)):
+                handle(self, node)
+            elif node is not None:
+                self._visit_all(children(node))
 
     @contextmanager
     def _inside(self, kind: ScopeKind) -> Iterator[None]:
@@ -301,7 +299,7 @@ class Walker:
 
     _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], None]]] = {
         **dict.fromkeys([cst.Name, cst.Attribute], _reference),
-        **dict.fromkeys([cst.SimpleString, cst.Integer, cst.Nonlocal], _ignore),
+        **dict.fromkeys([cst.SimpleString, cst.Integer, cst.Ellipsis, cst.Nonlocal], _ignore),
         **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias], _capture),
         **dict.fromkeys([cst.FunctionDef, cst.Lambda], _function),
         **dict.fromkeys(
