@@ -47,7 +47,7 @@ class RecordedChatClient(
     Raises:
         FileNotFoundError: There is no recording to replay.
         FormatError: The recording is damaged, or a newer release wrote it.
-        TypeError: `record` is not a chat client.
+        TypeError: `record` is not a chat client, or `normalize` is not a function.
 
     Example:
         ```python
@@ -66,6 +66,8 @@ class RecordedChatClient(
     ) -> None:
         if record is not None and not hasattr(record, "get_response"):
             raise TypeError(f"record must be a chat client, not {record!r}")
+        if not (normalize is None or callable(normalize)):
+            raise TypeError(f"normalize must be a function from text to text, not {normalize!r}")
         super().__init__(**({} if record is None else maf_internals.tool_loop_arguments(record)))
         self._path = Path(path)
         self._real = record
@@ -94,7 +96,7 @@ class RecordedChatClient(
         # With a conversation id, the next request would leave out what the provider has stored.
         def record(reply: ChatResponse) -> ChatResponse:
             reply.conversation_id = None
-            self._recording.add(request, recorded_reply(reply, self._normalize))
+            self._recording.add(request, recorded_reply(reply, self._normalize, stream=stream))
             return reply
 
         async def respond() -> ChatResponse:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -17,7 +18,8 @@ Normalize = Callable[[str], str]
 
 # A provider's own marks on a reply. They differ on every call, and only that provider reads them.
 _PROVIDER_KEYS = ("id", "protected_data", "additional_properties", "raw_representation")
-_NAMING_KEYS = ("type", "name", "call_id", "media_type", "uri", "call")
+_NAMING_KEYS = ("type", "name", "call_id", "media_type", "call", "id")
+_INLINE_FILE = re.compile(r"data:[^,\s]*;base64,[A-Za-z0-9+/=]*\Z")
 _NOT_MATCHED = (
     "text_reasoning",
     "usage",
@@ -62,7 +64,7 @@ def recorded_request(
 ) -> RecordedRequest:
     """It leaves out what differs between runs, and between a whole and a streamed reply."""
     shown = [
-        {role: _normalized(parts, normalize)}
+        {role: list(map(_with_addresses_hashed, _normalized(parts, normalize)))}
         for role, group in groupby(messages, key=lambda message: str(message.role))
         if (parts := list(_request_parts(group, joins_text=role == "assistant")))
     ]
@@ -74,13 +76,15 @@ def recorded_request(
     )
 
 
-def recorded_reply(reply: ChatResponse[Any], normalize: Normalize) -> RecordedReply:
+def recorded_reply(
+    reply: ChatResponse[Any], normalize: Normalize, *, stream: bool
+) -> RecordedReply:
+    # A stream keeps no message for an empty reply.
+    has_message = reply.messages or (stream and reply.finish_reason)
     contents = (each for message in reply.messages for each in message.contents)
     parts = [_reply_part(each) for each in contents if each.type != "usage"]
     return RecordedReply(
-        contents=tuple(_normalized(list(_with_text_joined(parts)), normalize))
-        if reply.messages
-        else None,
+        contents=tuple(_normalized(_with_text_joined(parts), normalize)) if has_message else None,
         finish_reason=str(reply.finish_reason) if reply.finish_reason else None,
         model=reply.model,
         usage=usage_of(reply.usage_details),
@@ -110,12 +114,19 @@ def _request_part(content: Content) -> object:
     if content.type == "function_result":
         others = [_request_part(each) for each in content.items or () if each.type != "text"]
         return {"result": str(content.result or ""), **({"with": others} if others else {})}
-    if content.uri:  # An image may be large, and an address may hold a key.
-        return {
-            "type": content.media_type,
-            "sha256": hashlib.sha256(content.uri.encode()).hexdigest(),
-        }
+    if content.uri:
+        return {"type": content.media_type, "uri": content.uri}
     return {"type": content.type}
+
+
+def _with_addresses_hashed(part: Any) -> Any:
+    """An image may be large, and an address may hold a key."""
+    match part:
+        case {"uri": uri}:
+            return {"type": part["type"], "sha256": hashlib.sha256(uri.encode()).hexdigest()}
+        case {"with": others}:
+            return part | {"with": list(map(_with_addresses_hashed, others))}
+    return part
 
 
 def _reply_part(content: Content) -> object:
@@ -124,7 +135,8 @@ def _reply_part(content: Content) -> object:
     if content.type == "function_call" and not (content.informational_only or content.hosted):
         arguments = content.arguments if has_malformed_arguments(content) else arguments_of(content)
         return {"call": content.name, "arguments": arguments, "call_id": content.call_id}
-    return {key: each for key, each in content.to_dict().items() if key not in _PROVIDER_KEYS}
+    part = {key: each for key, each in content.to_dict().items() if key not in _PROVIDER_KEYS}
+    return part | {"id": content.id} if content.user_input_request else part  # An answer names it.
 
 
 def _content_from(part: str | Mapping[str, Any]) -> Content:
@@ -143,7 +155,7 @@ def _with_text_joined(parts: Iterable[Any]) -> Iterator[Any]:
         yield from ["".join(run)] if is_text else run
 
 
-def _normalized(parts: Sequence[Any], normalize: Normalize) -> list[Any]:
+def _normalized(parts: Iterable[Any], normalize: Normalize) -> list[Any]:
     return [
         {
             key: each if key in _NAMING_KEYS else _all_texts(each, normalize)
@@ -160,4 +172,5 @@ def _all_texts(value: Any, normalize: Normalize) -> Any:
         return {key: _all_texts(each, normalize) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [_all_texts(each, normalize) for each in value]
-    return normalize(value) if isinstance(value, str) else value
+    is_text = isinstance(value, str) and not _INLINE_FILE.match(value)
+    return normalize(value) if is_text else value

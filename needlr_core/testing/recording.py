@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher, unified_diff
 from itertools import islice
+from os import SEEK_END
 from pathlib import Path
 from threading import Lock
 from typing import Self
@@ -16,6 +17,9 @@ from .replies import ScriptError
 
 FORMAT = 1
 _MOST_DIFF_LINES = 60
+# The text around the calls, as `json.dumps` would indent it.
+_HEAD = b'{\n  "format": %d,\n  "calls": [\n' % FORMAT
+_TAIL = b"\n  ]\n}\n"
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,7 @@ class Recording:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._calls: list[_Call] = []
+        self._written_bytes: int | None = None
         self._replies: dict[str, list[RecordedReply]] = {}
         self._uses: Counter[str] = Counter()
         self._lock = Lock()
@@ -56,14 +61,27 @@ class Recording:
         return recording
 
     def add(self, request: RecordedRequest, reply: RecordedReply) -> None:
+        """The file is complete after each call, as nothing says when a recording is over."""
         with self._lock:
-            self._calls.append(_Call(request, reply))
-            text = _as_json({"format": FORMAT, "calls": self._calls}, sort_keys=False)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._path.with_name(f".{self._path.name}.tmp")
-            # A lone surrogate becomes the escape that JSON has for it.
-            draft.write_text(f"{text}\n", encoding="utf-8", errors="backslashreplace")
-            draft.replace(self._path)
+            self._calls.append(call := _Call(request, reply))
+            expected, self._written_bytes = self._written_bytes, None
+            if self._path.is_file() and self._path.stat().st_size == expected:
+                self._append(call)
+            else:  # It is the first call, a write has failed, or something else changed the file.
+                self._write_all()
+            self._written_bytes = self._path.stat().st_size
+
+    def _append(self, call: _Call) -> None:
+        addition = b",\n" + _in_file(call) + _TAIL
+        with self._path.open("r+b") as file:
+            file.seek(-len(_TAIL), SEEK_END)
+            file.write(addition)
+
+    def _write_all(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self._path.with_name(f".{self._path.name}.tmp")
+        draft.write_bytes(_HEAD + b",\n".join(map(_in_file, self._calls)) + _TAIL)
+        draft.replace(self._path)
 
     def reply_to(self, request: RecordedRequest) -> RecordedReply:
         """Equal requests get their replies in the recorded order, and then from the start again."""
@@ -91,6 +109,11 @@ class Recording:
         )
         shown = "\n".join(islice(diff, _MOST_DIFF_LINES))
         return f"{problem} Record it again, or remove the difference with `normalize`.\n{shown}"
+
+
+def _in_file(call: _Call) -> bytes:
+    text = "    " + _as_json(call, sort_keys=False).replace("\n", "\n    ")
+    return text.encode(errors="backslashreplace")  # That is also JSON's form of a lone surrogate.
 
 
 def _key_of(request: RecordedRequest) -> str:

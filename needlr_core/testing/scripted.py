@@ -60,7 +60,7 @@ class ScriptedChatClient(
             list, or of the whole script, a function may give each reply from the request.
 
     Raises:
-        TypeError: An agent's replies are one string instead of a list.
+        TypeError: An agent has one reply in place of a list.
         ValueError: Two keys name the same agent.
 
     Example:
@@ -86,7 +86,8 @@ class ScriptedChatClient(
         self._call_numbers = count(1)
         for key, replies in script.items() if isinstance(script, Mapping) else ():
             agent_id = id_of(key)
-            if isinstance(replies, str):
+            # A pydantic model can be iterated, and would give its fields as replies.
+            if isinstance(replies, Part | Stopped | BaseException):
                 raise TypeError(f"The script for {agent_id} must be a list of replies")
             if agent_id in self._replies:
                 raise ValueError(f"There are two scripts for {agent_id}")

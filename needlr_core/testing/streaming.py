@@ -18,7 +18,9 @@ def as_response(make_reply: Callable[[], ChatResponse], *, stream: bool) -> Resp
         reply = make_reply()
         for piece in _pieces(reply):
             yield ChatResponseUpdate(role="assistant", contents=[piece])
-        yield ChatResponseUpdate(finish_reason=reply.finish_reason, model=reply.model)
+        # In a stream, a finish reason with no content means an empty message, not a missing one.
+        reason = reply.finish_reason if reply.messages else None
+        yield ChatResponseUpdate(finish_reason=reason, model=reply.model)
 
     return ResponseStream(updates(), finalizer=ChatResponse.from_updates) if stream else respond()
 
@@ -30,5 +32,5 @@ def _pieces(reply: ChatResponse) -> Iterator[Content]:
                 yield from map(Content.from_text, re.findall(r"\S+\s*|\s+", content.text or ""))
             else:
                 yield content
-    if reply.usage_details and reply.messages:
+    if reply.usage_details:
         yield Content.from_usage(reply.usage_details)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from agent_framework import chat_middleware
+from agent_framework import ChatResponse, Content, Message, chat_middleware
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
@@ -132,6 +132,60 @@ async def test_normalize_hides_text_in_the_file_and_in_matching(path):
     assert (replayed.text, looked_up) == ("The end.", ["bee 4711", "bee N"])
 
 
+def replying(response):
+    """A model that gives this response, which a script cannot."""
+
+    @chat_middleware
+    async def replace(context, call_next):
+        context.result = response
+
+    client = model()
+    client.chat_middleware = [replace]
+    return client
+
+
+async def test_normalize_reaches_addresses_and_leaves_inline_files(path):
+    def normalize(text):
+        return re.sub(r"\d+", "N", text)
+
+    def asking(key):
+        return Message("user", [Content.from_uri(f"https://a.test/?{key}", media_type="image/png")])
+
+    picture = Content.from_data(b"\xd7\x6d\xf8", "image/png")  # In base64, "1234".
+    reply = ChatResponse(messages=Message("assistant", [*asking(4711).contents, picture]))
+    recorder = RecordedChatClient(path, record=replying(reply), normalize=normalize)
+    await run_workflow(alone(recorder), asking(1))
+    assert "4711" not in path.read_text()
+    replayed = await run_workflow(alone(RecordedChatClient(path, normalize=normalize)), asking(2))
+    addresses = [each.uri for each in replayed.history[-1].contents]
+    assert addresses == ["https://a.test/?N", picture.uri]
+
+
+async def test_a_reply_with_no_message_fails_again(path, run):
+    nothing = ChatResponse(finish_reason="stop", usage_details={"total_token_count": 9})
+    recorder = RecordedChatClient(path, record=replying(nothing))
+    await failure_of(run_workflow(alone(recorder), "Write."))
+    failed = await failure_of(run(alone(RecordedChatClient(path)), "Write."))
+    assert failed.usage.total_tokens == 9
+
+
+async def test_a_call_is_added_to_the_file_without_writing_it_again(path):
+    workflow = alone(RecordedChatClient(path, record=ScriptedChatClient(lambda _: "Né\u2028.")))
+    await run_workflow(workflow, "One")
+    path.write_bytes(path.read_bytes().replace(b"One", b"Uno"))
+    await run_workflow(workflow, "Two")
+    text = path.read_text(encoding="utf-8")
+    assert "Uno" in text
+    assert text == json.dumps(json.loads(text), indent=2, ensure_ascii=False) + "\n"
+
+    for damage in (path.unlink, lambda: path.write_text("{}")):
+        damage()
+        await run_workflow(workflow, "Three")
+    calls = json.loads(path.read_bytes())["calls"]
+    said = [each["request"]["messages"][0]["user"] for each in calls]
+    assert said == [["One"], ["Two"], ["Three"], ["Three"]]
+
+
 async def test_equal_requests_get_their_replies_in_order(path, run):
     recording = RecordedChatClient(
         path, record=ScriptedChatClient({Writer: [filtered("No"), "Yes \udce9"]})
@@ -173,3 +227,5 @@ def test_a_missing_recording_or_a_wrong_client_is_named(path):
         RecordedChatClient(path)
     with pytest.raises(TypeError, match="record must be a chat client"):
         RecordedChatClient(path, record=True)
+    with pytest.raises(TypeError, match="normalize must be a function"):
+        RecordedChatClient(path, normalize=re.compile("secret"))

@@ -1,5 +1,6 @@
 import pytest
 from agent_framework import Agent
+from pydantic import BaseModel
 
 from needlr_core import WorkflowFactory, WorkflowRunError, agent, handoffs_to, run_workflow
 from needlr_core.testing import ScriptedChatClient, ScriptError, handoff
@@ -45,7 +46,11 @@ async def test_a_script_that_does_not_fit_fails_clearly(script, problem):
 
 
 def test_a_malformed_script_is_refused():
-    with pytest.raises(TypeError, match="list of replies"):
-        ScriptedChatClient({Triage: "Hello."})
+    class Note(BaseModel):
+        text: str
+
+    for one_reply in ("Hello.", Note(text="Hello."), handoff(Billing), OSError()):
+        with pytest.raises(TypeError, match="list of replies"):
+            ScriptedChatClient({Triage: one_reply})
     with pytest.raises(ValueError, match="two scripts"):
         ScriptedChatClient({Billing: [], "Cashier": []})

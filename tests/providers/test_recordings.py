@@ -1,9 +1,11 @@
 """Each provider's real client is recorded, and the recording replays without it."""
 
-from needlr_core import WorkflowFactory, run_workflow
+import pytest
+
+from needlr_core import StopReason, WorkflowFactory, run_workflow
 from needlr_core.testing import RecordedChatClient
 from tests.providers.support import TO_BILLING, Billing, Triage, tools_run
-from tests.support.providers import call, say
+from tests.support.providers import Responses, call, say
 from tests.support.runs import approve_all
 
 
@@ -28,3 +30,25 @@ async def test_a_recording_replays_whole_or_streamed_and_holds_no_key(service, r
         assert tools_run == [("find_invoice", 7), ("refund", 7)]
     assert len(service.mock.requests) == 5
     assert "dummy-key" not in path.read_text()
+
+
+def billing(client):
+    return WorkflowFactory(client).create_sequential_workflow(Billing)
+
+
+async def test_an_empty_reply_replays_with_its_ending_and_its_tokens(service, run, tmp_path):
+    path = tmp_path / "empty.json"
+    service.play(say("", think=False))
+    recorded = await run(billing(RecordedChatClient(path, record=service.client)), "Go.")
+    for replay in {run, run_workflow}:
+        replayed = await replay(billing(RecordedChatClient(path)), "Go.")
+        assert (replayed.stop_reason, replayed.usage) == (StopReason.INCOMPLETE, recorded.usage)
+
+
+@pytest.mark.parametrize("provider", [Responses])
+async def test_a_hosted_approval_keeps_its_id(service, run, tmp_path):
+    path = tmp_path / "hosted.json"
+    service.play(say(mcp_approval=True))
+    recorded = await run(billing(RecordedChatClient(path, record=service.client)), "Go.")
+    (request,) = (await run(billing(RecordedChatClient(path)), "Go.")).pending
+    assert (request,) == recorded.pending
