@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from agent_framework import (
@@ -81,10 +82,12 @@ def tool_with_function(tool: FunctionTool, function: Callable[..., Any] | None) 
 def proxy_tool(tool: FunctionTool, function: Callable[..., Any]) -> FunctionTool:
     """Like `tool_with_function`, for a function that invokes the real tool somewhere else.
 
-    The real tool applies the result parser, so the copy has none. Its call counts start at zero.
+    The real tool applies the result parser and measures the call's duration, so the copy does
+    neither. Its call counts start at zero.
     """
     proxy = tool_with_function(tool, function)
     proxy.result_parser = None
+    proxy._invocation_duration_histogram = cast(Any, SimpleNamespace(record=lambda *_, **__: None))
     proxy.invocation_count = proxy.invocation_exception_count = 0
     return proxy
 

@@ -43,7 +43,7 @@ from .wire import DurabilityError
 from .worker_setup import WorkerSetup, require_chat_agent, tools_of
 
 _CACHED_RUNS = 256
-_HEARTBEATS_PER_TIMEOUT = 5
+HEARTBEATS_PER_TIMEOUT = 5
 
 RequestT = TypeVar("RequestT", bound=CallRequest)
 
@@ -96,7 +96,7 @@ class Activities:
             fatal = isinstance(error, DurabilityError)
             kind = wire.FATAL if fatal else None
             failure = to_activity_failure(
-                error, payload.get("kwargs"), (), non_retryable=fatal, kind=kind
+                error, [payload.get("kwargs")], (), non_retryable=fatal, kind=kind
             )
         raise failure  # Outside `except`, for the same reason as in `_serve`.
 
@@ -130,7 +130,7 @@ class Activities:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
             failure = to_activity_failure(
                 error,
-                agent and agent.client,
+                (agent.client, agent.default_options) if agent else (),
                 prompt,
                 non_retryable=fatal or (is_model and is_permanent(error)),
                 delay=retry_delay(error) if is_model else None,
@@ -177,7 +177,7 @@ async def _send_heartbeats() -> None:
     timeout = activity.info().heartbeat_timeout
     while timeout:
         activity.heartbeat()
-        await asyncio.sleep(timeout.total_seconds() / _HEARTBEATS_PER_TIMEOUT)
+        await asyncio.sleep(timeout.total_seconds() / HEARTBEATS_PER_TIMEOUT)
 
 
 async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelRequest) -> RawValue:

@@ -1,7 +1,7 @@
 """Follows a run and answers it, from any process."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
@@ -33,6 +33,8 @@ _LONGEST_POLL_SECONDS = 1.0
 class _Waiting(NamedTuple):
     requests: tuple[ApprovalRequest, ...] = ()
     questions: tuple[Question, ...] = ()
+    room: int = wire.MAX_PAYLOAD
+    """The bytes that an answer may add to the run's result."""
 
     @property
     def ids(self) -> list[str]:
@@ -59,7 +61,8 @@ class DurableRun:
         self.handle: WorkflowHandle[Any, Any] = client.get_workflow_handle(id, run_id=run_id)
         """Temporal's own handle, for anything that this class does not offer."""
         self._client = client
-        self._last_accepted: dict[str, Any] | None = None
+        # An answer of ours that won, but that no worker had taken when `decide` returned.
+        self._stored_answer: dict[str, Any] | None = None
 
     @property
     def id(self) -> str:
@@ -117,8 +120,8 @@ class DurableRun:
             answers: The answer for each id in `questions`, as for `run_workflow`.
 
         Raises:
-            ValueError: An id is wrong or missing, or an edit or an answer is not valid, and the
-                run goes on waiting. Or nothing waits, or another answer came first.
+            ValueError: An id is wrong or missing, or an edit or an answer is not valid or too
+                large, and the run goes on waiting. Or nothing waits, or another answer came first.
         """
         for name, given in {"decisions": decisions, "answers": answers}.items():
             if not isinstance(given, Mapping | None):
@@ -130,15 +133,16 @@ class DurableRun:
         # Pinned, so that a later run with the same workflow id cannot get in between.
         pinned = DurableRun(self._client, self.id, run.run_id)
         # A loop over `pending` repeats its answer until a worker has taken it.
-        is_repeat = content == self._last_accepted
-        ids = (await pinned._waiting(wait=False)).ids
-        if content.keys().isdisjoint(ids):
-            await pinned._refuse_if_late(content)
-        check_parts(ids, decisions, answers)
-        if not is_repeat:
+        if content != self._stored_answer:
+            waiting = await pinned._waiting(wait=False)
+            if content.keys().isdisjoint(waiting.ids):
+                await pinned._refuse_if_late(content)
+            check_parts(waiting.ids, decisions, answers)
+            _check_room(content, waiting.room)
             await pinned._submit(content)
-            self._last_accepted = content
-        await pinned._wait_until_taken(ids)
+            self._stored_answer = content
+        if await pinned._wait_until_taken(content):
+            self._stored_answer = None
 
     async def cancel(self) -> None:
         """Stop the run and its call in flight. `result` then raises `WorkflowFailureError`."""
@@ -153,6 +157,7 @@ class DurableRun:
                 return _Waiting(
                     tuple(codec.load(ApprovalRequest, each) for each in requests),
                     tuple(codec.load(Question, each) for each in questions),
+                    await run.memo_value(wire.ROOM, wire.MAX_PAYLOAD),
                 )
             await asyncio.sleep(pause)
             pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
@@ -180,14 +185,23 @@ class DurableRun:
                 raise _answered_already(answer)
         raise ValueError(f"No approval is pending: the run {self.id} is over or cancelled.")
 
-    async def _wait_until_taken(self, ids: Sequence[str]) -> None:
+    async def _wait_until_taken(self, ids: Collection[str]) -> bool:
         """Give a worker time to take the answer, so that `pending` no longer shows the requests."""
         deadline = monotonic() + _WORKER_WAIT_SECONDS
         with suppress(RPCError):  # The answer has won, whatever happens to the connection now.
             while monotonic() < deadline:
-                if (await self._waiting(wait=False)).ids != ids:
-                    return
+                if set(ids).isdisjoint((await self._waiting(wait=False)).ids):
+                    return True
                 await asyncio.sleep(_FIRST_POLL_SECONDS)
+        return False
+
+
+def _check_room(content: Mapping[str, Any], room: int) -> None:
+    if (size := wire.size_in_result(content)) > max(room, 0):
+        raise ValueError(
+            f"This answer needs {size:,} bytes in the run's result, which has room for {room:,} "
+            "on Temporal. Keep large data elsewhere, and pass a reference to it."
+        )
 
 
 def _answered_already(winner: Answer) -> ValueError:

@@ -52,12 +52,12 @@ class Dispatcher:
     A call raises `CallFailedError`, `TimeoutError`, or a `DurabilityError` that must end the run.
     """
 
-    def __init__(self, setup: WorkerSetup, run: RunRequest) -> None:
+    def __init__(self, setup: WorkerSetup, run: RunRequest, result_size: ResultSize) -> None:
         self.workflow_name = run["workflow"]
         self._setup = setup
         self._header: Header = run
         self._gate = CallGate(run)
-        self._result_size = ResultSize(run)
+        self._result_size = result_size
         self._counts: Counter[str] = Counter()
 
     async def call_model(self, request: ModelRequest, *, is_typed: bool) -> ModelReply:
@@ -92,6 +92,8 @@ class Dispatcher:
                     heartbeat_timeout=policy.heartbeat_timeout,
                     retry_policy=policy.retry_policy,
                 )
+            if activity == wire.FUNCTION_CALL:
+                await _wait_or_cancel(running)
             try:
                 reply = await running
             except exceptions.ActivityError as error:
@@ -108,6 +110,20 @@ class Dispatcher:
             series = f"{visit.removeprefix('/')}:{series}"
         self._counts[series] += 1
         return f"{series}/{self._counts[series]}"
+
+
+async def _wait_or_cancel(running: workflow.ActivityHandle[object]) -> None:
+    """Unlike `await running`, this keeps a reply that arrives together with a timeout.
+
+    That happens when no worker saw the reply in time. Only a function may keep it, because its
+    visit ends there. An agent would go on past the timeout.
+    """
+    done = asyncio.Event()
+    running.add_done_callback(lambda _: done.set())
+    try:
+        await done.wait()
+    except asyncio.CancelledError:
+        running.cancel()
 
 
 def _to_exception(error: exceptions.ActivityError, call_id: str) -> BaseException:

@@ -22,7 +22,7 @@ _NO_IO_HINT = (
 
 def to_activity_failure(
     error: Exception,
-    secret_holder: object,
+    secret_holders: Iterable[object],
     prompt: Iterable[Message | str],
     *,
     non_retryable: bool,
@@ -32,10 +32,11 @@ def to_activity_failure(
     """The failure that an activity reports for this error.
 
     A provider may quote the prompt, or the API key that it refuses. So the prompt and the secrets
-    of `secret_holder`, a client or request data, are removed. The error's causes are dropped.
+    in `secret_holders`, such as a client or options, are removed. The error's causes are dropped.
     """
     text = " ".join([error_text(error, prompt), *getattr(error, "__notes__", ())])
-    for secret in sorted(_secrets(secret_holder, depth=3), key=len, reverse=True):
+    secrets = (secret for holder in secret_holders for secret in _secrets(holder, depth=3))
+    for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     text = _storable(_SECRET_TEXT.sub("***", text))
     kind = kind or type(error).__name__

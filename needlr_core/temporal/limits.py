@@ -20,7 +20,7 @@ MAX_PENDING_CALLS = 500
 
 # What a result holds about one visit, apart from its texts: ids, times, usage and edges.
 _VISIT_BYTES = 700
-_SHORTEST_TIMER_SECONDS = 0.001
+SHORTEST_TIMER_SECONDS = 0.001
 
 
 class CallGate:
@@ -59,7 +59,7 @@ class CallGate:
             await workflow.wait_condition(lambda: self._pending < MAX_PENDING_CALLS)
         while self._current_batch_bytes() + size > MAX_BATCH_BYTES:
             # A timer sends the batch and starts the next, however long the calls in it take.
-            await asyncio.sleep(_SHORTEST_TIMER_SECONDS)
+            await asyncio.sleep(SHORTEST_TIMER_SECONDS)
 
     def _current_batch_bytes(self) -> int:
         history_length = workflow.info().get_current_history_length()
@@ -88,6 +88,11 @@ class ResultSize:
         self._visits = {""}
         self._overflow: str | None = None
 
+    @property
+    def room(self) -> int:
+        """How many bytes may still be added."""
+        return int(wire.MAX_PAYLOAD / wire.growth_of(self._run)) - self._bytes
+
     def before_call(self, visit: str, call_id: str) -> None:
         """Other branches go on after a failure. They must not pay for replies that cannot stay."""
         if self._overflow and self._run["format"] > 1:
@@ -97,10 +102,11 @@ class ResultSize:
             self.add(_VISIT_BYTES, call_id)
 
     def add(self, size: int, call_id: str) -> None:
-        self._bytes += size
+        """A reply that is refused takes no room, so those of other calls under way may stay."""
         try:
             what = f"With the answer to {call_id}, the run's result"
-            wire.check_size(self._bytes, what, self._run)
+            wire.check_size(self._bytes + size, what, self._run)
         except DurabilityError as error:
             self._overflow = self._overflow or str(error)
             raise
+        self._bytes += size

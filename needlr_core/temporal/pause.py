@@ -1,5 +1,6 @@
 """A run's wait for decisions and answers, as its Temporal workflow sees it."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -13,7 +14,8 @@ from ..runtime.result import WorkflowResult
 from . import wire
 from .answer_format import TEXT_QUESTION, TYPED_QUESTION, needs_verdict, split
 from .failures import describe_refusal
-from .payloads import Verdict
+from .limits import ResultSize
+from .payloads import Header, Verdict
 
 
 class Pause:
@@ -22,7 +24,12 @@ class Pause:
     The result's own ids are random, so they change on replay. Users get stable ids instead.
     """
 
-    def __init__(self, built: Workflow, paused: WorkflowResult) -> None:
+    def __init__(
+        self, built: Workflow, paused: WorkflowResult, header: Header, result_size: ResultSize
+    ) -> None:
+        self._header = header
+        self._result_size = result_size
+        self._taken_bytes = 0
         self._built = built
         self._paused = paused
         self._requests = {workflow.uuid4().hex: each for each in paused.pending}
@@ -36,13 +43,17 @@ class Pause:
     async def wait(self) -> tuple[dict[str, Decision], dict[str, object]]:
         """Return the decisions and the answers, by the result's own ids."""
         # Unlike a query, a memo can be read while no worker is alive.
-        workflow.upsert_memo(
-            {
-                wire.PENDING: [asdict(replace(v, id=key)) for key, v in self._requests.items()],
-                wire.QUESTIONS: [asdict(replace(v, id=key)) for key, v in self._questions.items()],
-            }
-        )
+        memo = {
+            wire.PENDING: [asdict(replace(v, id=key)) for key, v in self._requests.items()],
+            wire.QUESTIONS: [asdict(replace(v, id=key)) for key, v in self._questions.items()],
+            wire.ROOM: self._result_size.room,
+        }
+        # Temporal's own converter writes a memo, and it escapes all that is not ASCII.
+        size = len(json.dumps(memo, default=str))
+        wire.check_size(size, "The list of what the run asks", self._header)
+        workflow.upsert_memo(memo)
         await workflow.wait_condition(lambda: self._taken is not None)
+        self._result_size.add(self._taken_bytes, "what the run asked")
         assert self._taken is not None
         return self._taken
 
@@ -60,7 +71,7 @@ class Pause:
                 refusal = describe_refusal(error)
             memo[wire.VERDICT] = Verdict(refusal=refusal)
         if refusal is None:
-            self._taken = decisions, answers
+            self._taken, self._taken_bytes = (decisions, answers), wire.size_in_result(content)
             memo |= {wire.PENDING: [], wire.QUESTIONS: []}
         workflow.upsert_memo(memo)
 

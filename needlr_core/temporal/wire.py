@@ -27,6 +27,7 @@ ANSWER_ID = "needlr.answer"
 PENDING = "needlr.pending"
 QUESTIONS = "needlr.questions"
 VERDICT = "needlr.verdict"
+ROOM = "needlr.room"
 RUN_FAILED = "WorkflowRunError"
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
 FATAL = "DurabilityError"
@@ -37,6 +38,8 @@ RAISED = "raised"
 # Temporal's default limit is 2 MiB. A larger payload would stall the run instead of failing it.
 MAX_PAYLOAD = 1_900_000
 _SAMPLE_BYTES = 50_000
+# A result repeats an answer most often if it is typed, and goes to a delegation in a graph.
+_ANSWER_COPIES = 8
 
 # The result of a failed run when nothing else is known about it.
 NO_RESULT = WorkflowResult(turns=(), history=(), stop_reason=StopReason.FAILED)
@@ -110,9 +113,21 @@ def is_json(value: object) -> bool:
     return True
 
 
-def serialize_result(result: WorkflowResult) -> Serialized:
+def serialize_result(result: WorkflowResult, run_format: int = FORMAT) -> Serialized:
     """The stored form of a result, without `text`: that repeats a turn, and space is short."""
-    return {key: value for key, value in dump_result(result).items() if key != "text"}
+    stored = {key: value for key, value in dump_result(result).items() if key != "text"}
+    if run_format > 1 or result.stop_reason is StopReason.LIMIT:
+        return stored
+    # The client that started the run may read only format 1. It skips the keys that came later.
+    if result.stop_reason is StopReason.INCOMPLETE:
+        stored |= {"stop_reason": StopReason.COMPLETED.value, "stopped_by": None}
+    return stored | {"format": 1}
+
+
+def size_in_result(content: Mapping[str, object]) -> int:
+    """The most bytes that these stored decisions and answers add to a run's result."""
+    said = (each for each in content.values() if not isinstance(each, bool))
+    return _ANSWER_COPIES * sum(len(encode(each)) for each in said)
 
 
 def initial_result_size(request: RunRequest) -> int:
@@ -121,6 +136,6 @@ def initial_result_size(request: RunRequest) -> int:
     New messages count twice: a result holds them in its history, and again for a retry of the turn.
     """
     messages, previous = request["messages"], request["previous"]
-    return len(
-        encode([messages, messages, previous and previous["history"]] if messages else previous)
-    )
+    held = [messages, messages, previous and previous["history"]] if messages else previous
+    said = (request["decisions"] or {}) | (request.get("answers") or {})
+    return len(encode(held)) + size_in_result(said)

@@ -19,7 +19,7 @@ from temporalio.worker import (
 from ..errors import TopologyError
 from ..factory import WorkflowFactory
 from ..runtime.hosting import functions_of, participants_of
-from .activities import Activities
+from .activities import HEARTBEATS_PER_TIMEOUT, Activities
 from .policy import CallPolicy
 from .worker_setup import WorkerSetup, WorkflowFunction, require_chat_agent, tools_of
 from .workflow import DurableWorkflow
@@ -68,9 +68,10 @@ def create_worker(
     """
     setup = WorkerSetup(factory, workflows, model_calls, tool_calls, tools)
     calls = Activities(setup)
-    # By default the SDK delays heartbeats until they are nearly due, and so notices a
-    # cancellation late.
-    worker_options.setdefault("max_heartbeat_throttle_interval", timedelta(seconds=3))
+    # By default the SDK delays heartbeats until they are nearly due. It then notices a
+    # cancellation late, and a worker that is busy for a moment counts as dead.
+    interval = min(timedelta(seconds=3), setup.shortest_heartbeat_timeout / HEARTBEATS_PER_TIMEOUT)
+    worker_options.setdefault("max_heartbeat_throttle_interval", interval)
     # Let calls in flight finish at shutdown: a repeated model call is paid for twice.
     worker_options.setdefault("graceful_shutdown_timeout", timedelta(seconds=30))
     activities = [calls.call_model, calls.call_tool, calls.call_function]

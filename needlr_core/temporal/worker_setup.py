@@ -1,6 +1,7 @@
 """What a worker was given: the factory, the workflow functions and the call policies."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import Any
 
 from agent_framework import Agent, FunctionTool, SupportsAgentRun, Workflow
@@ -39,6 +40,11 @@ class WorkerSetup:
         self._factory = factory
         # Its tool classes are never instantiated, as the workflow needs only the tools' schemas.
         self._schema_factory = factory._resolving(lambda tool_class: tool_class, always=True)
+
+    @property
+    def shortest_heartbeat_timeout(self) -> timedelta:
+        policies = (self.model_policy, self._tool_policy, *self.named_policies.values())
+        return min(each.heartbeat_timeout for each in policies)
 
     def tool_policy(self, name: str) -> CallPolicy:
         return self.named_policies.get(name, self._tool_policy)

@@ -1,5 +1,6 @@
 """The one Temporal workflow, which runs any of the user's Agent Framework workflows."""
 
+import asyncio
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,7 @@ from . import wire
 from .answer_format import check_content, load_decisions
 from .dispatch import Dispatcher
 from .failures import describe_failure
+from .limits import SHORTEST_TIMER_SECONDS, ResultSize
 from .pause import Pause
 from .payloads import Header, RunReply, RunRequest
 from .proxies import ProxyWrapper
@@ -96,14 +98,15 @@ class DurableWorkflow:
 
         with _no_spans_on_replay():
             built = self.setup.build(request["workflow"], with_tool_instances=False)
-        proxies = ProxyWrapper(Dispatcher(self.setup, request), request["format"])
+        result_size = ResultSize(request)
+        proxies = ProxyWrapper(Dispatcher(self.setup, request, result_size), request["format"])
         wrap_calls(built, proxies)
 
         message, answers = prompt or None, request.get("answers")
         decisions = load_decisions(request["decisions"]) if request["decisions"] else None
         while True:
             proxies.edits[:] = edited_arguments(previous, decisions or {}) if previous else ()
-            began = workflow.time()
+            began, step = workflow.time(), workflow.info().get_current_history_length()
             with _no_spans_on_replay():
                 previous = await run_workflow(
                     built,
@@ -114,16 +117,29 @@ class DurableWorkflow:
                     function_invocation_kwargs=request["kwargs"],
                 )
             if not (previous.pending or previous.questions):
+                if self._pause and request["format"] > 1:
+                    await _let_cancellation_in(step)
                 return previous
             spend_seconds(built, workflow.time() - began)
-            self._partial_result, self._pause = previous, Pause(built, previous)
+            self._partial_result = previous
+            self._pause = Pause(built, previous, request, result_size)
             message, (decisions, answers) = None, await self._pause.wait()
 
     def _pack_result(self, result: WorkflowResult, cause: BaseException | None = None) -> RawValue:
-        reply = RunReply(result=wire.serialize_result(result))
+        reply = RunReply(result=wire.serialize_result(result, self._header["format"]))
         if isinstance(cause, IncompleteReplyError):
             reply["incomplete_reply"] = str(cause)
         return wire.pack(reply, "The run's result", self._header)
+
+
+async def _let_cancellation_in(answered_in_step: int) -> None:
+    """Keep a run from ending in the step in which it took an answer.
+
+    The SDK delivers a step's signals before its cancellation, even if that came first. The sender
+    of such an answer has been told that it lost.
+    """
+    if workflow.info().get_current_history_length() == answered_in_step:
+        await asyncio.sleep(SHORTEST_TIMER_SECONDS)
 
 
 def _no_spans_on_replay() -> AbstractContextManager[None]:

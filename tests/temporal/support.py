@@ -1,9 +1,17 @@
+import asyncio
 import sys
+from datetime import timedelta
 from importlib import import_module, invalidate_caches
 
 import pytest
+from temporalio.common import RetryPolicy
 
 from needlr_core import StopReason, WorkflowRunError
+from needlr_core.temporal import CallPolicy
+
+TWICE = CallPolicy(retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum_attempts=2))
+# For a worker whose calls hang, so that its shutdown does not wait for them.
+NO_GRACE = {"graceful_shutdown_timeout": timedelta()}
 
 # Each is known to Temporal as `shop.flows.<name>`.
 FLOWS = """
@@ -32,6 +40,20 @@ def billing(factory):
 
 def with_tools(*tools):
     return lambda cls: {"tools": list(tools)}
+
+
+async def until(holds):
+    async with asyncio.timeout(60):
+        while not holds():
+            await asyncio.sleep(0.02)
+
+
+async def until_event(run, kind):
+    async with asyncio.timeout(60):
+        async for event in run.handle.fetch_history_events(wait_new_event=True):
+            if event.HasField(f"{kind}_event_attributes"):
+                return
+    pytest.fail(f"The run ended with no {kind} event")
 
 
 async def failure_of(running, match):

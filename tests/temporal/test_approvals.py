@@ -34,7 +34,9 @@ async def test_several_some_denied_and_then_another(cluster, shop, cached):
     assert (await run.pending(), shop.module.calls) == ((first, second), [])
 
     await get_run(cluster.client, run.id).decide({first.id: False, second.id: True})
-    (third,) = await run.pending()
+    while first in (requests := await run.pending()):  # Only if the worker is very slow.
+        await asyncio.sleep(0.1)
+    (third,) = requests
     await run.decide({third.id: True})
     assert (await run.result()).text == "Done."
     assert (await run.pending(), shop.module.calls) == ((), [("refund", 2), ("refund", 3)])
@@ -61,11 +63,14 @@ async def test_another_process_answers_by_the_runs_id(cluster, shop, project, se
     assert ((await run.result()).text, shop.module.calls) == ("Done.", [("refund", 1)])
 
 
-async def test_one_outlives_its_worker_and_a_restart_of_the_server(cluster_on, shop, tmp_path):
+async def test_one_outlives_its_worker_and_a_restart_of_the_server(
+    cluster_on, shop, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("needlr_core.temporal.client._WORKER_WAIT_SECONDS", 0.2)
     model, server = ScriptedChatClient({"Billing": [refund(1), "Done."]}), TemporalServer(tmp_path)
     with server:
         cluster = await cluster_on(server)
-        async with cluster.worker(model):
+        async with cluster.worker(model, max_cached_workflows=0):
             started = await cluster.start("billing", "Refund")
             before = await started.pending()
     with server:

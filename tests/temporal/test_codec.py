@@ -10,6 +10,7 @@ from temporalio.converter import (
     PayloadCodec,
 )
 
+from needlr_core import Approve
 from needlr_core.temporal import DurabilityError
 from needlr_core.testing import ScriptedChatClient, handoff
 from tests.support.runs import refund, speakers
@@ -37,11 +38,14 @@ async def cluster(cluster_on, server):
     return await cluster_on(server, data_converter=DataConverter(payload_codec=Encrypts()))
 
 
-async def test_a_large_reply_and_an_approval(cluster, shop):
+async def test_a_large_reply_and_an_edited_approval(cluster, shop):
     await cluster.serve(ScriptedChatClient({"Billing": [refund(1), "x" * 650_000]}))
     run = await cluster.start("billing", "Private words")
-    await run.decide({request.id: True for request in await run.pending()})
-    assert (len((await run.result()).text), shop.module.calls) == (650_000, [("refund", 1)])
+    (request,) = await run.pending()
+    with pytest.raises(ValueError, match="would refuse"):
+        await run.decide({request.id: Approve(arguments={"number": "Private words"})})
+    await run.decide({request.id: Approve(arguments={"number": 2})})
+    assert (len((await run.result()).text), shop.module.calls) == (650_000, [("refund", 2)])
     assert b"Private words" not in await history_of(run)
 
 

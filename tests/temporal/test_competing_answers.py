@@ -5,6 +5,7 @@ import signal
 from datetime import timedelta
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 from needlr_core.temporal import get_run
 from needlr_core.testing import ScriptedChatClient
@@ -95,15 +96,24 @@ async def test_an_update_from_a_client_of_format_1_counts(cluster, shop, unserve
     assert ((await run.result()).text, shop.module.calls) == ("Done.", [])
 
 
-async def test_the_winner_may_repeat_its_answer_until_a_worker_takes_it(unserved):
-    run, key, _ = unserved
+async def test_the_winner_may_repeat_its_answer_until_it_has_seen_it_taken(cluster, unserved):
+    run, key, model = unserved
     for _ in range(2):
         await run.decide({request.id: True for request in await run.pending()})
     with pytest.raises(ValueError, match="answered already"):
         await run.decide({key: False})
+    await cluster.serve(model)
+    await run.result()
+    await run.decide({key: True})  # A worker may come between a loop's `pending` and `decide`.
+    with pytest.raises(ValueError, match="answered already"):
+        await run.decide({key: True})
 
 
-async def test_an_answer_to_a_cancelled_run_is_refused(cluster, unserved):
-    run, key, _ = unserved
+async def test_an_answer_to_a_cancelled_run_is_refused(cluster, shop, unserved):
+    run, key, model = unserved
     await run.cancel()
     assert "cancelled" in await outcome_of(cluster, run, {key: True})
+    await cluster.serve(model)
+    with pytest.raises(WorkflowFailureError):
+        await run.result()
+    assert shop.module.calls == []

@@ -133,7 +133,7 @@ async def test_a_failure_does_not_quote_the_prompt(cluster):
 
 
 async def test_a_run_that_began_in_format_1_finishes_as_it_would_have(cluster, shop):
-    script = {"Triage": [filtered("Red")], "Billing": [refund(1), "Paid."], "Tech": ["Sent."]}
+    script = {"Triage": [filtered("Red")], "Billing": [refund(1), "Paid."], "Tech": [""]}
     await cluster.serve(model := ScriptedChatClient(script))
     request = {
         "format": 1,
@@ -151,3 +151,5 @@ async def test_a_run_that_began_in_format_1_finishes_as_it_would_have(cluster, s
     assert speakers(await run.result()) == ["Triage", "Billing", "Tech"]
     assert ("user", "Triage: Red") in seen(model.requests[1])
     assert b'"format":2,"growth"' not in await history_of(run)
+    stored = (await run.handle.result())["result"]  # Its client may read nothing newer.
+    assert (stored["format"], stored["stop_reason"]) == (1, "completed")

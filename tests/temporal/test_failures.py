@@ -17,7 +17,7 @@ from needlr_core.testing import ScriptedChatClient, tool_call
 from tests.support.openai_server import API_KEY, Call, OpenAIServer, Status
 from tests.support.runs import speakers
 from tests.support.temporal import history_of
-from tests.temporal.support import failure_of, with_tools
+from tests.temporal.support import NO_GRACE, failure_of, with_tools
 
 pytestmark = pytest.mark.temporal
 
@@ -25,9 +25,13 @@ THRICE = CallPolicy(retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum
 
 
 async def test_a_model_call_is_retried(cluster):
-    with OpenAIServer([Status(429), Status(500), "Done."]) as model:
+    with OpenAIServer([Status(429), "Done."]) as model:
         await cluster.serve(model.client())
-        assert (await cluster.run("billing", "Go")).text == "Done."
+        run = await cluster.start("billing", "Go")
+        assert (await run.result()).text == "Done."
+    events = (await run.handle.fetch_history()).events
+    calls = (each.activity_task_scheduled_event_attributes for each in events)
+    assert [each.retry_policy.maximum_attempts for each in calls if each.activity_id] == [6]
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(401, 1), (400, 1), (503, 3)])
@@ -60,11 +64,12 @@ async def test_a_declared_header_stays_out_when_middleware_adds_another(cluster)
     assert API_KEY.encode() not in await history_of(run)
 
 
-async def test_a_key_of_any_shape_is_kept_out(cluster):
-    model = ScriptedChatClient({"Billing": [TypeError("hunter2hunter2 was refused")]})
+async def test_a_key_of_any_shape_in_the_client_or_the_options_is_kept_out(cluster):
+    model = ScriptedChatClient({"Billing": [TypeError("hunter2hunter2 and sesame-7 are refused")]})
     model.settings = {"x-api-key": "hunter2hunter2"}
-    await cluster.serve(model)
-    await failure_of(cluster.run("billing", "Go"), r"TypeError: \*\*\* was refused")
+    options = {"extra_headers": {"x-tenant-token": "sesame-7"}}
+    await cluster.serve(model, configure=lambda cls: {"default_options": options})
+    await failure_of(cluster.run("billing", "Go"), r"TypeError: \*\*\* and \*\*\* are refused")
 
 
 @pytest.mark.parametrize(
@@ -107,14 +112,14 @@ class Waits:
 async def test_the_model_is_told_that_a_tool_timed_out(cluster):
     model = ScriptedChatClient({"Billing": [tool_call("wait"), "Sorry."]})
     brief = CallPolicy(timeout=timedelta(seconds=1))
-    await cluster.serve(model, configure=with_tools(Waits()), tool_calls=brief)
+    await cluster.serve(model, configure=with_tools(Waits()), tool_calls=brief, **NO_GRACE)
     (call,) = (await cluster.run("billing", "Go")).turns[0].tool_calls
     assert "may or may not" in call.result
 
 
 async def test_a_tool_that_a_shutdown_cuts_short_is_not_called_a_failure(cluster):
     model, waits = ScriptedChatClient({"Billing": [tool_call("wait"), "Sorry."]}), Waits()
-    options = {"configure": with_tools(waits), "graceful_shutdown_timeout": timedelta()}
+    options = {"configure": with_tools(waits), **NO_GRACE}
     async with cluster.worker(model, max_cached_workflows=0, **options):
         run = await cluster.start("billing", "Go")
         await waits.started.wait()
@@ -131,7 +136,7 @@ async def test_a_passing_error_in_resolve_is_retried(cluster):
         return cls()
 
     model = ScriptedChatClient({"Billing": ["Hi."]})
-    await cluster.serve(model, configure=with_tools(Waits), resolve=resolve)
+    await cluster.serve(model, configure=with_tools(Waits), resolve=resolve, model_calls=THRICE)
     assert ((await cluster.run("billing", "Go")).text, errors) == ("Hi.", [])
 
 

@@ -1,15 +1,22 @@
 """Function nodes as activities, and many visits at once."""
 
 import asyncio
-from datetime import timedelta
 
 import pytest
 from temporalio.client import WorkflowFailureError
-from temporalio.common import RetryPolicy
 
-from needlr_core.temporal import CallPolicy, limits
+from needlr_core.temporal import limits
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.temporal.support import add_graphs, failure_of, replay, save_history
+from tests.temporal.support import (
+    NO_GRACE,
+    TWICE,
+    add_graphs,
+    failure_of,
+    replay,
+    save_history,
+    until,
+    until_event,
+)
 
 pytestmark = pytest.mark.temporal
 
@@ -53,12 +60,6 @@ def start(cluster, project):
     return starting
 
 
-async def until(holds):
-    async with asyncio.timeout(60):
-        while not holds():
-            await asyncio.sleep(0.02)
-
-
 async def activity_ids(run):
     events = (await run.handle.fetch_history()).events
     return [
@@ -77,8 +78,7 @@ def charge(number: int) -> str:
         raise OSError("down")
     return key
 """
-    policy = CallPolicy(retry_policy=RetryPolicy(maximum_attempts=2))
-    run = await start(NUMBERS + source, "2", tools={"charge": policy})
+    run = await start(NUMBERS + source, "2", tools={"charge": TWICE})
     keys = [turn.text for turn in (await run.result()).turns[1:]]
     assert len(set(keys)) == 2
     assert sorted(shop.module.calls) == sorted(keys * 2)
@@ -186,10 +186,11 @@ async def last(first: str) -> str:
     await hang(f"after {first}")
 """
     calls, script = shop.module.calls, {"Loser": [tool_call("search")]}
-    quick = {"max_heartbeat_throttle_interval": timedelta(seconds=0.1)}
-    policy = CallPolicy(heartbeat_timeout=timedelta(seconds=5))
-    run = await start(HANG + source, script=script, tool_calls=policy, **quick)
-    await until(lambda: {"late stopped", "loser stopped", "after won started"} <= set(calls))
+    run = await start(HANG + source, script=script)
+    await until_event(run, "timer_fired")
+    await until(lambda: {"loser stopped", "after won started"} <= set(calls))
+    # On a busy machine, its time may be up before a worker starts it.
+    await until(lambda: calls.count("late started") == calls.count("late stopped"))
     assert "after won stopped" not in calls
     await run.cancel()
     with pytest.raises(WorkflowFailureError) as caught:
@@ -226,8 +227,34 @@ async def last(first: str) -> str:
 
 
 async def test_a_timeout_fails_its_node(start):
-    source = '@graph_node("g", timeout=0.1)\nasync def late() -> str: await asyncio.sleep(2)'
-    await failure_of((await start(source)).result(), "late failed .* over 0.1 seconds")
+    source = '@graph_node("g", timeout=0.1)\nasync def late() -> str: await hang("late")'
+    run = await start(HANG + source, **NO_GRACE)
+    await failure_of(run.result(), "late failed .* over 0.1 seconds")
+
+
+async def test_an_output_is_kept_when_no_worker_saw_it_before_the_timeout(cluster, project, shop):
+    source = """
+from temporalio import activity
+
+@graph_node("g", timeout=3)
+async def pay() -> str:
+    calls.append("pay")
+    await activity.wait_for_worker_shutdown()
+    return "paid"
+"""
+    graph, model = add_graphs(project, HEAD + source).claims, ScriptedChatClient({})
+    is_unseen = False
+    while not is_unseen:  # On a busy machine, this worker may still end the run.
+        shop.module.calls.clear()
+        async with cluster.worker(model, workflows=[graph], max_cached_workflows=0):
+            run = await cluster.start(graph, "Go")
+            ended = asyncio.gather(run.result(), return_exceptions=True)
+            await until(lambda ended=ended: shop.module.calls or ended.done())
+        is_unseen = shop.module.calls and (await run.handle.describe()).close_time is None
+    await until_event(run, "timer_fired")
+    await cluster.serve(model, workflows=[graph])
+    await ended
+    assert ((await run.result()).text, shop.module.calls) == ("paid", ["pay"])
 
 
 async def test_calls_wait_at_the_cap_on_pending_activities(start, shop, monkeypatch):
@@ -258,6 +285,25 @@ async def page(number: int) -> list[str]:
     result = await failure_of(run.result(), "page#4:page/function/1, the run's result needs")
     assert [turn.item for turn in result.turns] == [None, 0, 1, 2, 3]
     assert shop.module.calls == [0, 1, 2, 3, 4]
+
+
+async def test_an_output_that_fits_is_kept_after_one_that_did_not(start, shop):
+    source = """
+@graph_node("g")
+async def large() -> str:
+    return "x" * 600_000
+
+@graph_node("g")
+async def small() -> str:
+    while not calls:
+        await asyncio.sleep(0.02)
+    return "kept"
+"""
+    run = await start(source)
+    await until_event(run, "activity_task_completed")
+    shop.module.calls.append("large is over")
+    result = await failure_of(run.result(), "large:large/function/1, the run's result needs")
+    assert [turn.text for turn in result.turns] == ["kept"]
 
 
 async def test_parallel_chains_with_instant_replies_replay(start, project):

@@ -40,7 +40,7 @@ async def test_a_map_a_race_a_loop_and_two_approvals_survive_a_killed_worker(
         return reply
 
     with OpenAIServer(stall_in_round_2) as there:
-        first = await cluster.spawn(there.url, heartbeat_seconds=4)
+        first = await cluster.spawn(there.url, heartbeat_seconds=60)
         run = await cluster.start(claims.claims, order, **data)
         requests = await run.pending()
         assert [each.arguments for each in requests] == [{"number": 7}, {"number": 8}]
@@ -49,7 +49,11 @@ async def test_a_map_a_race_a_loop_and_two_approvals_survive_a_killed_worker(
         first.kill()
         await first.wait()
         killed.set()
-        await cluster.spawn(there.url)
+        # In place of a short heartbeat timeout, which would also take a busy worker for dead.
+        await cluster.client.get_async_activity_handle(
+            workflow_id=run.id, run_id=None, activity_id="Writer@2:Writer/model/1"
+        ).fail(ConnectionError("The worker is gone"))
+        await cluster.spawn(there.url, heartbeat_seconds=60)
         durable = await asyncio.wait_for(run.result(), 120)
 
     assert durable.text == "Draft 2, from support"

@@ -4,14 +4,12 @@ import asyncio
 from collections import Counter
 
 import pytest
-from temporalio.common import RetryPolicy
 
 from needlr_core import WorkflowFactory, run_workflow
-from needlr_core.temporal import CallPolicy
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.support.openai_server import OpenAIServer
 from tests.temporal import teams
-from tests.temporal.support import add_graphs, failure_of, replay, save_history
+from tests.temporal.support import TWICE, add_graphs, failure_of, replay, save_history
 
 pytestmark = pytest.mark.temporal
 
@@ -118,8 +116,7 @@ async def test_each_call_at_any_depth_has_its_own_key(cluster, boss, shop, cache
 
 async def test_a_policy_names_a_function_of_a_subworkflow(cluster, boss, shop):
     model = ScriptedChatClient({"Boss": [delegate("Records", "flaky"), "Done."], "Scribe": ["Ok"]})
-    twice = CallPolicy(retry_policy=RetryPolicy(maximum_attempts=2))
-    await cluster.serve(model, workflows=[boss], tools={"stamp": twice})
+    await cluster.serve(model, workflows=[boss], tools={"stamp": TWICE})
     assert (await cluster.run(boss, "Go")).text == "Done."
     first, second = shop.module.calls
     assert first == second

@@ -3,9 +3,10 @@
 import asyncio
 
 import pytest
+from temporalio.client import WorkflowFailureError
 
 from needlr_core import Approve, Deny, WorkflowFactory, run_workflow
-from needlr_core.temporal import get_run
+from needlr_core.temporal import DurabilityError, get_run
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.temporal.support import add_graphs, failure_of
 
@@ -39,6 +40,23 @@ class Clerk: ...
 
 def clerk(factory):
     return factory.create_delegation_workflow(Clerk)
+
+def customer(factory):
+    return factory.create_sequential_workflow(Customer)
+
+class Essay(BaseModel):
+    text: str
+
+@human
+class Expert(Returns[Essay]): ...
+
+@agent(instructions="Go.")
+@delegates_to(Expert)
+@graph_node("report")
+class Editor: ...
+
+def report(factory):
+    return factory.create_graph_workflow("report")
 """
 ASK_CUSTOMER, ASK_MANAGER = delegate("Customer", "Card?"), delegate("Manager", "How much?")
 
@@ -157,7 +175,41 @@ async def test_a_pause_in_one_process_goes_on_on_temporal(cluster, team, shop):
     await cluster.serve(model, workflows=[team.clerk])
     with pytest.raises(ValueError, match="Answers are missing"):
         await cluster.start(team.clerk, previous=paused)
+    with pytest.raises(DurabilityError, match="the run's result needs"):
+        await cluster.start(team.clerk, previous=paused, answers={key: "x" * 700_000})
     bad = cluster.run(team.clerk, previous=paused, answers={key: "Half"})
     failed = await failure_of(bad, "Manager is not valid")
     result = await cluster.run(team.clerk, previous=failed, answers={key: consent})
     assert (result.text, result.output_of(team.Manager)) == ("Done.", consent)
+
+
+async def test_an_answer_after_a_cancellation_does_not_complete_the_run(cluster, team):
+    async with cluster.worker(clerk_says(), workflows=[team.customer], max_cached_workflows=0):
+        run = await cluster.start(team.customer, "Go")
+        (question,) = await run.questions()
+    await run.cancel()
+    with pytest.raises(ValueError, match="cancelled"):
+        await run.decide(answers={question.id: "Too late"})
+    await cluster.serve(clerk_says(), workflows=[team.customer])
+    with pytest.raises(WorkflowFailureError):
+        await run.result()
+
+
+async def test_an_answer_that_the_result_has_no_room_for_is_refused(cluster, team, monkeypatch):
+    monkeypatch.setattr("needlr_core.temporal.client._WORKER_WAIT_SECONDS", 60)
+    script = [delegate("Expert", "One"), delegate("Expert", "Two"), TypeError("No model")]
+    await cluster.serve(ScriptedChatClient({"Editor": script}), workflows=[team.report])
+    run = await cluster.start(team.report, "Go")
+    (first,) = await run.questions()
+    await run.decide(answers={first.id: {"text": "x" * 230_000}})
+    (second,) = await run.questions()
+    with pytest.raises(ValueError, match="has room for"):
+        await run.decide(answers={second.id: {"text": "x" * 230_000}})
+    await run.decide(answers={second.id: {"text": "Short"}})
+    failed = await failure_of(run.result(), "No model$")  # A result is largest after a failure.
+    assert [len(each.text) for each in failed.outputs_of(team.Expert)] == [230_000, 5]
+
+
+async def test_questions_that_are_too_large_together_fail_the_run(cluster, team):
+    await cluster.serve(clerk_says(), workflows=[team.customer])
+    await failure_of(cluster.run(team.customer, "é" * 400_000), "what the run asks needs")

@@ -10,11 +10,9 @@ from temporalio.common import RetryPolicy
 from needlr_core.temporal import CallPolicy
 from needlr_core.testing import ScriptedChatClient
 from tests.support.providers import PROVIDERS, fail, say
-from tests.temporal.support import failure_of
+from tests.temporal.support import TWICE, failure_of
 
 pytestmark = pytest.mark.temporal
-
-TWICE = CallPolicy(retry_policy=RetryPolicy(timedelta(milliseconds=10), maximum_attempts=2))
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -5,7 +5,7 @@ import pytest
 from needlr_core import Limits, StopReason, WorkflowFactory
 from needlr_core.temporal import create_replayer
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
-from tests.temporal.support import add_graphs
+from tests.temporal.support import NO_GRACE, add_graphs
 
 pytestmark = pytest.mark.temporal
 
@@ -50,7 +50,7 @@ def serve(cluster, shop, project):
         team.options["limits"] = limits
         script = {"Boss": [delegate("Helper", "Go"), "Done."], "Helper": [*replies, "Helped."]}
         model = ScriptedChatClient(script)
-        await cluster.serve(model, workflows=[team.limited, team.free])
+        await cluster.serve(model, workflows=[team.limited, team.free], **NO_GRACE)
         return team, model
 
     return serving

@@ -1,4 +1,4 @@
-"""A span stands for work that really happened, once."""
+"""A span or a measurement stands for work that really happened, once."""
 
 import asyncio
 import json
@@ -11,7 +11,9 @@ pytestmark = pytest.mark.temporal
 TRACED = """
 import asyncio, json, sys
 from agent_framework.observability import enable_instrumentation
-from opentelemetry import trace
+from opentelemetry import metrics, trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -20,12 +22,14 @@ from temporalio.contrib.opentelemetry import TracingInterceptor
 from needlr_core import WorkflowFactory
 from needlr_core.temporal import create_replayer, create_worker, start_workflow
 from needlr_core.testing import ScriptedChatClient, tool_call
-from shop.flows import billing
 
 exporter, provider = InMemorySpanExporter(), TracerProvider()
 provider.add_span_processor(SimpleSpanProcessor(exporter))
 trace.set_tracer_provider(provider)
+reader = InMemoryMetricReader()
+metrics.set_meter_provider(MeterProvider([reader]))
 enable_instrumentation()
+from shop.flows import billing
 
 async def main(address, queue, cached):
     client = await Client.connect(address, interceptors=[TracingInterceptor()])
@@ -47,7 +51,12 @@ async def main(address, queue, cached):
     history = await run.handle.fetch_history()
     exporter.clear()
     await replayer.replay_workflow(history)
-    print(json.dumps([tools, [each.name for each in exporter.get_finished_spans()]]))
+    (resource,) = reader.get_metrics_data().resource_metrics
+    counts = [
+        [metric.name, point.count] for scope in resource.scope_metrics
+        for metric in scope.metrics for point in metric.data.data_points
+    ]
+    print(json.dumps([tools, [each.name for each in exporter.get_finished_spans()], counts]))
 
 asyncio.run(main(*sys.argv[1:]))
 """
@@ -58,6 +67,7 @@ async def test_one_span_for_a_tool_call_and_none_for_a_replay(cluster, project, 
     arguments = ("-c", TRACED, server.address, cluster.queue, cached)
     done = await asyncio.to_thread(project.python, *arguments)
     assert done.returncode == 0, done.stderr
-    tool_spans, replay_spans = json.loads(done.stdout)
+    tool_spans, replay_spans, counts = json.loads(done.stdout)
     assert tool_spans == [["execute_tool find_invoice", True, True]]
     assert replay_spans == []
+    assert counts == [["agent_framework.function.invocation.duration", 1]]
