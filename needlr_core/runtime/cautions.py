@@ -35,7 +35,7 @@ def warn_of_settings(agent_id: str, agent: Agent[Any], *, speaks_again: bool) ->
             warn(
                 f"{agent_id} has `{option}` in its default_options. A workflow sends the whole "
                 "conversation on each turn, so the model sees twice what the provider has stored. "
-                "Remove the option, and pass earlier messages as `history`."
+                "Remove the option, and pass the last result as `previous`."
             )
     for provider in agent.context_providers:
         for problem in _provider_problems(provider, speaks_again):
@@ -54,7 +54,7 @@ def _provider_problems(provider: object, speaks_again: bool) -> Iterator[str]:
         yield (
             "loads stored messages, but a workflow sends the whole conversation on each turn, in "
             "a new session. So the provider finds nothing, or the model sees the messages twice. "
-            "Remove it or set load_messages=False, and pass earlier messages as `history`."
+            "Remove it or set load_messages=False, and pass the last result as `previous`."
         )
     if isinstance(provider, maf.CompactionProvider) and provider.after_strategy is not None:
         yield (

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from agent_framework import Message
 
 from ..records import StopReason, Turn
-from ..topology.kinds import Kind
 from .attempts import ReportedTurn
 from .conditions import Conditions
 from .routing import Routing
@@ -25,8 +24,7 @@ class Conversation:
 
     @property
     def is_endless(self) -> bool:
-        """Whether no answer ends the run, so that running out of turns is its normal end."""
-        return self.routing.kind is Kind.GROUP_CHAT and self.routing.moderator is None
+        return self.routing.is_endless
 
     def begin(
         self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None = None

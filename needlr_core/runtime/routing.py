@@ -40,6 +40,17 @@ class Routing(NamedTuple):
     def first_node(self) -> str:
         return next(iter(self.nodes))
 
+    @property
+    def is_endless(self) -> bool:
+        """Whether no answer ends the run, so that running out of turns is its normal end."""
+        match self.kind:
+            case Kind.GROUP_CHAT:
+                return self.moderator is None
+            case Kind.HANDOFF | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
+                return False
+            case _:
+                assert_never(self.kind)
+
     def opening_node(self, holder: str | None) -> str:
         """Where a new message goes, given the agent that held the conversation before it."""
         match self.kind:

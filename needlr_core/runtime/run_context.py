@@ -73,6 +73,10 @@ class Attempt(Protocol):
     def prompt(self) -> Iterable[Message | str]:
         """What a model was sent. No error may quote it."""
 
+    @property
+    def secret_holder(self) -> object:
+        """The model client or the request data, whose keys no error may quote."""
+
     async def run(self) -> Turn | Stop: ...
 
 

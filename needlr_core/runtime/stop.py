@@ -43,9 +43,14 @@ class Stop(NamedTuple):
 
     @classmethod
     def failed(
-        cls, source: str, error: BaseException, prompt: Iterable[Message | str] = ()
+        cls,
+        source: str,
+        error: BaseException,
+        prompt: Iterable[Message | str] = (),
+        secret_holder: object = None,
     ) -> "Stop":
-        message = f"{source} failed with {type(error).__name__}: {error_text(error, prompt)}"
+        text = error_text(error, prompt, secret_holder)
+        message = f"{source} failed with {type(error).__name__}: {text}"
         return cls(StopReason.FAILED, failure=Failure(message, error))
 
     @classmethod

@@ -159,3 +159,11 @@ async def test_an_error_never_holds_the_prompt(service, run):
         await run(service.alone(Triage, instructions=instructions), SECRET)
     assert "4111" not in str(caught.value)
     assert "SWORDFISH" not in str(caught.value)
+
+
+@all_but(Ollama, Bedrock)  # They are sent no key.
+async def test_an_error_and_its_stored_result_never_hold_the_key(service):
+    service.play(Reply("The key dummy-key is wrong", status=400))
+    with pytest.raises(WorkflowRunError, match="is wrong") as caught:
+        await run_workflow(service.alone(Triage), "Hi")
+    assert "dummy-key" not in str(caught.value) + caught.value.result.to_json()

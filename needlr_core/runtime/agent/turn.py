@@ -63,6 +63,10 @@ class AgentTurn:
     def prompt(self) -> list[Message | str]:
         return [self._participant.instructions, *self._view, *self.progress.messages]
 
+    @property
+    def secret_holder(self) -> object:
+        return getattr(self._participant.agent, "client", None)
+
     async def run(self) -> Turn | Stop:
         refused_unseen = 0
         while not self.progress.undecided:

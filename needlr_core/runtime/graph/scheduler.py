@@ -171,7 +171,8 @@ class Scheduler:
             else:
                 await self._record_stop(task, OpenTurn(usage=task.progress.total_usage), None)
             return
-        assert outcome is not None, "only a cancelled visit has no outcome"
+        if outcome is None:  # It raised something that is no failure of a node, such as SystemExit.
+            raise task.task.exception() or asyncio.CancelledError()
         work = self._work[part]
         work.running.remove(task)
         self._has_room.append(part)

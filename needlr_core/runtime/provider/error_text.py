@@ -1,7 +1,9 @@
-"""The text of an error, without the prompt. Errors go to logs, and prompts are private."""
+"""The text of an error, without the prompt or any key. Errors go to logs and stored results."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from types import ModuleType
 
 from agent_framework import Message
 from agent_framework.exceptions import AgentFrameworkException
@@ -9,17 +11,40 @@ from agent_framework.exceptions import AgentFrameworkException
 # A shorter text, such as "down", may be in an error by chance.
 _SHORTEST_QUOTE = 10
 _LONGEST_ERROR = 2000
+_SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
+_SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 
 
-def error_text(error: BaseException, prompt: Iterable[Message | str] = ()) -> str:
-    """What went wrong. Where a provider quotes a text of `prompt`, the quote is removed."""
+def error_text(
+    error: BaseException, prompt: Iterable[Message | str] = (), secret_holder: object = None
+) -> str:
+    """What went wrong. A provider may quote the prompt or a key, and such quotes are removed."""
     # Agent Framework adds the repr of the inner exception, which can hold the whole request.
     is_wrapper = isinstance(error, AgentFrameworkException) and error.args
     text = str(error.args[0] if is_wrapper else error)
     quotes = {quote for part in prompt for quote in _quotes(part) if len(quote) >= _SHORTEST_QUOTE}
     for quote in sorted(quotes, key=len, reverse=True):
         text = text.replace(quote, "[prompt]")
-    return text[:_LONGEST_ERROR]
+    return without_secrets(text, secret_holder)[:_LONGEST_ERROR]
+
+
+def without_secrets(text: str, holder: object) -> str:
+    """Hide the secrets of a client or of request data, and whatever else looks like a key."""
+    for secret in sorted(_secrets(holder, depth=4), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return _SECRET_TEXT.sub("***", text)
+
+
+def _secrets(holder: object, depth: int) -> Iterator[str]:
+    """Strings with a name like "key" or "token" in a client, its SDK object or their headers."""
+    held = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
+    for name, value in list(held.items()):
+        if _SECRET_NAME.search(str(name)):
+            secret = value.get_secret_value() if hasattr(value, "get_secret_value") else value
+            if isinstance(secret, str) and len(secret) >= 6:
+                yield secret
+        if depth > 1 and not isinstance(value, type | ModuleType):
+            yield from _secrets(value, depth - 1)
 
 
 def _quotes(part: Message | str) -> Iterator[str]:

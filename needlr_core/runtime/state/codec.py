@@ -54,13 +54,20 @@ class Checkpointed:
 
 
 def is_stored(field: Field[Any], value: object) -> bool:
-    if not field.metadata.get("is_optional"):
+    if _is_needed(field, value):
         return True
-    return bool(value) if field.default is MISSING else value != field.default
+    # A record may equal its default and still hold data, in fields that are not compared.
+    return value is not field.default and is_dataclass(value) and dump(value) != dump(field.default)
 
 
 def is_compared(field: Field[Any], value: object) -> bool:
-    return field.compare and is_stored(field, value)
+    return field.compare and _is_needed(field, value)
+
+
+def _is_needed(field: Field[Any], value: object) -> bool:
+    if not field.metadata.get("is_optional"):
+        return True
+    return bool(value) if field.default is MISSING else value != field.default
 
 
 def is_public(field: Field[Any], value: object) -> bool:

@@ -54,6 +54,23 @@ async def test_a_failure_outranks_waiting_which_comes_back_after_the_retry(run):
     assert len(client.requests) == 4
 
 
+async def test_a_node_that_fails_at_once_is_stored_with_its_start_time():
+    a = agent_node("A")
+    client = ScriptedChatClient({a: [OSError("down")]})
+    failed = await failure_of(run_workflow(graph(a, client=client), "Go."))
+    assert '"started_at"' in failed.to_json()
+
+
+async def test_what_is_no_exception_passes_through_a_graph():
+    class Quit(BaseException): ...
+
+    async def quits() -> str:
+        raise Quit
+
+    with pytest.raises(Quit):
+        await run_workflow(graph(node()(quits)), "Go.")
+
+
 async def test_a_new_message_drops_a_paused_run(run):
     a = agent_node("A", tools=[pay])
     client = ScriptedChatClient({a: [tool_call("pay"), "Fine."]})
