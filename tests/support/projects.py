@@ -5,6 +5,7 @@ import importlib
 import importlib.util
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,7 @@ PRELUDE = "from needlr_core import *\n"
 class Project:
     def __init__(self, root):
         self.root = root
+        self._older_modules = set(sys.modules)
         self.write({"pyproject.toml": ""})
 
     def write(self, files):
@@ -89,13 +91,16 @@ class Project:
 
     def type_errors(self):
         """The file and line of each error that `mypy --strict` finds."""
+        if (REPOSITORY / ".mypy_cache").is_dir():  # `make lint` has read the libraries.
+            shutil.copytree(REPOSITORY / ".mypy_cache", self.root / ".mypy_cache")
         done = self.python("-m", "mypy", "--strict", ".", env={"MYPYPATH": str(REPOSITORY)})
         errors = [line.split(":") for line in done.stdout.splitlines() if ": error:" in line]
         return {(path, int(line)) for path, line, *_ in errors}
 
     def forget_modules(self):
-        for name in [name for name, module in sys.modules.items() if self._holds(module)]:
-            del sys.modules[name]
+        for name in sys.modules.keys() - self._older_modules:
+            if self._holds(sys.modules[name]):
+                del sys.modules[name]
         importlib.invalidate_caches()
 
     def _holds(self, module):
