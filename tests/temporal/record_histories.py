@@ -34,6 +34,9 @@ RUNS = {
     "malformed": ("billing", [Reply(calls=(("refund", '{"number": 7'),)), say("Done.")]),
     "paused": ("billing", [call("refund", number=7)]),
     "approved": ("billing", [call("refund", number=7), say("Done.")]),
+    "approving": ("approving", [call("refund", number=7), say("Done.")]),
+    "redacting": ("redacting", [say("A"), call("find_invoice", number=7), say("B"), say("C")]),
+    "guarded": ("guarded", []),
 }
 
 

@@ -15,7 +15,8 @@ NO_GRACE = {"graceful_shutdown_timeout": timedelta()}
 
 # Each is known to Temporal as `shop.flows.<name>`.
 FLOWS = """
-from needlr_core import KeywordTerminationCondition
+from agent_framework import *
+from needlr_core import KeywordTerminationCondition, ToolCallTerminationCondition
 from .needlr_generated import *
 
 options = {}
@@ -35,6 +36,32 @@ def review(factory):
 
 def billing(factory):
     return create_billing_handoff_workflow(factory, **options)
+
+@agent_middleware
+async def redact(context, call_next):
+    await call_next()
+    context.result = AgentResponse(messages=[Message("assistant", ["Redacted."])])
+
+@agent_middleware
+async def guard(context, call_next):
+    raise MiddlewareTermination("Not allowed.")
+
+def wrapped(factory, middleware):
+    overrides = {"middleware": [middleware]}
+    return create_billing_handoff_workflow(factory, configure=lambda cls: overrides)
+
+def approving(factory):
+    return wrapped(factory, ToolApprovalMiddleware())
+
+def redacting(factory):
+    return create_desk_sequential_workflow(
+        factory,
+        configure=lambda cls: {"middleware": [redact]},
+        termination_conditions=[ToolCallTerminationCondition("find_invoice")],
+    )
+
+def guarded(factory):
+    return wrapped(factory, guard)
 """
 
 
@@ -75,6 +102,7 @@ async def main():
     model = ScriptedChatClient({})
     factory = WorkflowFactory(model, packages="shop")
     workflows = [flows.handoff, flows.chat, flows.pipeline, flows.review, flows.billing]
+    workflows += [flows.approving, flows.redacting, flows.guarded]
     workflows += [getattr(graphs, name) for name in ("claims", "case") if hasattr(graphs, name)]
     replayer = create_replayer(factory, workflows=workflows)
     for path in sorted(pathlib.Path(sys.argv[1]).glob("history_v*/*.json")):

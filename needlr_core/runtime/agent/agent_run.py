@@ -214,7 +214,7 @@ class AgentRun:
         if not (agent.middleware or agent.context_providers):
             return agent, [*outer, *inner, self.adapter]
         agent = copy(agent)
-        if agent.middleware:
+        if agent.middleware and not self._context.host.keeps_format_1_behaviour:
             outer.append(GuardCatcher(self._agent_id))
             inner.append(AgentEntry())
         agent.middleware = [*outer, *(agent.middleware or ())]

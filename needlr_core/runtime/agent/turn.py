@@ -135,7 +135,10 @@ class AgentTurn:
         earlier, recorder = self.progress, agent_run.recorder
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
         recorded = recorder.messages[len(recorder.given) :]
-        messages = self._as_stored([*recorder.given, *_with_lost_calls(response, recorded)])
+        said = response.messages
+        if not self._context.host.keeps_format_1_behaviour:
+            said = _with_lost_calls(response, recorded)
+        messages = self._as_stored([*recorder.given, *said])
         finished = OpenTurn(
             messages=without_unanswered(messages),
             denied=earlier.denied,
