@@ -33,7 +33,7 @@ async def _outcome_of(attempt: Attempt, place: TurnPlace, host: Host) -> Turn | 
             raise
         return Stop.cancelled_from_outside(place.agent_id, error)
     except Exception as error:
-        return Stop.failed(place.agent_id, error, attempt.prompt, attempt.secret_holder)
+        return Stop.failed(place.agent_id, error, attempt.prompt, attempt.secret_holders)
 
 
 class ReportedTurn:

@@ -36,7 +36,7 @@ class Person(NamedTuple):
 
 class PersonTurn:
     prompt = ()
-    secret_holder = None
+    secret_holders = ()
 
     def __init__(self, person: Person, view: list[Message], start: TurnStart) -> None:
         self._person = person

@@ -74,8 +74,8 @@ class Attempt(Protocol):
         """What a model was sent. No error may quote it."""
 
     @property
-    def secret_holder(self) -> object:
-        """The model client or the request data, whose keys no error may quote."""
+    def secret_holders(self) -> Iterable[object]:
+        """The client and options, or the request data. No error may quote their keys."""
 
     async def run(self) -> Turn | Stop: ...
 

@@ -47,9 +47,9 @@ class Stop(NamedTuple):
         source: str,
         error: BaseException,
         prompt: Iterable[Message | str] = (),
-        secret_holder: object = None,
+        secret_holders: Iterable[object] = (),
     ) -> "Stop":
-        text = error_text(error, prompt, secret_holder)
+        text = error_text(error, prompt, secret_holders)
         message = f"{source} failed with {type(error).__name__}: {text}"
         return cls(StopReason.FAILED, failure=Failure(message, error))
 

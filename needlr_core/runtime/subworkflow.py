@@ -44,7 +44,7 @@ def engines_in(engine: Engine, path: str = "") -> Iterator[tuple[str, Engine]]:
 
 class SubworkflowTurn:
     prompt = ()
-    secret_holder = None
+    secret_holders = ()
 
     def __init__(self, subworkflow: Subworkflow, view: list[Message], start: TurnStart) -> None:
         self._subworkflow = subworkflow

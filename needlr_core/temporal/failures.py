@@ -1,18 +1,15 @@
 """Turns exceptions into failures that a history can store: short, and with no secrets."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from datetime import timedelta
 
 from agent_framework import Message
 from temporalio.exceptions import ApplicationError
 
-from ..runtime.provider.error_text import error_text
+from ..runtime.provider.error_text import error_text, without_secrets
 from ..runtime.result import WorkflowRunError
 from . import wire
 
-_SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECASE)
-_SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 _MAX_LENGTH = 2000
 _NO_IO_HINT = (
     "(Middleware, context providers and conditions run inside the Temporal workflow, "
@@ -22,7 +19,7 @@ _NO_IO_HINT = (
 
 def to_activity_failure(
     error: Exception,
-    secret_holders: Iterable[object],
+    secret_holders: Collection[object],
     prompt: Iterable[Message | str],
     *,
     non_retryable: bool,
@@ -34,11 +31,8 @@ def to_activity_failure(
     A provider may quote the prompt, or the API key that it refuses. So the prompt and the secrets
     in `secret_holders`, such as a client or options, are removed. The error's causes are dropped.
     """
-    text = " ".join([error_text(error, prompt), *getattr(error, "__notes__", ())])
-    secrets = (secret for holder in secret_holders for secret in _secrets(holder, depth=3))
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    text = _storable(_SECRET_TEXT.sub("***", text))
+    notes = without_secrets(" ".join(["", *getattr(error, "__notes__", ())]), secret_holders)
+    text = _storable(error_text(error, prompt, secret_holders) + notes)
     kind = kind or type(error).__name__
     return ApplicationError(
         text, wire.RAISED, type=kind, non_retryable=non_retryable, next_retry_delay=delay
@@ -71,15 +65,3 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ or error.__context__
-
-
-def _secrets(holder: object, depth: int) -> Iterator[str]:
-    """Strings with a name like "key" or "token" in a client, its SDK object or their headers."""
-    held = holder if isinstance(holder, Mapping) else getattr(holder, "__dict__", {})
-    for name, value in list(held.items()):
-        if _SECRET_NAME.search(str(name)):
-            secret = value.get_secret_value() if hasattr(value, "get_secret_value") else value
-            if isinstance(secret, str) and len(secret) >= 6:
-                yield secret
-        if depth > 1 and not isinstance(value, type):
-            yield from _secrets(value, depth - 1)

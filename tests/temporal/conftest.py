@@ -42,6 +42,8 @@ class Cluster:
             getattr(self._shop.flows, name) for name in ("handoff", "chat", "pipeline", "billing")
         ]
         options.setdefault("workflows", flows)
+        # On a busy machine, Temporal would take a slow step for a deadlock.
+        options.setdefault("debug_mode", True)
         return create_worker(self.client, factory, task_queue=self.queue, **options)
 
     async def serve(self, model, **options):

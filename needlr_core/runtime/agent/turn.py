@@ -64,8 +64,9 @@ class AgentTurn:
         return [self._participant.instructions, *self._view, *self.progress.messages]
 
     @property
-    def secret_holder(self) -> object:
-        return getattr(self._participant.agent, "client", None)
+    def secret_holders(self) -> list[object]:
+        agent = self._participant.agent
+        return [getattr(agent, "client", None), getattr(agent, "default_options", None)]
 
     async def run(self) -> Turn | Stop:
         refused_unseen = 0

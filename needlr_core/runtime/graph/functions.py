@@ -109,7 +109,7 @@ class FunctionTurn:
         self._context = context
         self._reporter = reporter
         self.progress = earlier
-        self.secret_holder = context.tool_kwargs
+        self.secret_holders = (context.tool_kwargs,)
 
     async def run(self) -> Turn:
         began = self._context.host.now()

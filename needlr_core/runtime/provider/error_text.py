@@ -16,7 +16,9 @@ _SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=:/
 
 
 def error_text(
-    error: BaseException, prompt: Iterable[Message | str] = (), secret_holder: object = None
+    error: BaseException,
+    prompt: Iterable[Message | str] = (),
+    secret_holders: Iterable[object] = (),
 ) -> str:
     """What went wrong. A provider may quote the prompt or a key, and such quotes are removed."""
     # Agent Framework adds the repr of the inner exception, which can hold the whole request.
@@ -25,12 +27,13 @@ def error_text(
     quotes = {quote for part in prompt for quote in _quotes(part) if len(quote) >= _SHORTEST_QUOTE}
     for quote in sorted(quotes, key=len, reverse=True):
         text = text.replace(quote, "[prompt]")
-    return without_secrets(text, secret_holder)[:_LONGEST_ERROR]
+    return without_secrets(text, secret_holders)[:_LONGEST_ERROR]
 
 
-def without_secrets(text: str, holder: object) -> str:
-    """Hide the secrets of a client or of request data, and whatever else looks like a key."""
-    for secret in sorted(_secrets(holder, depth=4), key=len, reverse=True):
+def without_secrets(text: str, holders: Iterable[object]) -> str:
+    """Hide the secrets in a client, options or request data, and whatever looks like a key."""
+    secrets = {secret for holder in holders for secret in _secrets(holder, depth=4)}
+    for secret in sorted(secrets, key=lambda each: (-len(each), each)):
         text = text.replace(secret, "***")
     return _SECRET_TEXT.sub("***", text)
 
