@@ -1,6 +1,6 @@
 """A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from agent_framework import Message
 
@@ -9,6 +9,7 @@ from .attempts import ReportedTurn
 from .conditions import Conditions
 from .routing import Routing
 from .run_context import Participant, RunContext, TurnPlace
+from .state.copying import copy_with
 from .state.cursor import NEW_TURN, Cursor, Ledger
 from .state.run_state import RunState
 from .state.transcript import entries_of, note_for
@@ -116,7 +117,7 @@ class ConversationRun:
     def _record(self, outcome: Turn | Stop | None, turn: ReportedTurn, place: TurnPlace) -> None:
         transcript, turns, progress = self.state.transcript, self.state.turns, turn.progress
         is_over = isinstance(outcome, Turn)
-        cursor = replace(
+        cursor = copy_with(
             self.state.cursor,
             open_turn=NEW_TURN if is_over else progress,
             awaits_conditions=is_over,

@@ -15,12 +15,19 @@ _APPROVAL_TYPES = ("function_approval_request", "function_approval_response")
 
 def text_of(messages: Iterable[Message]) -> str:
     """What the assistant said, with a line end between its messages."""
-    texts = (
-        "".join(content.text or "" for content in message.contents if content.type == "text")
+    texts = [
+        "".join([content.text or "" for content in message.contents if content.type == "text"])
         for message in messages
         if message.role == "assistant"
-    )
+    ]
     return "\n".join(filter(None, texts))
+
+
+def is_one_text(messages: Sequence[Message]) -> bool:
+    """Whether they are one reply with one text, which is not empty."""
+    if len(messages) != 1 or len(contents := messages[0].contents) != 1:
+        return False
+    return messages[0].role == "assistant" and contents[0].type == "text" and bool(contents[0].text)
 
 
 def usage_of(details: UsageDetails | None) -> Usage:
@@ -47,11 +54,11 @@ def detached(message: Message) -> Message:
 
 def without_approvals(messages: Iterable[Message]) -> list[Message]:
     """Approval requests and answers steer a run, and are no part of the conversation."""
-    kept = (
-        with_contents(message, (c for c in message.contents if c.type not in _APPROVAL_TYPES))
+    return [
+        with_contents(message, kept)
         for message in messages
-    )
-    return [message for message in kept if message.contents]
+        if (kept := [each for each in message.contents if each.type not in _APPROVAL_TYPES])
+    ]
 
 
 def calls_and_results(messages: Iterable[Message]) -> list[tuple[Content, Content | None]]:

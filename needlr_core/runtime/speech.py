@@ -57,10 +57,10 @@ def as_speech(message: Message, agent_id: str) -> Message:
     """The agent's message without its own label, and with a think block turned into reasoning."""
     if message.role != "assistant":
         return message
-    texts = [each for each in message.contents if each.type == "text"]
-    text = "".join([each.text or "" for each in texts])
+    text = "".join([each.text or "" for each in message.contents if each.type == "text"])
     if not has_prefix(text, agent_id):
         return message
+    first_text = next(each for each in message.contents if each.type == "text")
     speech_filter = SpeechFilter(agent_id)
     speech = speech_filter.feed(text) + speech_filter.flush()
     _, opened, thought = text[: len(text) - len(speech)].partition(_OPEN)
@@ -73,5 +73,5 @@ def as_speech(message: Message, agent_id: str) -> Message:
         )
     contents: list[Content] = []
     for content in message.contents:
-        contents += replacements if content is texts[0] else [content] * (content.type != "text")
+        contents += replacements if content is first_text else [content] * (content.type != "text")
     return with_contents(message, contents)

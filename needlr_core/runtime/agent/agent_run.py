@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from copy import copy
 from functools import partial
 from itertools import takewhile
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from agent_framework import (
@@ -18,9 +19,9 @@ from agent_framework import (
 )
 
 from ...errors import IncompleteReplyError, NeedlrError
-from ...records import StopReason, Usage
+from ...records import NO_USAGE, StopReason
 from .. import maf_internals
-from ..messages import usage_of
+from ..messages import is_one_text, usage_of
 from ..provider.clients import AGENT_OPTION, AgentAwareClient, provider_of
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
@@ -44,6 +45,8 @@ if TYPE_CHECKING:
     from .participant import AgentParticipant
 
 OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
+
+_TOTAL = attrgetter("total_tokens")
 
 
 class AgentRun:
@@ -76,13 +79,8 @@ class AgentRun:
         self._response: AgentResponse[Any] | None = None
         # Used when the agent is itself a workflow.
         self._inner_call = RunCall(context.tool_kwargs, is_plain=True)
-
-    @property
-    def usage(self) -> Usage:
-        """The adapter misses replies that middleware made up, and the response those it dropped."""
-        reported = usage_of(self._response.usage_details if self._response else None)
-        counts = (reported, self.adapter.usage, self._inner_call.usage)
-        return max(counts, key=lambda usage: usage.total_tokens)
+        self.usage = NO_USAGE
+        """Set when `run` ends, however it ends."""
 
     @property
     def finish_reason(self) -> str | None:
@@ -108,7 +106,10 @@ class AgentRun:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
         try:
             return await self._run(view, on_update)
-        finally:  # Add the tokens that no chat middleware saw.
+        finally:
+            # The adapter misses replies that middleware made up, and the response those it dropped.
+            reported = usage_of(self._response.usage_details if self._response else None)
+            self.usage = max(reported, self.adapter.usage, self._inner_call.usage, key=_TOTAL)
             self._context.tally.add_usage(self.usage - self.adapter.usage)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
@@ -233,15 +234,21 @@ class AgentRun:
 
     def _check_response(self, response: AgentResponse[Any], *, is_streamed: bool) -> None:
         """Check the last reply as middleware left it, since middleware may have replaced it."""
+        if is_one_text(response.messages) and response.finish_reason in (None, "stop"):
+            return _check_tool_loop(response.messages[0].contents[0].text or "")
         reply = list(takewhile(lambda each: each.role != "tool", reversed(response.messages)))[::-1]
-        if reply and reply[-1].text.endswith(maf_internals.TOOL_LOOP_GAVE_UP):
-            raise IncompleteReplyError("The model kept calling tools, until the tool loop gave up.")
+        _check_tool_loop(reply[-1].text if reply else "")
         ends_on_results = response.messages and not reply and not self.recorder.has_final_reply
         if ends_on_results or response.user_input_requests:
-            return  # The last reply called tools, so it was checked before they ran.
+            return None  # The last reply called tools, so it was checked before they ran.
         if is_streamed and self.finish_reason and not reply:
             reply = [Message("assistant", [])]  # A stream keeps no message for an empty reply.
-        self._check_reply(reply, self.finish_reason)
+        return self._check_reply(reply, self.finish_reason)
+
+
+def _check_tool_loop(last_text: str) -> None:
+    if last_text.endswith(maf_internals.TOOL_LOOP_GAVE_UP):
+        raise IncompleteReplyError("The model kept calling tools, until the tool loop gave up.")
 
 
 def _check_reply(

@@ -135,6 +135,8 @@ class HandoffCatcher(FunctionMiddleware):
 
     def handoff(self, messages: Iterable[Message]) -> Handoff | None:
         """The first handoff that the agent's own middleware let through."""
-        calls = (call for call, _ in calls_and_results(messages)) if self._caught else ()
+        if not self._caught:
+            return None
+        calls = (call for call, _ in calls_and_results(messages))
         caught = (self._caught.get((call.call_id, call.name)) for call in calls)
         return next(filter(None, caught), None)

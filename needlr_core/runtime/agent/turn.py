@@ -14,6 +14,7 @@ from ...records import StopReason, ToolCall, Turn
 from ..messages import (
     finished_calls,
     held_calls,
+    is_one_text,
     text_of,
     tool_calls_of,
     unanswered_calls,
@@ -26,7 +27,8 @@ from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
 from ..run_context import TurnStart
 from ..speech import as_speech
-from ..state.cursor import OpenTurn
+from ..state.copying import copy_with
+from ..state.cursor import NEW_TURN, OpenTurn
 from ..state.transcript import CONTINUE, as_private, marked_as_continued, marked_as_shared
 from ..stop import Stop, StopSignal
 from . import approvals
@@ -118,7 +120,7 @@ class AgentTurn:
             raise
         finally:
             progress, delegations = self.progress, self._delegations
-            self.progress = replace(
+            self.progress = copy_with(
                 progress,
                 usage=earlier.usage + agent_run.usage,
                 delegations=delegations.in_call_order(progress.messages)
@@ -134,6 +136,8 @@ class AgentTurn:
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder
+        if not recorder.messages and is_one_text(response.messages):  # Most turns need no repair.
+            return copy_with(NEW_TURN, messages=tuple(self._as_stored(response.messages)))
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
         recorded = recorder.messages[len(recorder.given) :]
         said = response.messages
@@ -208,7 +212,7 @@ class AgentTurn:
             except Exception:  # A validator's own fault. The unchecked reply must not stay.
                 self._drop_last_reply()
                 raise
-        calls = self._tool_calls(progress.messages)
+        calls = {} if is_one_text(progress.messages) else self._tool_calls(progress.messages)
         if participant.shares_tool_results:
             self.progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
         return self._place.turn(

@@ -14,6 +14,7 @@ from ...records import NO_USAGE, StopReason, Turn, Usage
 from ..messages import tool_calls_of
 from ..result import answering_turn
 from ..run_context import RunContext
+from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
@@ -206,7 +207,7 @@ class Scheduler:
             outcome, self._context.tally, lambda: self._so_far(outcome)
         )
         if stop is None:
-            self._visits[visit.key] = replace(visit, choice=choice)
+            self._visits[visit.key] = copy_with(visit, choice=choice)
         return stop
 
     async def _fail_or_hold(self, task: VisitTask, progress: OpenTurn, stop: Stop) -> Stop | None:
@@ -237,7 +238,7 @@ class Scheduler:
             is_shown_again = visit.rounds and visit.item is None
             messages, turns = task.progress.messages, (*task.progress.nested_turns, turn)
             messages = messages if is_shown_again else shared_among(messages)
-            visit = replace(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
+            visit = copy_with(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
             self._context.tally.add_turn(turn)
             self._visits[visit.key] = visit
             await task.reporter.completed(turn)

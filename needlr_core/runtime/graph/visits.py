@@ -8,7 +8,7 @@ from functools import partial
 from ...records import Turn
 from ..attempts import run_attempt
 from ..messages import finished_calls
-from ..run_context import Attempt, RunContext, TurnStart, current_visit
+from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
 from ..stop import Stop
 from .functions import FunctionTurn
@@ -26,10 +26,9 @@ class VisitTask:
         self._item = item
         self._context = context
         place = context.place_of(visit.node_id, visit.turn_id)
-        self.place = place._replace(
-            round=visit.rounds[-1] if visit.rounds else place.round,
-            item=place.item if visit.item is None else visit.item,
-        )
+        round = visit.rounds[-1] if visit.rounds else place.round
+        position = place.item if visit.item is None else visit.item
+        self.place = TurnPlace(place.agent_id, place.turn_id, place.parent, round, position)
         self.reporter = context.reporter(self.place, visit.open_turn)
         self.outcome: Turn | Stop | None = visit.turn
         self.has_started = self.is_cancelled = False

@@ -27,6 +27,8 @@ class TakesSeparateMessages:
 def fit(messages: Sequence[Message], agent_id: str, offered: Collection[str] = ()) -> list[Message]:
     """Return the messages in a form that every provider accepts. The given ones do not change."""
     plain_from = _start_of_plain_end(messages, agent_id)
+    if plain_from == 0:
+        return list(messages)
     fitted: list[Message] = []
     last_role = None
     for message in _whole_replies(messages[:plain_from]):
@@ -68,7 +70,7 @@ def _start_of_plain_end(messages: Sequence[Message], agent_id: str) -> int:
             break
         expects_user = not expects_user
         position -= 1
-    return start
+    return 0 if position == 0 and not expects_user else start  # The first has none to join.
 
 
 def _alternating(messages: list[Message]) -> Iterator[Message]:

@@ -82,12 +82,16 @@ class OpenTurn:
         """The finished turns of its nested work, in call order and depth first."""
         if self.inner is not None:
             return self.earlier_tries + self.inner.turns
+        if not self.delegations:
+            return self.earlier_tries
         return self.earlier_tries + tuple(
             turn for each in self.delegations for turn in each.finished_turns
         )
 
     @property
     def total_usage(self) -> Usage:
+        if not (self.delegations or self.inner or self.earlier_tries):
+            return self.usage
         usage = sum((turn.usage for turn in self.earlier_tries), self.usage)
         if self.inner is not None:
             return usage + self.inner.usage
