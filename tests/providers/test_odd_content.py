@@ -1,10 +1,17 @@
 """Nothing that a model or a tool says leaves a conversation that the provider refuses."""
 
 import pytest
-from agent_framework import CompactionProvider, InMemoryHistoryProvider, SlidingWindowStrategy
+from agent_framework import (
+    CompactionProvider,
+    InMemoryHistoryProvider,
+    SelectiveToolCallCompactionStrategy,
+    SlidingWindowStrategy,
+    ToolResultCompactionStrategy,
+)
 
+from needlr_core import run_workflow
 from tests.providers.support import ODD_RESULTS, Billing, all_but, only, tools_run
-from tests.support.providers import Anthropic, Gemini, Mistral, Ollama, Reply, call, say
+from tests.support.providers import Anthropic, Gemini, Mistral, Ollama, Reply, Responses, call, say
 from tests.support.runs import approve_all, stored
 
 
@@ -86,6 +93,38 @@ async def test_a_sliding_window_of_three_groups(service, run, owner):
     result = await run(service.workflow("chat", **overrides, **service.stateless), "The start.")
     assert result.text == "Four."
     assert "The start." not in service.last_request
+
+
+STRATEGIES = {
+    "older results as text": ToolResultCompactionStrategy(keep_last_tool_call_groups=1),
+    "all results as text": ToolResultCompactionStrategy(keep_last_tool_call_groups=0),
+    "no calls": SelectiveToolCallCompactionStrategy(keep_last_tool_call_groups=0),
+}
+
+
+async def call_twice(service, **overrides):
+    calls = [call("find_invoice", number=number) for number in (1, 2)]
+    service.play(*calls, say("Done."), say("Welcome."))
+    first = await run_workflow(service.alone(Billing, **overrides), "Go.")
+    workflow = service.alone(Billing, **overrides)
+    assert (await run_workflow(workflow, "Thanks.", previous=stored(first))).text == "Welcome."
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+async def test_a_strategy_that_compacts_tool_calls(service, name):
+    await call_twice(service, compaction_strategy=STRATEGIES[name], **service.stateless)
+
+
+@only(Responses)
+@pytest.mark.parametrize("name", STRATEGIES)
+async def test_compaction_keeps_the_results_that_a_stored_reply_waits_for(service, name):
+    await call_twice(service, compaction_strategy=STRATEGIES[name])
+
+
+@only(Responses)
+async def test_a_context_providers_summary_beside_a_call_with_reasoning(service):
+    provider = CompactionProvider(before_strategy=STRATEGIES["older results as text"])
+    await call_twice(service, context_providers=[provider], **service.stateless)
 
 
 async def test_a_history_provider_does_not_send_the_conversation_twice(service, run):

@@ -1,6 +1,6 @@
 """The last step before a model call, after all other middleware."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -9,17 +9,16 @@ from agent_framework import (
     ChatMiddleware,
     ChatResponse,
     ChatResponseUpdate,
-    Message,
     ResponseInvalidatedException,
     ResponseStream,
-    apply_compaction,
 )
 
 from ...errors import IncompleteReplyError
 from ...records import NO_USAGE, Usage
 from .. import maf_internals
-from ..messages import detached, usage_of
+from ..messages import usage_of
 from .clients import provider_of
+from .compaction import Compactor
 from .fitting import TakesSeparateMessages
 from .replies import check_stream_end, finish_reason_of
 from .request import fit_request, function_tools
@@ -39,9 +38,7 @@ class ProviderAdapter(ChatMiddleware):
         # Not the tools: a client caches its last middleware, which must not keep them alive.
         self.gated_schemas: dict[str, dict[str, Any]] = {}
         """The parameters of those that need approval."""
-        # The last request, and its copy that holds the strategy's summaries and exclusions.
-        self._uncompacted: list[Message] = []
-        self._compacted: list[Message] = []
+        self._compactor: Compactor | None = None
 
     async def process(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
         given = context.messages, context.options, context.kwargs
@@ -55,10 +52,8 @@ class ProviderAdapter(ChatMiddleware):
         # The client would compact after this middleware, which could undo the fitting.
         strategy, tokenizer = maf_internals.take_over_compaction(context)
         if strategy is not None:
-            copies = self._copies_to_compact(context.messages)
-            context.messages = await apply_compaction(
-                copies, strategy=strategy, tokenizer=tokenizer
-            )
+            self._compactor = self._compactor or Compactor()
+            context.messages = await self._compactor.compact(context.messages, strategy, tokenizer)
         digest = None
         if not isinstance(context.client, TakesSeparateMessages):
             context.messages, context.options, digest = fit_request(
@@ -98,15 +93,6 @@ class ProviderAdapter(ChatMiddleware):
     def _end_stream(self, client: object, reply: ChatResponse[Any]) -> None:
         self.add_usage(usage_of(reply.usage_details) - self._counted_early)
         check_stream_end(client, reply.finish_reason)
-
-    def _copies_to_compact(self, messages: Sequence[Message]) -> list[Message]:
-        """Copies, as a strategy changes its messages. Within a tool loop, its work is kept."""
-        known = len(self._uncompacted)
-        if list(messages[:known]) != self._uncompacted:
-            known, self._compacted = 0, []
-        self._uncompacted = list(messages)
-        self._compacted += map(detached, messages[known:])
-        return self._compacted
 
 
 def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:

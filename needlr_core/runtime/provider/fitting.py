@@ -9,9 +9,9 @@ from copy import copy
 from itertools import groupby
 from operator import attrgetter
 
-from agent_framework import Content, Message
+from agent_framework import GROUP_ANNOTATION_KEY, Content, Message
 
-from ..messages import with_contents
+from ..messages import detached, with_contents
 from ..speech import THINK_BLOCK, as_speech, has_prefix
 from ..state.transcript import CONTINUE, continue_message
 from .contents import acceptable, encodable, is_blank
@@ -120,6 +120,10 @@ def _joined(messages: list[Message]) -> Message:
 
 def _cleaned(message: Message, agent_id: str, offered: Collection[str]) -> Message:
     message = as_speech(message, agent_id)
+    if GROUP_ANNOTATION_KEY in message.additional_properties:
+        # Compaction's groups are wrong once messages are joined, and OpenAI's client checks them.
+        message = detached(message)
+        del message.additional_properties[GROUP_ANNOTATION_KEY]
     if message.role == "assistant" and message.author_name is None:
         # It has a name once it is stored, and some clients send that name.
         message = copy(message)
