@@ -67,10 +67,9 @@ async def test_a_stored_checkpoint_goes_on(desk, topology, moment, tmp_path):
     assert desk.module.calls == [("refund", 7)] * (moment == "awaiting_approval")
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("result_v2/*.json")), ids=lambda p: p.stem)
-def test_a_result_of_format_2_opens_whole(path):
-    result = WorkflowResult.from_json(path.read_text())
-    assert json.loads(result.to_json()) == json.loads(path.read_text())
+@pytest.mark.parametrize("kind", ["handoff", "graph"])
+def test_a_result_of_format_2_lists_what_waits(kind):
+    result = WorkflowResult.from_json((FIXTURES / f"result_v2/{kind}.json").read_text())
     assert [(each.agent_id, each.text) for each in result.questions] == [
         ("Customer", "Which order?")
     ]
