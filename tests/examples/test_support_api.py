@@ -217,6 +217,17 @@ async def test_the_model_learns_why_a_payout_was_denied(serve, demo_client, payo
     assert payouts() == []
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["refund first", "claim first"])
+async def test_an_invoice_is_not_both_refunded_and_paid_as_a_claim(serve, refunds, payouts, order):
+    claim = [Call("handoff_to_claims"), Call("pay_claim", '{"invoice": 7, "cents": 3000}')]
+    first, second = [REFUND, claim][::order]
+    async with serve([*first, "Done.", *second, "Sorry."]) as http:
+        for _ in range(2):
+            streamed = events(await decide(http, *await ask_for_a_refund(http)))
+    assert "paid back before" in streamed[1]["tool_call"]["result"]
+    assert len(refunds() + payouts()) == 1
+
+
 async def test_the_token_cap_stops_a_run(serve, demo_client):
     async with serve(client=demo_client, limits=Limits(tokens=1)) as http:
         result = await say(http, await new_conversation(http), "My lamp came broken.")

@@ -64,21 +64,23 @@ class Store:
         return rows[0][0] if rows else None
 
     def refund(self, number: int, user: str) -> bool:
-        """Record a refund. Returns False if the invoice is unknown or already refunded.
+        """Record a refund. Returns False if the invoice is unknown, or was paid back before.
 
         The database decides this, so an invoice is refunded once even if a crash repeats the call.
         """
         query = (
             "INSERT OR IGNORE INTO refunds "
-            "SELECT number FROM invoices WHERE number = ? AND user = ? RETURNING invoice"
+            "SELECT number FROM invoices WHERE number = ? AND user = ? "
+            "AND number NOT IN (SELECT invoice FROM payouts) RETURNING invoice"
         )
         return bool(self._run(query, number, user))
 
     def pay_claim(self, invoice: int, cents: int, user: str) -> bool:
-        """Record a payout, once for each invoice and for no more than its amount."""
+        """Record a payout, for no more than the invoice, and only if it was not paid back before."""
         query = (
             "INSERT OR IGNORE INTO payouts SELECT number, ? FROM invoices "
-            "WHERE number = ? AND user = ? AND cents >= ? RETURNING invoice"
+            "WHERE number = ? AND user = ? AND cents >= ? "
+            "AND number NOT IN (SELECT invoice FROM refunds) RETURNING invoice"
         )
         return bool(self._run(query, cents, invoice, user, cents))
 

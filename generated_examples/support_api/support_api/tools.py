@@ -21,7 +21,7 @@ class BillingTools:
         """Refund one of the customer's invoices in full."""
         if self._store.refund(number, context.kwargs["user"]):
             return "Refunded."
-        return "Not refunded: it is not the customer's, or it was refunded before."
+        return "Not refunded: it is not the customer's, or it was paid back before."
 
 
 class ClaimTools:
@@ -35,4 +35,4 @@ class ClaimTools:
         """Pay the customer for damage to the goods on one of their invoices."""
         if self._store.pay_claim(invoice, cents, context.kwargs["user"]):
             return f"Paid {cents} cents."
-        return "Not paid: the invoice is not the customer's, is for less, or had a claim before."
+        return "Not paid: the invoice is not the customer's, is for less, or was paid back before."
