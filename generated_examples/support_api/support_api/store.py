@@ -76,7 +76,7 @@ class Store:
         return bool(self._run(query, number, user))
 
     def pay_claim(self, invoice: int, cents: int, user: str) -> bool:
-        """Record a payout, for no more than the invoice, and only if it was not paid back before."""
+        """Record a payout of at most the invoice, unless that was paid back before."""
         query = (
             "INSERT OR IGNORE INTO payouts SELECT number, ? FROM invoices "
             "WHERE number = ? AND user = ? AND cents >= ? "
