@@ -1,21 +1,38 @@
 """`Returns` on each provider's real client."""
 
+from typing import Generic, TypeVar
+
 import pytest
 from agent_framework import Message, chat_middleware
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveInt
 
 from needlr_core import Returns, agent
 from tests.providers.support import Triage, find_invoice, only
-from tests.support.providers import Responses, call, say
+from tests.support.providers import Anthropic, OpenAIChat, Responses, call, say
 from tests.support.runs import failure_of, stored
 
 
 class Claim(BaseModel):
-    amount: int
+    amount: PositiveInt
+
+
+T = TypeVar("T")
+
+
+class Page(BaseModel, Generic[T]):
+    first: T
 
 
 @agent(instructions="You are Intake.", tools=[find_invoice])
 class Intake(Returns[Claim]): ...
+
+
+@agent
+class Lister(Returns[Page[Claim]]): ...
+
+
+@agent
+class Counter(Returns[Page[dict[str, int]]]): ...
 
 
 GOOD = say('{"amount": 7}')
@@ -36,6 +53,25 @@ async def test_a_bad_reply_is_sent_back_and_its_tokens_count(service, run, bad):
     assert "not valid" in str(service.mock.requests[1])
     assert "not valid" not in service.last_request
     assert result.turns[0].usage.output_tokens == 2 * result.turns[1].usage.output_tokens > 0
+
+
+async def test_a_nested_model_whose_bounds_still_hold(service, run):
+    service.play(say('{"first": {"amount": 0}}'), say('{"first": {"amount": 7}}'))
+    assert (await run(service.alone(Lister), "Go.")).output_of(Lister).first == Claim(amount=7)
+
+
+@only(OpenAIChat, Responses)
+async def test_a_generic_model_gets_a_name_that_openai_takes(service, run):
+    service.play(say('{"first": {"amount": 7}}'))
+    await run(service.alone(Lister), "Go.")
+    assert '"name": "Page_Claim_"' in service.last_request
+
+
+@only(Anthropic)
+async def test_a_dict_field_fails_and_does_not_come_back_empty(service, run):
+    service.play(say('{"first": {}}'))
+    await failure_of(run(service.alone(Counter), "Go."))
+    assert "additionalProperties" in service.mock.violations.pop()
 
 
 async def test_three_bad_replies_fail_the_run_and_a_retry_goes_on(service, run):

@@ -10,8 +10,8 @@ from agent_framework import Content
 from ..messages import with_json_arguments
 
 _NO_OUTPUT = "(no output)"
-_NOT_IN_A_TOOL_NAME = re.compile("[^a-zA-Z0-9_-]")
-_LONGEST_TOOL_NAME = 64
+_NOT_IN_A_NAME = re.compile("[^a-zA-Z0-9_-]")
+_LONGEST_NAME = 64
 _MAYBE_NOT_STRICT_JSON = re.compile(r"\\u[dD][89a-fA-F]|NaN|Infinity")
 
 
@@ -34,9 +34,14 @@ def encodable(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def valid_name(name: str) -> str:
+    """A name that providers take for a tool or a schema."""
+    return _NOT_IN_A_NAME.sub("_", name)[:_LONGEST_NAME]
+
+
 def _repair_call(call: Content, offered: Collection[str]) -> None:
     if call.name not in offered and not call.informational_only:  # The model made the name up.
-        call.name = _NOT_IN_A_TOOL_NAME.sub("_", call.name or "_")[:_LONGEST_TOOL_NAME]
+        call.name = valid_name(call.name or "_")
     given = call.arguments
     text = given if isinstance(given, str) else json.dumps(dict(given or {}), default=str)
     if (strict := _strict_json(text)) != text:

@@ -1,6 +1,5 @@
 """Everything that is done to a request, after compaction and before the provider gets it."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from agent_framework import FunctionTool, Message
 from ..values import is_model
 from .contents import encodable
 from .fitting import fit
+from .output_schema import response_format_for
 from .signed_reasoning import without_void_reasoning
 from .tool_history import with_calls_as_text, without_stored_hosted_calls
 
@@ -28,8 +28,8 @@ def fit_request(
     if provider == "bedrock" and (not options.get("tools") or tool_mode(options) == "none"):
         messages = with_calls_as_text(messages)
     model = options.get("response_format")
-    if provider == "openai" and is_model(model) and "openai" in sys.modules:
-        options = {**options, "response_format": _strict_format(model)}
+    if is_model(model):
+        options = {**options, "response_format": response_format_for(model, provider)}
     if provider == "gemini":
         messages = without_stored_hosted_calls(messages)
     fitted = fit(messages, agent_id, function_tools(options))
@@ -56,13 +56,6 @@ def _fitted_options(options: Mapping[str, Any]) -> Mapping[str, Any]:
     if tools := options.get("tools"):
         fitted["tools"] = list(map(_described, tools))
     return fitted
-
-
-def _strict_format(model: Any) -> dict[str, Any]:
-    """What OpenAI's SDK would send. Given the class, it also parses replies, and loses bad ones."""
-    schema = sys.modules["openai"].pydantic_function_tool(model)["function"]["parameters"]
-    json_schema = {"name": model.__name__, "schema": dict(schema), "strict": True}
-    return {"type": "json_schema", "json_schema": json_schema}
 
 
 def _described(tool: object) -> object:

@@ -7,14 +7,15 @@ The rules come from its documentation:
   to the system prompt, the tools and the messages before it.
 
 The rules on blank text and the last block are the server's errors as users report them. So are
-those on repeated ids (anthropics/claude-code#28515) and empty results (zed-industries/zed#27130).
+those on repeated ids (anthropics/claude-code#28515) and empty results (zed-industries/zed#27130),
+and those on the schema of an output (agentjido/req_llm#302, ax-llm/ax#458).
 """
 
 import json
 import re
 from hashlib import sha256
 
-from .base import IDS, NO_CERTIFICATES, Mock, as_json, sse
+from .base import IDS, NO_CERTIFICATES, Mock, as_json, check_claude_schema, sse
 from .replies import arguments_text
 
 
@@ -54,6 +55,7 @@ class Anthropic(Mock):
         return {"type": "error", "error": {"type": "api_error", "message": message}}, {}
 
     def check(self, body):
+        yield from check_claude_schema(body.get("output_config"))
         turns = []
         for position, message in enumerate(body["messages"]):
             blocks = message["content"]

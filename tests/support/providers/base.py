@@ -43,6 +43,18 @@ def is_json_object(text):
         return False
 
 
+def check_claude_schema(part):
+    """The rules for the schema of an output, which Anthropic and Bedrock share."""
+    if isinstance(part, dict):
+        if part.get("type") == "object" and part.get("additionalProperties") is not False:
+            yield "For 'object' type, 'additionalProperties' must be explicitly set to false"
+        if part.get("type") == "integer" and part.keys() & {"minimum", "exclusiveMinimum"}:
+            yield "For 'integer' type, property 'minimum' is not supported"
+        part = list(part.values())
+    for each in part if isinstance(part, list) else ():
+        yield from check_claude_schema(each)
+
+
 class Mock:
     """A provider on loopback. A request that breaks a rule gets a 400, and is in `violations`.
 

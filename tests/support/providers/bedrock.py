@@ -3,14 +3,14 @@
 The rules are the server's errors, as reported in microsoft/semantic-kernel#10281 (roles alternate),
 strands-agents/harness-sdk#1223 (results beside text), nearai/ironclaw#1710 (toolConfig) and
 openclaw/openclaw#12892 (tool names). The first two hold only for some models. The SDK itself
-checks the shape of a request.
+checks the shape of a request. For the schema of an output, see vectorize-io/hindsight#1289.
 """
 
 import json
 import struct
 from zlib import crc32
 
-from .base import IDS, TOOL_NAME, Mock, as_json
+from .base import IDS, TOOL_NAME, Mock, as_json, check_claude_schema
 from .replies import arguments_text
 
 
@@ -50,6 +50,9 @@ class Bedrock(Mock):
         return {"message": message}, {"x-amzn-ErrorType": f"{name}Exception"}
 
     def check(self, body):
+        if output := body.get("outputConfig"):
+            schema = output["textFormat"]["structure"]["jsonSchema"]["schema"]
+            yield from check_claude_schema(json.loads(schema))
         role, waiting = "assistant", []
         for message in body["messages"]:
             blocks = message["content"]
