@@ -1,11 +1,12 @@
 """Checks a decorator's arguments by its description, and leaves them as a `Mark`."""
 
+import sys
 from collections.abc import Callable
 from enum import StrEnum
 from typing import TypeVar, assert_never
 
-from .marks import Mark, add_mark, marks_of
-from .topology.decorator_specs import DecoratorSpec, Takes
+from .marks import Mark, add_mark, marks_of, note_node_use
+from .topology.decorator_specs import GRAPH_NODE, DecoratorSpec, Takes
 from .topology.graph import Join, Route
 from .wiring import Member, edges_of, is_member, members_of, require_function, require_member
 
@@ -23,6 +24,8 @@ def marker(spec: DecoratorSpec, /, **arguments: object) -> Callable[[MemberT], M
         if not spec.may_repeat and any(each.spec is spec for each in marks_of(member)):
             raise TypeError(f"{member.__name__} has @{spec.name} twice")
         add_mark(member, mark)
+        if spec is GRAPH_NODE:
+            note_node_use(member, mark, sys._getframe(1))
         return member
 
     return decorate

@@ -1,7 +1,8 @@
 """What the decorators leave on a class or a function."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
 from .topology.decorator_specs import (
@@ -17,6 +18,7 @@ from .topology.decorator_specs import (
 from .wiring import Member
 
 _ATTRIBUTE = "__needlr_marks__"
+_NODES = "__needlr_nodes__"
 _FIXED_SETTINGS = ("name", "description", "shares_tool_results")
 
 
@@ -34,6 +36,14 @@ class DeclaredCondition(NamedTuple):
     chat_only: bool
 
 
+class NodeUse(NamedTuple):
+    """A `@graph_node` at the top level of a module, with the name of what it decorated."""
+
+    mark: Mark
+    name: str
+    line: int
+
+
 def marks_of(cls: Member) -> tuple[Mark, ...]:
     """The class's own marks, top to bottom. It reads `vars`, so subclasses inherit none."""
     marks: tuple[Mark, ...] = vars(cls).get(_ATTRIBUTE, ())
@@ -42,6 +52,17 @@ def marks_of(cls: Member) -> tuple[Mark, ...]:
 
 def add_mark(cls: Member, mark: Mark) -> None:
     setattr(cls, _ATTRIBUTE, (mark, *marks_of(cls)))  # Decorators apply bottom to top.
+
+
+def note_node_use(member: Member, mark: Mark, caller: FrameType) -> None:
+    """Another decorator may hide the member, and a graph would run without it in silence."""
+    if caller.f_code.co_name == "<module>" and (spec := caller.f_globals.get("__spec__")):
+        # On the module's spec, because a reload replaces that but keeps the module's names.
+        vars(spec).setdefault(_NODES, []).append(NodeUse(mark, member.__name__, caller.f_lineno))
+
+
+def node_uses_in(module: ModuleType) -> Sequence[NodeUse]:
+    return getattr(vars(module).get("__spec__"), _NODES, ())
 
 
 def role_arguments_of(cls: Member) -> Mapping[str, Any]:

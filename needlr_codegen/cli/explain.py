@@ -5,7 +5,7 @@ from needlr_core.topology.rules import RULES, Rule
 _INTRODUCTION = """\
 # Rules
 
-<!-- Generated from needlr_core/topology/rules.py by `make docs`. Do not edit. -->
+<!-- Generated from needlr_core/topology/ by `make docs`. Do not edit. -->
 
 `needlr-gen explain CODE` prints one entry of this page. Each example is the body of
 `shop/agents.py`, with the names from `needlr_core` imported; a comment that holds only a path
@@ -18,7 +18,7 @@ starts another file.
 | NDL2xx | What cannot be read without running the code | `needlr-gen` |
 | NDL3xx | Warnings, which fail only with `--strict` | `needlr-gen` |
 
-Only `needlr-gen` checks NDL104. Only the factory checks NDL115 to NDL118, NDL122 and NDL150.
+Only `needlr-gen` checks NDL104. Only the factory checks NDL115 to NDL118, NDL122, NDL150 and NDL151.
 """
 
 

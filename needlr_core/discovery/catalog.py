@@ -91,6 +91,7 @@ class Catalog:
                 if not declaration.is_function:
                     assembler.find_agent(declaration.ref)
             check_project(assembler)
+            _report_hidden(assembler, classes, of_any_graph=True)
             return [each for each in classes.reflector.classes.values() if isinstance(each, type)]
 
         return self._run(check)
@@ -152,7 +153,15 @@ def _with_classes(
     query: Query[Topology | None], assembler: Assembler, classes: LiveClasses
 ) -> LiveTopology | None:
     topology = query(assembler, classes)
-    return None if topology is None else live_topology(topology, assembler, classes)
+    live = None if topology is None else live_topology(topology, assembler, classes)
+    _report_hidden(assembler, classes, of_any_graph=False)
+    return live
+
+
+def _report_hidden(assembler: Assembler, classes: LiveClasses, *, of_any_graph: bool) -> None:
+    for module, (mark, node, line) in classes.hidden_nodes(of_any_graph=of_any_graph):
+        name = mark.arguments["graph_name"]
+        assembler.report(rules.HIDDEN_NODE, None, node=node, name=name, module=module, line=line)
 
 
 def _handoff(

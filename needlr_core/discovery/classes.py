@@ -1,12 +1,12 @@
 """The live classes of a factory, as the assembler asks for them."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from ..marks import marks_of
+from ..marks import NodeUse, marks_of, node_uses_in
 from ..topology.declarations import ClassRef, Declaration, Kind
 from ..wiring import Member
 from .index import is_in_workflow
@@ -24,9 +24,11 @@ class LiveClasses:
         )
         self.searched = [package.name for package in packages]
         self._packages = packages
-        self._read: set[ModuleType] = set()
+        self._read: dict[ModuleType, None] = {}
         self._discovered: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
+        self._found_marks: set[int] = set()
+        self._graphs_asked_for: set[str] = set()
         self._add(cls for cls in agents if marks_of(cls))
 
     def declaration(self, ref: ClassRef) -> Declaration:
@@ -46,6 +48,8 @@ class LiveClasses:
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
+        if kind is Kind.GRAPH:
+            self._graphs_asked_for.add(name)
         self._discover(lambda _, rows: is_in_workflow(rows, kind, name))
         return list(self._discovered.values())
 
@@ -53,6 +57,16 @@ class LiveClasses:
         for package in self._packages:
             self._read_modules(package.all_modules())
         return list(self._discovered.values())
+
+    def hidden_nodes(self, *, of_any_graph: bool) -> Iterator[tuple[str, NodeUse]]:
+        """Each `@graph_node` that no discovered member has, after the name of its module."""
+        for module in self._read:
+            for use in node_uses_in(module):
+                is_needed = (
+                    of_any_graph or use.mark.arguments["graph_name"] in self._graphs_asked_for
+                )
+                if is_needed and id(use.mark) not in self._found_marks:
+                    yield module.__name__, use
 
     def package_of(self, ref: ClassRef) -> str:
         holders = [name for name in self.searched if is_within(ref.module, name)]
@@ -100,11 +114,12 @@ class LiveClasses:
     def _read_modules(self, modules: Iterable[ModuleType]) -> None:
         for module in modules:
             if module not in self._read:
-                self._read.add(module)
+                self._read[module] = None
                 self._add(declared_members(module))
 
     def _add(self, classes: Iterable[Member]) -> None:
         for cls in classes:
+            self._found_marks.update(map(id, marks_of(cls)))
             if (ref := self.reflector.ref(cls)) not in self._discovered:
                 self._discovered[ref] = declaration = self.declaration(ref)
                 self._by_name.setdefault(cls.__name__, []).append(declaration)

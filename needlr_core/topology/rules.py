@@ -59,6 +59,13 @@ _GOOD_CHAT = _chat('"review"', '"review"')
 _GOOD_STAGE = _stage("Writer")
 _GOOD_STOP = _stopping_stage("workflow_run_termination_condition", '"DONE"')
 _COUNT = '@graph_node("words")\ndef count(text: str) -> int: ...\n\n'
+_LOGGED = (
+    "from functools import wraps\n\n"
+    "def logged(function):\n"
+    "    @wraps(function)\n"
+    "    def wrapper(text): return function(text)\n"
+    "    return wrapper\n\n@logged\n"
+) + _COUNT[:-1]
 _TWO_BILLINGS = _module(
     "# shop/eu.py\n" + _stage("Billing", "eu"), "# shop/us.py\n" + _stage("Billing", "us")
 )
@@ -263,6 +270,14 @@ WRONG_TYPE = _rule(
     "give a parameter the type that its source returns, and return what pydantic can store",
     wrong=_COUNT + '@graph_node("words", after=count)\ndef report(n: list[int]) -> str: ...\n',
     right=_COUNT + '@graph_node("words", after=count)\ndef report(n: int) -> str: ...\n',
+)
+HIDDEN_NODE = _rule(
+    "NDL151",
+    "The factory cannot find a node, because something else has taken its name",
+    "{module}, line {line}: the node {node} of graph {name!r} is hidden by a decorator or a name",
+    "give it a name of its own; its other decorators must return it, or use functools.wraps",
+    wrong=_LOGGED.replace("    @wraps(function)\n", "").partition("\n\n")[2],
+    right=_LOGGED,
 )
 
 UNREADABLE_ARGUMENT = _rule(

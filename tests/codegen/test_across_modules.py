@@ -74,3 +74,11 @@ if __name__ == "__main__":
 """
     project.declare(routing("@agent\nclass B: ...", "A", "B") + run, "main.py").generate()
     assert project.python("main.py").stdout == project.python("-m", "main").stdout == "A B\n"
+
+
+@pytest.mark.parametrize("names", [("agent", "sequence_member"), ("*", "*")])
+def test_decorators_may_come_from_the_files_that_define_them(project, names):
+    imports = "from needlr_core.decorators.{} import {}\n"
+    source = "".join(map(imports.format, ("roles", "teams"), names))
+    project.write({"shop/a.py": f"{source}@agent\n@sequence_member('news', 1)\nclass A: ..."})
+    assert project.workflows() == {"news": ["A"]}

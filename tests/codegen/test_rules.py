@@ -13,7 +13,7 @@ from tests.support.projects import PRELUDE, REPOSITORY
 
 # Their examples are sketches; other files have the real thing.
 SKETCHED = {"NDL002", "NDL003", "NDL006", "NDL306"}
-FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL122", "NDL150"}
+FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL122", "NDL150", "NDL151"}
 
 
 def write_example(project, example):

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import assert_never
 
 import needlr_core
+from needlr_core.discovery.modules import is_within
 from needlr_core.topology.decorator_specs import DECORATORS
 
 from ...project.source import absolute_name
@@ -161,7 +162,7 @@ class Symbols:
         if not isinstance(binding.value, forms.Import):  # It is under `if TYPE_CHECKING`.
             return (), False
         origin = self._absolute(module, binding.value.level, binding.value.module)
-        if origin in (CORE, f"{CORE}.decorators"):
+        if _has_decorators(origin):
             exports = needlr_core.__all__ if origin == CORE else DECORATORS
             return (self._member(origin, name, END) if name in exports else ()), True
         if not self._parsed.relevance.may_bind(origin, name):
@@ -198,7 +199,7 @@ class Symbols:
     def _member(self, origin: str, name: str, step: int) -> Values:
         """`from origin import name`."""
         path = f"{origin}.{name}"
-        if origin in (CORE, f"{CORE}.decorators") and name in DECORATORS:
+        if name in DECORATORS and _has_decorators(origin):
             return (OurDecorator(name),)
         parsed = self._parsed
         if not origin:
@@ -256,6 +257,11 @@ class Symbols:
         found = self._depth.call(class_attribute, self, cls, name)
         self._open_attributes.remove((cls, name))
         return found
+
+
+def _has_decorators(module: str) -> bool:
+    """An editor may import a decorator from the file that defines it."""
+    return module == CORE or is_within(module, f"{CORE}.decorators")
 
 
 def _unbound(problem: str, intended: Values) -> Unbound:
