@@ -31,7 +31,8 @@ class NeedlrBuildHook(BuildHookInterface):  # type: ignore[type-arg]
             self.app.abort("The needlr build hook takes one option: strict = true or false.")
         if Path(self.root, "PKG-INFO").exists():
             return  # An sdist already has its generated modules, and may not have all the sources.
-        outcome = generate([self.root], use_cache=False, strict=strict)
+        # The members of a workspace have builds of their own.
+        outcome = generate([self.root], use_cache=False, strict=strict, with_members=False)
         report = click.unstyle(format_diagnostics(outcome.diagnostics, "text"))
         if outcome.is_blocked(strict=strict):
             self.app.abort(f"needlr-gen cannot generate:\n{report}")

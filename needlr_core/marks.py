@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from inspect import CO_OPTIMIZED
 from types import FrameType, ModuleType
 from typing import Any, NamedTuple
 
@@ -37,7 +38,7 @@ class DeclaredCondition(NamedTuple):
 
 
 class NodeUse(NamedTuple):
-    """A `@graph_node` at the top level of a module, with the name of what it decorated."""
+    """A `@graph_node` outside any function, with the name of what it decorated."""
 
     mark: Mark
     name: str
@@ -55,8 +56,10 @@ def add_mark(cls: Member, mark: Mark) -> None:
 
 
 def note_node_use(member: Member, mark: Mark, caller: FrameType) -> None:
-    """Another decorator may hide the member, and a graph would run without it in silence."""
-    if caller.f_code.co_name == "<module>" and (spec := caller.f_globals.get("__spec__")):
+    """A decorator or a class may hide the member, and a graph would run without it in silence."""
+    code = caller.f_code
+    is_in_function = code.co_flags & CO_OPTIMIZED or "<locals>" in code.co_qualname
+    if not is_in_function and (spec := caller.f_globals.get("__spec__")):
         # On the module's spec, because a reload replaces that but keeps the module's names.
         vars(spec).setdefault(_NODES, []).append(NodeUse(mark, member.__name__, caller.f_lineno))
 

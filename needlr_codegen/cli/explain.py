@@ -18,7 +18,8 @@ starts another file.
 | NDL2xx | What cannot be read without running the code | `needlr-gen` |
 | NDL3xx | Warnings, which fail only with `--strict` | `needlr-gen` |
 
-Only `needlr-gen` checks NDL104. Only the factory checks NDL115 to NDL118, NDL122, NDL150 and NDL151.
+Only `needlr-gen` checks NDL104.
+Only the factory checks NDL115 to NDL118, NDL122, NDL150 and NDL151.
 """
 
 

@@ -72,5 +72,6 @@ def _folders(paths: Sequence[str]) -> list[Path]:
     given = [Path(path).resolve() for path in paths or ["."]]
     folders = {nearest_project(path) or (path if path.is_dir() else path.parent) for path in given}
     with suppress(ConfigError):  # Each run reports it, until it is fixed.
-        folders |= {package.root for each in select(paths) for package in each.project.packages}
+        for project, _ in select(paths):
+            folders.update(project.library_roots, (package.root for package in project.packages))
     return sorted(folder for folder in folders if folders.isdisjoint(folder.parents))

@@ -32,12 +32,12 @@ class Outcome(NamedTuple):
         return any(strict or diagnostic.is_error for diagnostic in self.diagnostics)
 
 
-def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
+def plan(paths: Sequence[str], *, use_cache: bool, with_members: bool = True) -> Outcome:
     """Find the changes and the broken rules, and write no generated module."""
     diagnostics: list[FileDiagnostic] = []
     outputs: list[Output] = []
     try:
-        for selection in select(paths):
+        for selection in select(paths, with_members=with_members):
             found, generated = _generate(
                 selection.project, cache_for(selection, use_cache=use_cache)
             )
@@ -59,9 +59,11 @@ def plan(paths: Sequence[str], *, use_cache: bool) -> Outcome:
     return Outcome(diagnostics, changes, [Path(output.path) for output in outputs])
 
 
-def generate(paths: Sequence[str], *, use_cache: bool, strict: bool) -> Outcome:
+def generate(
+    paths: Sequence[str], *, use_cache: bool, strict: bool, with_members: bool = True
+) -> Outcome:
     """Write the changes, unless a broken rule blocks them. The outcome lists those written."""
-    outcome = plan(paths, use_cache=use_cache)
+    outcome = plan(paths, use_cache=use_cache, with_members=with_members)
     remove_drafts(outcome.modules)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])

@@ -22,7 +22,10 @@ def guessed_layout(project: Project, package: SourcePackage) -> Iterator[FileDia
     if any(root.is_relative_to(package.path) for root in project.roots):
         place = package.output
         problem = f"{package.name} is read as a package only because it has this generated module"
-        hint = "the project has a source root here; delete this file, and run needlr-gen again"
+        hint = (
+            "the project has a source root here; delete this file, and run needlr-gen again; "
+            f"but if your code imports {package.name}, keep it and ignore NDL306"
+        )
     elif (
         # A generated module that is already there shows that the user accepts the guess.
         not os.path.lexists(package.output)

@@ -1,16 +1,16 @@
 """Which packages a project has, and which of them the command line selects."""
 
 import os
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from .config import Config, load_config, nearest_project
+from .neighbours import Neighbours
 from .packages import SourcePackage as SourcePackage
-from .packages import django_roots, has_init, packages_at, placed
+from .packages import django_roots, has_init, is_skipped, packages_at, placed
 from .packages import packages_in_root as packages_in_root
-from .packaging import read_packaging, sibling_projects
 
 
 class Project(NamedTuple):
@@ -24,6 +24,10 @@ class Project(NamedTuple):
     roots: Sequence[Path] = ()
     # The members of its workspace that it does not scan itself. Each is a project of its own.
     members: Sequence[Path] = ()
+    # The source roots of the local projects that it depends on. Their agents are not its own.
+    library_roots: Sequence[Path] = ()
+    # For a package that those tools rename, the name that its folders alone would give it.
+    folder_names: Mapping[str, str] = {}
 
 
 class Selection(NamedTuple):
@@ -33,11 +37,11 @@ class Selection(NamedTuple):
     packages: Sequence[SourcePackage]
 
 
-def select(paths: Sequence[str]) -> list[Selection]:
+def select(paths: Sequence[str], *, with_members: bool = True) -> list[Selection]:
     """The projects that the paths lie in, each with the packages that they select."""
     here = Path.cwd()
     home = nearest_project(here)
-    load = cache(_load)
+    load = cache(partial(_load, neighbours=Neighbours(), with_members=with_members))
     if not paths and home:
         return [Selection(load(each), load(each).packages) for each in _with_members(home, load)]
 
@@ -68,11 +72,12 @@ def select(paths: Sequence[str]) -> list[Selection]:
     return selections
 
 
-def _load(folder: Path) -> Project:
+def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
+    read = neighbours.packaging
     config = load_config(folder)
     paths = [_absolute(folder / path) for path in config.paths]
     owners = dict.fromkeys([folder, *(nearest_project(path) or folder for path in paths)])
-    settings = {owner: read_packaging(owner) for owner in owners}
+    settings = {owner: read(owner) for owner in owners}
     names = {path: name for each in settings.values() for path, name in each.names.items()}
     found = packages_at(paths)
     roots: list[Path] = []
@@ -86,24 +91,50 @@ def _load(folder: Path) -> Project:
         roots += named
         if owner in paths:  # The search of its folder misses some, such as `my-site`.
             for path in [*(each for each in named if each != owner / "src"), *packaging.names]:
-                if not any(path.is_relative_to(each.path) for each in found):
-                    found = [each for each in found if path not in each.path.parents]
-                    found.append(SourcePackage(path.name, path, is_folder=True))
+                if not is_skipped(path, owner):
+                    found = _with_folder(found, path)
 
     @cache
     def workspace_roots() -> set[Path]:
-        projects = {*owners, *sibling_projects(folder)}
-        return {
-            root for each in projects for root in (each, each / "src", *read_packaging(each).roots)
-        }
+        projects = {*owners, *neighbours.siblings(folder)}
+        return {root for each in projects for root in (each, each / "src", *read(each).roots)}
 
-    packages = [each for one in found for each in placed(one, roots, names, workspace_roots)]
+    packages = {each: one for one in found for each in placed(one, roots, names, workspace_roots)}
     members = [
         member
         for member in settings[folder].members
-        if folder in paths and member not in owners and not has_init(member)
+        if with_members and folder in paths and member not in owners and not has_init(member)
     ]
-    return Project(folder, config, list(dict.fromkeys(packages)), roots, members)
+    library_roots = [
+        root
+        for each in neighbours.dependencies(owners)
+        for root in dict.fromkeys([*read(each).roots, each])
+    ]
+    return Project(
+        folder, config, list(packages), roots, members, library_roots, _folder_names(packages)
+    )
+
+
+def _with_folder(found: list[SourcePackage], path: Path) -> list[SourcePackage]:
+    """The folder replaces the packages inside it, unless one has its generated module already."""
+    folder = SourcePackage(path.name, path, is_folder=True)
+    inside = [each for each in found if path in each.path.parents]
+    if any(path.is_relative_to(each.path) for each in found) or (
+        any(os.path.lexists(each.output) for each in inside) and not os.path.lexists(folder.output)
+    ):
+        return found
+    return [*(each for each in found if each not in inside), folder]
+
+
+def _folder_names(origins: Mapping[SourcePackage, SourcePackage]) -> dict[str, str]:
+    """Takes each package with the folder that it was found in. A real name keeps its meaning."""
+    taken = {package.name.partition(".")[0] for package in origins}
+    names = {}
+    for package, origin in origins.items():
+        if origin.name.partition(".")[0] not in taken:
+            parts = package.path.relative_to(origin.path).parts
+            names[package.name] = ".".join([origin.name, *(Path(each).stem for each in parts)])
+    return names
 
 
 def _with_members(

@@ -153,6 +153,11 @@ def _dotted_name(path: Path, name: str) -> str:
     return ".".join([*(each.name for each in reversed(parents)), name])
 
 
+def is_skipped(folder: Path, project: Path) -> bool:
+    """Whether it lies among the project's tests, docs or build products."""
+    return any(folder.is_relative_to(project / name) for name in _SKIPPED)
+
+
 def has_init(folder: Path) -> bool:
     return os.path.isfile(folder / "__init__.py")
 

@@ -1,9 +1,10 @@
-"""What a project already tells its build tools: its source roots and its workspace members.
+"""What a project already tells its build tools: its source roots, members and dependencies.
 
 These settings belong to other tools, so one that we do not understand is passed over.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import glob
@@ -23,12 +24,18 @@ class Packaging(NamedTuple):
     # The folders that are installed under a name of their own, each with that name.
     names: dict[Path, str]
     members: list[Path]
+    # The names of the project and of its dependencies, in the form that installers compare.
+    name: str
+    requires: set[str]
+    # The projects that it depends on by their paths.
+    path_dependencies: list[Path]
 
 
 def read_packaging(project: Path) -> Packaging:
-    tools: object = None
+    document: dict[str, Any] = {}
     with suppress(ConfigError):  # It is reported when that project itself is scanned.
-        tools = read_toml(str(project / FILE_NAME))[1].get("tool")
+        document = read_toml(str(project / FILE_NAME))[1]
+    tools = document.get("tool")
     roots, names = [], {}
     for name, place in [*_installed_folders(tools), *_setup_file_folders(project)]:
         if isinstance(place, str) and os.path.isdir(folder := _join(project, place)):
@@ -36,17 +43,32 @@ def read_packaging(project: Path) -> Packaging:
                 roots.append(folder)
             elif all(part.isidentifier() for part in name.split(".")) and folder != project:
                 names[folder] = name
-    return Packaging(roots, names, _members(project, tools))
+    requirements = list(_list(document, "project.dependencies"))
+    for extra in _table(document, "project.optional-dependencies").values():
+        requirements += extra if isinstance(extra, list) else []
+    return Packaging(
+        roots,
+        names,
+        _members(project, tools),
+        _project_name(_at(document, "project.name")),
+        set(filter(None, map(_project_name, requirements))),
+        _path_dependencies(project, tools),
+    )
 
 
-def sibling_projects(project: Path) -> list[Path]:
-    """The other projects of the workspace that this one belongs to."""
-    for folder in (project, *project.parents):
-        if os.path.isfile(folder / FILE_NAME):
-            members = read_packaging(folder).members
-            if members and project in (folder, *members):
-                return [each for each in (folder, *members) if each != project]
-    return []
+def _project_name(requirement: object) -> str:
+    found = re.match(r"\s*([\w.-]+)", requirement) if isinstance(requirement, str) else None
+    return re.sub(r"[-_.]+", "-", found[1]).lower() if found else ""
+
+
+def _path_dependencies(project: Path, tools: object) -> list[Path]:
+    entries = [
+        *_table(tools, "uv.sources").values(),
+        *_table(tools, "poetry.dependencies").values(),
+    ]
+    places = [_at(each, "path") for each in entries]
+    folders = [_join(project, place) for place in places if isinstance(place, str)]
+    return [folder for folder in folders if os.path.isfile(folder / FILE_NAME)]
 
 
 def _installed_folders(tools: object) -> Iterator[tuple[str, object]]:
@@ -60,8 +82,11 @@ def _installed_folders(tools: object) -> Iterator[tuple[str, object]]:
         _at(tools, "maturin.python-source"),
     ]
     for build in (_at(tools, "hatch.build"), _at(tools, "hatch.build.targets.wheel")):
-        roots += _list(build, "sources")
-        roots += [Path(each).parent.as_posix() for each in _strings(build, "packages")]
+        sources = _strings(build, "sources")
+        parents = [Path(each).parent for each in _strings(build, "packages")]
+        # A source comes first: with `src`, the package `src/corp/desk` is `corp.desk`, not `desk`.
+        roots += sources
+        roots += [each.as_posix() for each in parents if not any(map(each.is_relative_to, sources))]
         for place, name in _table(build, "sources").items():
             if isinstance(name, str):
                 yield name.strip("/").replace("/", "."), place

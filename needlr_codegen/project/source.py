@@ -21,6 +21,8 @@ class Source(NamedTuple):
     digest: str
     # Whether its agents count. If not, other modules may still import names and constants from it.
     is_discovered: bool
+    # Whether it belongs to another project, which this one depends on.
+    is_library: bool = False
 
     @property
     def is_package(self) -> bool:

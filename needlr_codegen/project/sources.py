@@ -14,6 +14,7 @@ from needlr_core.discovery.modules import (
     is_discoverable,
     is_excluded,
     is_generated,
+    is_within,
     walk_package,
 )
 from needlr_core.topology import rules
@@ -31,10 +32,14 @@ class Sources:
         self._on_read = on_read
         self.modules: dict[str, Source] = {}
         self.diagnostics: list[FileDiagnostic] = []
+        self._libraries = dict.fromkeys(
+            package
+            for root in project.library_roots
+            for package in packages_in_root(root)
+            if package.name not in ("needlr_core", "needlr_codegen")
+        )
         distinct = self._one_for_each_name(project.packages)
-        self.packages = [
-            package for package in distinct if not is_excluded(package.name, project.config.exclude)
-        ]
+        self.packages = [package for package in distinct if not self._is_excluded(package.name)]
         # The packages that already have a generated module. It is updated even if no agent is left.
         self.generated = [package for package in self.packages if os.path.lexists(package.output)]
         # Those hold the agents. If they come first, an edit is parsed while the rest is read.
@@ -51,10 +56,12 @@ class Sources:
         for path, data in buffers.items():
             if (module := self.module_at(path)) is not None:
                 old = self.modules.get(module)
-                exclude = self.project.config.exclude
-                is_discovered = old.is_discovered if old else is_discoverable(module, exclude)
+                is_discovered = old.is_discovered if old else self._is_discoverable(module)
                 digest = hashlib.sha256(data).hexdigest()
-                edited.modules[module] = Source(module, path, data, digest, is_discovered)
+                is_library = old.is_library if old else False
+                edited.modules[module] = Source(
+                    module, path, data, digest, is_discovered, is_library
+                )
                 changed.append(module)
         edited._read_unlisted_imports(changed)
         return edited
@@ -75,11 +82,24 @@ class Sources:
     def aliases(self) -> dict[str, str]:
         """Other import names: with `lib/shop` in `paths`, `lib.shop` may also mean `shop`."""
         folder = self.project.folder
-        return {
+        aliases = {alias: name for name, alias in self.project.folder_names.items()}
+        return aliases | {
             ".".join([*package.root.relative_to(folder).parts, package.name]): package.name
             for package in self.project.packages
             if folder and folder in package.root.parents and package.root.name != "src"
         }
+
+    def _is_excluded(self, module: str) -> bool:
+        """A pattern may name a package by its folders too, as in `backend.legacy`."""
+        if not (patterns := self.project.config.exclude):
+            return False
+        return is_excluded(module, patterns) or any(
+            is_within(module, name) and is_excluded(alias + module.removeprefix(name), patterns)
+            for name, alias in self.project.folder_names.items()
+        )
+
+    def _is_discoverable(self, module: str) -> bool:
+        return is_discoverable(module, ()) and not self._is_excluded(module)
 
     def _one_for_each_name(self, packages: Iterable[SourcePackage]) -> list[SourcePackage]:
         """If two have the same name, prefer one that uses needlr_core, then a regular package."""
@@ -94,11 +114,7 @@ class Sources:
             ]
             if ranks[1] > ranks[0]:
                 by_name[package.name] = package
-            elif (
-                ranks[0] == ranks[1]
-                and ranks[0][0]
-                and not is_excluded(package.name, self.project.config.exclude)
-            ):
+            elif ranks[0] == ranks[1] and ranks[0][0] and not self._is_excluded(package.name):
                 why = f"two packages or modules that use needlr_core are named {package.name}"
                 diagnostic = FileDiagnostic.of(
                     rules.BAD_CONFIG, Place(str(package.path)), problem=why
@@ -123,16 +139,16 @@ class Sources:
                     self._on_read(source)
 
     def _read_package(self, package: SourcePackage, *, is_listed: bool) -> Iterator[Source]:
-        exclude = self.project.config.exclude
+        is_library = not is_listed and package in self._libraries
 
         def fail(module: str, error: OSError) -> None:
-            if is_listed and is_discoverable(module, exclude):
+            if is_listed and self._is_discoverable(module):
                 diagnostic = FileDiagnostic.of_access("read", error.filename, error)
                 self.diagnostics.append(diagnostic._replace(concerns=[package.name]))
 
         for module, path in _files(package, fail):
             if is_generated(module):
-                if is_listed and not is_excluded(module, exclude):
+                if is_listed and not self._is_excluded(module):
                     self._note_generated(module, Path(path))
             elif module not in self.modules:
                 try:
@@ -141,9 +157,9 @@ class Sources:
                 except OSError as error:
                     fail(module, error)
                     continue
-                is_discovered = is_listed and is_discoverable(module, exclude)
+                is_discovered = is_listed and self._is_discoverable(module)
                 digest = hashlib.sha256(data).hexdigest()
-                self.modules[module] = Source(module, path, data, digest, is_discovered)
+                self.modules[module] = Source(module, path, data, digest, is_discovered, is_library)
                 yield self.modules[module]
 
     def _note_generated(self, module: str, path: Path) -> None:
@@ -164,19 +180,25 @@ class Sources:
         unread = [
             package for root in roots for package in packages_in_root(root) if package not in listed
         ]
+        unread += self._libraries
         seen = self.modules.keys() - importers
         while unread and (new := self.modules.keys() - seen):
             seen |= new
-            imported = {name.partition(".")[0] for name in self._imports(new)}
+            names = {package.name.encode(errors="replace") for package in unread}
+            imported = {name.partition(".")[0] for name in self._imports(new, names)}
             for package in unread:
                 if package.name in imported:
                     self._read_packages([package], is_listed=False)
             unread = [package for package in unread if package.name not in imported]
 
-    def _imports(self, modules: Iterable[str]) -> Iterator[str]:
+    def _imports(self, modules: Iterable[str], names: set[bytes]) -> Iterator[str]:
+        """Those of the modules that may import one of the names. To list imports is slow."""
         for module in modules:
             source = self.modules[module]
-            yield from imported_names(source, source.data.decode(errors="replace"))
+            if module.partition(".")[0].encode(errors="replace") in names or any(
+                name in source.data for name in names
+            ):
+                yield from imported_names(source, source.data.decode(errors="replace"))
 
 
 def _files(

@@ -15,6 +15,7 @@ from ..project.cache import Cache, FileCache
 from ..project.layout import SourcePackage
 from ..project.sources import Sources
 from .graph_diagnostics import may_follow_from_unread_part, node_id_of
+from .marked_arguments import marked_node_id
 from .parse.process import ParserProcess, shared_parser
 from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
@@ -44,9 +45,12 @@ class Analysis:
         files: FileCache,
         parser: ParserProcess | None = None,
         earlier: "Analysis | None" = None,
+        *,
+        for_editor: bool = False,
     ) -> None:
         """Given an `earlier` analysis of the project, it reads only what an edit can affect."""
         self._sources = sources
+        self._for_editor = for_editor
         self._parsed: ParsedModules = ParsedModules(
             sources.modules,
             sources.aliases,
@@ -100,6 +104,8 @@ class Analysis:
                 read = self.classes.statements[found.site]
                 argument = argument_of(found, read)
                 node_id = argument.node_id if argument else node_id_of(found, read)
+                if self._for_editor and node_id == read.node_id:
+                    node_id = marked_node_id(found, read)
                 place = self._parsed.locate(found.site.ref.module, node_id)
                 yield self._with_place(found, place, related, modules)
 

@@ -37,6 +37,7 @@ class Workspace:
         """Those that scan the file, innermost first. For a test, say, the one that holds it."""
         scanning = [each for each in self.projects.values() if each.sources.module_at(path)]
         holder = self.projects.get(_root_of(path))
+        scanning.sort(key=lambda each: each is not holder)  # Others may only import from it.
         return scanning or ([holder] if holder else [])
 
     def diagnostics(self) -> dict[str, list[FileDiagnostic]]:

@@ -27,7 +27,6 @@ class LiveClasses:
         self._read: dict[ModuleType, None] = {}
         self._discovered: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
-        self._found_marks: set[int] = set()
         self._graphs_asked_for: set[str] = set()
         self._add(cls for cls in agents if marks_of(cls))
 
@@ -59,13 +58,14 @@ class LiveClasses:
         return list(self._discovered.values())
 
     def hidden_nodes(self, *, of_any_graph: bool) -> Iterator[tuple[str, NodeUse]]:
-        """Each `@graph_node` that no discovered member has, after the name of its module."""
+        """Each `@graph_node` that no known member has, after the name of its module."""
+        if not (of_any_graph or self._graphs_asked_for):
+            return
+        found = {id(mark) for member in self.reflector.members for mark in marks_of(member)}
         for module in self._read:
             for use in node_uses_in(module):
-                is_needed = (
-                    of_any_graph or use.mark.arguments["graph_name"] in self._graphs_asked_for
-                )
-                if is_needed and id(use.mark) not in self._found_marks:
+                name = use.mark.arguments["graph_name"]
+                if (of_any_graph or name in self._graphs_asked_for) and id(use.mark) not in found:
                     yield module.__name__, use
 
     def package_of(self, ref: ClassRef) -> str:
@@ -119,7 +119,6 @@ class LiveClasses:
 
     def _add(self, classes: Iterable[Member]) -> None:
         for cls in classes:
-            self._found_marks.update(map(id, marks_of(cls)))
             if (ref := self.reflector.ref(cls)) not in self._discovered:
                 self._discovered[ref] = declaration = self.declaration(ref)
                 self._by_name.setdefault(cls.__name__, []).append(declaration)

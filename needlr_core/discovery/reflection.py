@@ -1,6 +1,7 @@
 """Reads declarations from live classes and functions."""
 
 import inspect
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, assert_never
 
@@ -45,6 +46,11 @@ class ClassReflector:
         self.classes: dict[ClassRef, Member] = {}
         self._refs: dict[Member, ClassRef] = {}
         self._declarations: dict[Member, Declaration] = {}
+
+    @property
+    def members(self) -> Iterable[Member]:
+        """All that have a ref. Unlike `classes`, it has both copies of a script's members."""
+        return self._refs.keys()
 
     def ref(self, cls: Member) -> ClassRef:
         if cls not in self._refs:

@@ -71,10 +71,12 @@ class Checker:
     def check_ids(self, agents: Iterable[Declaration], workflow: str) -> None:
         distinct = sorted(set(agents), key=lambda agent: agent.ref)
         for first, again in repeats(distinct, key=lambda agent: agent.agent_id):
+            has_function = first.is_function or again.is_function
             self.report(
                 rules.REPEATED_ID,
                 again.agent_site or Site(again.ref),
                 related=first.agent_site or Site(first.ref),
+                hint="rename one of them; a function's id is its name" if has_function else None,
                 agent=again.ref,
                 other=first.ref,
                 id=again.agent_id,

@@ -273,9 +273,9 @@ WRONG_TYPE = _rule(
 )
 HIDDEN_NODE = _rule(
     "NDL151",
-    "The factory cannot find a node, because something else has taken its name",
-    "{module}, line {line}: the node {node} of graph {name!r} is hidden by a decorator or a name",
-    "give it a name of its own; its other decorators must return it, or use functools.wraps",
+    "The factory cannot find a node under a name of its module",
+    "{module}, line {line}: the node {node} of graph {name!r} cannot be found in the module",
+    "give it its own module-level name; other decorators must return it, or use functools.wraps",
     wrong=_LOGGED.replace("    @wraps(function)\n", "").partition("\n\n")[2],
     right=_LOGGED,
 )

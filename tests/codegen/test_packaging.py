@@ -111,3 +111,79 @@ def test_a_namespace_with_a_generated_module_in_each_part_keeps_every_stage(corp
     assert outputs(corp)[0] == "libs/audit/src/corp/needlr_generated.py"
     factory = WorkflowFactory(ScriptedChatClient({}), packages="corp")
     assert list(factory.create_sequential_workflow("news").executors) == ["Intake", "Audit"]
+
+
+def test_a_hatch_source_comes_before_the_parent_of_a_package(project):
+    toml = "[tool.hatch.build]\nsources = ['src']\npackages = ['src/corp/desk']"
+    project.write({"pyproject.toml": toml, "src/corp/desk/names.py": "FIRST = 1"})
+    source = "from corp.desk.names import FIRST\n" + stage(order="FIRST")
+    assert project.declare(source, "src/corp/desk/a.py").workflows() == {"news": ["Writer"]}
+
+
+COMMON = """
+from needlr_core import agent, sequence_member as step
+NEWS = "news"
+@agent
+@step("own", 1)
+class Real: ...
+Billing = Real
+def __getattr__(name): ...
+"""
+
+
+@pytest.mark.parametrize(
+    "toml",
+    [
+        "[project]\ndependencies = ['Our_Common[all]>=1']",
+        "[project]\ndependencies = ['middle']",
+        "[tool.uv.sources]\ncommon = {path = '../common'}",
+        "[tool.poetry.dependencies]\ncommon = {path = '../common', develop = true}",
+    ],
+)
+def test_decorators_and_constants_may_come_from_a_local_dependency(project, toml):
+    project.write(
+        {
+            "pyproject.toml": WORKSPACE,
+            "libs/common/pyproject.toml": "[project]\nname = 'our-common'",
+            "libs/common/src/common/__init__.py": COMMON,
+            "libs/middle/pyproject.toml": "project = {name='middle', dependencies=['our.common']}",
+            "libs/desk/pyproject.toml": toml,
+            "libs/desk/desk/b.py": "from common import *\n@agent\n@step(NEWS, 2)\nclass B: ...",
+        }
+    )
+    targets = "from common import Billing, Lazy\n@handoffs_to(Billing)\n@handoffs_to(Lazy)\n"
+    project.declare(targets + stage("A"), "libs/desk/desk/a.py").generate("libs/desk")
+    assert project.workflows("libs/desk") == {"A": ["A", "Billing", "Lazy"], "news": ["A", "B"]}
+    assert outputs(project) == ["libs/desk/desk/needlr_generated.py"]
+    project.edit("libs/common/src/common/__init__.py", '"news"', '"sport"')
+    assert project.gen("check", cwd="libs/desk").exit_code == 1
+
+
+@pytest.mark.parametrize("pattern", ["example", "example.*", "example.app", "*.app.a", "app"])
+def test_a_package_in_a_root_can_be_excluded_by_its_folders(project, pattern):
+    project.write({"example/manage.py": DJANGO}).declare(stage("Demo"), "example/app/a.py")
+    assert project.declare(stage()).configure(exclude=[pattern]).workflows() == {"news": ["Writer"]}
+
+
+def test_excluding_a_django_site_package_keeps_the_apps_beside_it(project):
+    project.write({"site1/manage.py": DJANGO}).declare(stage(), "site1/polls/a.py")
+    project.declare(stage("Demo"), "site1/site1/a.py")
+    assert project.configure(exclude=["site1"]).workflows() == {"news": ["Writer"]}
+
+
+def test_a_listed_package_can_be_imported_by_its_own_name(project):
+    declare_shop(project, "backend/apps/shop")
+    project.write({"backend/manage.py": DJANGO}).configure(paths=["backend/apps/shop"])
+    assert project.workflows("--strict") == {"news": ["Writer"]}
+
+
+def test_tests_stay_unread_even_if_a_build_tool_names_them(project):
+    project.write({"pyproject.toml": "[tool.setuptools.packages.find]\nwhere = ['.', 'tests']"})
+    project.declare(stage()).declare(stage("Fake"), "tests/fakes.py")
+    assert project.workflows() == {"news": ["Writer"]}
+
+
+def test_generated_modules_inside_a_renamed_folder_stay_fresh(project):
+    project.declare(stage(), "src/a.py").generate()
+    project.write({"pyproject.toml": "[tool.setuptools.package-dir]\nshop = 'src'"})
+    assert project.gen("check").exit_code == 0

@@ -100,6 +100,7 @@ def test_edges_and_defaults_come_through_modules_that_name_no_decorator(project)
         ("edge_from(A).when(True)", "NDL203", "takes a function"),
         ("edge_from(A).when(len).each(len)", "NDL203", "both .when() and .each()"),
         ("edge_from(A).when(len, order=len([]))", "NDL201", "`order`"),
+        ("edge_from(A).each(len, limit=0)", "NDL203", "at least 1 as limit"),
         ("A.when(len)", "NDL201", "begin the edge with edge_from"),
         ("[A]", "NDL203", "not a list"),
         ("None", "NDL203", "not None"),
@@ -145,6 +146,8 @@ def test_a_bad_parameter_is_pointed_at(project, parameter, code):
         (node("A, sees=['A']"), "NDL203", 0),
         ("@loops_to('g', 'A', when=len, max_rounds=2)\n" + node("A"), "NDL203", 0),
         ("@loops_to('g', A, max_rounds=2)\n" + node("A"), "NDL203", 0),
+        ("@loops_to('g', A, when=len, max_rounds=None)\n" + node("A"), "NDL203", 0),
+        ("@subworkflow(graph='g', max_iterations=0)\nclass Inner: ...", "NDL203", 0),
         ("@graph_node\ndef last() -> str: ...", "NDL203", 0),
         ("@agent\n" + node("A"), "NDL202", 0),
         (node("A") + "def last(): ...", "NDL202", 0),
@@ -156,7 +159,7 @@ def test_a_bad_parameter_is_pointed_at(project, parameter, code):
         ("LIST = [A]\nif A:\n  LIST = [b]\n" + node("LIST"), "NDL201", 3),
         ("L = [A]\n" + "L = [*L, *L]\n" * 40 + node("L"), "NDL201", 41),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_what_cannot_be_read_gets_one_error_at_its_line(project, source, code, line):
     errors = project.declare(ROOTS + source).errors()
@@ -173,6 +176,12 @@ def test_modules_that_need_each_others_nodes_are_reported(project):
         source = f"from .{other} import {other}\n{node(other).replace('last', own)}"
         project.declare(source, f"shop/{own}.py")
     assert {code for code, _, _ in project.errors()} == {"NDL104"}
+
+
+def test_a_default_of_the_users_own_need_not_be_readable(project):
+    source = node("A").replace("last()", "last(a=_compiled.SIZE, b=_compiled.make())")
+    project.write({"shop/__init__.py": ""}).declare(f"from . import _compiled\n{ROOTS}{source}")
+    project.generate()
 
 
 def test_the_wiring_functions_may_be_used_anywhere(project):

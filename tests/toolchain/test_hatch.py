@@ -78,3 +78,10 @@ def test_a_mistake_fails_the_build(sample, source, config, problem):
     assert done.returncode != 0
     assert problem in done.stdout + done.stderr
     assert not list(sample.root.glob("dist/*"))
+
+
+def test_the_members_of_a_workspace_are_left_to_their_own_builds(sample):
+    sample.write({"libs/desk/pyproject.toml": ""})
+    sample.declare("@agent\n@handoffs_to('Nobody')\nclass A: ...", "libs/desk/desk.py")
+    done = build(sample, "--wheel", config="[tool.uv.workspace]\nmembers = ['libs/*']")
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -42,7 +42,7 @@ def codes(errors):
 async def test_unsaved_text_is_checked_across_modules(editor):
     editor.type(TEAM.replace("Billing", "Accounts"), BILLING)
     ((code, marked),) = await editor.errors(AGENTS)
-    assert '"Billing"' in marked
+    assert marked == '"Billing"'
     editor.save(BILLING)
     assert editor.project.errors() == [(code, AGENTS, 3)]
 
@@ -57,6 +57,19 @@ async def test_ranges_are_exact_in_any_text(editor):
     for text in (source, source.replace("\n", "\r\n")):
         editor.type(text)
         assert [marked for _, marked in await editor.errors()] == ['"Bil😀"']
+
+
+async def test_the_argument_at_fault_is_marked(editor):
+    root = '@agent\n@graph_node("g")\nclass Root: ...\n'
+    for decorator, expected in {
+        'handoffs_to(\n  "Typo",\n  "Why",\n)': ("NDL101", '"Typo"'),
+        'handoffs_to(reason="Why", target="Zed")': ("NDL105", '"Zed"'),
+        'group_chat_member("reveiw", 3)': ("NDL108", '"reveiw"'),
+        'sequence_member("it\'s news", 0 + 1)': ("NDL110", "0 + 1"),
+        'graph_node("g", sees=[Root], answer=True)': ("NDL123", "[Root]"),
+    }.items():
+        editor.type(f"{root}@agent\n@{decorator}\nclass Zed: ...\n")
+        assert await editor.errors() == [expected]
 
 
 async def test_a_coding_line_does_not_garble_a_buffer(editor, monkeypatch):

@@ -14,11 +14,13 @@ from needlr_core.topology.graph import Join, Route
 from ..parse import forms
 from ..parse.forms import Argument, Expr, source_of
 from ..parse.summary import Decorator
-from .edges import DEFINE_IT_FIRST, entries_of, items_of, label_of, read_edge, read_node
+from .edges import entries_of, items_of, label_of, read_edge, read_node
 from .evaluation import ArgumentError, Evaluation
 from .values import Constant, ProjectFunction
 
 QUOTE_IT = "quote the name; a string target may be defined anywhere"
+_DEFINE_THE_HEAD = "define or import the head above this node; to repeat this node, name no head"
+_COUNTS = ("max_rounds", "max_iterations")
 
 
 class ArgumentReader:
@@ -45,7 +47,10 @@ class ArgumentReader:
         read = {}
         for name, takes, default in parameters:
             try:
-                read[name] = self._argument(name, takes, given.get(name, default))
+                if name in _COUNTS:
+                    self._here.check_count(name, given.get(name))
+                else:
+                    read[name] = self._argument(name, takes, given.get(name, default))
             except ArgumentError as error:
                 if error.node_id is None:
                     error.node_id = self.argument_node_ids.get(name)
@@ -76,7 +81,7 @@ class ArgumentReader:
             case Takes.NODES:
                 return tuple(self._nodes(parameter, expr))
             case Takes.NODE_OR_NONE:
-                found = here.evaluate(expr, DEFINE_IT_FIRST)
+                found = here.evaluate(expr, _DEFINE_THE_HEAD)
                 is_none = found == (Constant(None),)
                 return None if is_none else read_node(here, f"`{parameter}`", found)
             case Takes.TEST:
@@ -155,7 +160,7 @@ def _parameters_to_read(decorator: str) -> tuple[list[tuple[str, Takes, Expr]], 
     parameters: list[tuple[str, Takes, Expr]] = [
         (name, takes, _literal(declared[name].default))
         for name, takes in described.items()
-        if takes is not Takes.RUNTIME_VALUE
+        if takes is not Takes.RUNTIME_VALUE or name in _COUNTS
     ]
     return parameters, Takes.CONDITION in described.values()
 

@@ -7,8 +7,8 @@ from needlr_core.topology.declarations import AfterEdge, ClassRef, Parameter
 from needlr_core.topology.graph import EdgeKind, FilledBy
 
 from ..parse import forms, summary
-from ..parse.forms import Argument, Expr, source_of
-from .evaluation import Evaluation
+from ..parse.forms import Argument, Expr, last_name, source_of
+from .evaluation import ArgumentError, Evaluation
 from .values import Constant, Deferred, Values, core_name, primitive
 
 DEFINE_IT_FIRST = "define or import a node above the nodes that name it; to go back, use @loops_to"
@@ -105,6 +105,7 @@ def _finished_edge(here: Evaluation, call: forms.EdgeCall) -> AfterEdge:
     given = here.bind(getattr(_EDGE_START, call.method), call.arguments, f" in {where}")
     function = given.get("test") or given.get("items")
     order = here.integer("order", here.evaluate(given.get("order", forms.Const(0))))
+    here.check_count("limit", given.get("limit"))
     label = label_of(here, where, function) if function else ""
     return AfterEdge(source, EdgeKind(call.method), order, label)
 
@@ -146,10 +147,10 @@ def read_parameter(here: Evaluation, position: int, parameter: summary.Parameter
 
 
 def _filled_by_default(here: Evaluation, name: str, default: Expr) -> Parameter | None:
-    found = here.evaluate(default)
+    found = _if_readable(here, default)
     for value in found:
         if isinstance(value, Deferred) and isinstance(call := value.expr, forms.Call):
-            function = core_name(here.at(value).evaluate(call.callee)) or ""
+            function = core_name(_if_readable(here.at(value), call.callee)) or ""
             if function not in _FILLERS:
                 continue
             if len(found) > 1:
@@ -157,3 +158,13 @@ def _filled_by_default(here: Evaluation, name: str, default: Expr) -> Parameter 
             source = _only_argument(here.at(value), function, call)
             return Parameter(name, _FILLERS[function], source)
     return None
+
+
+def _if_readable(here: Evaluation, expr: Expr) -> Values:
+    """A default of the user's own may come from anywhere, such as a compiled module."""
+    try:
+        return here.evaluate(expr)
+    except ArgumentError as error:
+        if error.rule is None or last_name(expr) in _FILLERS:
+            raise
+        return ()

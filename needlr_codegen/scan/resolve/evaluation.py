@@ -138,6 +138,11 @@ class Evaluation:
             raise self.rejected(f"takes one of {known} as {parameter}, not {value!r}")
         return value
 
+    def check_count(self, parameter: str, expr: Expr | None) -> None:
+        """A count may be any code, as only a run uses it. But a literal can be checked."""
+        if isinstance(expr, forms.Const) and self.integer(parameter, self.evaluate(expr)) < 1:
+            raise self.rejected(f"takes at least 1 as {parameter}, not {expr.value!r}")
+
     def _constant(self, parameter: str, found: Values) -> Constant:
         if constant := primitive(found):
             return constant

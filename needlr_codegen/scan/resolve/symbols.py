@@ -198,6 +198,22 @@ class Symbols:
 
     def _member(self, origin: str, name: str, step: int) -> Values:
         """`from origin import name`."""
+        found = self._member_in_source(origin, name, step)
+        source = self._parsed.sources.get(origin)
+        # Another project need not be readable. What is not clear stays a name from outside.
+        if source and source.is_library and not self._is_clear(found, name):
+            return (Imported(f"{origin}.{name}"),)
+        return found
+
+    def _is_clear(self, found: Values, name: str) -> bool:
+        match found:
+            case (ProjectClass() as cls,):  # A helper's docstring has the name that was imported.
+                return self.class_summary(cls)[1].name == name
+            case (value,):
+                return not isinstance(value, Unbound | Unresolved)
+        return any(isinstance(value, OurDecorator) for value in found)
+
+    def _member_in_source(self, origin: str, name: str, step: int) -> Values:
         path = f"{origin}.{name}"
         if name in DECORATORS and _has_decorators(origin):
             return (OurDecorator(name),)

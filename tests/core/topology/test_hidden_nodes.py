@@ -51,3 +51,14 @@ def test_a_wrapped_node_is_found_and_a_reload_can_remove_it(project, decorators)
     project.declare(SOURCE.format("", ""))
     importlib.reload(importlib.import_module("shop.agents"))
     assert "last" not in factory.create_graph_workflow("g").executors
+
+
+def test_a_node_in_a_class_must_be_given_or_be_a_source(project):
+    project.declare("class Steps:\n  @graph_node('g')\n  def inner(text: str) -> str: ...")
+    client, inner = ScriptedChatClient({}), importlib.import_module("shop.agents").Steps.inner
+    with pytest.raises(TopologyError, match="NDL151"):
+        WorkflowFactory(client, packages="shop").validate()
+    WorkflowFactory(client, packages="shop", agents=[inner]).validate()
+    last = "@graph_node('g', after=Steps.inner)\ndef last(text: str) -> str: ..."
+    project.declare(f"from .agents import Steps\n{last}", "shop/last.py")
+    assert "inner" in WorkflowFactory(client, packages="shop").create_graph_workflow("g").executors
