@@ -27,7 +27,7 @@ class LiveClasses:
         self._read: dict[ModuleType, None] = {}
         self._discovered: dict[ClassRef, Declaration] = {}
         self._by_name: dict[str, list[Declaration]] = {}
-        self._graphs_asked_for: set[str] = set()
+        self._asked_for: set[tuple[Kind, str]] = set()
         self._add(cls for cls in agents if marks_of(cls))
 
     def declaration(self, ref: ClassRef) -> Declaration:
@@ -47,8 +47,7 @@ class LiveClasses:
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
-        if kind is Kind.GRAPH:
-            self._graphs_asked_for.add(name)
+        self._asked_for.add((kind, name))
         self._discover(lambda _, rows: is_in_workflow(rows, kind, name))
         return list(self._discovered.values())
 
@@ -59,13 +58,13 @@ class LiveClasses:
 
     def hidden_nodes(self, *, of_any_graph: bool) -> Iterator[tuple[str, NodeUse]]:
         """Each `@graph_node` that no known member has, after the name of its module."""
-        if not (of_any_graph or self._graphs_asked_for):
+        if not (of_any_graph or self._asked_for):
             return
         found = {id(mark) for member in self.reflector.members for mark in marks_of(member)}
         for module in self._read:
             for use in node_uses_in(module):
-                name = use.mark.arguments["graph_name"]
-                if (of_any_graph or name in self._graphs_asked_for) and id(use.mark) not in found:
+                graph = Kind.GRAPH, use.mark.arguments["graph_name"]
+                if (of_any_graph or graph in self._asked_for) and id(use.mark) not in found:
                     yield module.__name__, use
 
     def package_of(self, ref: ClassRef) -> str:
