@@ -10,7 +10,7 @@ from tests.support.providers import PROVIDERS
 
 
 @pytest.fixture(scope="session")
-def _service_of():
+def service_of():
     with ExitStack() as servers:
         yield cache(lambda provider: Service(servers.enter_context(provider())))
 
@@ -21,9 +21,9 @@ def provider(request):
 
 
 @pytest.fixture
-def service(_service_of, provider):
+def service(service_of, provider):
     """A test fails if any of its requests broke one of the provider's rules."""
-    service = _service_of(provider)
+    service = service_of(provider)
     service.play()
     tools_run.clear()
     yield service

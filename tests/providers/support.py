@@ -1,4 +1,7 @@
-"""The agents of the provider tests, and ways to look at what a provider was sent."""
+"""The agents of the provider tests, and ways to look at what a provider was sent.
+
+The reasoning in a stored fixture is signed for the instructions and tools of Billing, so keep them.
+"""
 
 import json
 from collections import defaultdict

@@ -5,9 +5,20 @@ import base64
 import pytest
 from agent_framework import Content, Message
 
-from needlr_core import StopReason
+from needlr_core import StopReason, WorkflowResult, run_workflow
 from tests.providers.support import TO_BILLING, TO_TRIAGE, Billing, Triage, only, tools_run
-from tests.support.providers import Anthropic, Gemini, Reply, Responses, call, fail, say
+from tests.support.projects import REPOSITORY
+from tests.support.providers import (
+    PROVIDERS,
+    Anthropic,
+    Gemini,
+    OpenAIChat,
+    Reply,
+    Responses,
+    call,
+    fail,
+    say,
+)
 from tests.support.runs import approve_all, failure_of, speakers, stored
 
 
@@ -78,6 +89,26 @@ async def test_a_new_message_after_a_pause_and_after_a_failure(service, run):
     result = await run(workflow(), "Never mind.", previous=failed)
     assert (result.text, tools_run) == ("Fine.", [("find_invoice", 8)])
     service.assert_requests_only_grow()
+
+
+async def test_a_conversation_moves_to_every_other_provider(service, service_of, run):
+    service.play(call("find_invoice", number=7), say("Done."))
+    first = stored(await run(service.alone(Billing), "Find 7."))
+    for other in map(service_of, PROVIDERS):
+        other.play(say("Welcome."))
+        assert (await run(other.alone(Billing), "Thanks.", previous=first)).text == "Welcome."
+        assert "invoice 7: 49 EUR" in other.last_request
+
+
+@only(Anthropic, OpenAIChat)
+async def test_the_marks_on_stored_messages_still_hold(service, provider):
+    """On Anthropic, Billing held two stages. So its second reply answered "Continue."."""
+    path = REPOSITORY / "tests/fixtures/result_v2/reasoning.json"
+    service.play(say("Welcome."))
+    previous = WorkflowResult.from_json(path.read_text())
+    await run_workflow(service.alone(Billing), "Thanks.", previous=previous)
+    sent = [service.last_request.count(each) for each in ("Continue.", '"signature"')]
+    assert sent == [1, 2 if provider is Anthropic else 0]
 
 
 async def test_an_image_stays_beside_its_text(service, run):

@@ -6,7 +6,7 @@ import pytest
 from agent_framework import Message, chat_middleware
 from pydantic import BaseModel, PositiveInt
 
-from needlr_core import Returns, agent
+from needlr_core import Returns, WorkflowFactory, agent, edge_from, graph_node, loops_to
 from tests.providers.support import Triage, find_invoice, only
 from tests.support.providers import Anthropic, OpenAIChat, Responses, call, say
 from tests.support.runs import failure_of, stored
@@ -33,6 +33,22 @@ class Lister(Returns[Page[Claim]]): ...
 
 @agent
 class Counter(Returns[Page[dict[str, int]]]): ...
+
+
+@agent(instructions="You are Drafter.", tools=[find_invoice])
+@graph_node("review")
+class Drafter: ...
+
+
+@agent(instructions="You are Judge.")
+@graph_node("review", after=Drafter)
+@loops_to("review", Drafter, when=lambda claim: claim.amount > 7, max_rounds=2)
+class Judge(Returns[Claim]): ...
+
+
+@agent(instructions="You are Payer.")
+@graph_node("review", after=edge_from(Judge).each(lambda claim: [claim, ""], limit=1))
+class Payer: ...
 
 
 GOOD = say('{"amount": 7}')
@@ -72,6 +88,15 @@ async def test_a_dict_field_fails_and_does_not_come_back_empty(service, run):
     service.play(say('{"first": {}}'))
     await failure_of(run(service.alone(Counter), "Go."))
     assert "additionalProperties" in service.mock.violations.pop()
+
+
+async def test_a_loop_with_a_tool_and_a_correction_and_then_a_map(service, run):
+    first_round = [call("find_invoice", number=7), say("One."), say("{}"), say('{"amount": 9}')]
+    service.play(*first_round, say("Two."), GOOD, say("Paid."), say("Done."))
+    factory = WorkflowFactory(service.client, agents=[Drafter, Judge, Payer])
+    result = await run(factory.create_graph_workflow("review"), "Go.")
+    assert [each.amount for each in result.outputs_of(Judge)] == [9, 7]
+    assert result.outputs_of(Payer) == ["Paid.", "Done."]
 
 
 async def test_three_bad_replies_fail_the_run_and_a_retry_goes_on(service, run):

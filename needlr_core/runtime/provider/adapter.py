@@ -17,9 +17,10 @@ from ...errors import IncompleteReplyError
 from ...records import NO_USAGE, Usage
 from .. import maf_internals
 from ..messages import usage_of
-from .clients import provider_of
+from .clients import api_of
 from .compaction import Compactor
 from .fitting import TakesSeparateMessages
+from .reasoning_source import mark_source
 from .replies import check_stream_end, finish_reason_of
 from .request import fit_request, function_tools
 from .signed_reasoning import mark
@@ -54,10 +55,11 @@ class ProviderAdapter(ChatMiddleware):
         if strategy is not None:
             self._compactor = self._compactor or Compactor()
             context.messages = await self._compactor.compact(context.messages, strategy, tokenizer)
-        digest = None
+        digest = api = None
         if not isinstance(context.client, TakesSeparateMessages):
+            api = api_of(context.client)
             context.messages, context.options, digest = fit_request(
-                context.messages, context.options or {}, self.agent_id, provider_of(context.client)
+                context.messages, context.options or {}, self.agent_id, context.client
             )
         try:
             await call_next()
@@ -69,6 +71,8 @@ class ProviderAdapter(ChatMiddleware):
         if isinstance(context.result, ResponseStream):
             context.result.with_result_hook(restore_format)
             self._counted_early = NO_USAGE
+            if api:
+                context.result.with_transform_hook(lambda each: mark_source(api, each.contents))
             if digest:
                 context.result.with_transform_hook(partial(self._follow_stream, digest))
             context.result.with_result_hook(partial(self._end_stream, context.client))
@@ -76,6 +80,8 @@ class ProviderAdapter(ChatMiddleware):
             restore_format(context.result)
             self.add_usage(usage_of(context.result.usage_details))
             context.result.finish_reason = finish_reason_of(context.result)
+            if api:
+                mark_source(api, (c for each in context.result.messages for c in each.contents))
             if digest:
                 mark((c for each in context.result.messages for c in each.contents), digest)
 

@@ -16,6 +16,13 @@ def provider_of(client: object) -> str | None:
     return _provider_of_class(type(client))  # type: ignore[arg-type]
 
 
+def api_of(client: object) -> str | None:
+    """Like `provider_of`, but it tells OpenAI's two APIs apart. Stored results hold this name."""
+    provider = provider_of(client)
+    is_responses = provider == "openai" and getattr(client, "STORES_BY_DEFAULT", False)
+    return "openai-responses" if is_responses else provider
+
+
 @lru_cache(maxsize=64)
 def _provider_of_class(cls: type) -> str | None:
     # The package comes first: for Anthropic's API on a cloud, the telemetry name is the cloud's.

@@ -15,6 +15,7 @@ from ..messages import detached, with_contents
 from ..speech import THINK_BLOCK, as_speech, has_prefix
 from ..state.transcript import CONTINUE, continue_message
 from .contents import acceptable, encodable, is_blank
+from .reasoning_source import is_from_another_api
 from .tool_history import with_unique_call_ids
 
 _AFTER_TOOL_RESULT = "Noted."
@@ -24,7 +25,12 @@ class TakesSeparateMessages:
     """A chat client that is no provider, and gets the conversation as middleware sees it."""
 
 
-def fit(messages: Sequence[Message], agent_id: str, offered: Collection[str] = ()) -> list[Message]:
+def fit(
+    messages: Sequence[Message],
+    agent_id: str,
+    offered: Collection[str] = (),
+    api: str | None = None,
+) -> list[Message]:
     """Return the messages in a form that every provider accepts. The given ones do not change."""
     plain_from = _start_of_plain_end(messages, agent_id)
     if plain_from == 0:
@@ -35,7 +41,7 @@ def fit(messages: Sequence[Message], agent_id: str, offered: Collection[str] = (
         needs_prompt = CONTINUE in message.additional_properties
         if message.role == "user" and needs_prompt and last_role == "user":
             continue
-        if not (message := _cleaned(message, agent_id, offered)).contents:
+        if not (message := _cleaned(message, agent_id, offered, api)).contents:
             continue
         if message.role == "assistant" and (
             last_role in (None, "system") or (needs_prompt and last_role != "user")
@@ -118,7 +124,7 @@ def _joined(messages: list[Message]) -> Message:
     return with_contents(messages[0], contents)
 
 
-def _cleaned(message: Message, agent_id: str, offered: Collection[str]) -> Message:
+def _cleaned(message: Message, agent_id: str, offered: Collection[str], api: str | None) -> Message:
     message = as_speech(message, agent_id)
     if GROUP_ANNOTATION_KEY in message.additional_properties:
         # Compaction's groups are wrong once messages are joined, and OpenAI's client checks them.
@@ -140,7 +146,9 @@ def _cleaned(message: Message, agent_id: str, offered: Collection[str]) -> Messa
     contents = [
         acceptable(content, offered)
         for content in message.contents
-        if not is_blank(content) and THINK_BLOCK not in content.additional_properties
+        if not is_blank(content)
+        and THINK_BLOCK not in content.additional_properties
+        and not is_from_another_api(content, api)
     ]
     if all(content.type == "text_reasoning" for content in contents):
         contents = []

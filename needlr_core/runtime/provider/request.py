@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from agent_framework import FunctionTool, Message
 
 from ..values import is_model
+from .clients import api_of, provider_of
 from .contents import encodable
 from .fitting import fit
 from .output_schema import response_format_for
@@ -22,8 +23,9 @@ class Request(NamedTuple):
 
 
 def fit_request(
-    messages: Sequence[Message], options: Mapping[str, Any], agent_id: str, provider: str | None
+    messages: Sequence[Message], options: Mapping[str, Any], agent_id: str, client: object
 ) -> Request:
+    provider = provider_of(client)
     options = _fitted_options(options)
     if provider == "bedrock" and (not options.get("tools") or tool_mode(options) == "none"):
         messages = with_calls_as_text(messages)
@@ -32,7 +34,7 @@ def fit_request(
         options = {**options, "response_format": response_format_for(model, provider)}
     if provider == "gemini":
         messages = without_stored_hosted_calls(messages)
-    fitted = fit(messages, agent_id, function_tools(options))
+    fitted = fit(messages, agent_id, function_tools(options), api_of(client))
     if provider not in ("anthropic", "bedrock"):
         return Request(fitted, options, None)
     fitted, digest = without_void_reasoning(fitted, options)
