@@ -195,6 +195,16 @@ async def test_a_claim_is_asked_about_assessed_and_paid_as_edited(serve, demo_cl
     assert payouts() == [(7, 2500)]
 
 
+@pytest.mark.parametrize("text", ["NaN", r'"\ud800"', '" "'])
+async def test_a_message_that_is_no_text_is_refused(serve, demo_client, text):
+    async with serve(client=demo_client) as http:
+        path, _ = await make_a_claim(http)
+        body, headers = f'{{"text": {text}}}', {"Content-Type": "application/json"}
+        assert (
+            await http.post(f"{path}/messages", content=body, headers=headers)
+        ).status_code == 422
+
+
 async def test_a_bad_edit_is_refused_and_the_claim_still_waits(serve, demo_client, payouts):
     async with serve(client=demo_client) as http:
         path, request = await make_a_claim(http)

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import svcs
 from agent_framework import SupportsChatGetResponse
-from fastapi import Body, Depends, FastAPI, HTTPException
-from fastapi.responses import StreamingResponse
+from fastapi import Body, Depends, FastAPI, HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, StrictBool
 
@@ -58,6 +59,12 @@ def create_app(
             await runs.finish()
 
     app = FastAPI(lifespan=lifespan)
+
+    @app.exception_handler(RequestValidationError)
+    def refuse(request: Request, error: RequestValidationError) -> JSONResponse:
+        """FastAPI's own answer repeats the input, and fails on one that is not JSON, like NaN."""
+        problems = [f"{each['loc']!a}: {each['msg']}" for each in error.errors()]
+        return JSONResponse({"detail": problems}, 422)
 
     def identify(bearer: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]) -> str:
         """Return the token's user. Replace this with your own authentication."""
