@@ -108,9 +108,6 @@ def value_type(annotation: Any) -> ValueType:
     return _cached_type(annotation)
 
 
-TEXT = ValueType(str)
-
-
 def annotation_of(function: Member, name: str) -> Any:
     """One annotation alone, because another may name a type that only type checkers import."""
     function = inspect.unwrap(function)

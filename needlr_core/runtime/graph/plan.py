@@ -9,7 +9,7 @@ from ...topology.graph_shape import GraphShape, Scope
 from ...topology.topology import Edge, Node, Topology
 from ...wiring import DeclaredEdge, Member
 from ..state.cursor import Visit
-from ..values import TEXT, ValueType
+from ..values import ValueType, value_type
 from .functions import FunctionStep
 from .type_checks import check_parameter_types, checked_output_type
 
@@ -45,7 +45,7 @@ class GraphPlan:
         self.edge_keys = tuple(sorted((e.source, e.target, e.kind.value) for e in topology.edges))
         self.answer_from = tuple(node.id for node in topology.nodes if node.is_answer)
 
-        types = {key: each.output_type or TEXT for key, each in self.nodes.items()}
+        types = {key: each.output_type or value_type(str) for key, each in self.nodes.items()}
         self.functions = {
             key: FunctionStep(key, member, types)
             for key, member in members.items()
