@@ -63,10 +63,19 @@ class ScannedClasses:
         self._by_name: dict[str, list[Declaration]] = {}
         self._aliases = set(DECORATORS)
         self._readings: dict[str, _Reading] = {}
-        modules = self._modules_that_matter()
-        kept = earlier._readings if earlier and earlier._aliases == self._aliases else {}
-        for module in modules:
-            if module.name in kept and module.name in parsed.unaffected:
+        modules: dict[str, ParsedModule] = {}
+        kept: dict[str, _Reading] = {}
+        for module in self._modules_that_matter():
+            modules[module.name] = module
+            if earlier is None and module.source.is_discovered:
+                kept[module.name] = self._read_module(module)  # While the next ones are parsed.
+        self.diagnostics.clear()  # Each reading has its own, which are added in order below.
+        if earlier and earlier._aliases == self._aliases:
+            kept = {
+                name: each for name, each in earlier._readings.items() if name in parsed.unaffected
+            }
+        for _, module in sorted(modules.items()):
+            if module.name in kept:
                 self.diagnostics += kept[module.name].diagnostics
                 self._add(module, kept[module.name])
             elif module.source.is_discovered:
@@ -110,14 +119,18 @@ class ScannedClasses:
         source = self._parsed.sources.get(module)
         return source is not None and source.is_discovered
 
-    def _modules_that_matter(self) -> list[ParsedModule]:
-        """The modules that mention one of our decorators, by its own name or by any alias."""
+    def _modules_that_matter(self) -> Iterator[ParsedModule]:
+        """The modules that mention one of our decorators, by its own name or by any alias.
+
+        A module comes again when a name in it turns out to be an alias.
+        """
         modules: dict[str, ParsedModule] = {}
         fresh = set(self._aliases)
         while fresh:
             for name in sorted(self._parsed.relevance.mentioning(fresh)):
                 if module := self._parsed.parse(name):
                     modules[name] = module
+                    yield module
             fresh = {
                 binding.name
                 for module in modules.values()
@@ -127,7 +140,6 @@ class ScannedClasses:
                 and _our_decorator(self._meanings(module, binding.value, binding.step))
             }
             self._aliases |= fresh
-        return [modules[name] for name in sorted(modules)]
 
     def _meanings(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         if last_name(expr) not in self._aliases:
