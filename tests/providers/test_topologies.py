@@ -3,10 +3,20 @@
 import base64
 
 import pytest
-from agent_framework import Content, Message
+from agent_framework import Content, Message, tool
 
 from needlr_core import StopReason, WorkflowResult, run_workflow
-from tests.providers.support import TO_BILLING, TO_TRIAGE, Billing, Triage, only, tools_run
+from tests.providers.support import (
+    TO_BILLING,
+    TO_TRIAGE,
+    Billing,
+    Triage,
+    find_invoice,
+    odd_result,
+    only,
+    refund,
+    tools_run,
+)
 from tests.support.projects import REPOSITORY
 from tests.support.providers import (
     PROVIDERS,
@@ -106,7 +116,9 @@ async def test_the_marks_on_stored_messages_still_hold(service, provider):
     path = REPOSITORY / "tests/fixtures/result_v2/reasoning.json"
     service.play(say("Welcome."))
     previous = WorkflowResult.from_json(path.read_text())
-    await run_workflow(service.alone(Billing), "Thanks.", previous=previous)
+    # A signature covers the tools, and the Responses client changes the schema of those it sends.
+    unsent = [tool(each) for each in (find_invoice, refund.func, odd_result)]
+    await run_workflow(service.alone(Billing, tools=unsent), "Thanks.", previous=previous)
     sent = [service.last_request.count(each) for each in ("Continue.", '"signature"')]
     assert sent == [1, 2 if provider is Anthropic else 0]
 
