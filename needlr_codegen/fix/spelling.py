@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from needlr_core.topology.naming import snake_case
+from needlr_core.topology.spelling import is_one_slip
 
 # In a shorter word, one letter makes another word.
 _SHORTEST = 4
@@ -23,11 +24,7 @@ def _is_near(one: str, other: str) -> bool:
         return True
     if _deliberate_parts(one) != _deliberate_parts(other):
         return False
-    one, other = one.casefold(), other.casefold()
-    while one[:1] == other[:1]:
-        one, other = one[1:], other[1:]
-    is_swap = one[:2] == other[:2][::-1] and one[2:] == other[2:]
-    return is_swap or one[1:] in (other, other[1:]) or one == other[1:]
+    return is_one_slip(one.casefold(), other.casefold())
 
 
 def _deliberate_parts(name: str) -> list[str]:

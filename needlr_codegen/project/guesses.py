@@ -9,6 +9,7 @@ from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
 from .layout import Project, SourcePackage
+from .packages import has_init
 
 
 def guessed_layout(project: Project, package: SourcePackage) -> Iterator[FileDiagnostic]:
@@ -16,7 +17,7 @@ def guessed_layout(project: Project, package: SourcePackage) -> Iterator[FileDia
     if (
         rules.GUESSED_LAYOUT.code in project.config.ignore
         or not package.is_folder
-        or os.path.isfile(package.path / "__init__.py")
+        or has_init(package.path)
     ):
         return
     if any(root.is_relative_to(package.path) for root in project.roots):

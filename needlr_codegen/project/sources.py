@@ -21,6 +21,7 @@ from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
 from .layout import Project, SourcePackage, packages_in_root
+from .packages import has_init
 from .source import Source, imported_names
 
 
@@ -108,10 +109,7 @@ class Sources:
             first = by_name.setdefault(package.name, package)
             if first is package:
                 continue
-            ranks = [
-                (_mentions_core(each), os.path.isfile(each.path / "__init__.py"))
-                for each in (first, package)
-            ]
+            ranks = [(_mentions_core(each), has_init(each.path)) for each in (first, package)]
             if ranks[1] > ranks[0]:
                 by_name[package.name] = package
             elif ranks[0] == ranks[1] and ranks[0][0] and not self._is_excluded(package.name):

@@ -14,6 +14,7 @@ import click
 
 import needlr_core
 from needlr_core import NeedlrError, WorkflowRunError
+from needlr_core.runtime.provider.error_text import causes_of
 
 from ..escaping import safe_text
 
@@ -51,7 +52,7 @@ def starting(problem: str) -> Iterator[None]:
 
 
 def failure_text(error: WorkflowRunError) -> str:
-    causes = list(_causes(error))
+    causes = list(causes_of(error))
     for cause in causes:
         # The providers' libraries share no base class, but their HTTP errors have this name.
         if type(cause).__name__ in ("ConnectError", "ConnectTimeout"):
@@ -66,14 +67,6 @@ def failure_text(error: WorkflowRunError) -> str:
 
 def exit_text(error: SystemExit) -> str:
     return safe_text(f"The workflow's code called sys.exit({error.code!r}){_place(error)}")
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 def _address(error: BaseException) -> str:

@@ -4,6 +4,8 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 
+from needlr_core.discovery.modules import may_be_package
+
 from ..project.config import FILE_NAME
 from ..project.sources import Sources
 
@@ -39,11 +41,7 @@ def paths_behind(sources: Sources) -> Iterator[str]:
         yield str(package.root)
         for parent, children, _ in os.walk(package.path):
             yield parent
-            children[:] = [
-                name
-                for name in children
-                if "." not in name and name not in ("__pycache__", "node_modules")
-            ]
+            children[:] = filter(may_be_package, children)
 
 
 def _stamp(path: str) -> _Stamp:

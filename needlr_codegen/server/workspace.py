@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..diagnostics import FileDiagnostic
 from ..project.config import nearest_project
+from ..project.packages import has_init
 from .project import OpenProject
 
 
@@ -62,6 +63,6 @@ def _root_of(path: str) -> Path:
     root = Path(path)
     if project := nearest_project(root):
         return project
-    while root != root.parent and os.path.isfile(root.parent / "__init__.py"):
+    while root != root.parent and has_init(root.parent):
         root = root.parent
     return root

@@ -51,12 +51,12 @@ def module_stem(file_name: str) -> str | None:
 def is_package_listing(name: str, held: Collection[str]) -> bool:
     """As `is_package_folder`, given a folder's name and the names in it."""
     has_init = "__init__.py" in held or "__init__.pyc" in held
-    return _may_be_package(name) and (
+    return may_be_package(name) and (
         has_init or (name.isidentifier() and _FOREIGN.isdisjoint(held))
     )
 
 
-def _may_be_package(name: str) -> bool:
+def may_be_package(name: str) -> bool:
     return "." not in name and name not in ("__pycache__", "node_modules")
 
 
@@ -107,7 +107,7 @@ def _walk(
 
 
 def _package_listing(path: str, name: str, on_error: Callable[[OSError], None]) -> _Listing | None:
-    if not _may_be_package(name):
+    if not may_be_package(name):
         return None
     held = _listing(path, on_error if name.isidentifier() else lambda error: None)
     return held if is_package_listing(name, held) else None

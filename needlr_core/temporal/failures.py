@@ -1,12 +1,12 @@
 """Turns exceptions into failures that a history can store: short, and with no secrets."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from datetime import timedelta
 
 from agent_framework import Message
 from temporalio.exceptions import ApplicationError
 
-from ..runtime.provider.error_text import error_text, without_secrets
+from ..runtime.provider.error_text import causes_of, error_text, without_secrets
 from ..runtime.result import WorkflowRunError
 from . import wire
 
@@ -56,12 +56,3 @@ def describe_refusal(error: Exception) -> str:
 
 def _storable(text: str) -> str:
     return text[:_MAX_LENGTH].encode(errors="replace").decode()
-
-
-def causes_of(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, then what caused it, and so on."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__

@@ -12,7 +12,7 @@ from typing import Any
 from agent_framework import exceptions
 
 from ..errors import NeedlrError
-from .failures import causes_of
+from ..runtime.provider.error_text import causes_of
 
 _PERMANENT = (
     exceptions.ChatClientInvalidAuthException,

@@ -44,11 +44,11 @@ def _is_misspelling(name: str, other: str) -> bool:
         case []:
             return True
         case [(one, two)] if (one + two).isalpha() and max(len(one), len(two)) >= _SHORTEST_WORD:
-            return _is_one_slip(one, two)
+            return is_one_slip(one, two)
     return False
 
 
-def _is_one_slip(one: str, two: str) -> bool:
+def is_one_slip(one: str, two: str) -> bool:
     """One letter is added, left out or changed, or two neighbours are swapped."""
     while one and two and one[0] == two[0]:
         one, two = one[1:], two[1:]

@@ -30,6 +30,15 @@ def error_text(
     return without_secrets(text, secret_holders)[:_LONGEST_ERROR]
 
 
+def causes_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then what caused it, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
 def without_secrets(text: str, holders: Iterable[object]) -> str:
     """Hide the secrets in a client, options or request data, and whatever looks like a key."""
     secrets = {secret for holder in holders for secret in _secrets(holder, depth=4)}
