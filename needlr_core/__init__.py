@@ -20,11 +20,14 @@ if TYPE_CHECKING:
         workflow_run_termination_condition,
     )
     from .errors import (
+        ConflictError,
         FormatError,
         IncompleteReplyError,
         NeedlrError,
+        RefusedError,
         StaleGeneratedCodeWarning,
         TopologyError,
+        WorkflowChangedError,
     )
     from .factory import WorkflowFactory
     from .options import WorkflowOptions
@@ -57,6 +60,7 @@ __all__ = [
     "AgentOverrides",
     "ApprovalRequest",
     "Approve",
+    "ConflictError",
     "Deny",
     "FormatError",
     "HandedOff",
@@ -65,6 +69,7 @@ __all__ = [
     "Limits",
     "NeedlrError",
     "Question",
+    "RefusedError",
     "RegexTerminationCondition",
     "Returns",
     "RunEvent",
@@ -85,6 +90,7 @@ __all__ = [
     "TurnCompleted",
     "TurnStarted",
     "Usage",
+    "WorkflowChangedError",
     "WorkflowFactory",
     "WorkflowOptions",
     "WorkflowResult",

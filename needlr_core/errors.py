@@ -37,6 +37,18 @@ class FormatError(NeedlrError, ValueError):
     """Stored data is damaged, or was written by a newer release."""
 
 
+class ConflictError(NeedlrError, ValueError):
+    """The call does not fit where the conversation stands. Nothing has run."""
+
+
+class WorkflowChangedError(NeedlrError, ValueError):
+    """A stored run no longer fits the workflow. The message names what changed."""
+
+
+class RefusedError(NeedlrError, ValueError):
+    """A guard raises this to refuse a text. Its message is the reason."""
+
+
 class IncompleteReplyError(NeedlrError):
     """A model's reply was filtered, cut short or missing. The message says which.
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-SINCE_FORMAT_2 = {"is_optional": True}
+OMIT_DEFAULT = {"is_optional": True}
 """Field metadata: stored data leaves the field out while it has its default."""
 
 
@@ -28,6 +28,8 @@ class StopReason(StrEnum):
     """It is a person's turn. The result's `questions` lists what they were asked."""
     LIMIT = "limit"
     """The run reached one of its `Limits`. `stopped_by` says which."""
+    REFUSED = "refused"
+    """A guard or middleware refused the work. `stopped_by` has its reason, and `text` is empty."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,31 +93,29 @@ class Turn:
     """The id of the agent that this turn handed off to, or None."""
     usage: Usage = NO_USAGE
     """The tokens of its own model calls. Those of nested turns are in those turns."""
-    finish_reason: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    finish_reason: str | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     """Why the last reply ended, such as "stop" or "length". None if the provider did not say."""
-    model: str | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    model: str | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     """The name of the model, if it is known."""
-    started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    started_at: datetime | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     """When the turn began, with a time zone. None in a result of format 1."""
-    duration: float | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    duration: float | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     """The seconds that the turn took, without the time that it waited for a person."""
-    round: int = field(default=1, metadata=SINCE_FORMAT_2)
+    round: int = field(default=1, metadata=OMIT_DEFAULT)
     """In a graph, the round of the innermost loop around the node, from 1. Otherwise 1."""
-    item: int | None = field(default=None, metadata=SINCE_FORMAT_2)
+    item: int | None = field(default=None, metadata=OMIT_DEFAULT)
     """In a map, the position of the item, from 0. Otherwise None."""
-    error: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    error: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """Why an optional node failed. Such a turn has no output."""
-    parent: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    parent: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
-    handoff_note: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    handoff_note: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """The note for the target, if the handoff has `with_note=True`."""
     # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
-    _output: str | None = field(default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2)
-    _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=SINCE_FORMAT_2)
+    _output: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
+    _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=OMIT_DEFAULT)
     # Why a run with this turn is not complete.
-    _incomplete: str | None = field(
-        default=None, compare=False, repr=False, metadata=SINCE_FORMAT_2
-    )
+    _incomplete: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,7 @@ class ConversationRun:
         if node_id is None:
             return Stop.at_the_end(turns)
         if routing.previous_only and not (
-            last.text.strip() or context.host.keeps_format_1_behaviour
+            last.text.strip() or not context.host.behaviours.checks_replies
         ):
             stop = Stop.at_the_end(turns)
             no_text = "it gave the next stage no text"

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 from ..controls import Approve, Decision
 from .agent.participant import AgentParticipant
 from .base_executor import runtime_of
+from .behaviours import Behaviours
 from .graph.functions import Caller, FunctionStep
 from .graph.graph import Graph
 from .person import Person
@@ -31,8 +32,8 @@ class CallWrapper(Protocol):
     """Replaces the parts of a workflow that reach outside the process."""
 
     @property
-    def keeps_format_1_behaviour(self) -> bool:
-        """Whether the run began on a release that took every reply as it came."""
+    def behaviours(self) -> Behaviours:
+        """Those of the release on which the run began."""
 
     def now(self) -> datetime:
         """The current time, with a time zone."""
@@ -105,7 +106,7 @@ def spend_seconds(workflow: Workflow, seconds: float) -> None:
 def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     runtime = runtime_of(workflow)
-    runtime.host = Host(wrapper.now, wrapper.keeps_format_1_behaviour, hides_cancellations=True)
+    runtime.host = Host(wrapper.now, wrapper.behaviours, hides_cancellations=True)
     for path, engine in engines_in(runtime.engine):
         for agent_id, participant in list(engine.participants.items()):
             if isinstance(participant, AgentParticipant):

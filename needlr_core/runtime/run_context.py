@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from agent_framework import AgentResponse, AgentResponseUpdate, Message
 
 from ..records import ToolCall, Turn
+from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
 from .state.cursor import OpenTurn
 from .stop import Stop
@@ -105,8 +106,8 @@ class Host(NamedTuple):
     """Where the run takes place: in this process, unless a host such as Temporal says otherwise."""
 
     now: Callable[[], datetime] = wall_clock
-    keeps_format_1_behaviour: bool = False
-    """Take every reply as it comes, because the host replays a run that began in format 1."""
+    behaviours: Behaviours = NEWEST
+    """Those of the release on which the run began."""
     hides_cancellations: bool = False
     """A task that the host has cancelled may not say so in `cancelling()`."""
 

@@ -28,6 +28,7 @@ from temporalio import workflow
 from ..errors import IncompleteReplyError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
+from ..runtime.behaviours import behaviours_of
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
 from ..runtime.hosting import Key
 from ..runtime.messages import arguments_of
@@ -51,7 +52,7 @@ class ProxyWrapper:
 
     def __init__(self, dispatcher: Dispatcher, run_format: int) -> None:
         self._dispatcher = dispatcher
-        self.keeps_format_1_behaviour = run_format == 1
+        self.behaviours = behaviours_of(run_format)
         self.edits: list[dict[str, Any]] = []
         """The arguments of the tool calls that people have edited."""
 
@@ -71,7 +72,7 @@ class ProxyWrapper:
 
     def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
         real = require_chat_agent(key.id, participant.agent)
-        is_typed = participant.output_type is not None and not self.keeps_format_1_behaviour
+        is_typed = participant.output_type is not None and self.behaviours.checks_replies
         client = _ProxyClient(
             key, real, participant.added_tools, self._dispatcher, self.edits, is_typed=is_typed
         )

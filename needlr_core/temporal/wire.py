@@ -15,8 +15,8 @@ from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
 from .payloads import Header, RunRequest, Serialized
 
-# Format 2 judges each reply before the run goes on, which changes the calls that a run makes.
-FORMAT = 2
+# `runtime/behaviours.py` says how the runs of each format differ.
+FORMAT = 3
 
 WORKFLOW = "needlr.run"
 MODEL_CALL = "needlr.model"

@@ -65,7 +65,7 @@ class AgentRun:
         self._earlier = earlier
         self._context = context
         self._delegations = delegations
-        self._judges_replies = not context.host.keeps_format_1_behaviour
+        self._judges_replies = context.host.behaviours.checks_replies
         self.recorder = TurnRecorder(
             earlier,
             checks_arguments=self._judges_replies,
@@ -215,7 +215,7 @@ class AgentRun:
         if not (agent.middleware or agent.context_providers):
             return agent, [*outer, *inner, self.adapter]
         agent = copy(agent)
-        if agent.middleware and not self._context.host.keeps_format_1_behaviour:
+        if agent.middleware and self._context.host.behaviours.checks_replies:
             outer.append(GuardCatcher(self._agent_id))
             inner.append(AgentEntry())
         agent.middleware = [*outer, *(agent.middleware or ())]

@@ -141,7 +141,7 @@ class AgentTurn:
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
         recorded = recorder.messages[len(recorder.given) :]
         said = response.messages
-        if not self._context.host.keeps_format_1_behaviour:
+        if self._context.host.behaviours.checks_replies:
             said = _with_lost_calls(response, recorded)
         messages = self._as_stored([*recorder.given, *said])
         finished = OpenTurn(
@@ -202,7 +202,7 @@ class AgentTurn:
         text = text_of(replies[-1:] if participant.is_structured else replies)
         handoff = agent_run.catcher.handoff(progress.messages)
         output = None
-        if participant.output_type and not self._context.host.keeps_format_1_behaviour:
+        if participant.output_type and self._context.host.behaviours.checks_replies:
             try:
                 output = participant.output_type.store_reply(text)
             except ValidationError as error:
@@ -248,7 +248,7 @@ class AgentTurn:
         for position, message in enumerate(stored):
             message.author_name = self._agent_id
             message.contents = list(map(with_json_arguments, message.contents))
-            if not self._context.host.keeps_format_1_behaviour:
+            if self._context.host.behaviours.checks_replies:
                 stored[position] = as_speech(message, self._agent_id)
         return (
             marked_as_continued(stored)

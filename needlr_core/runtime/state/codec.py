@@ -16,7 +16,7 @@ from pydantic_core import ErrorDetails
 
 from ...errors import FormatError, check_format
 
-FORMAT = 2
+FORMAT = 3
 """The format number of result JSON, and of our part of a checkpoint."""
 
 T = TypeVar("T")

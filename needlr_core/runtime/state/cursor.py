@@ -11,7 +11,7 @@ from typing import Any, Self
 from agent_framework import Content
 from pydantic import StrictBool
 
-from ...records import NO_USAGE, SINCE_FORMAT_2, Question, Turn, Usage
+from ...records import NO_USAGE, OMIT_DEFAULT, Question, Turn, Usage
 from . import codec
 from .codec import StoredContent, StoredMessage
 
@@ -47,27 +47,27 @@ class OpenTurn:
     """The agent's session. Agent Framework accepts an approval only on the session that asked."""
     decisions: dict[str, StrictBool] = field(default_factory=dict)
     """The answers so far, by request id."""
-    refusals: dict[str, str] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    refusals: dict[str, str] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """For each call that must not run, by its id, what the model is told."""
-    edits: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    edits: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """For each call whose arguments a person changed, by its id, all the arguments."""
-    schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=SINCE_FORMAT_2)
+    schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """To check edits: the parameters of waiting tools that only a run knows, such as MCP tools."""
-    is_cleared: bool = field(default=False, metadata=SINCE_FORMAT_2)
+    is_cleared: bool = field(default=False, metadata=OMIT_DEFAULT)
     """The last reply's calls are past their approvals, so those that were held back may run."""
-    corrections: int = field(default=0, metadata=SINCE_FORMAT_2)
+    corrections: int = field(default=0, metadata=OMIT_DEFAULT)
     """How often an output that did not validate was sent back."""
-    delegations: "tuple[Delegation, ...]" = field(default=(), metadata=SINCE_FORMAT_2)
+    delegations: "tuple[Delegation, ...]" = field(default=(), metadata=OMIT_DEFAULT)
     """In the order of their calls."""
-    inner: "InnerRun | None" = field(default=None, metadata=SINCE_FORMAT_2)
-    earlier_tries: tuple[Turn, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    inner: "InnerRun | None" = field(default=None, metadata=OMIT_DEFAULT)
+    earlier_tries: tuple[Turn, ...] = field(default=(), metadata=OMIT_DEFAULT)
     """The nested turns of tries whose output was of no use. Their tools have run."""
-    question: Question | None = field(default=None, metadata=SINCE_FORMAT_2)
-    answer: str | None = field(default=None, metadata=SINCE_FORMAT_2)
-    failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
+    question: Question | None = field(default=None, metadata=OMIT_DEFAULT)
+    answer: str | None = field(default=None, metadata=OMIT_DEFAULT)
+    failed_run: dict[str, Any] | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     """The stored result of a stage that is a workflow's `as_agent()`, and did not finish."""
-    started_at: datetime | None = field(default=None, compare=False, metadata=SINCE_FORMAT_2)
-    duration: float = field(default=0, compare=False, metadata=SINCE_FORMAT_2)
+    started_at: datetime | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
+    duration: float = field(default=0, compare=False, metadata=OMIT_DEFAULT)
 
     def __post_init__(self) -> None:
         if self.requests and self.session is None:
@@ -118,10 +118,10 @@ class Work:
     """A turn that runs beside others: a delegation, or a visit in a graph."""
 
     turn_id: int
-    open_turn: OpenTurn = field(default=NEW_TURN, metadata=SINCE_FORMAT_2)
+    open_turn: OpenTurn = field(default=NEW_TURN, metadata=OMIT_DEFAULT)
     turns: tuple[Turn, ...] = ()
     """Empty until it has finished. Then its nested turns, and last its own."""
-    messages: tuple[StoredMessage, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    messages: tuple[StoredMessage, ...] = field(default=(), metadata=OMIT_DEFAULT)
     """The messages of the finished turn, if a later turn will be shown them."""
 
     @property
@@ -153,9 +153,9 @@ class Choice:
     """Where a graph's run goes after a visit."""
 
     targets: tuple[str, ...] = ()
-    back_to: str | None = field(default=None, metadata=SINCE_FORMAT_2)
+    back_to: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """The head of the loop that it goes back to, in place of any targets."""
-    is_out_of_rounds: bool = field(default=False, metadata=SINCE_FORMAT_2)
+    is_out_of_rounds: bool = field(default=False, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,8 +183,8 @@ class Ledger:
     """In the order of the result's turns."""
     winners: dict[str, str] = field(default_factory=dict)
     """The source that won each race. Without it, a resumed run might pick another."""
-    counts: Counts = field(default=NO_COUNTS, metadata=SINCE_FORMAT_2)
-    edges: tuple[EdgeKey, ...] = field(default=(), metadata=SINCE_FORMAT_2)
+    counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
+    edges: tuple[EdgeKey, ...] = field(default=(), metadata=OMIT_DEFAULT)
     """The graph's edges. Without them, one that was added later would look ruled out."""
 
     def check(self) -> Self:
@@ -256,8 +256,8 @@ class _StoredCursor:
     agent_id: str
     prompt: tuple[StoredMessage, ...]
     awaits_verdict: StrictBool
-    turn_id: int | None = field(default=None, metadata=SINCE_FORMAT_2)
-    counts: Counts = field(default=NO_COUNTS, metadata=SINCE_FORMAT_2)
+    turn_id: int | None = field(default=None, metadata=OMIT_DEFAULT)
+    counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True)

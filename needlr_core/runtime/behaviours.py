@@ -1,0 +1,24 @@
+"""What a run does differently if it began on an earlier release.
+
+Temporal replays a run from its history, so the run must schedule the same calls until it ends.
+"""
+
+from typing import NamedTuple
+
+
+class Behaviours(NamedTuple):
+    """The behaviours of one format of Temporal history. Each is on in the newest format."""
+
+    checks_replies: bool = True
+    """A reply that is filtered, cut short, malformed or of the wrong type is not passed on."""
+
+
+NEWEST = Behaviours()
+
+# A behaviour that changes what a run schedules is turned off in the formats from before it.
+_FORMAT_2 = Behaviours()
+_FORMAT_1 = _FORMAT_2._replace(checks_replies=False)
+
+
+def behaviours_of(history_format: int) -> Behaviours:
+    return {1: _FORMAT_1, 2: _FORMAT_2}.get(history_format, NEWEST)
