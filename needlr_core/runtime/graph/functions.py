@@ -1,12 +1,8 @@
 """A function as a node: its parameters, and one call of it."""
 
-import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
-from contextvars import copy_context
 from dataclasses import replace
-from threading import Thread
 from typing import Any, NamedTuple
 
 from ...marks import agent_id_of
@@ -15,6 +11,7 @@ from ...topology.graph import FilledBy
 from ...wiring import Member, parameters_of
 from ..run_context import Reporter, RunContext, TurnPlace
 from ..state.cursor import OpenTurn
+from ..threads import in_own_thread
 from ..values import ValueType, annotation_of, text_of_output
 
 
@@ -84,7 +81,7 @@ class FunctionStep:
         if self._is_async:
             value = self._function(*positional, **named)
         else:
-            value = await _in_own_thread(lambda: self._function(*positional, **named))
+            value = await in_own_thread(lambda: self._function(*positional, **named))
         return self.types[self.id].store(await value if inspect.isawaitable(value) else value)
 
     def _load(self, output: Any) -> object:
@@ -135,28 +132,3 @@ def _annotation(function: Member, name: str) -> Any:
         return annotation_of(function, name)
     except (AttributeError, KeyError, NameError, TypeError):
         return Any
-
-
-async def _in_own_thread(function: Callable[[], object]) -> object:
-    """The default pool is small. It would cap a map's `limit`, and queued items would time out."""
-    loop = asyncio.get_running_loop()
-    done: asyncio.Future[tuple[object, BaseException | None]] = loop.create_future()
-
-    def deliver(outcome: tuple[object, BaseException | None]) -> None:
-        if not done.cancelled():
-            done.set_result(outcome)
-
-    def work() -> None:
-        outcome: tuple[object, BaseException | None]
-        try:
-            outcome = function(), None
-        except BaseException as error:
-            outcome = None, error
-        with suppress(RuntimeError):  # The visit was left, and the loop has closed since.
-            loop.call_soon_threadsafe(deliver, outcome)
-
-    Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    value, error = await done
-    if error is not None:
-        raise error
-    return value
