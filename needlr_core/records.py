@@ -152,3 +152,5 @@ class Question:
     """The id of the class with `@human`."""
     text: str
     """Their task, or else the last thing that was said to them."""
+    is_for_user: bool = field(default=False, metadata=OMIT_DEFAULT)
+    """Whether the person is declared with `is_user=True`, so that a plain message answers."""

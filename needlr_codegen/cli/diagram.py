@@ -17,6 +17,7 @@ class NodeDetails(NamedTuple):
     # In a graph, as it is written. None if it is not known.
     output_type: str | None = None
     is_person: bool = False
+    is_user: bool = False
     is_subworkflow: bool = False
     # What a subworkflow stands for. None if that starts outside the project.
     inner: InnerWorkflow | None = None

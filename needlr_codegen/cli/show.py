@@ -92,6 +92,7 @@ def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> No
         declaration.is_function,
         output_type,
         declaration.is_person,
+        declaration.is_user,
         is_subworkflow=declaration.subworkflow is not None,
         inner=nesting.inner_workflows.get(declaration.ref),
     )

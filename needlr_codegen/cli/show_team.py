@@ -19,7 +19,7 @@ def text_lines(diagram: Diagram) -> Iterator[str]:
 def role_of(details: NodeDetails) -> str | None:
     """What takes the node's turns, if that is a person or a workflow."""
     if details.is_person:
-        return "a person"
+        return "the user" if details.is_user else "a person"
     if details.inner is None:
         return "a subworkflow" if details.is_subworkflow else None
     topology, output_from = details.inner
@@ -55,6 +55,8 @@ def json_role(diagram: Diagram, node: Node) -> dict[str, Any]:
     keys: dict[str, Any] = {"moderator": True} if node.is_moderator else {}
     if details.is_person:
         keys["human"] = True
+        if details.is_user:
+            keys["is_user"] = True
     elif details.inner:
         topology, output_from = details.inner
         keys["subworkflow"] = {

@@ -117,10 +117,15 @@ def agent(
 def human(cls: ClassT, /) -> ClassT: ...
 @overload
 def human(
-    *, name: str | None = None, description: str | None = None
+    *, name: str | None = None, description: str | None = None, is_user: bool = False
 ) -> Callable[[ClassT], ClassT]: ...
 def human(
-    cls: ClassT | None = None, /, *, name: str | None = None, description: str | None = None
+    cls: ClassT | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    is_user: bool = False,
 ) -> ClassT | Callable[[ClassT], ClassT]:
     """Let a person take the class's turns. Use it in place of `@agent`.
 
@@ -133,19 +138,23 @@ def human(
         name: The person's id in results and events. The default is the class name.
         description: Who the person is. Agents see it when they choose whom to ask.
             The default is the first paragraph of the class's docstring.
+        is_user: Whether this is the person who sends the conversation's messages. A plain
+            message answers only their questions. Anyone else answers through `answers`.
 
     Raises:
-        TypeError: `name` is not a string, the decorated object is not a class, or the class
-            has `@human` twice.
+        TypeError: An argument has the wrong type, the decorated object is not a class, or the
+            class has `@human` twice.
 
     Example:
         ```python
-        @human
+        @human(is_user=True)
         class Customer:
             '''The person who made the claim.'''
         ```
     """
-    decorate: Callable[[ClassT], ClassT] = marker(specs.HUMAN, name=name, description=description)
+    decorate: Callable[[ClassT], ClassT] = marker(
+        specs.HUMAN, name=name, description=description, is_user=is_user
+    )
     return decorate if cls is None else decorate(cls)
 
 

@@ -17,6 +17,7 @@ from .values import ValueType
 
 class Person(NamedTuple):
     output_type: ValueType | None
+    is_user: bool = False
 
     def attempt(self, view: list[Message], start: TurnStart, /) -> "PersonTurn":
         return PersonTurn(self, view, start)
@@ -48,7 +49,9 @@ class PersonTurn:
         place, earlier, context, reporter, _ = self._start
         if earlier.question is None:
             text = _last_thing_said(self._view)
-            question = Question(id=uuid4().hex, agent_id=place.agent_id, text=text)
+            question = Question(
+                id=uuid4().hex, agent_id=place.agent_id, text=text, is_for_user=self._person.is_user
+            )
             self.progress = replace(earlier, question=question, started_at=context.host.now())
         if (answer := earlier.answer) is None:
             return Stop(StopReason.AWAITING_INPUT)

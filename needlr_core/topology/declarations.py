@@ -29,6 +29,7 @@ class PersonName(NamedTuple):
     """`@human`, with its `name` if it has one."""
 
     name: str | None
+    is_user: bool = False
 
 
 class Subworkflow(NamedTuple):
@@ -209,6 +210,10 @@ class Declaration:
     @property
     def is_person(self) -> bool:
         return isinstance(self.role, PersonName)
+
+    @property
+    def is_user(self) -> bool:
+        return isinstance(role := self.role, PersonName) and role.is_user
 
     @property
     def subworkflow(self) -> Subworkflow | None:

@@ -96,7 +96,7 @@ AGENT = DecoratorSpec(
 )
 HUMAN = DecoratorSpec(
     "human",
-    {"name": Takes.STRING_OR_NONE, "description": Takes.RUNTIME_VALUE},
+    {"name": Takes.STRING_OR_NONE, "description": Takes.RUNTIME_VALUE, "is_user": Takes.BOOLEAN},
     PersonName,
     may_be_bare=True,
     may_repeat=False,
