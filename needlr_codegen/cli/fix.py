@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
+from needlr_core.atomic import replace_files
 from needlr_core.topology import rules
 
 from .. import escaping
-from ..atomic import replace_files
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..fix.repair import FileChange, Repair, repair
 from ..generate.generation import cache_for, selected_diagnostics

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from needlr_core.atomic import replace_files
 from needlr_core.discovery.modules import is_within
 
-from ..atomic import remove_drafts, replace_files
 from ..diagnostics import ConfigError, FileDiagnostic
 from ..project.cache import Cache, FileCache
 from ..project.guesses import guessed_layout
@@ -64,7 +64,6 @@ def generate(
 ) -> Outcome:
     """Write the changes, unless a broken rule blocks them. The outcome lists those written."""
     outcome = plan(paths, use_cache=use_cache, with_members=with_members)
-    remove_drafts(outcome.modules)
     if outcome.is_blocked(strict=strict):
         return outcome._replace(changes=[])
     try:

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from ..atomic import replace_files
+from needlr_core.atomic import replace_files
 
 FOLDER = ".needlr_cache"
 

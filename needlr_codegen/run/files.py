@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from needlr_core import FormatError, WorkflowResult
+from needlr_core.atomic import replace_files
 
-from ..atomic import replace_files
 from .failures import CannotStartError
 
 
@@ -33,4 +33,4 @@ def check_writable(path: Path) -> None:
 
 def write_result(path: Path, result: WorkflowResult) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    replace_files({path: f"{result.to_json()}\n".encode()})
+    replace_files({path: f"{result.to_json()}\n".encode()}, private=True)

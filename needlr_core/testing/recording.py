@@ -10,6 +10,7 @@ from pathlib import Path
 from threading import Lock
 from typing import Self
 
+from ..atomic import replace_files
 from ..errors import FormatError
 from ..runtime.state import codec
 from .recorded_forms import RecordedReply, RecordedRequest
@@ -79,9 +80,8 @@ class Recording:
 
     def _write_all(self) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_name(f".{self._path.name}.tmp")
-        draft.write_bytes(_HEAD + b",\n".join(map(_in_file, self._calls)) + _TAIL)
-        draft.replace(self._path)
+        data = _HEAD + b",\n".join(map(_in_file, self._calls)) + _TAIL
+        replace_files({self._path: data}, private=True)
 
     def reply_to(self, request: RecordedRequest) -> RecordedReply:
         """Equal requests get their replies in the recorded order, and then from the start again."""

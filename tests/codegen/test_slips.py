@@ -1,8 +1,5 @@
 """Small mistakes and accidents, and what `needlr-gen` makes of them."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from needlr_core import WorkflowFactory, agent, run_workflow
@@ -80,20 +77,12 @@ def test_a_reason_cannot_set_the_direction_of_a_diagram(project):
     assert "direction#32; TB" in project.gen("show", "--format=mermaid").stdout
 
 
-def test_the_next_run_removes_what_a_killed_run_left(project):
+def test_a_new_module_has_the_usual_mode_and_a_replaced_one_keeps_its_own(project):
     project.declare(stage()).generate()
-    project.write({"shop/.needlr_generated.py.0123456789ab.tmp": "", "shop/.mine.tmp": ""})
+    module = project.root / "shop/needlr_generated.py"
+    assert module.stat().st_mode == (project.root / "shop/agents.py").stat().st_mode
+    module.write_text(module.read_text() + "# Stale.\n")
+    module.chmod(0o640)
     project.generate()
-    assert [path.name for path in project.root.glob("shop/.*")] == [".mine.tmp"]
-
-
-def test_a_run_outlives_a_parallel_run_that_removes_its_temporary_file(project, monkeypatch):
-    def remove_it_first(draft, target):
-        monkeypatch.setattr(Path, "replace", replace)
-        os.unlink(draft)
-        return replace(draft, target)
-
-    replace = Path.replace
-    monkeypatch.setattr(Path, "replace", remove_it_first)
-    project.declare(stage()).generate("--no-cache")
-    assert "create_news" in project.read()
+    assert ("Stale" in module.read_text(), module.stat().st_mode & 0o777) == (False, 0o640)
+    assert list(project.root.glob("shop/.*")) == []
