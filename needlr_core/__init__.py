@@ -44,6 +44,7 @@ if TYPE_CHECKING:
         TurnCompleted,
         TurnStarted,
     )
+    from .runtime.guards import by_line
     from .runtime.result import WorkflowResult, WorkflowRunError
     from .runtime.run import run_workflow, stream_workflow
     from .termination import (
@@ -97,6 +98,7 @@ __all__ = [
     "WorkflowRunError",
     "agent",
     "agent_termination_condition",
+    "by_line",
     "delegates_to",
     "edge_from",
     "graph_node",
@@ -125,6 +127,7 @@ _PROVIDERS = (
     "records",
     "controls",
     "termination",
+    "runtime.guards",
     "runtime.result",
     "runtime.agent.build",
     "factory",

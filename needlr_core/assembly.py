@@ -15,12 +15,14 @@ from .runtime.executor import build_conversation_workflow
 from .runtime.graph.graph import Graph
 from .runtime.graph.plan import GraphPlan
 from .runtime.graph_executor import build_graph_workflow
+from .runtime.guards import Guards
 from .runtime.participants import AgentParticipants, warn_of_unknown_tools
 from .runtime.person import Person
 from .runtime.routing import Routing
 from .runtime.run_context import Participant
 from .runtime.subworkflow import Engine, Subworkflow, engines_in
 from .runtime.values import output_type_of
+from .runtime.workflow_runtime import WorkflowRuntime
 from .termination import TerminationCondition
 from .topology.kinds import Kind
 from .wiring import is_member
@@ -59,6 +61,7 @@ class Assembly:
     def workflow(
         self,
         limits: Limits,
+        guards: Guards,
         storage: CheckpointStorage | None,
         max_turns: int | None,
         *,
@@ -67,9 +70,12 @@ class Assembly:
         engine = self._engine(self._live, max_turns, previous_only=previous_only)
         everyone = (each for _, inner in engines_in(engine) for each in inner.participants.items())
         warn_of_unknown_tools(self._given, everyone)
+        runtime = WorkflowRuntime(engine, limits, guards, is_checkpointed=storage is not None)
         if isinstance(engine, Graph):
-            return build_graph_workflow(engine, limits, storage)
-        return build_conversation_workflow(self._live.topology.name, engine, limits, storage)
+            return build_graph_workflow(engine, runtime, storage)
+        return build_conversation_workflow(
+            self._live.topology.name, engine.routing, runtime, storage
+        )
 
     def _engine(
         self, live: LiveTopology, max_turns: int | None, *, previous_only: bool = False

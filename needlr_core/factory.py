@@ -19,6 +19,7 @@ from .errors import TopologyError
 from .marks import agent_id_of
 from .options import WorkflowOptions, check_options, require
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
+from .runtime.guards import Guard, Guards
 from .runtime.participants import Stage
 from .runtime.validation import check_agent_class
 from .topology import rules
@@ -41,6 +42,9 @@ class WorkflowFactory:
             `AgentOverrides` that replace declared settings, or None.
         resolve: Called with a tool class, and returns an instance. By default, the class is
             called with no arguments.
+        input_guards: Functions that get each message and each person's answer, before anything
+            runs. Each returns the text to use, or raises `RefusedError`.
+        output_guards: The same, for each reply of a public turn and each question to the user.
 
     Raises:
         TypeError: An argument has the wrong type.
@@ -62,6 +66,8 @@ class WorkflowFactory:
         exclude: str | Iterable[str] = (),
         configure: Configure | None = None,
         resolve: Resolve | None = None,
+        input_guards: Iterable[Guard] = (),
+        output_guards: Iterable[Guard] = (),
     ) -> None:
         require(agents, Iterable, "agents must be a list of classes")
         classes = list(agents)
@@ -69,6 +75,7 @@ class WorkflowFactory:
             require(cls, (type, FunctionType), "agents must hold classes, or functions of graphs")
         self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
+        self._guards = Guards().extended(input_guards, output_guards)
         self._plans = GraphPlans()
         self._forced_resolve: Resolve | None = None
 
@@ -295,8 +302,11 @@ class WorkflowFactory:
         limits, storage = options.get("limits") or NO_LIMITS, options.get("checkpoint_storage")
         resolve = self._forced_resolve or options.get("resolve")
         builder = self._builder.adjusted(options.get("configure"), resolve)
+        guards = self._guards.extended(
+            options.get("input_guards", ()), options.get("output_guards", ())
+        )
         assembly = Assembly(live, builder, given, self._plans)
-        return assembly.workflow(limits, storage, max_turns, previous_only=previous_only)
+        return assembly.workflow(limits, guards, storage, max_turns, previous_only=previous_only)
 
 
 def _id_of(stage: Stage) -> str:

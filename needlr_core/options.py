@@ -7,6 +7,7 @@ from agent_framework import CheckpointStorage
 
 from .controls import Limits
 from .runtime.agent.build import Configure, Resolve
+from .runtime.guards import Guard
 from .termination import TerminationCondition
 
 
@@ -30,6 +31,10 @@ class WorkflowOptions(TypedDict, total=False):
     """Builds tool classes for this workflow, in place of the factory's `resolve`."""
     limits: Limits | None
     """Hard limits on the time, calls and tokens of each run. By default there are none."""
+    input_guards: Sequence[Guard]
+    """More guards for what people send. They run after the factory's."""
+    output_guards: Sequence[Guard]
+    """More guards for what people are told. They run after the factory's."""
 
 
 def check_options(options: Mapping[str, Any]) -> None:

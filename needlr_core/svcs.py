@@ -8,6 +8,7 @@ from svcs import Container, Registry
 
 from .factory import WorkflowFactory
 from .runtime.agent.build import Configure, Resolve
+from .runtime.guards import Guard
 from .wiring import Member
 
 __all__ = ["using_agent_framework"]
@@ -22,6 +23,8 @@ def using_agent_framework(
     exclude: str | Iterable[str] = (),
     configure: Configure | None = None,
     resolve: Resolve | None = None,
+    input_guards: Iterable[Guard] = (),
+    output_guards: Iterable[Guard] = (),
 ) -> None:
     """Register `WorkflowFactory` with svcs. The arguments are those of the factory.
 
@@ -36,6 +39,8 @@ def using_agent_framework(
         exclude: Patterns for the modules of `packages` to leave out.
         configure: Takes an agent class, and returns settings that override its declared ones.
         resolve: Takes a tool class, and returns an instance. By default, the container's `get`.
+        input_guards: Functions that change or refuse what people send.
+        output_guards: Functions that change or refuse what people are told.
 
     Example:
         ```python
@@ -45,7 +50,13 @@ def using_agent_framework(
         ```
     """
     shared = WorkflowFactory(
-        client, packages=packages, agents=agents, exclude=exclude, configure=configure
+        client,
+        packages=packages,
+        agents=agents,
+        exclude=exclude,
+        configure=configure,
+        input_guards=input_guards,
+        output_guards=output_guards,
     )
 
     def for_container(svcs_container: Container) -> WorkflowFactory:

@@ -96,8 +96,16 @@ def _check_unedited(previous: WorkflowResult, decisions: Mapping[str, Decision])
             )
 
 
+def models_in(message: MessageInput | None) -> list[BaseModel]:
+    return [item for item in _items(message) if isinstance(item, BaseModel)]
+
+
+def _items(message: MessageInput | None) -> Sequence[Any]:
+    return message if isinstance(message, Sequence) and not isinstance(message, str) else [message]
+
+
 def _messages(message: MessageInput) -> tuple[Message, ...]:
-    items = message if isinstance(message, Sequence) and not isinstance(message, str) else [message]
+    items = _items(message)
     for item in items:
         if not isinstance(item, str | Message | BaseModel):
             raise TypeError(

@@ -4,17 +4,18 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from agent_framework import CheckpointStorage, Executor, WorkflowAgent
+from agent_framework import CheckpointStorage, Content, Executor, WorkflowAgent
 from agent_framework.exceptions import WorkflowException
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
+from .arguments import check_arguments, models_in
 from .workflow_runtime import WorkflowRuntime
 
 _NOT_PASSED_ON = ("function_invocation_kwargs", "client_kwargs", "tools")
 
 
-class DeclaredWorkflow(maf_internals.ChecksResponses):
+class DeclaredWorkflow(maf_internals.AdmitsInput):
     """A real workflow, whose `as_agent()` gives the answer alone."""
 
     _runtime: WorkflowRuntime
@@ -61,8 +62,22 @@ class DeclaredWorkflow(maf_internals.ChecksResponses):
             call.stream = running
         return running
 
-    def _check_responses(self, responses: Mapping[str, Any]) -> None:
-        self._runtime.check_responses(responses)
+    async def _admit_message(self, message: Any) -> Any:
+        runtime = self._runtime
+        if not runtime.guards.input or runtime.slot.call:  # Such a call has run the guards.
+            return message
+        runtime.check_request_data({})
+        prompt = check_arguments(message)
+        return list(await runtime.guards.admit_messages(prompt, {}, models_in(message)))
+
+    async def _admit_responses(self, responses: Mapping[str, Any]) -> Mapping[str, Any]:
+        runtime = self._runtime
+        request_data = runtime.slot.call.tool_kwargs if runtime.slot.call else {}
+        runtime.check_request_data(request_data)
+        answers = {key: value for key, value in responses.items() if not isinstance(value, Content)}
+        admitted = {**responses, **await runtime.guards.admit_answers(answers, request_data)}
+        runtime.check_responses(admitted)
+        return admitted
 
     def as_agent(
         self, name: str | None = None, *, description: str | None = None, **settings: Any
@@ -70,6 +85,7 @@ class DeclaredWorkflow(maf_internals.ChecksResponses):
         return AnswerAgent(
             self,
             self._runtime.slot,
+            self._runtime.guards,
             name=self.name if name is None else name,
             description=self.description if description is None else description,
             **settings,

@@ -5,12 +5,12 @@ Checkpoints hash the module and the name of `TurnExecutor`, so neither may ever 
 
 from agent_framework import CheckpointStorage, Workflow
 
-from ..controls import Limits
 from .base_executor import BaseExecutor
 from .conversation import Conversation, ConversationRun
 from .declared_workflow import DeclaredWorkflow
 from .reporters import Context
 from .result import State
+from .routing import Routing
 from .state.run_state import RunState
 from .workflow_runtime import WorkflowRuntime
 
@@ -35,10 +35,8 @@ class TurnExecutor(BaseExecutor):
 
 
 def build_conversation_workflow(
-    name: str, conversation: Conversation, limits: Limits, storage: CheckpointStorage | None
+    name: str, routing: Routing, runtime: WorkflowRuntime, storage: CheckpointStorage | None
 ) -> Workflow:
-    routing = conversation.routing
-    runtime = WorkflowRuntime(conversation, limits, is_checkpointed=storage is not None)
     executors = [
         TurnExecutor(node_id, runtime, is_first=node_id == routing.first_node)
         for node_id in routing.nodes

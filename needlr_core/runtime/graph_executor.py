@@ -21,7 +21,6 @@ from agent_framework import (
     WorkflowMessage,
 )
 
-from ..controls import Limits
 from .base_executor import BaseExecutor
 from .declared_workflow import DeclaredWorkflow
 from .graph.graph import Graph, GraphObserver
@@ -135,10 +134,9 @@ class _Observer(GraphObserver):
 
 
 def build_graph_workflow(
-    graph: Graph, limits: Limits, storage: CheckpointStorage | None
+    graph: Graph, runtime: WorkflowRuntime, storage: CheckpointStorage | None
 ) -> Workflow:
     topology, incoming = graph.plan.topology, graph.plan.shape.incoming
-    runtime = WorkflowRuntime(graph, limits, is_checkpointed=storage is not None)
     start_id = "start"
     while start_id in incoming:
         start_id += "_"

@@ -13,6 +13,7 @@ from .base_executor import runtime_of
 from .behaviours import Behaviours
 from .graph.functions import Caller, FunctionStep
 from .graph.graph import Graph
+from .guards import GuardChain, Guards
 from .person import Person
 from .result import WorkflowResult
 from .run_context import Host
@@ -44,6 +45,9 @@ class CallWrapper(Protocol):
     def wrap_function(self, key: Key, step: FunctionStep, /) -> Caller:
         """Return what makes the calls of this function node."""
 
+    def wrap_guards(self, side: str, guards: GuardChain, /) -> GuardChain:
+        """Return what runs the guards of the "input" or the "output"."""
+
 
 def participants_of(workflow: Workflow) -> Mapping[Key, AgentParticipant]:
     """Every agent of the workflow, at any depth, by its key."""
@@ -63,6 +67,10 @@ def functions_of(workflow: Workflow) -> Mapping[Key, FunctionStep]:
         if isinstance(engine, Graph)
         for node_id, step in engine.plan.functions.items()
     }
+
+
+def guards_of(workflow: Workflow) -> Guards:
+    return runtime_of(workflow).guards
 
 
 def is_checkpointed(workflow: Workflow) -> bool:
@@ -107,6 +115,8 @@ def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     runtime = runtime_of(workflow)
     runtime.host = Host(wrapper.now, wrapper.behaviours, hides_cancellations=True)
+    sides = runtime.guards._asdict().items()
+    runtime.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))
     for path, engine in engines_in(runtime.engine):
         for agent_id, participant in list(engine.participants.items()):
             if isinstance(participant, AgentParticipant):

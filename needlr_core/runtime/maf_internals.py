@@ -146,18 +146,25 @@ async def _compact_nothing(messages: list[Message]) -> bool:
     return False
 
 
-class ChecksResponses(Workflow):
-    """A workflow that may refuse responses while their requests are still pending.
+class AdmitsInput(Workflow):
+    """A workflow that may change or refuse a message or responses, before a checkpoint has them.
 
-    The hook runs after a checkpoint is restored, and before one is saved with the responses.
+    The hooks run after a checkpoint is restored, while the requests are still pending.
     """
 
-    def _check_responses(self, responses: Mapping[str, Any]) -> None: ...
+    async def _admit_message(self, message: Any) -> Any:
+        return message
 
-    async def _validate_responses_internal(self, responses: Mapping[str, Any]) -> dict[str, Any]:
-        validated = await super()._validate_responses_internal(responses)
-        self._check_responses(validated)
-        return validated
+    async def _admit_responses(self, responses: Mapping[str, Any]) -> Mapping[str, Any]:
+        return responses
+
+    async def _execute_with_message_or_checkpoint(self, message: Any, *others: Any) -> None:
+        admitted = None if message is None else await self._admit_message(message)
+        await super()._execute_with_message_or_checkpoint(admitted, *others)
+
+    async def _send_responses_internal(self, responses: Mapping[str, Any]) -> None:
+        validated = await self._validate_responses_internal(responses)
+        await super()._send_responses_internal(await self._admit_responses(validated))
 
 
 def drop_unfinished_run(workflow: Workflow) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from agent_framework import Workflow
 
 from ..controls import Decision
-from .arguments import MessageInput, check_arguments
+from .arguments import MessageInput, check_arguments, models_in
 from .base_executor import runtime_of
 from .events import RunEvent, RunFinished, TurnCancelled, TurnCompleted, TurnStarted
 from .reporters import RUN_EVENT
@@ -45,6 +45,7 @@ async def run_workflow(
     Raises:
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
+        RefusedError: An input guard refused the message or an answer. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
@@ -93,6 +94,7 @@ async def stream_workflow(
     Raises:
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
+        RefusedError: An input guard refused the message or an answer. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
@@ -122,10 +124,12 @@ async def _drive(
     runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs, answers)
     runtime.check_request_data(call.tool_kwargs)
+    prompt = await runtime.guards.admit_messages(prompt, call.tool_kwargs, models_in(message))
+    answers = await runtime.guards.admit_answers(answers or {}, call.tool_kwargs)
     if previous is None or prompt:
         state = runtime.start(prompt, previous)
     else:
-        state = runtime.resume(previous, decisions or {}, answers or {})
+        state = runtime.resume(previous, decisions or {}, answers)
     unended: dict[int, str] = {}
     with runtime.slot.serving(workflow, call):
         runtime.reset()

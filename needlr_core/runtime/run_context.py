@@ -10,6 +10,7 @@ from agent_framework import AgentResponse, AgentResponseUpdate, Message
 from ..records import ToolCall, Turn
 from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
+from .guards import Guards
 from .state.cursor import OpenTurn
 from .stop import Stop
 from .tally import Tally
@@ -123,6 +124,7 @@ class RunContext(NamedTuple):
     """Those of the innermost workflow, with their delegates."""
     conditions: Conditions
     """Those of the innermost workflow."""
+    guards: Guards
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
 

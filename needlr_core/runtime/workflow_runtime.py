@@ -11,6 +11,7 @@ from ..controls import Decision, Limits
 from ..records import StopReason
 from .answers import Answers, answer_in
 from .graph.graph import Graph
+from .guards import Guards
 from .open_turn_checks import check_open_turns
 from .result import State, WorkflowResult
 from .run_call import RunCallSlot
@@ -26,6 +27,7 @@ from .tally import Tally
 class WorkflowRuntime:
     engine: Engine
     limits: Limits
+    guards: Guards
     is_checkpointed: bool
     host: Host = field(default_factory=Host)
     slot: RunCallSlot = field(default_factory=RunCallSlot)
@@ -55,7 +57,13 @@ class WorkflowRuntime:
             self._deadline = asyncio.get_running_loop().time() + seconds - self.spent_seconds
         engine, tally = self.engine, Tally(state, self.limits, self._deadline)
         return RunContext(
-            tool_kwargs, self.host, tally, reporter, engine.participants, engine.conditions
+            tool_kwargs,
+            self.host,
+            tally,
+            reporter,
+            engine.participants,
+            engine.conditions,
+            self.guards,
         )
 
     def start(self, prompt: tuple[Message, ...], previous: WorkflowResult | None) -> State:
@@ -100,11 +108,11 @@ class WorkflowRuntime:
 
     def check_responses(self, responses: Mapping[str, object]) -> None:
         """Before Agent Framework takes them, because it then forgets their requests."""
-        self.check_request_data(self.slot.call.tool_kwargs if self.slot.call else {})
         if self.paused is not None and questions_of(self.paused.cursor):
             self.answered(self.paused, {}, responses)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
+        self.guards.check_request_data(given)
         for _, engine in engines_in(self.engine):
             if isinstance(engine, Graph):
                 engine.check_request_data(given)

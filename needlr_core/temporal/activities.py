@@ -20,8 +20,9 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from ..errors import RefusedError
 from ..runtime import maf_internals
-from ..runtime.hosting import Key, functions_of, participants_of
+from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.messages import usage_of
 from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
 from ..runtime.provider.single_call import call_once
@@ -33,6 +34,8 @@ from .payloads import (
     CallRequest,
     FunctionReply,
     FunctionRequest,
+    GuardReply,
+    GuardRequest,
     ModelReply,
     ModelRequest,
     ToolReply,
@@ -85,10 +88,23 @@ class Activities:
 
     @activity.defn(name=wire.FUNCTION_CALL)
     async def call_function(self, payload: dict[str, Any]) -> RawValue:
+        return await self._serve_function(payload, FunctionRequest, _call_function)
+
+    @activity.defn(name=wire.GUARD_CALL)
+    async def call_guards(self, payload: dict[str, Any]) -> RawValue:
+        return await self._serve_function(payload, GuardRequest, _call_guards)
+
+    async def _serve_function(
+        self,
+        payload: dict[str, Any],
+        shape: type[RequestT],
+        call: Callable[[Workflow, RequestT], Awaitable[RawValue]],
+    ) -> RawValue:
+        """Like `_serve`, for the user's functions that belong to no agent."""
         try:
-            request = wire.unpack(payload, FunctionRequest)
+            request = wire.unpack(payload, shape)
             with _heartbeats():
-                return await _call_function(self._workflow_of(request), request)
+                return await call(self._workflow_of(request), request)
         except asyncio.CancelledError:
             _raise_quietly_if_abandoned()
             raise
@@ -96,7 +112,11 @@ class Activities:
             fatal = isinstance(error, DurabilityError)
             kind = wire.FATAL if fatal else None
             failure = to_activity_failure(
-                error, [payload.get("kwargs")], (), non_retryable=fatal, kind=kind
+                error,
+                [payload.get("kwargs")],
+                [payload.get("text", "")],
+                non_retryable=fatal,
+                kind=kind,
             )
         raise failure  # Outside `except`, for the same reason as in `_serve`.
 
@@ -253,6 +273,17 @@ async def _call_function(workflow: Workflow, request: FunctionRequest) -> RawVal
         raise _missing("function", request)
     reply = FunctionReply(output=await step.call(from_request(step, request)))
     return wire.pack(reply, f"The output of the function {step.id}", request)
+
+
+async def _call_guards(workflow: Workflow, request: GuardRequest) -> RawValue:
+    if not (guards := getattr(guards_of(workflow), request["agent_id"])):
+        raise _missing("guards for its", request)
+    try:
+        text = await guards.apply(request["text"], request["kwargs"])
+        reply = GuardReply(text=text, is_refused=False)
+    except RefusedError as refusal:
+        reply = GuardReply(text=str(refusal), is_refused=True)
+    return wire.pack(reply, "A guard's text", request)
 
 
 def _find_tool(tools: Sequence[Any], key: str | int) -> Any:

@@ -20,6 +20,7 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.common import RawValue
 from temporalio.converter import WorkflowSerializationContext
 
+from ..errors import RefusedError
 from . import wire
 from .answer_format import check_content, needs_verdict
 from .payloads import Verdict
@@ -32,7 +33,7 @@ class Answer(NamedTuple):
     """Any JSON."""
     id: bytes | None
     """Tells equal answers apart. An answer from a client of format 1 has none."""
-    refusal: str | None = None
+    refusal: ValueError | None = None
     """Why a worker did not take it. None for the winner."""
 
 
@@ -70,9 +71,11 @@ async def judged_answers(
         memo = event.workflow_properties_modified_event_attributes.upserted_memo.fields
         if line and wire.VERDICT in memo:
             verdict: Verdict = (await converter.decode([memo[wire.VERDICT]]))[0]
-            yield line.popleft()._replace(refusal=verdict["refusal"])
             if verdict["refusal"] is None:
+                yield line[0]
                 return
+            error_class = RefusedError if verdict.get("by_guard") else ValueError
+            yield line.popleft()._replace(refusal=error_class(verdict["refusal"]))
         if line and not needs_verdict(line[0].content):
             yield line[0]
             return

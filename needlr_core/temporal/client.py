@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from temporalio.client import (
     Client,
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
@@ -16,7 +17,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..controls import Decision
-from ..errors import IncompleteReplyError
+from ..errors import IncompleteReplyError, RefusedError
 from ..records import ApprovalRequest, Question
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.state import codec
@@ -73,6 +74,7 @@ class DurableRun:
         """Wait until the run ends, and return its result. It keeps waiting during a pause.
 
         Raises:
+            RefusedError: An input guard refused the message, so nothing has run.
             WorkflowRunError: The run failed. The error's `result` holds the finished turns.
             temporalio.client.WorkflowFailureError: The run was cancelled or terminated.
         """
@@ -80,6 +82,8 @@ class DurableRun:
             return _result_in(await self.handle.result())
         except WorkflowFailureError as error:
             failure = error.cause
+            if isinstance(failure, ApplicationError) and failure.type == wire.INPUT_REFUSED:
+                raise RefusedError(failure.message) from None
             if not isinstance(failure, ApplicationError) or failure.type != wire.RUN_FAILED:
                 raise
             result = next(map(_result_in, failure.details), wire.NO_RESULT)
@@ -113,13 +117,15 @@ class DurableRun:
 
         Exactly one answer wins, and this returns only for that one. If no worker takes it within
         five seconds, Temporal keeps it for the next. But only a worker can check edited arguments
-        or the answer of a person with `Returns`, so those wait for one.
+        or the answer of a person with `Returns`, and only a worker can run an input
+        guard. So those wait for one.
 
         Args:
             decisions: True, False, an `Approve` or a `Deny` for each id in `pending`.
             answers: The answer for each id in `questions`, as for `run_workflow`.
 
         Raises:
+            RefusedError: An input guard refused an answer, and the run goes on waiting.
             ValueError: An id is wrong or missing, or an edit or an answer is not valid or too
                 large, and the run goes on waiting. Or nothing waits, or another answer came first.
         """
@@ -129,7 +135,7 @@ class DurableRun:
         decisions, answers = decisions or {}, answers or {}
         if not (content := store_decisions(decisions) | store_answers(answers)):
             raise ValueError("Give decisions or answers; both are empty.")
-        run = await self.handle.describe()
+        run = await self._describe()
         # Pinned, so that a later run with the same workflow id cannot get in between.
         pinned = DurableRun(self._client, self.id, run.run_id)
         # A loop over `pending` repeats its answer until a worker has taken it.
@@ -148,9 +154,19 @@ class DurableRun:
         """Stop the run and its call in flight. `result` then raises `WorkflowFailureError`."""
         await self.handle.cancel()
 
+    async def _describe(self) -> WorkflowExecutionDescription:
+        """The latest attempt at this run. A retry policy gives each attempt a new run id."""
+        run = await self.handle.describe()
+        if run.status in (WorkflowExecutionStatus.TIMED_OUT, WorkflowExecutionStatus.FAILED):
+            latest = await self._client.get_workflow_handle(self.id).describe()
+            if latest.raw_info.first_run_id == run.raw_info.first_run_id:
+                self.handle = self._client.get_workflow_handle(self.id, run_id=latest.run_id)
+                return latest
+        return run
+
     async def _waiting(self, *, wait: bool) -> _Waiting:
         pause = _FIRST_POLL_SECONDS
-        while (run := await self.handle.describe()).status is WorkflowExecutionStatus.RUNNING:
+        while (run := await self._describe()).status is WorkflowExecutionStatus.RUNNING:
             requests = await run.memo_value(wire.PENDING, [])
             questions = await run.memo_value(wire.QUESTIONS, [])
             if requests or questions or not wait:
@@ -179,7 +195,7 @@ class DurableRun:
         async for answer in judged_answers(self._client, self.handle, content, wait=True):
             if answer_id is not None and answer.id == answer_id:
                 if answer.refusal is not None:
-                    raise ValueError(answer.refusal)
+                    raise answer.refusal
                 return
             if answer.refusal is None:
                 raise _answered_already(answer)

@@ -12,6 +12,8 @@ from .payloads import (
     CallRequest,
     FunctionReply,
     FunctionRequest,
+    GuardReply,
+    GuardRequest,
     Header,
     ModelReply,
     ModelRequest,
@@ -74,6 +76,11 @@ class Dispatcher:
         policy = self._setup.tool_policy(request["agent_id"])
         reply = await self._call(wire.FUNCTION_CALL, "function", request, policy, _FUNCTION_COPIES)
         return wire.unpack(reply, FunctionReply)
+
+    async def call_guards(self, request: GuardRequest) -> GuardReply:
+        """A guard has no effect, so it is tried as often as a model call."""
+        reply = await self._call(wire.GUARD_CALL, "guards", request, self._setup.model_policy, 0)
+        return wire.unpack(reply, GuardReply)
 
     async def _call(
         self, activity: str, target: str, request: CallRequest, policy: CallPolicy, copies: int

@@ -9,13 +9,14 @@ from agent_framework import Workflow
 from temporalio import workflow
 
 from ..controls import Decision
-from ..runtime.hosting import check_resume, has_typed_answer
+from ..errors import RefusedError
+from ..runtime.hosting import check_resume, guards_of, has_typed_answer
 from ..runtime.result import WorkflowResult
 from . import wire
 from .answer_format import TEXT_QUESTION, TYPED_QUESTION, needs_verdict, split
 from .failures import describe_refusal
 from .limits import ResultSize
-from .payloads import Header, Verdict
+from .payloads import RunRequest, Verdict
 
 
 class Pause:
@@ -25,7 +26,7 @@ class Pause:
     """
 
     def __init__(
-        self, built: Workflow, paused: WorkflowResult, header: Header, result_size: ResultSize
+        self, built: Workflow, paused: WorkflowResult, header: RunRequest, result_size: ResultSize
     ) -> None:
         self._header = header
         self._result_size = result_size
@@ -57,24 +58,28 @@ class Pause:
         assert self._taken is not None
         return self._taken
 
-    def offer(self, content: Mapping[str, Any]) -> None:
+    async def offer(self, content: Mapping[str, Any]) -> None:
         """Take an answer that has passed `check_content`, unless the user's code refuses it."""
         decided, answered = split(content)
         decisions = {self._requests[key].id: each for key, each in decided.items()}
         answers = {self._questions[key].id: each for key, each in answered.items()}
         memo: dict[str, object] = {}
-        refusal = None
+        verdict = Verdict(refusal=None)
         if needs_verdict(content):
             try:
-                check_resume(self._built, self._paused, decisions, answers)
+                admitted = await guards_of(self._built).admit_answers(
+                    answers, self._header["kwargs"]
+                )
+                check_resume(self._built, self._paused, decisions, admitted)
             except Exception as error:  # A validator may raise anything.
-                refusal = describe_refusal(error)
-            memo[wire.VERDICT] = Verdict(refusal=refusal)
-        if refusal is None:
+                by_guard = isinstance(error, RefusedError)
+                verdict = Verdict(refusal=describe_refusal(error), by_guard=by_guard)
+            memo[wire.VERDICT] = verdict
+        if verdict["refusal"] is None:
             self._taken, self._taken_bytes = (decisions, answers), wire.size_in_result(content)
             memo |= {wire.PENDING: [], wire.QUESTIONS: []}
         workflow.upsert_memo(memo)
 
     def _question_id(self, agent_id: str) -> str:
-        kind = TYPED_QUESTION if has_typed_answer(self._built, agent_id) else TEXT_QUESTION
-        return kind + workflow.uuid4().hex
+        needs_worker = guards_of(self._built).input or has_typed_answer(self._built, agent_id)
+        return (TYPED_QUESTION if needs_worker else TEXT_QUESTION) + workflow.uuid4().hex

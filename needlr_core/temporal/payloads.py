@@ -58,6 +58,8 @@ class Verdict(TypedDict):
 
     refusal: str | None
     """Why the answer is not valid. None if the run took it."""
+    by_guard: NotRequired[bool]
+    """Whether an input guard refused it."""
 
 
 class CallRequest(Header):
@@ -120,3 +122,18 @@ class FunctionReply(TypedDict):
 
     output: str
     """The function's return value as JSON."""
+
+
+class GuardRequest(CallRequest):
+    """The input of the guard activity. Its `agent_id` is "input" or "output"."""
+
+    text: str
+    kwargs: Mapping[str, Any]
+
+
+class GuardReply(TypedDict):
+    """The output of the guard activity."""
+
+    text: str
+    """What may pass, or else the reason for the refusal."""
+    is_refused: bool

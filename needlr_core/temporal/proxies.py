@@ -25,11 +25,12 @@ from agent_framework.exceptions import ChatClientException
 from pydantic_core import to_jsonable_python
 from temporalio import workflow
 
-from ..errors import IncompleteReplyError
+from ..errors import IncompleteReplyError, RefusedError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
 from ..runtime.behaviours import behaviours_of
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
+from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
 from ..runtime.messages import arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
@@ -38,7 +39,7 @@ from ..runtime.state.waiting import INTERRUPTED
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
 from .option_diffs import diff_options
-from .payloads import ModelRequest, OptionDiff, ToolRequest
+from .payloads import GuardReply, GuardRequest, ModelRequest, OptionDiff, ToolRequest
 from .tracing import spans_dropped
 from .wire import DurabilityError, is_json
 from .worker_setup import require_chat_agent, tools_of
@@ -70,6 +71,9 @@ class ProxyWrapper:
 
         return call
 
+    def wrap_guards(self, side: str, guards: GuardChain, /) -> GuardChain:
+        return _ProxyGuards(side, guards, self._dispatcher) if guards else guards
+
     def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
         real = require_chat_agent(key.id, participant.agent)
         is_typed = participant.output_type is not None and self.behaviours.checks_replies
@@ -78,6 +82,34 @@ class ProxyWrapper:
         )
         agent = maf_internals.agent_with_client(real, client, client.tools)
         return participant._replace(agent=agent)
+
+
+class _ProxyGuards(GuardChain):
+    """Runs guards as an activity, so that they may use I/O."""
+
+    def __init__(self, side: str, real: GuardChain, dispatcher: Dispatcher) -> None:
+        super().__init__(real.guards)
+        self._side = side
+        self._dispatcher = dispatcher
+        # An answer is checked when it arrives, and is given again to the run that goes on.
+        self._replies: dict[str, GuardReply] = {}
+
+    async def apply(self, text: str, request_data: Mapping[str, Any]) -> str:
+        if text not in self._replies:
+            request = GuardRequest(
+                workflow=self._dispatcher.workflow_name,
+                agent_id=self._side,
+                text=text,
+                kwargs=request_data,
+            )
+            try:
+                self._replies[text] = await self._dispatcher.call_guards(request)
+            except CallFailedError as failure:
+                raise _error_class_named(failure.kind or "Exception")(str(failure)) from None
+        reply = self._replies[text]
+        if reply["is_refused"]:
+            raise RefusedError(reply["text"])
+        return reply["text"]
 
 
 class _CallWatcher(ChatMiddlewareLayer[Any]):

@@ -45,7 +45,7 @@ def create_worker(
         factory: Builds the workflows. Its model client and tools stay on this worker.
         task_queue: The queue to serve. All its workers need the same workflows and agents.
         workflows: Module-level functions from a factory to a `Workflow`, such as generated helpers.
-        model_calls: The timeouts and retries of model calls. By default, six attempts.
+        model_calls: The timeouts and retries of model calls and guards. By default, six attempts.
         tool_calls: The timeouts and retries of tools and function nodes. By default, one attempt.
         tools: Policies for single tools and function nodes, by name, in place of `tool_calls`.
         **worker_options: Passed to Temporal's `Worker`.
@@ -74,7 +74,7 @@ def create_worker(
     worker_options.setdefault("max_heartbeat_throttle_interval", interval)
     # Let calls in flight finish at shutdown: a repeated model call is paid for twice.
     worker_options.setdefault("graceful_shutdown_timeout", timedelta(seconds=30))
-    activities = [calls.call_model, calls.call_tool, calls.call_function]
+    activities = [calls.call_model, calls.call_tool, calls.call_function, calls.call_guards]
     activities += worker_options.pop("activities", ())
     return Worker(
         client, task_queue=task_queue, activities=activities, **_sdk_options(setup, worker_options)

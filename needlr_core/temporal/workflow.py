@@ -10,15 +10,15 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ..errors import IncompleteReplyError
+from ..errors import IncompleteReplyError, RefusedError
 from ..records import StopReason
-from ..runtime.hosting import edited_arguments, spend_seconds, wrap_calls
+from ..runtime.hosting import edited_arguments, guards_of, spend_seconds, wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
 from . import wire
 from .answer_format import check_content, load_decisions
 from .dispatch import Dispatcher
-from .failures import describe_failure
+from .failures import describe_failure, describe_refusal
 from .limits import SHORTEST_TIMER_SECONDS, ResultSize
 from .pause import Pause
 from .payloads import Header, RunReply, RunRequest
@@ -43,6 +43,7 @@ class DurableWorkflow:
 
     def __init__(self) -> None:
         self._pause: Pause | None = None
+        self._judging = asyncio.Lock()  # Answers are judged in order, and a guard takes time.
         # The result to report if the run fails outside a turn.
         self._partial_result = wire.NO_RESULT
         self._header = Header(format=wire.FORMAT)
@@ -51,6 +52,10 @@ class DurableWorkflow:
     async def run(self, request: dict[str, Any]) -> RawValue:
         try:
             return self._pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
+        except RefusedError as error:
+            raise ApplicationError(
+                describe_refusal(error), type=wire.INPUT_REFUSED, non_retryable=True
+            ) from None
         except WorkflowRunError as error:
             message, result, cause = describe_failure(error), error.result, error.__cause__
         except Exception as error:  # Temporal would retry an uncaught exception for ever.
@@ -66,38 +71,37 @@ class DurableWorkflow:
         raise ApplicationError(message, *details, type=wire.RUN_FAILED, non_retryable=True)
 
     @workflow.update(name=wire.DECIDE)
-    def decide(self, decisions: dict[str, Any]) -> None:
+    async def decide(self, decisions: dict[str, Any]) -> None:
         """Take decisions from a client of format 1."""
-        self.answer(decisions)
+        await self.answer(decisions)
 
     @decide.validator
     def check(self, decisions: dict[str, Any]) -> None:
         check_content(self._pause.open_ids if self._pause else (), decisions)
 
     @workflow.signal(name=wire.DECIDE)
-    def answer(self, content: Any) -> None:
+    async def answer(self, content: Any) -> None:
         """Take the first valid answer. Each sender reads the history to see if its own won."""
-        try:
-            self.check(content)
-        except ValueError as error:
-            workflow.logger.info("Ignored an answer: %s", error)
-        else:
-            assert self._pause is not None
-            self._pause.offer(content)
+        async with self._judging:
+            try:
+                self.check(content)
+            except ValueError as error:
+                workflow.logger.info("Ignored an answer: %s", error)
+            else:
+                assert self._pause is not None
+                await self._pause.offer(content)
 
     async def _run_to_end(self, request: RunRequest) -> WorkflowResult:
         self._header = request
         prompt = tuple(map(Message.from_dict, request["messages"]))
         previous = load_result(request["previous"]) if request["previous"] else None
-        if prompt:
-            self._partial_result = replace(
-                self._partial_result, history=(*(previous.history if previous else ()), *prompt)
-            )
-        elif previous:
-            self._partial_result = previous
+        self._partial_result = previous or wire.NO_RESULT
 
         with _no_spans_on_replay():
             built = self.setup.build(request["workflow"], with_tool_instances=False)
+        if prompt and not guards_of(built).input:  # No result may hold what a guard has not passed.
+            history = (*self._partial_result.history, *prompt)
+            self._partial_result = replace(wire.NO_RESULT, history=history)
         result_size = ResultSize(request)
         proxies = ProxyWrapper(Dispatcher(self.setup, request, result_size), request["format"])
         wrap_calls(built, proxies)

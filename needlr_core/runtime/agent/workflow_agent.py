@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -14,10 +15,12 @@ from agent_framework import (
     UsageDetails,
     Workflow,
     WorkflowAgent,
+    normalize_messages,
 )
 
 from ...records import StopReason
 from .. import maf_internals
+from ..guards import Guards
 from ..messages import with_contents
 from ..result import result_of
 from ..run_call import RunCall, RunCallSlot
@@ -31,9 +34,12 @@ class AnswerAgent(WorkflowAgent):
     A stream still shows every turn as it happens, and a session still keeps them all.
     """
 
-    def __init__(self, workflow: Workflow, slot: RunCallSlot, **settings: Any) -> None:
+    def __init__(
+        self, workflow: Workflow, slot: RunCallSlot, guards: Guards, **settings: Any
+    ) -> None:
         super().__init__(workflow, **settings)
         self._slot = slot
+        self._guards = guards
 
     def run(  # type: ignore[override]
         self,
@@ -46,9 +52,12 @@ class AnswerAgent(WorkflowAgent):
         call = RunCall(function_invocation_kwargs or {}, is_plain=True)
         if not stream:
             return self.run_call(call, messages, **arguments)
-        everything = super().run(messages, stream=True, **arguments)
+        run_stream = partial(super().run, stream=True, **arguments)
+        everything: Any = None
 
         async def updates() -> AsyncIterator[AgentResponseUpdate]:
+            nonlocal everything
+            everything = run_stream(await self._admitted(messages, call))
             with self._serving(call):
                 try:
                     async with everything:
@@ -65,8 +74,16 @@ class AnswerAgent(WorkflowAgent):
 
     async def run_call(self, call: RunCall, messages: Any, **arguments: Any) -> AgentResponse[Any]:
         """Run without streaming. Afterwards, `call` holds the result."""
+        messages = await self._admitted(messages, call)
         with self._serving(call):
             return _answer(await super().run(messages, **arguments), call)
+
+    async def _admitted(self, messages: Any, call: RunCall) -> Any:
+        """The guards run here, because a session stores the messages that it is given."""
+        if not self._guards.input:
+            return messages
+        self._guards.check_request_data(call.tool_kwargs)
+        return await self._guards.admit_messages(normalize_messages(messages), call.tool_kwargs)
 
     @contextmanager
     def _serving(self, call: RunCall) -> Iterator[None]:

@@ -268,16 +268,21 @@ async def test_a_workflow_may_refuse_responses_and_keep_their_requests():
         async def hear(self, request: str, answer: str, ctx: WorkflowContext[str, str]) -> None:
             await ctx.yield_output(answer)
 
-    class Strict(maf_internals.ChecksResponses):
-        def _check_responses(self, responses):
+    class Strict(maf_internals.AdmitsInput):
+        async def _admit_message(self, message):
+            return message.removeprefix("secret ")
+
+        async def _admit_responses(self, responses):
             if not responses["name"]:
                 raise ValueError("blank")
+            return {"name": responses["name"].title()}
 
     workflow = maf_internals.new_workflow(Strict, "strict", [Asker("asker")], [], None)
-    await workflow.run("Who?")
+    (request,) = (await workflow.run("secret Who?")).get_request_info_events()
+    assert request.data == "Who?"
     with pytest.raises(ValueError, match="blank"):
         await workflow.run(responses={"name": ""})
-    assert (await workflow.run(responses={"name": "Ann"})).get_outputs() == ["Ann"]
+    assert (await workflow.run(responses={"name": "ann"})).get_outputs() == ["Ann"]
 
 
 @tool(name="add", approval_mode="always_require")
