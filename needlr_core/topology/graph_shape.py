@@ -1,7 +1,7 @@
 """The edges and loops of a graph, indexed for the rules and for the scheduler."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from .graph import EdgeKind
 from .topology import Edge, Topology
@@ -65,6 +65,26 @@ class GraphShape:
                 waiting[target] -= 1
                 if not waiting[target]:
                     heapq.heappush(ready, target)
+
+    def last_of(self, node_ids: Collection[str]) -> list[str]:
+        """Those of the nodes that are upstream of none of the others.
+
+        All the nodes of a loop are upstream of what follows the loop.
+        """
+        upstream: set[str] = set()
+        unvisited = list(node_ids)
+        while unvisited:
+            for edge in self.incoming[unvisited.pop()]:
+                left = self.loops_left_by(edge)
+                found = set(self.loops[left[0]] if left else [edge.source]) - upstream
+                upstream |= found
+                unvisited += found
+        return [node_id for node_id in node_ids if node_id not in upstream]
+
+    def loops_left_by(self, edge: Edge) -> list[str]:
+        """The heads of the loops that a forward edge leads out of, outermost first."""
+        heads = self.loops_around[edge.source]
+        return [head for head in heads if edge.target not in self.loops[head]]
 
     def _nodes_of_loop(self, head: str) -> frozenset[str]:
         """The head, and every node that can reach a tail without passing the head."""

@@ -1,6 +1,7 @@
 """A graph as the scheduler needs it. A plan never changes, so a factory makes it only once."""
 
 from collections.abc import Callable, Mapping
+from types import NoneType
 from typing import Any, NamedTuple
 
 from ...marks import agent_id_of, graph_node_of, loops_of
@@ -33,6 +34,10 @@ class NodePlan(NamedTuple):
     edges_out: list[tuple[str, DeclaredEdge]]
     loops_back: list[LoopBack]
 
+    @property
+    def returns_none(self) -> bool:
+        return self.output_type is not None and self.output_type.annotation is NoneType
+
 
 class GraphPlan:
     def __init__(self, topology: Topology, members: Mapping[str, Member]) -> None:
@@ -43,7 +48,11 @@ class GraphPlan:
             for edge in graph_node_of(member, topology.name)["after"]:
                 self.nodes[agent_id_of(edge.source)].edges_out.append((node_id, edge))
         self.edge_keys = tuple(sorted((e.source, e.target, e.kind.value) for e in topology.edges))
-        self.answer_from = tuple(node.id for node in topology.nodes if node.is_answer)
+        self.marked = tuple(node.id for node in topology.nodes if node.is_answer)
+        """The nodes with `answer=True`."""
+        with_output = [key for key, node in self.nodes.items() if not node.returns_none]
+        self.answer_from = frozenset(self.marked or shape.last_of(with_output))
+        """The answer nodes: the marked ones, or else the end nodes."""
 
         types = {key: each.output_type or value_type(str) for key, each in self.nodes.items()}
         self.functions = {
