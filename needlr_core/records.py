@@ -77,6 +77,13 @@ class ToolCall:
     """The arguments that the tool got, by name."""
     result: str = ""
     """The tool's result or error, as the text that the model saw."""
+    id: str = field(default="", compare=False, metadata=OMIT_DEFAULT)
+    """Tells this call from all others, even if the provider repeats its own ids.
+
+    It is empty in a result of format 1 or 2.
+    """
+    failed: bool = field(default=False, compare=False, metadata=OMIT_DEFAULT)
+    """Whether the tool raised, was interrupted, did not exist or refused its arguments."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ Each assumption has a test in `tests/core/runtime/test_maf_internals.py`. When a
 Agent Framework breaks one, that test names it, and this is the only module to change.
 """
 
+import inspect
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -34,6 +35,8 @@ from agent_framework import (
     WorkflowRunState,
     executor,
 )
+
+from .threads import in_own_thread
 
 WorkflowT = TypeVar("WorkflowT", bound=Workflow)
 
@@ -92,6 +95,33 @@ def proxy_tool(tool: FunctionTool, function: Callable[..., Any]) -> FunctionTool
     return proxy
 
 
+def give_own_threads(tool: FunctionTool) -> None:
+    """Make a sync tool run each call in its own thread, and not in asyncio's small pool.
+
+    In place, because the tool loop knows a tool by its identity, and counts its calls on it.
+    """
+    if not (isinstance(tool, _InOwnThread) or inspect.iscoroutinefunction(tool.func)):
+        tool_class: type = type(tool)
+        tool.__class__ = _with_own_threads(tool_class)
+
+
+class _InOwnThread(FunctionTool):
+    async def _invoke_function(self, call_kwargs: Mapping[str, Any]) -> Any:
+        function = self.func.func if isinstance(self.func, FunctionTool) else self.func
+        stays_on_loop = getattr(self, "_invoke_sync_on_event_loop", False)
+        if stays_on_loop or inspect.iscoroutinefunction(function):
+            return await super()._invoke_function(call_kwargs)
+        result = await in_own_thread(lambda: self(**call_kwargs))
+        return await result if inspect.isawaitable(result) else result
+
+
+@cache
+def _with_own_threads(tool_class: type) -> type[FunctionTool]:
+    """It keeps the name of the class, which is in the tool's serialized form."""
+    bases = (_InOwnThread,) if tool_class is FunctionTool else (tool_class, _InOwnThread)
+    return type(tool_class.__name__, bases, {})
+
+
 def contents_of_result(result: object) -> list[Content]:
     """What the tool loop puts in a function result, given what `FunctionTool.invoke` returned."""
     items = Content.from_function_result("", result=result).items
@@ -122,11 +152,12 @@ def copy_storage_settings(source: object, target: object) -> None:
         setattr(target, name, getattr(source, name, getattr(target, name)))
 
 
-def find_call(context: FunctionInvocationContext, calls: Sequence[Content]) -> Content | None:
-    """The call that function middleware is handling. Some providers give several calls one id."""
-    occurrence = context.metadata.get("function_call_occurrence_id")
-    same_id = [call for call in calls if call.call_id == call_id_of(context)]
-    return next((call for call in same_id if call.id == occurrence), next(iter(same_id), None))
+def occurrence_id_of(context: FunctionInvocationContext) -> str:
+    """The `id` of the call that function middleware is handling.
+
+    The tool loop gives each call a random one, as some providers give several calls one `call_id`.
+    """
+    return str(context.metadata.get("function_call_occurrence_id") or call_id_of(context))
 
 
 def take_over_compaction(

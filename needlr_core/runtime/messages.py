@@ -1,7 +1,7 @@
 """Reads and repairs the messages of a turn."""
 
 import json
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy, deepcopy
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 from agent_framework import Content, Message, UsageDetails
 
 from ..records import NO_USAGE, ToolCall, Usage
+
+INTERRUPTED = "Error: the call was interrupted. It may or may not have taken effect."
 
 _APPROVAL_TYPES = ("function_approval_request", "function_approval_response")
 
@@ -21,6 +23,17 @@ def text_of(messages: Iterable[Message]) -> str:
         if message.role == "assistant"
     ]
     return "\n".join(filter(None, texts))
+
+
+def media_in(messages: Iterable[Message]) -> list[Content]:
+    """The images and other files that the assistant gave."""
+    return [
+        content
+        for message in messages
+        if message.role == "assistant"
+        for content in message.contents
+        if content.type in ("data", "uri", "hosted_file")
+    ]
 
 
 def is_one_text(messages: Sequence[Message]) -> bool:
@@ -64,14 +77,17 @@ def without_approvals(messages: Iterable[Message]) -> list[Message]:
 def calls_and_results(messages: Iterable[Message]) -> list[tuple[Content, Content | None]]:
     """Each tool call in order, with its result. Some providers use one call id many times."""
     pairs: list[tuple[Content, Content | None]] = []
-    waiting: defaultdict[str | None, deque[int]] = defaultdict(deque)
+    # By the provider's id, then by Agent Framework's own id: the positions that have no result.
+    waiting: defaultdict[str | None, OrderedDict[object, int]] = defaultdict(OrderedDict)
     for message in messages:
         for content in message.contents:
             if content.type == "function_call":
-                waiting[content.call_id].append(len(pairs))
+                same_id = waiting[content.call_id]
+                is_distinct = content.id and content.id not in same_id
+                same_id[content.id if is_distinct else len(pairs)] = len(pairs)
                 pairs.append((content, None))
-            elif content.type == "function_result" and waiting[content.call_id]:
-                position = waiting[content.call_id].popleft()
+            elif content.type == "function_result" and (same_id := waiting[content.call_id]):
+                position = same_id.pop(content.id if content.id in same_id else next(iter(same_id)))
                 pairs[position] = (pairs[position][0], content)
     return pairs
 
@@ -184,6 +200,11 @@ def arguments_of(call: Content) -> dict[str, object]:
     return deepcopy(dict(with_json_arguments(call).parse_arguments() or {}))
 
 
+def was_interrupted(result: Content) -> bool:
+    """A note on a person's edit may come before the text."""
+    return isinstance(result.result, str) and result.result.endswith(INTERRUPTED)
+
+
 def tool_calls_of(
     messages: Iterable[Message],
     handoff_tools: Collection[str],
@@ -196,6 +217,8 @@ def tool_calls_of(
             name=call.name or "",
             arguments=deepcopy(edits.get(call.id or "", {})) or arguments_of(call),
             result=str(result.result or ""),
+            id=call.id or call.call_id or "",
+            failed=result.exception is not None or was_interrupted(result),
         )
         for position, (call, result) in enumerate(calls_and_results(messages))
         if result is not None and call.name not in handoff_tools and call.id not in denied

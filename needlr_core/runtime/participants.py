@@ -15,7 +15,7 @@ from . import cautions
 from .agent.build import AgentBuilder
 from .agent.handoffs import Offer, TargetTools
 from .agent.participant import AgentParticipant
-from .agent.tool_names import repeated_names, tools_of
+from .agent.tool_names import check_tools, repeated_names, tools_of
 from .run_context import Participant
 
 Stage = type | SupportsAgentRun
@@ -40,6 +40,7 @@ class AgentParticipants:
         if isinstance(agent, Agent):
             if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
+            check_tools(agent_id, agent)
             cautions.warn_of_settings(agent_id, agent, speaks_again=self._speaks_again)
         participant = AgentParticipant(
             agent, shares_tool_results=is_class and shares_tool_results(member)

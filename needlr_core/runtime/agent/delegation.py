@@ -7,7 +7,7 @@ from agent_framework import Content, FunctionInvocationContext, FunctionMiddlewa
 
 from ...records import Turn
 from ..attempts import ReportedTurn
-from ..messages import calls_and_results
+from ..messages import calls_and_results, media_in
 from ..run_context import RunContext, TurnPlace, current_visit
 from ..state.cursor import NEW_TURN, Delegation
 from ..state.transcript import shared_among, shared_results
@@ -25,9 +25,10 @@ class Delegations:
         self._context = context
         # Middleware may send one call twice, with another task.
         self._records = {(each.call_id, each.task): each for each in earlier}
+        self._started = {each.call_id for each in earlier}
 
     def has_started(self, call: Content) -> bool:
-        return any(call_id == call.id for call_id, _ in self._records)
+        return call.id in self._started
 
     def in_call_order(self, messages: Sequence[Message]) -> tuple[Delegation, ...]:
         if not self._records:
@@ -41,6 +42,7 @@ class Delegations:
         """Return the tool's result, or raise `StopSignal` if the delegate does not finish."""
         key, context = (call_id, task), self._context
         if key not in self._records:
+            self._started.add(call_id)
             turn_id = context.tally.new_turn_id()
             self._records[key] = Delegation(
                 turn_id=turn_id, call_id=call_id, target=target, task=task
@@ -52,7 +54,7 @@ class Delegations:
                 raise StopSignal(stop)
             self._records[key] = replace(record, is_checked=True)
         shared = (each for message in shared_results(record.messages) for each in message.contents)
-        return [*shared, Content.from_text(turn.text)]
+        return [*shared, Content.from_text(turn.text), *media_in(record.messages)]
 
     async def _take_turn(self, key: tuple[str, str]) -> Turn:
         record, context = self._records[key], self._context
@@ -70,8 +72,10 @@ class Delegations:
         if isinstance(outcome, Stop):
             raise StopSignal(outcome)
         turns = (*nested.progress.nested_turns, outcome)
-        shared = shared_among(nested.progress.messages)
-        self._records[key] = replace(record, open_turn=NEW_TURN, turns=turns, messages=shared)
+        kept = shared_among(nested.progress.messages)
+        if media := media_in(nested.progress.messages):
+            kept += (Message("assistant", media, author_name=record.target),)
+        self._records[key] = replace(record, open_turn=NEW_TURN, turns=turns, messages=kept)
         return outcome
 
 

@@ -40,12 +40,16 @@ class TurnRecorder:
         """The turn's messages that the agent gets as input."""
         self.reply_to_replay: list[Message] = []
         """A stored reply with calls that were held back. It takes the place of a model call."""
-        # Results of single tools, until Agent Framework has put the whole batch in a message.
-        self._early_results: list[Content] = []
+        early_results: list[Content] = []
         if earlier.messages and not earlier.requests:
             parts = split_off_unanswered_reply(earlier.messages)
-            self.given, self.reply_to_replay, self._early_results = parts
+            self.given, self.reply_to_replay, early_results = parts
         self._messages = [*self.given, *self.reply_to_replay]
+        replayed = calls_and_results([*self.reply_to_replay, Message("tool", early_results)])
+        # Results of single tools, until Agent Framework has put the whole batch in a message.
+        self._early_results = {id(call): result for call, result in replayed if result}
+        # The calls with no final result, by their own id and by the provider's.
+        self._open_calls: dict[str | None, Content] | None = None
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
         """Whether the last reply called no tool."""
@@ -56,8 +60,8 @@ class TurnRecorder:
 
     @property
     def messages(self) -> list[Message]:
-        results = [Message("tool", self._early_results)] if self._early_results else []
-        return [*self._messages, *results]
+        results = list(self._early_results.values())
+        return [*self._messages, Message("tool", results)] if results else list(self._messages)
 
     def refusal_of(self, call: Content) -> str | None:
         """What the model is told in place of a result, if the call must not run."""
@@ -73,27 +77,28 @@ class TurnRecorder:
 
     def known_result(self, call: Content) -> list[Content] | str | None:
         """The result of a call that had finished, or was denied, before its reply was replayed."""
-        for each, result in calls_and_results(self.messages):
-            if each is call and result is not None:
-                return list(result.items or ()) or str(result.result or "")
+        if (result := self._early_results.get(id(call))) is not None:
+            return list(result.items or ()) or str(result.result or "")
         return (self.refusal_of(call) or _DENIED) if call.id in self._earlier.denied else None
 
     def call_of(self, context: FunctionInvocationContext) -> Content:
         """The call that function middleware is handling."""
-        call = maf_internals.find_call(context, unanswered_calls(self._messages))
+        if self._open_calls is None:  # Not earlier: the tool loop first gives each call its id.
+            calls = unanswered_calls(self._messages)
+            self._open_calls = {call.call_id: call for call in reversed(calls)}
+            self._open_calls |= {call.id: call for call in calls if call.id}
+        own_id, call_id = maf_internals.occurrence_id_of(context), maf_internals.call_id_of(context)
+        call = self._open_calls.get(own_id) or self._open_calls.get(call_id)
         if call is None:  # The reply came from the client's own middleware, in place of the model.
-            call = Content.from_function_call(
-                maf_internals.call_id_of(context),
-                context.function.name,
-                arguments=dict(context.arguments),
-            )
-            call.id = call.call_id
-            self._messages, self._early_results = [*self.messages, Message("assistant", [call])], []
+            arguments = dict(context.arguments)
+            call = Content.from_function_call(call_id, context.function.name, arguments=arguments)
+            call.id, self._open_calls[own_id] = own_id, call
+            self._messages, self._early_results = [*self.messages, Message("assistant", [call])], {}
         return call
 
     def record_reply(self, reply: ChatResponse[Any]) -> None:
         self.last_reply, self.has_final_reply = reply, not unanswered_calls(reply.messages)
-        self.is_cleared = False
+        self.is_cleared, self._open_calls = False, None
         # Copies, because the tool loop goes on to add to these very messages.
         self._messages += [with_contents(each, each.contents) for each in reply.messages]
 
@@ -103,22 +108,21 @@ class TurnRecorder:
             each for each in contents if each.type == "function_result" and each.result != HELD
         ]
         waiting = unanswered_calls(self._messages) if results else []
-        recorded = []
-        for result in results:
-            if (call := _call_with(result, waiting)) is not None:
-                waiting = [each for each in waiting if each is not call]
-                recorded.append(self._with_decision(call, result))
-        if recorded:
+        pairs = calls_and_results([Message("assistant", waiting), Message("tool", results)])
+        if recorded := [self._with_decision(call, result) for call, result in pairs if result]:
             self._messages.append(Message("tool", recorded))
-            self._early_results = []
+            self._early_results, self._open_calls = {}, None
 
     def record_tool(self, call: Content, result: object) -> None:
         content = Content.from_function_result(call.call_id or "", id=call.id, result=result)
-        others = [each for each in self._early_results if not call.id or each.id != call.id]
-        self._early_results = [*others, self._with_decision(call, content)]
+        if result is maf_internals.TOOL_FAILED:
+            content.exception = maf_internals.TOOL_FAILED
+        self._early_results[id(call)] = self._with_decision(call, content)
 
     def _with_decision(self, call: Content, result: Content) -> Content:
         """Tell the model what a person decided. In place, as the tool loop sends this object."""
+        if result.exception is None and (early := self._early_results.get(id(call))):
+            result.exception = early.exception  # A replayed result has only the failure's text.
         if refusal := self.refusal_of(call):
             result.result, result.items = refusal, [Content.from_text(refusal)]
         elif (edit := self.edit_of(call)) is not None:
@@ -127,8 +131,3 @@ class TurnRecorder:
                 result.items = [Content.from_text(note), *(result.items or ())]
                 result.result = f"{note}\n{result.result}" if result.result else note
         return result
-
-
-def _call_with(result: Content, calls: list[Content]) -> Content | None:
-    same_id = [each for each in calls if each.call_id == result.call_id]
-    return next((each for each in same_id if each.id == result.id), next(iter(same_id), None))

@@ -1,5 +1,6 @@
-"""Finds the names of an agent's tools, without building a tool class or opening a server."""
+"""Finds and checks an agent's tools, without building a tool class or opening a server."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +15,18 @@ from agent_framework import (
 from ...topology import rules
 from ...topology.declarations import Site
 from ...topology.diagnostics import Diagnostic, diagnose
+from ..provider.clients import provider_of
 
 # Agent Framework does not export their common base.
 MCPServer = MCPStdioTool | MCPStreamableHTTPTool | MCPWebsocketTool
+
+# The names that a provider takes for a tool. Ollama takes any.
+_PLAIN_NAME = re.compile("[a-zA-Z0-9_-]+")
+_VALID_NAMES = {
+    **dict.fromkeys(("openai", "anthropic", "bedrock", "mistral"), _PLAIN_NAME),
+    "gemini": re.compile("[a-zA-Z_][a-zA-Z0-9_.:-]*"),
+}
+_LONGEST_NAMES = {"openai": 64, "bedrock": 64}
 
 
 class NamedTool(NamedTuple):
@@ -41,6 +51,25 @@ class NamedTool(NamedTuple):
 
 def tools_of(agent: Agent[Any]) -> list[NamedTool]:
     return list(named_tools([*(agent.default_options.get("tools") or ()), *agent.mcp_tools]))
+
+
+def check_tools(agent_id: str, agent: Agent[Any]) -> None:
+    """Refuse a tool that could never run, or whose name the agent's provider would refuse."""
+    provider = provider_of(agent.client) or ""
+    for name, tool, _ in tools_of(agent):
+        if isinstance(tool, FunctionTool) and tool.declaration_only:
+            raise TypeError(
+                f"The tool {name!r} of {agent_id} has no function, so a workflow cannot run it. "
+                "Give it one. To ask a person, delegate to a class with @human."
+            )
+        if name is None or provider not in _VALID_NAMES:
+            continue
+        longest = _LONGEST_NAMES.get(provider, 128)
+        if len(name) > longest or not _VALID_NAMES[provider].fullmatch(name):
+            raise ValueError(
+                f"The provider of {agent_id}, {provider}, does not take {name!r} as the name of a "
+                f"tool. Use @tool(name=...), with at most {longest} ASCII letters, digits and _."
+            )
 
 
 def named_tools(tools: object) -> Iterator[NamedTool]:

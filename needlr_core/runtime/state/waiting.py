@@ -7,10 +7,10 @@ from typing import TypeVar, cast
 from agent_framework import Content, Message
 
 from ...records import ApprovalRequest, Question
+from ..messages import INTERRUPTED as INTERRUPTED
 from ..messages import arguments_of, calls_and_results, split_off_unanswered_reply
 from .cursor import Cursor, Ledger, OpenTurn, Work
 
-INTERRUPTED = "Error: the call was interrupted. It may or may not have taken effect."
 _NOT_APPROVED = "Error: the call was not approved, so it was not made."
 _NOT_MADE = "Error: the run was interrupted before this call, so it was not made."
 

@@ -261,10 +261,8 @@ async def test_a_failed_condition_is_asked_again_and_its_turn_is_kept(desk, topo
     assert result.stop_reason is StopReason.CONDITION
 
 
-async def test_a_tool_that_only_the_host_could_run_fails_clearly(desk):
+def test_a_tool_with_no_function_is_refused_when_the_workflow_is_built(desk):
     client = ScriptedChatClient({"Triage": [tool_call("ask_user")]})
     tools = [FunctionTool(name="ask_user", input_model={"type": "object", "properties": {}})]
-    with pytest.raises(WorkflowRunError, match="asked its host for 'ask_user'"):
-        await run_workflow(
-            desk.handoff("Triage", client, configure=lambda cls: {"tools": tools}), "Go"
-        )
+    with pytest.raises(TypeError, match="'ask_user' of Triage has no function"):
+        desk.handoff("Triage", client, configure=lambda cls: {"tools": tools})

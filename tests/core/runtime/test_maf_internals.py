@@ -1,5 +1,7 @@
 """One test for each assumption in `maf_internals`, on Agent Framework alone."""
 
+import asyncio
+import threading
 from contextlib import nullcontext
 
 import pytest
@@ -132,6 +134,19 @@ async def test_an_agent_keeps_no_history_if_the_copied_settings_say_so(provider_
     assert {"thread"} == target.SERVICE_CONTINUATION_OPTION_NAMES
 
 
+async def test_a_sync_tool_can_be_given_threads_of_its_own():
+    @tool(max_invocations=1)
+    def where() -> str:
+        return threading.current_thread().name
+
+    described = where.to_dict()
+    maf_internals.give_own_threads(where)
+    assert where.to_dict() == described
+    assert (await asyncio.to_thread(threading.current_thread)).name.startswith("asyncio")
+    assert not (await where.invoke())[0].text.startswith(("asyncio", "MainThread"))
+    assert where.invocation_count == 1
+
+
 async def test_function_middleware_can_find_its_call_among_those_with_one_id():
     calls, found = [], []
 
@@ -144,7 +159,8 @@ async def test_function_middleware_can_find_its_call_among_those_with_one_id():
 
     @function_middleware
     async def note(context, call_next):
-        found.append(maf_internals.find_call(context, calls).parse_arguments())
+        own_id = maf_internals.occurrence_id_of(context)
+        found.extend(call.parse_arguments() for call in calls if call.id == own_id)
         await call_next()
 
     client = ScriptedChatClient({"Clerk": [[tool_call("add", a=a, b=0) for a in (1, 2)], "Ok."]})
