@@ -7,7 +7,7 @@ from agent_framework import CheckpointStorage, Workflow
 
 from .controls import Limits
 from .discovery.catalog import LiveTopology
-from .marks import is_person
+from .marks import is_person, role_arguments_of
 from .runtime.agent.build import AgentBuilder
 from .runtime.conditions import Conditions
 from .runtime.conversation import Conversation
@@ -20,6 +20,7 @@ from .runtime.participants import AgentParticipants, warn_of_unknown_tools
 from .runtime.person import Person
 from .runtime.routing import Routing
 from .runtime.run_context import Participant
+from .runtime.spent_approvals import SpentApprovals
 from .runtime.subworkflow import Engine, Subworkflow, engines_in
 from .runtime.values import output_type_of
 from .runtime.workflow_runtime import WorkflowRuntime
@@ -62,6 +63,7 @@ class Assembly:
         self,
         limits: Limits,
         guards: Guards,
+        spent_approvals: SpentApprovals,
         storage: CheckpointStorage | None,
         max_turns: int | None,
         *,
@@ -70,7 +72,9 @@ class Assembly:
         engine = self._engine(self._live, max_turns, previous_only=previous_only)
         everyone = (each for _, inner in engines_in(engine) for each in inner.participants.items())
         warn_of_unknown_tools(self._given, everyone)
-        runtime = WorkflowRuntime(engine, limits, guards, is_checkpointed=storage is not None)
+        runtime = WorkflowRuntime(
+            engine, limits, guards, spent_approvals, is_checkpointed=storage is not None
+        )
         if isinstance(engine, Graph):
             return build_graph_workflow(engine, runtime, storage)
         return build_conversation_workflow(
@@ -107,7 +111,7 @@ class Assembly:
                 engine = self._engine(declared.live, declared.max_iterations)
                 yield agent_id, Subworkflow(engine, declared.output_from, output_type_of(member))
             elif isinstance(member, type) and is_person(member):
-                yield agent_id, Person(output_type_of(member))
+                yield agent_id, Person(output_type_of(member), role_arguments_of(member)["is_user"])
             elif isinstance(member, type) or not is_member(member):  # A function is in the plan.
                 yield agent_id, agents.build(agent_id)
 

@@ -21,6 +21,7 @@ from .options import WorkflowOptions, check_options, require
 from .runtime.agent.build import AgentBuilder, Configure, Resolve
 from .runtime.guards import Guard, Guards
 from .runtime.participants import Stage
+from .runtime.spent_approvals import SpentApprovals
 from .runtime.validation import check_agent_class
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
@@ -77,6 +78,7 @@ class WorkflowFactory:
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
         self._guards = Guards().extended(input_guards, output_guards)
         self._plans = GraphPlans()
+        self._spent_approvals = SpentApprovals()
         self._forced_resolve: Resolve | None = None
 
     def create_handoff_workflow(
@@ -306,7 +308,9 @@ class WorkflowFactory:
             options.get("input_guards", ()), options.get("output_guards", ())
         )
         assembly = Assembly(live, builder, given, self._plans)
-        return assembly.workflow(limits, guards, storage, max_turns, previous_only=previous_only)
+        return assembly.workflow(
+            limits, guards, self._spent_approvals, storage, max_turns, previous_only=previous_only
+        )
 
 
 def _id_of(stage: Stage) -> str:

@@ -30,19 +30,9 @@ def check_arguments(
             f"previous must be a WorkflowResult, not {type(previous).__name__}; "
             "WorkflowResult.from_json() reads a stored one"
         )
-    mappings = {
-        "decisions": decisions,
-        "answers": answers,
-        "function_invocation_kwargs": tool_kwargs,
-    }
-    for name, given in mappings.items():
-        if not isinstance(given, Mapping | None):
-            raise TypeError(f"{name} must be a dict, not a {type(given).__name__}")
-    if reserved := [key for key in _RESERVED_KWARGS if key in (tool_kwargs or {})]:
-        raise ValueError(
-            f"Agent Framework keeps {reserved} for itself; "
-            "use other keys in function_invocation_kwargs."
-        )
+    _check_mapping("decisions", decisions)
+    _check_mapping("answers", answers)
+    check_request_keys(tool_kwargs)
     if message is not None:
         if decisions is not None:
             raise ValueError(
@@ -61,6 +51,20 @@ def check_arguments(
     check_answers([question.id for question in previous.questions], answers or {})
     _check_unedited(previous, decisions or {})
     return ()
+
+
+def check_request_keys(request_data: Mapping[str, Any] | None) -> None:
+    _check_mapping("function_invocation_kwargs", request_data)
+    if reserved := [key for key in _RESERVED_KWARGS if key in (request_data or {})]:
+        raise ValueError(
+            f"Agent Framework keeps {reserved} for itself; "
+            "use other keys in function_invocation_kwargs."
+        )
+
+
+def _check_mapping(name: str, given: object) -> None:
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"{name} must be a dict, not a {type(given).__name__}")
 
 
 def check_decisions(pending_ids: Sequence[str], decisions: Mapping[str, Decision]) -> None:

@@ -1,6 +1,5 @@
 """The `Workflow` that a factory returns."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -9,10 +8,8 @@ from agent_framework.exceptions import WorkflowException
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
-from .arguments import check_arguments, models_in
+from .arguments import check_arguments, check_request_keys, models_in
 from .workflow_runtime import WorkflowRuntime
-
-_NOT_PASSED_ON = ("function_invocation_kwargs", "client_kwargs", "tools")
 
 
 class DeclaredWorkflow(maf_internals.AdmitsInput):
@@ -41,17 +38,21 @@ class DeclaredWorkflow(maf_internals.AdmitsInput):
         return self._built_storage if self._run_storage is None else self._run_storage
 
     def run(self, message: Any = None, **arguments: Any) -> Any:
-        if ignored := [name for name in _NOT_PASSED_ON if arguments.get(name)]:
-            warnings.warn(
-                f"{self.name} does not pass {' or '.join(ignored)} on to its agents. Give "
-                "function_invocation_kwargs to run_workflow, and the rest through `configure`.",
-                stacklevel=2,
+        if refused := [name for name in ("client_kwargs", "tools") if arguments.get(name)]:
+            raise TypeError(
+                f"{self.name} takes no {' or '.join(refused)} for one run. "
+                "Give each agent its tools and options through `configure`."
             )
+        # Agent Framework must not get these, because it would store them in checkpoints.
+        request_data = arguments.pop("function_invocation_kwargs", None)
+        check_request_keys(request_data)
         if self._runtime.is_advancing:  # Its outputs would go to the new run.
             raise WorkflowException(
                 f"{self.name} is already running. If you left its stream early, close that stream."
             )
         running = super().run(message, **arguments)
+        if request_data is not None or message is not None or arguments.get("checkpoint_id"):
+            self._runtime.plain_request_data = request_data or {}  # Responses alone keep the old.
         self._run_storage = arguments.get("checkpoint_storage")
         self._runtime.restart_clock()
         if arguments.get("checkpoint_id"):  # Those from the middle of a graph restore no executor.
@@ -66,13 +67,14 @@ class DeclaredWorkflow(maf_internals.AdmitsInput):
         runtime = self._runtime
         if not runtime.guards.input or runtime.slot.call:  # Such a call has run the guards.
             return message
-        runtime.check_request_data({})
+        request_data = runtime.request_data
+        runtime.check_request_data(request_data)
         prompt = check_arguments(message)
-        return list(await runtime.guards.admit_messages(prompt, {}, models_in(message)))
+        return list(await runtime.guards.admit_messages(prompt, request_data, models_in(message)))
 
     async def _admit_responses(self, responses: Mapping[str, Any]) -> Mapping[str, Any]:
         runtime = self._runtime
-        request_data = runtime.slot.call.tool_kwargs if runtime.slot.call else {}
+        request_data = runtime.request_data
         runtime.check_request_data(request_data)
         answers = {key: value for key, value in responses.items() if not isinstance(value, Content)}
         admitted = {**responses, **await runtime.guards.admit_answers(answers, request_data)}

@@ -17,6 +17,7 @@ from .guards import GuardChain, Guards
 from .person import Person
 from .result import WorkflowResult
 from .run_context import Host
+from .spent_approvals import SpentApprovals
 from .state.waiting import all_open_turns
 from .subworkflow import engines_in
 
@@ -115,6 +116,7 @@ def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     runtime = runtime_of(workflow)
     runtime.host = Host(wrapper.now, wrapper.behaviours, hides_cancellations=True)
+    runtime.spent_approvals = SpentApprovals()  # A replay uses the same approvals again.
     sides = runtime.guards._asdict().items()
     runtime.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))
     for path, engine in engines_in(runtime.engine):

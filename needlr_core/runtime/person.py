@@ -53,6 +53,9 @@ class PersonTurn:
                 id=uuid4().hex, agent_id=place.agent_id, text=text, is_for_user=self._person.is_user
             )
             self.progress = replace(earlier, question=question, started_at=context.host.now())
+        else:  # The declaration may have changed since the question was stored.
+            question = replace(earlier.question, is_for_user=self._person.is_user)
+            self.progress = replace(earlier, question=question)
         if (answer := earlier.answer) is None:
             return Stop(StopReason.AWAITING_INPUT)
         said = Message("assistant", [answer], author_name=place.agent_id)

@@ -31,8 +31,8 @@ async def run_workflow(
         message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
             resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
-            approvals are denied. If one question is all that waits, `message` answers it. With no
-            message, its run goes on after a pause, a failure or a limit.
+            approvals are denied. If one question to the user is all that waits, `message` answers
+            it. With no message, its run goes on after a pause, a failure or a limit.
         decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
         answers: The answer for each id in `previous.questions`. It is text, or for a person with
             `Returns[T]`, a `T`, a dict or JSON.
@@ -46,6 +46,9 @@ async def run_workflow(
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
         RefusedError: An input guard refused the message or an answer. Nothing has run.
+        ConflictError: An approval of `previous` was already used, or the message would answer
+            someone else's question. Nothing has run.
+        WorkflowChangedError: `previous` no longer fits the workflow. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
@@ -80,8 +83,8 @@ async def stream_workflow(
         message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
             resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
-            approvals are denied. If one question is all that waits, `message` answers it. With no
-            message, its run goes on after a pause, a failure or a limit.
+            approvals are denied. If one question to the user is all that waits, `message` answers
+            it. With no message, its run goes on after a pause, a failure or a limit.
         decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
         answers: The answer for each id in `previous.questions`. It is text, or for a person with
             `Returns[T]`, a `T`, a dict or JSON.
@@ -95,6 +98,9 @@ async def stream_workflow(
         WorkflowRunError: A model, middleware or a condition failed. Its `result` has the
             finished turns, and can be passed as `previous` to try again.
         RefusedError: An input guard refused the message or an answer. Nothing has run.
+        ConflictError: An approval of `previous` was already used, or the message would answer
+            someone else's question. Nothing has run.
+        WorkflowChangedError: `previous` no longer fits the workflow. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
         TypeError: An argument has the wrong type.
@@ -131,7 +137,10 @@ async def _drive(
     else:
         state = runtime.resume(previous, decisions or {}, answers)
     unended: dict[int, str] = {}
-    with runtime.slot.serving(workflow, call):
+    spending = runtime.spent_approvals.spending(
+        state.cursor, lambda: (call.latest_state() if call.latest_state else state).cursor
+    )
+    with runtime.slot.serving(workflow, call), spending:
         runtime.reset()
         async with workflow.run(state, stream=True) as stream:
             async for event in stream:

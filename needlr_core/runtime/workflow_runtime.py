@@ -5,20 +5,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from agent_framework import Message
+from agent_framework import Content, Message
 
 from ..controls import Decision, Limits
-from ..records import StopReason
+from ..errors import ConflictError
+from ..records import Question, StopReason
 from .answers import Answers, answer_in
 from .graph.graph import Graph
 from .guards import Guards
-from .open_turn_checks import check_open_turns
+from .open_turn_checks import check_open_turns, check_outputs
+from .person import Person
 from .result import State, WorkflowResult
 from .run_call import RunCallSlot
 from .run_context import Host, Reporter, RunContext, TurnPlace
+from .spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
 from .state.transcript import entries_of
-from .state.waiting import abandoned_messages, questions_of
+from .state.waiting import abandoned_messages
 from .subworkflow import Engine, engines_in
 from .tally import Tally
 
@@ -28,16 +31,23 @@ class WorkflowRuntime:
     engine: Engine
     limits: Limits
     guards: Guards
+    spent_approvals: SpentApprovals
     is_checkpointed: bool
     host: Host = field(default_factory=Host)
     slot: RunCallSlot = field(default_factory=RunCallSlot)
     paused: State | None = None
     """Set while a plain run waits for the answers to its `request_info` events."""
+    plain_request_data: Mapping[str, Any] = field(default_factory=dict)
+    """What the latest `workflow.run` was given as `function_invocation_kwargs`."""
     spent_seconds: float = 0
     """Set by a host on which one run takes several calls of a run function."""
     is_advancing: bool = False
     """An executor is at work. It goes on for a moment after its stream was dropped unclosed."""
     _deadline: float | None = None
+
+    @property
+    def request_data(self) -> Mapping[str, Any]:
+        return self.slot.call.tool_kwargs if self.slot.call else self.plain_request_data
 
     def reset(self) -> None:
         self.paused = None
@@ -70,13 +80,35 @@ class WorkflowRuntime:
         """Start a run on `prompt`, unless it is the answer that `previous` waits for."""
         if previous is None:
             return self.engine.begin(prompt, prompt)
-        if len(previous.questions) == 1 and not previous.pending:
-            (question,) = previous.questions
+        self.spent_approvals.check(previous._cursor)
+        if question := self._question_for_a_message(previous):
             return self.resume(previous, {}, {question.id: answer_in(prompt, question)})
         cursor = previous._cursor
         abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
         history = (*previous.history, *abandoned, *prompt)
         return self.engine.begin(history, prompt, _current_speaker(previous))
+
+    def _question_for_a_message(self, previous: WorkflowResult) -> Question | None:
+        """The question that a plain message answers. With None, the message starts a new run."""
+        questions = previous.questions
+        if previous.pending or not questions:
+            return None
+        only = questions[0] if len(questions) == 1 else None
+        people = {
+            agent_id: participant
+            for _, engine in engines_in(self.engine)
+            for agent_id, participant in engine.participants.items()
+            if isinstance(participant, Person)
+        }
+        asked = {question.agent_id: people.get(question.agent_id) for question in questions}
+        if any(person and person.is_user for person in asked.values()):
+            return only
+        if not any(asked.values()):  # They have all left the workflow, so nobody could answer.
+            return None
+        raise ConflictError(
+            f"The run waits for {' and '.join(asked)}, and a plain message answers only a person "
+            "declared with @human(is_user=True). Give the answer in `answers`."
+        )
 
     def resume(
         self,
@@ -85,18 +117,29 @@ class WorkflowRuntime:
         answers: Mapping[str, object],
     ) -> State:
         state = self.engine.resume(previous.history, previous.turns, previous._cursor)
-        check_open_turns(self.engine, state.cursor)
+        self.check_fit(state)
         return self.answered(state, decisions, answers)
 
+    def check_fit(self, state: State) -> None:
+        """Raise `WorkflowChangedError` if a stored run could not go on in this workflow."""
+        check_open_turns(self.engine, state.cursor)
+        check_outputs(self.engine, state.all_turns)
+
     def answered(
-        self, state: State, decisions: Mapping[str, Decision], answers: Mapping[str, object]
+        self,
+        state: State,
+        decisions: Mapping[str, Decision | Content],
+        answers: Mapping[str, object],
     ) -> State:
         if not (decisions or answers):
             return state
         everyone = (
             each for _, engine in engines_in(self.engine) for each in engine.participants.items()
         )
-        return state.with_open_turns(Answers(everyone, decisions, answers).apply)
+        state = state.with_open_turns(Answers(everyone, decisions, answers).apply)
+        if decisions:  # Only now is it known which calls are to run.
+            check_open_turns(self.engine, state.cursor)
+        return state
 
     def start_plain(self, messages: tuple[Message, ...]) -> State:
         """Start a `workflow.run`. From `as_agent()`, the messages may begin with earlier turns."""
@@ -108,8 +151,11 @@ class WorkflowRuntime:
 
     def check_responses(self, responses: Mapping[str, object]) -> None:
         """Before Agent Framework takes them, because it then forgets their requests."""
-        if self.paused is not None and questions_of(self.paused.cursor):
-            self.answered(self.paused, {}, responses)
+        if self.paused is not None:
+            decisions = {
+                key: value for key, value in responses.items() if isinstance(value, Content)
+            }
+            self.answered(self.paused, decisions, responses)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
         self.guards.check_request_data(given)

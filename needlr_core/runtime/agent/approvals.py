@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from agent_framework import (
     Agent,
     AgentSession,
     Content,
+    FunctionTool,
     HistoryProvider,
     InMemoryHistoryProvider,
     Message,
@@ -16,9 +17,14 @@ from agent_framework import (
 )
 
 from ...errors import NeedlrError
-from ..messages import unanswered_calls, with_contents
+from .. import maf_internals
+from ..messages import arguments_of, unanswered_calls, with_contents
 from ..provider.request import function_tools
 from ..state.cursor import OpenTurn
+from .tool_names import tools_of
+
+if TYPE_CHECKING:
+    from .participant import AgentParticipant
 
 
 def pause(
@@ -89,6 +95,46 @@ def undeclared_schemas(
     declared = function_tools(getattr(agent, "default_options", {}))
     names = (call.name or "" for call in unanswered_calls(messages))
     return {name: schemas[name] for name in names if name in schemas and name not in declared}
+
+
+def flaws_of(
+    participant: "AgentParticipant", paused: OpenTurn, *, is_format_1: bool = False
+) -> dict[str, str]:
+    """Why the agent's tools could not make each waiting call, by its id. Good calls are left out.
+
+    A pause stores these, to tell a model's own mistake from a later change to the tool.
+    """
+    agent = participant.agent
+    if not isinstance(agent, Agent):
+        return {}
+    tools = {named.name: named.tool for named in tools_of(agent)}
+    tools |= {tool.name: tool for tool in participant.added_tools}
+    gains_tools = None in tools or agent.context_providers or agent.middleware
+    flaws = {}
+    for call in unanswered_calls(paused.messages):
+        if call.hosted or call.informational_only or call.id in paused.refusals:
+            continue
+        was_gained = call.name in paused.schemas or is_format_1  # That format lists no schemas.
+        if isinstance(tool := tools.get(call.name), FunctionTool):
+            if flaw := _flaw_in(paused.edits.get(call.id or "") or arguments_of(call), tool):
+                flaws[call.id or ""] = flaw
+        elif tool is None and not (gains_tools and was_gained):
+            flaws[call.id or ""] = f"its tool {call.name!r} is gone"
+    return flaws
+
+
+def _flaw_in(arguments: Mapping[str, Any], tool: FunctionTool) -> str | None:
+    schema = tool.parameters()
+    unknown = sorted(arguments.keys() - schema.get("properties", arguments).keys())
+    if unknown and not schema.get("additionalProperties"):
+        return f"its tool {tool.name!r} no longer takes {unknown}"
+    if missing := sorted(set(schema.get("required", ())) - arguments.keys()):
+        return f"its tool {tool.name!r} now needs {missing}"
+    try:
+        maf_internals.check_tool_arguments(tool, arguments)
+    except Exception:  # A validator may raise anything.
+        return f"its tool {tool.name!r} no longer takes the values of {sorted(arguments)}"
+    return None
 
 
 def with_obvious_denials(paused: OpenTurn, offered: set[str] | None) -> OpenTurn:
