@@ -27,7 +27,8 @@ def safe_lines(text: str) -> list[str]:
 
 
 def safe_text(text: str) -> str:
-    return "\n".join(safe_lines(text))
+    """Text for lines of its own. In a CI log, a line that starts with "::" would be a command."""
+    return re.sub(r"(?m)^([^\S\n]*)(?=::)", r"\1\\", "\n".join(safe_lines(text)))
 
 
 def _safe_character(char: str) -> str:

@@ -79,8 +79,9 @@ class AgentCondition:
         return self._describe()
 
 
-_EMPHASIS = r"\s*_~`"
-_END_PUNCTUATION = ".,;:!?\u2026\u3002\uff01\uff1f"
+# A keyword that is struck through, or is a question, is no verdict. So "~" and "?" are left out.
+_EMPHASIS = r"\s*_`"
+_END_PUNCTUATION = ".,;:!\u2026\u3002\uff01"
 
 
 class KeywordTerminationCondition(AgentCondition):
@@ -91,7 +92,7 @@ class KeywordTerminationCondition(AgentCondition):
         agent_id: Check only the turns of this agent. None checks the turns of every agent.
         case_sensitive: Treat upper case and lower case as different.
         whole_line: Match only a line that is the keyword alone. Spaces, Markdown emphasis and
-            end punctuation are ignored.
+            end punctuation are ignored, but "Approved?" and "~~APPROVED~~" do not match.
 
     Raises:
         TypeError: `keyword` is not a string.

@@ -193,7 +193,7 @@ def _file_option(name: str, text: str) -> Callable[[Any], Any]:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print only the result's JSON. Ask nothing.")
 @_file_option("--save", "Store the result, however the run ends.")
-@_file_option("--resume", "Go on from a stored result.")
+@_file_option("--resume", "Go on from a stored result, and write the new one back.")
 @_file_option("--record", "Record the model's replies.")
 @_file_option("--replay", "Take the replies from a recording, and call no model.")
 def run(

@@ -47,11 +47,9 @@ def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
 
 def _standard_input() -> str:
     try:
-        return sys.stdin.read() if sys.stdin else ""
-    except UnicodeDecodeError as error:
-        raise click.UsageError(
-            f"The message on standard input is not {error.encoding} text."
-        ) from None
+        return sys.stdin.buffer.read().decode("utf-8-sig") if sys.stdin else ""
+    except UnicodeDecodeError:
+        raise click.UsageError("The message on standard input is not utf-8 text.") from None
 
 
 def find_target(name: str, factory: str | None) -> Target:

@@ -28,7 +28,7 @@ def run(target: Target, options: Options) -> int:
             raise CannotStartError("Give a MESSAGE. A chat needs a terminal, and no --json.")
         if previous.stop_reason not in RESUMABLE:
             raise CannotStartError(f"The run in {options.resume} is over. Give a MESSAGE.")
-    for path in filter(None, (options.save, options.record)):
+    for path in filter(None, (*options.result_files, options.record)):
         check_writable(path)
     if can_ask:
         prompts.prepare_input()

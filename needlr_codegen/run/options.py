@@ -30,3 +30,8 @@ class Options(NamedTuple):
     resume: Path | None
     record: Path | None
     replay: Path | None
+
+    @property
+    def result_files(self) -> list[Path]:
+        """Where the result is written. A resumed file that stayed as it was could run again."""
+        return [path for path in dict.fromkeys([self.save, self.resume]) if path]

@@ -24,7 +24,12 @@ def prepare_input() -> None:
 
 def _drop_typed_keys() -> None:
     """What was typed or pasted before the person saw a call must not approve it."""
-    if sys.platform != "win32" and sys.stdin.isatty():
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    elif sys.stdin.isatty():
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
@@ -36,7 +41,7 @@ def request_line(request: ApprovalRequest) -> str:
 
 
 def question_lines(question: Question) -> str:
-    lines = [f"  {line}" for line in escaping.safe_lines(question.text)]
+    lines = [f"  {line}" for line in escaping.safe_text(question.text).split("\n")]
     return "\n".join([f"A question for {escaping.terminal(question.agent_id)}:", *lines])
 
 

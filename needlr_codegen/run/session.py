@@ -71,11 +71,11 @@ class Session:
             self._save()  # The interruption may have come while it was being saved.
             self._close_interrupted()
             status = self._signals.exit_status
-        if self._options.save and self.result:
+        if (files := self._options.result_files) and self.result:
             if not self._is_saved:
                 return status or UNFINISHED
             if self._is_resumable:
-                resume = f"--resume {shlex.quote(str(self._options.save))}"
+                resume = f"--resume {shlex.quote(str(files[0]))}"
                 if self.result.stop_reason is StopReason.LIMIT:
                     resume += ", and a larger limit"
                 self._hint(f"To go on, run it again with {resume}")
@@ -100,7 +100,10 @@ class Session:
             except EOFError:
                 click.echo()
                 return
-            self._exchange(message)
+            try:
+                self._exchange(message)
+            except CannotStartError as error:  # As when a guard refuses it. The chat goes on.
+                error.show()
 
     def _exchange(self, message: str | None) -> None:
         """One message, or the rest of a stored run, with all its approvals and answers."""
@@ -196,15 +199,15 @@ class Session:
             raise
 
     def _save(self) -> None:
-        if not (self._options.save and self.result):
+        if self.result is None:
             return
-        try:
-            write_result(self._options.save, self.result)
-            self._is_saved = True
-        except OSError as error:
-            self._is_saved = False
-            problem = f"Error: Cannot write {self._options.save}: {error.strerror}."
-            click.echo(safe_text(problem), err=True)
+        self._is_saved = True
+        for path in self._options.result_files:
+            try:
+                write_result(path, self.result)
+            except OSError as error:
+                self._is_saved = False
+                click.echo(safe_text(f"Error: Cannot write {path}: {error.strerror}."), err=True)
 
     def _close_interrupted(self) -> None:
         line = "Interrupted"

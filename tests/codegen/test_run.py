@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -18,8 +19,8 @@ from hypothesis import strategies as st
 
 from needlr_codegen.cli.commands import main
 from needlr_codegen.escaping import safe_lines
-from needlr_codegen.run import command
-from needlr_core import StopReason, WorkflowResult
+from needlr_codegen.run import command, prompts
+from needlr_core import ApprovalRequest, StopReason, WorkflowResult
 from tests.support.openai_server import API_KEY, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
 
@@ -203,6 +204,57 @@ def test_a_message_that_is_not_text_gets_one_message(shop):
     done = CliRunner().invoke(main, ["run", "desk", "-"], input=b"\xff", catch_exceptions=False)
     assert done.exit_code == 2
     assert "standard input is not utf-8 text" in done.stderr
+
+
+def test_standard_input_is_utf_8_whatever_the_locale(shop):
+    command = [sys.executable, "-m", "needlr_codegen", "run", "talk", "-", "--save", "run.json"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    subprocess.run(command, cwd=shop.root, env=environment, input="Größe".encode(), check=True)
+    assert stored(shop).history[0].text == "Größe"
+
+
+def test_on_windows_keys_typed_ahead_are_dropped(monkeypatch):
+    keys = list("y\r")
+    console = SimpleNamespace(kbhit=lambda: bool(keys), getwch=keys.pop)
+    monkeypatch.setitem(sys.modules, "msvcrt", console)
+    monkeypatch.setattr(prompts, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("builtins.input", lambda prompt: "y" if keys else "n" * ("[n]o" in prompt))
+    request = ApprovalRequest(id="1", agent_id="Billing", tool_name="refund", arguments={})
+    assert prompts.ask_decision(request) is False
+
+
+@pytest.mark.parametrize("also", [[], ["--save", "other.json"]])
+def test_a_second_resume_repeats_no_work(shop, also):
+    script(shop, "{'Triage': [handoff('Billing')], 'Billing': [ConnectionError()]}")
+    assert shop.gen("run", "Triage", "Hi", "--save", "run.json").exit_code == 1
+    script(shop, "{'Billing': ['Paid.']}")
+    assert "Paid." in shop.gen("run", "Triage", "--resume", "run.json", *also).stdout
+    assert "is over" in shop.gen("run", "Triage", "--resume", "run.json", *also).stderr
+
+
+@pytest.mark.parametrize("reply", ["'Hi\\n ::error::x'", "ValueError('Hi\\n::error::x')"])
+def test_no_line_starts_with_a_command_of_a_ci_log(shop, reply):
+    done = script(shop, f"{{'Triage': [{reply}]}}").gen("run", "desk", "Go", "--save", "run.json")
+    for output in (done.output, shop.gen("trace", "run.json").output):
+        assert "error::x" in output
+        assert not [line for line in output.splitlines() if line.lstrip().startswith("::")]
+
+
+def test_a_refused_message_does_not_end_a_chat(shop, typed):
+    guard = """
+        from needlr_core import RefusedError
+        def no_cards(text):
+            if "4111" in text:
+                raise RefusedError("a card number")
+            return text
+    """
+    shop.write({"shop/guards.py": guard})
+    shop.edit("shop/factory.py", '["shop"]', '["shop"], input_guards=[guards.no_cards]')
+    shop.edit("shop/factory.py", "def create", "from . import guards\ndef create")
+    typed += ["4111", "Hi"]
+    done = shop.gen("run", "Triage")
+    assert (done.exit_code, done.stderr) == (0, "Error: a card number\n")
+    assert "Triage: Hello." in done.stdout
 
 
 def test_off_a_terminal_it_waits_and_a_message_answers(shop):

@@ -1,9 +1,12 @@
 """Approvals wait durably, and are answered from anywhere."""
 
 import asyncio
+from contextlib import suppress
+from datetime import timedelta
 
 import pytest
 from temporalio.client import Client
+from temporalio.common import RetryPolicy
 
 from needlr_core import WorkflowFactory, run_workflow
 from needlr_core.temporal import get_run
@@ -91,3 +94,24 @@ async def test_one_that_began_in_one_process_is_answered_on_temporal(cluster, sh
     await cluster.serve(model)
     result = await cluster.run("billing", previous=paused, decisions={paused.pending[0].id: True})
     assert (result.text, shop.module.calls) == ("Done.", [("refund", 1)])
+
+
+async def test_an_attempt_after_a_run_timeout_shows_what_it_waits_for(cluster, shop):
+    def billing(request):
+        return "Done." if request.messages[1:] else refund(1)
+
+    await cluster.serve(ScriptedChatClient({"Billing": billing}))
+    retries = RetryPolicy(timedelta(milliseconds=10))
+    run = await cluster.start(
+        "billing", "Refund", run_timeout=timedelta(seconds=5), retry_policy=retries
+    )
+    first = run.handle
+    while not (await first.describe()).close_time:
+        await asyncio.sleep(0.1)
+    while True:  # On a busy machine, the next attempt may time out too.
+        (request,) = await run.pending()
+        with suppress(ValueError):
+            await run.decide({request.id: True})
+            break
+    assert (await run.result()).text == "Done."
+    assert run.handle.run_id != first.run_id
