@@ -20,10 +20,12 @@ _OUTCOMES = {
     StopReason.COMPLETED: NodeOutcome.SUCCESS,
     StopReason.CONDITION: NodeOutcome.SUCCESS,
     StopReason.MAX_ITERATIONS: NodeOutcome.RETRY,
+    StopReason.INCOMPLETE: NodeOutcome.RETRY,
     StopReason.AWAITING_APPROVAL: NodeOutcome.HALT,
     StopReason.AWAITING_INPUT: NodeOutcome.HALT,
     StopReason.LIMIT: NodeOutcome.RETRY,
     StopReason.FAILED: NodeOutcome.FAILED,
+    StopReason.REFUSED: NodeOutcome.FAILED,
 }
 
 
@@ -51,8 +53,9 @@ def workflow_node(
 ) -> Node[S]:
     """Create a node that runs a fresh workflow, and writes its result to the state.
 
-    A run that completes or meets a condition gives `SUCCESS`. One that runs out of turns or
-    reaches a limit gives `RETRY`, one that waits for a person `HALT`, and one that fails `FAILED`.
+    A run that completes or meets a condition gives `SUCCESS`. One that is incomplete, runs out of
+    turns or reaches a limit gives `RETRY`. One that waits for a person gives `HALT`, and one that
+    fails or is refused `FAILED`.
 
     Args:
         create_workflow: A function from a factory to a `Workflow`, such as a generated helper.
@@ -83,7 +86,6 @@ def workflow_node(
             f"not a {type(create_workflow).__name__}."
         )
     outcome_of = {**_OUTCOMES, **(outcomes or {})}
-    outcome_of.setdefault(StopReason.INCOMPLETE, outcome_of[StopReason.COMPLETED])
     for reason, outcome in outcome_of.items():
         if reason not in list(StopReason) or not isinstance(outcome, NodeOutcome):
             raise TypeError(f"outcomes maps StopReason to NodeOutcome, not {reason!r}: {outcome!r}")

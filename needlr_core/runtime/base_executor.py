@@ -105,7 +105,7 @@ class BaseExecutor(Executor):
 
     def _load(self, data: dict[str, Any]) -> State:
         """The state in a checkpoint, whose signature does not cover nested work."""
-        state = (GraphState if "answer_from" in data else RunState).from_dict(data)
+        state = (RunState if "turns" in data else GraphState).from_dict(data)
         check_open_turns(self.runtime.engine, state.cursor)
         return state
 

@@ -11,12 +11,19 @@ class Behaviours(NamedTuple):
 
     checks_replies: bool = True
     """A reply that is filtered, cut short, malformed or of the wrong type is not passed on."""
+    holds_back_unfinished_work: bool = True
+    """A loop out of rounds, an unfinished subworkflow or an awaitable test passes nothing on.
+
+    A graph's answer comes from its answer nodes, and not from its last turn.
+    """
 
 
 NEWEST = Behaviours()
 
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
-_FORMAT_2 = Behaviours()
+_FORMAT_2 = Behaviours(
+    holds_back_unfinished_work=False,
+)
 _FORMAT_1 = _FORMAT_2._replace(checks_replies=False)
 
 

@@ -46,6 +46,11 @@ class Conditions:
         self._conditions = self._create()  # Now, so that wrong arguments fail before any run.
         self._used = False
 
+    @property
+    def has_declared(self) -> bool:
+        """Whether a member of the workflow has a condition of its own."""
+        return len(self._conditions) > len(self._given)
+
     def renew(self) -> None:
         """Give the next run new instances of the declared conditions, which may keep state."""
         if self._used:
@@ -60,6 +65,8 @@ class Conditions:
 
     async def check(self, turn: Turn, tally: Tally, so_far: SoFar | None = None) -> Stop | None:
         """Ask about a turn. `so_far` gives this workflow's turns, ending with it, and its usage."""
+        if turn.error:  # It has no output to ask about.
+            return None
         self._used = True
         contexts: dict[bool, TerminationContext] = {}
         stop = None

@@ -1,7 +1,7 @@
 """How a run ended."""
 
 import json
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
@@ -51,9 +51,11 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     questions: tuple[Question, ...] = ()
     """The turns of people that wait for an answer."""
     _cursor: Cursor | Ledger | None = field(default=None, repr=False)
+    # The positions of the turns behind `text`. With None, it is the last turn that has text.
+    _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
+    # Format 2 has no positions for a graph. It names the only nodes whose turns count.
     _answer_from: tuple[str, ...] = field(default=(), repr=False)
-    # Where nested work stopped the run: the position of its turn, and who had the conversation.
-    _answer_at: int | None = field(default=None, repr=False)
+    # Who had the conversation, where nested work stopped the run.
     _speaker: str | None = field(default=None, repr=False)
     # What `WorkflowRunError` said, for `needlr-gen trace`. Only `to_json` stores it: Temporal and
     # checkpoints use `dump_result`, and must not hold an error's text.
@@ -63,18 +65,18 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
 
     @property
     def text(self) -> str:
-        """The text of the last turn that has any. In a graph, only `answer=True` nodes count.
+        """The text of the last turn that has any, or the outputs of a graph's answer nodes.
 
         A nested turn counts only if it stopped the run.
         """
-        turn = self._answering_turn
-        return turn.text if turn else ""
+        return joined_text(self._answering_turns)
 
     @property
-    def _answering_turn(self) -> Turn | None:
+    def _answering_turns(self) -> list[Turn]:
         if self._answer_at is not None:
-            return self.turns[self._answer_at]
-        return answering_turn(self.turns, self._answer_from)
+            return [self.turns[position] for position in self._answer_at]
+        turn = answering_turn(self.turns, self._answer_from)
+        return [turn] if turn else []
 
     @overload
     def output_of(self, source: type[Returns[ModelT]]) -> ModelT: ...
@@ -181,10 +183,14 @@ class WorkflowRunError(NeedlrError):
         return str(self.args[0])
 
 
+def joined_text(turns: Iterable[Turn]) -> str:
+    return "\n\n".join(turn.text for turn in turns if turn.text.strip())
+
+
 def answering_turn(
     turns: Sequence[Turn], answer_from: Collection[str], parent: str | None = None
 ) -> Turn | None:
-    """The turn whose text is the answer of the run, or of the subworkflow `parent`."""
+    """The last turn with text in the run or the subworkflow `parent`, of `answer_from` if given."""
     for turn in reversed(turns):
         may_answer = turn.parent == parent and (not answer_from or turn.agent_id in answer_from)
         if may_answer and turn.text.strip():
@@ -196,9 +202,9 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
     cursor, turns, reason = state.cursor, state.all_turns, stop.reason
     waits = reason in WAITING
     pending, questions = (pending_of(cursor), questions_of(cursor)) if waits else ((), ())
-    answer_at = speaker = None
+    answer_at, speaker = state.answer_at if isinstance(state, GraphState) else None, None
     if stop.after and stop.after.parent and stop.after.text.strip():
-        answer_at = next((at for at, turn in enumerate(turns) if turn is stop.after), None)
+        answer_at = tuple(at for at, turn in enumerate(turns) if turn is stop.after) or answer_at
     if reason is StopReason.CONDITION and isinstance(cursor, Cursor):
         speaker = cursor.agent_id if cursor.open_turn.delegations else None
     return WorkflowResult(
@@ -209,7 +215,6 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
         usage=state.usage,
         pending=pending,
         questions=questions,
-        _answer_from=state.answer_from if isinstance(state, GraphState) else (),
         _answer_at=answer_at,
         _speaker=speaker,
         _failure=stop.failure.message if stop.failure else None,
@@ -234,9 +239,10 @@ def dump_result(result: WorkflowResult) -> dict[str, Any]:
 
 
 def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
+    positions = result._answer_at
     optional = {
         "answer_from": list(result._answer_from) or None,
-        "answer_at": result._answer_at,
+        "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
         "speaker": result._speaker,
     }
     return {
@@ -252,7 +258,8 @@ def load_result(data: object) -> WorkflowResult:
         stored = codec.load(_StoredResult, data)
         cursor = None if stored.cursor is None else _load_cursor(stored.cursor)
         _check_waiting(stored, cursor)
-        if stored.answer_at is not None and not 0 <= stored.answer_at < len(stored.turns):
+        answer_at = (stored.answer_at,) if isinstance(stored.answer_at, int) else stored.answer_at
+        if not all(0 <= position < len(stored.turns) for position in answer_at or ()):
             raise ValueError("'answer_at' is not the position of a turn")
         return WorkflowResult(
             turns=stored.turns,
@@ -263,7 +270,7 @@ def load_result(data: object) -> WorkflowResult:
             pending=stored.pending,
             questions=stored.questions,
             _cursor=cursor,
-            _answer_at=stored.answer_at,
+            _answer_at=answer_at,
             _speaker=stored.speaker,
             _failure=stored.failure,
             _answer_from=stored.answer_from,
@@ -308,6 +315,6 @@ class _StoredResult:
     cursor: dict[str, Any] | None
     questions: tuple[Question, ...] = ()
     answer_from: tuple[str, ...] = ()
-    answer_at: int | None = None
+    answer_at: int | tuple[int, ...] | None = None
     speaker: str | None = None
     failure: str | None = None

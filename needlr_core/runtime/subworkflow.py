@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
-from typing import cast
+from itertools import dropwhile, takewhile
+from typing import Any, cast
 
 from agent_framework import Message
 
 from ..errors import NeedlrError
 from ..records import StopReason, Turn
 from .conversation import Conversation, ConversationRun
+from .graph.answer import as_output
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
-from .result import State, answering_turn
+from .result import State, answering_turn, joined_text
 from .run_context import RunContext, TurnStart
 from .state.cursor import InnerRun
 from .state.graph_state import GraphState
@@ -102,36 +103,79 @@ class SubworkflowTurn:
         return tuple(new)[::-1] or tuple(this_run)
 
     async def _finished_turn(self, state: State, stop: Stop) -> Turn:
-        place, reporter = self._start.place, self._start.reporter
-        source = self._source_of_output(state, stop)
-        text, output_type = source.text if source else "", self._subworkflow.output_type
-        output = None
-        # A function that returns a `str` has given text, just as an agent does.
-        if output_type and source and source._output and not source._output.startswith('"'):
-            output_type.load(output := source._output)
-        elif output_type is not None:
-            output = output_type.store_reply(text)
-        said = (Message("assistant", [text], author_name=place.agent_id),) if text.strip() else ()
+        place = self._start.place
+        if why := self._why_unfinished(state, stop):
+            error = f"{place.agent_id} did not finish: {why}"
+            return self._turn(text="", error=error, _incomplete=why)
+        sources = self._sources_of_output(state, stop)
+        text, output = joined_text(sources), self._typed_output(sources)
+        said = as_output(place.agent_id, text, self._messages_of(sources, state))
         self.progress = replace(self.progress, messages=said)
-        await reporter.said(text)
-        return place.turn(
-            text=text,
+        await self._start.reporter.said(text)
+        shortfall = stop.shortfall(is_endless=self._subworkflow.engine.is_endless)
+        return self._turn(text=text, _output=output, _incomplete=shortfall)
+
+    def _turn(self, **outcome: Any) -> Turn:
+        return self._start.place.turn(
             usage=self.progress.usage_beside_nested_turns,
             started_at=self.progress.started_at,
             duration=self.progress.duration,
-            _output=output,
             _has_no_model=True,
-            _incomplete=stop.shortfall(is_endless=self._subworkflow.engine.is_endless),
+            **outcome,
         )
 
-    def _source_of_output(self, state: State, stop: Stop) -> Turn | None:
+    def _why_unfinished(self, state: State, stop: Stop) -> str | None:
+        """Why the workflow gives no output. None if it has done its work."""
+        engine = self._subworkflow.engine
+        if not self._start.context.host.behaviours.holds_back_unfinished_work:
+            return None
+        if stop.reason is StopReason.MAX_ITERATIONS:
+            if engine.is_endless and engine.conditions.has_declared:
+                return "none of its stop conditions matched"
+            return stop.shortfall(is_endless=engine.is_endless)
+        if not isinstance(state, GraphState) or state.answer_at:
+            return None
+        has_other_source = self._subworkflow.output_from or self._nested_stopper(stop)
+        if stop.reason is StopReason.INCOMPLETE or (stop.after and not has_other_source):
+            return "its graph has no answer"
+        return None
+
+    def _nested_stopper(self, stop: Stop) -> Turn | None:
+        """A turn that stopped the workflow from inside a member. It answers, as in a result."""
+        turn, own_id = stop.after, self._start.place.agent_id
+        return turn if turn and turn.parent != own_id and turn.text.strip() else None
+
+    def _sources_of_output(self, state: State, stop: Stop) -> list[Turn]:
         own_id, member = self._start.place.agent_id, self._subworkflow.output_from
-        if member is None:
-            if stop.after and stop.after.parent != own_id and stop.after.text.strip():
-                return stop.after  # As in a result's text: a nested turn that stopped the run.
-            marked = state.answer_from if isinstance(state, GraphState) else ()
-            return answering_turn(state.all_turns, marked, parent=own_id)
-        turn = answering_turn(state.all_turns, [member], parent=own_id)
-        if turn is None:
+        turns = state.all_turns
+        if member is None and (stopper := self._nested_stopper(stop)):
+            return [stopper]
+        if member is None and isinstance(state, GraphState):
+            return [turns[position] for position in state.answer_at]
+        turn = answering_turn(turns, [member] if member else [], parent=own_id)
+        if member and turn is None:
             raise NeedlrError(f"it ended as {stop.reason}, and {member} had given no output")
-        return turn
+        return [turn] if turn else []
+
+    def _typed_output(self, sources: list[Turn]) -> str | None:
+        if (output_type := self._subworkflow.output_type) is None:
+            return None
+        if len(sources) > 1:
+            names = ", ".join(dict.fromkeys(turn.agent_id for turn in sources))
+            raise NeedlrError(
+                f"its Returns takes one output, but its graph's answer has {len(sources)}, from "
+                f"{names}. Join them in one node, or choose one with answer=True or output_from."
+            )
+        output = sources[0]._output if sources else None
+        # A function that returns a `str` has given text, just as an agent does.
+        if output and not output.startswith('"'):
+            output_type.load(output)
+            return output
+        return output_type.store_reply(joined_text(sources))
+
+    def _messages_of(self, sources: list[Turn], state: State) -> list[Message]:
+        """What the inner history has of those turns. A graph's has its answer and no more."""
+        authors = {turn.agent_id for turn in sources}
+        own = reversed(state.history[len(self._view) :])
+        latest = dropwhile(lambda message: message.author_name not in authors, own)
+        return list(takewhile(lambda message: message.author_name in authors, latest))[::-1]

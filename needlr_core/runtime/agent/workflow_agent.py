@@ -106,8 +106,8 @@ def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]
         with_contents(each, (c for c in each.contents if c.type not in ("text", "text_reasoning")))
         for each in everything.messages
     )
-    turn = result._answering_turn
-    answer = [Message("assistant", [turn.text], author_name=turn.agent_id)] if turn else []
+    text, turns = result.text, result._answering_turns
+    answer = [Message("assistant", [text], author_name=turns[-1].agent_id)] if text else []
     response.messages = [*answer, *(each for each in others if each.contents)]
     response.additional_properties = {
         **everything.additional_properties,

@@ -42,7 +42,7 @@ class Graph:
     ) -> GraphState:
         """A graph starts at its roots, whoever had the conversation."""
         ledger = Ledger(self.plan.topology.name, prompt, edges=self.plan.edge_keys)
-        return GraphState(history, ledger, self.plan.marked)
+        return GraphState(history, ledger)
 
     def resume(
         self, history: tuple[Message, ...], turns: tuple[Turn, ...], ledger: Cursor | Ledger | None
@@ -65,7 +65,7 @@ class Graph:
                 f"{name!r}, changed or removed. Use the graph as it was, or give a new message."
             )
         ledger = replace(ledger, edges=self.plan.edge_keys)
-        return GraphState(history, ledger, self.plan.marked)
+        return GraphState(history, ledger)
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
         for step in self.plan.functions.values():

@@ -5,7 +5,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 
 from ...marks import agent_id_of, graph_node_of, loops_of
-from ...topology.graph import EdgeKind
+from ...topology.graph import EdgeKind, FilledBy
 from ...topology.graph_shape import GraphShape, Scope
 from ...topology.topology import Edge, Node, Topology
 from ...wiring import DeclaredEdge, Member
@@ -60,6 +60,13 @@ class GraphPlan:
             for key, member in members.items()
             if not isinstance(member, type)
         }
+        self.needed_outputs = {
+            key: [
+                p.source for p in step.parameters if p.source and p.filled_by is FilledBy.OUTPUT_OF
+            ]
+            for key, step in self.functions.items()
+        }
+        """For each function, the nodes that it names in `output_of`."""
         mapped = {key for key, each in self.nodes.items() if each.each}
         check_parameter_types(topology, shape, self.functions, mapped)
 

@@ -37,6 +37,8 @@ class Part:
         """For a finished node: its visit, or those of its items in order."""
         self.last_round: Round | None = None
         """For a loop that has started."""
+        self.refused_by: set[str] = set()
+        """For a loop that ran out of rounds: the tails whose tests were still true."""
 
 
 class Round:
@@ -125,8 +127,17 @@ class Progress:
         if part.id in self._plan.shape.loops and part.id != part.round.scope:
             part.last_round = Round(self._plan, part, None, [])
             self._begin(part.last_round)
-        else:
+        elif self._has_needed_outputs(part):
             self.ready.append(part)
+        else:
+            self._close(part, Status.SKIPPED)
+
+    def _has_needed_outputs(self, part: Part) -> bool:
+        """False if `output_of` names an unfinished subworkflow, or a node that was held back."""
+        return all(
+            any(visit.turn and not visit.turn.error for visit in part.round.visits_of(source))
+            for source in self._plan.needed_outputs.get(part.id, ())
+        )
 
     def _close(self, part: Part, status: Status) -> None:
         part.status = status
@@ -168,23 +179,38 @@ class Progress:
         source = round.find(edge.source)
         if source is None or source.status is not Status.FINISHED:
             return False
+        for head in self._plan.shape.loops_left_by(edge):
+            loop = _loop_around(source, head)
+            if loop.refused_by and edge.source not in loop.refused_by:
+                return False
         if self._plan.nodes[edge.source].each:
-            return True
+            return not any(visit.is_unfinished_subworkflow for visit in source.visits)
         choice = source.visits[0].choice
         return choice is not None and edge.target in choice.targets
 
     def _end_round(self, round: Round, loop: Part) -> None:
-        sent_back = [
-            visit
-            for tail in sorted(self._plan.shape.tails[loop.id])
+        tails = sorted(self._plan.shape.tails[loop.id])
+        choices = [
+            (visit, visit.choice)
+            for tail in tails
             for visit in round.visits_of(tail)
-            if visit.choice and visit.choice.back_to == loop.id
+            if visit.choice
         ]
+        sent_back = [visit for visit, choice in choices if choice.back_to == loop.id]
         if sent_back:
             loop.last_round = Round(self._plan, loop, round, sent_back)
             self._begin(loop.last_round)
         else:
+            loop.refused_by = {
+                visit.node_id for visit, choice in choices if loop.id in choice.refused_loops
+            }
             self._close(loop, Status.FINISHED)
+
+
+def _loop_around(part: Part, head: str) -> Part:
+    loop = part.round.loop
+    assert loop, "the part is in that loop"
+    return loop if loop.id == head else _loop_around(loop, head)
 
 
 def _cancel_inside(part: Part) -> Iterator[Part]:

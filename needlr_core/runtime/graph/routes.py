@@ -1,11 +1,14 @@
 """Chooses the edges that leave a visit, and the items of a map."""
 
+import inspect
 from collections.abc import Iterable, Set
+from dataclasses import replace
 from typing import Any
 
 from ...errors import NeedlrError
 from ...records import Turn
 from ...topology.graph import EdgeKind, Route
+from ..behaviours import Behaviours
 from ..state.cursor import Choice
 from ..values import read_output
 from .plan import GraphPlan, NodePlan
@@ -17,43 +20,58 @@ class RouteError(NeedlrError):
     """A node with `route="one"` did not have exactly one edge to take."""
 
 
-def choose(plan: GraphPlan, node_id: str, rounds: tuple[int, ...], turn: Turn) -> Choice:
-    node = plan.nodes[node_id]
-    if node.each or not (node.edges_out or node.loops_back):
+def choose(
+    plan: GraphPlan, node_id: str, rounds: tuple[int, ...], turn: Turn, behaviours: Behaviours
+) -> Choice:
+    node, holds_back = plan.nodes[node_id], behaviours.holds_back_unfinished_work
+    if node.each or turn.error or not (node.edges_out or node.loops_back):
         return NO_CHOICE  # A map's edges are taken when all its items are done.
 
     def holds(test: Any) -> bool:
-        return bool(test(read_output(turn, node.output_type)))
+        verdict = test(read_output(turn, node.output_type))
+        return bool(_not_awaitable(verdict) if holds_back else verdict)
 
-    is_last_round = False
+    def targets(*kinds: EdgeKind) -> list[str]:
+        return [target for target, edge in node.edges_out if edge.kind in kinds]
+
+    choice = NO_CHOICE
     for loop in node.loops_back:
         if holds(loop.when):
             if rounds[plan.shape.loops_around[node_id].index(loop.head)] < loop.max_rounds:
-                return Choice(back_to=loop.head)
-            is_last_round = True
-
-    def targets(kind: EdgeKind) -> list[str]:
-        return [target for target, edge in node.edges_out if edge.kind is kind]
+                return replace(choice, back_to=loop.head)
+            refused = (*choice.refused_loops, loop.head) if holds_back else ()
+            choice = Choice(is_out_of_rounds=True, refused_loops=refused)
 
     chosen = []
-    for target, edge in sorted(node.edges_out, key=lambda each: each[1].order):
+    for target, edge in sorted(node.edges_out, key=lambda pair: pair[1].order):
         if edge.kind is EdgeKind.WHEN and holds(edge.function):
             chosen.append(target)
             if node.node.route is Route.FIRST:
                 break
     chosen = chosen or targets(EdgeKind.OTHERWISE)
-    taken = (*chosen, *targets(EdgeKind.ALWAYS), *targets(EdgeKind.EACH))
-    if is_last_round and not taken:
-        return Choice(is_out_of_rounds=True)
-    if node.node.route is Route.ONE and len(chosen) != 1:
+    plain = [] if choice.refused_loops else targets(EdgeKind.ALWAYS, EdgeKind.EACH)
+    choice = Choice((*chosen, *plain), None, choice.is_out_of_rounds, choice.refused_loops)
+    if node.node.route is Route.ONE and len(chosen) != 1 and not choice.is_dead_end:
         raise RouteError(f'route="one" needs exactly one edge, but the output fits {chosen}')
-    return Choice(taken)
+    return choice
 
 
 def items_of(node: NodePlan, source: NodePlan, turn: Turn) -> list[object]:
     function = node.each and node.each.function
     assert function, "only a mapped node has items"
-    items = function(read_output(turn, source.output_type))
+    items = _not_awaitable(function(read_output(turn, source.output_type)))
     if isinstance(items, str | bytes | Set) or not isinstance(items, Iterable):
         raise TypeError(f"each() needs items in a fixed order, not a {type(items).__name__}")
     return list(items)
+
+
+def _not_awaitable(value: object) -> object:
+    """An awaitable is always true, whatever it would give."""
+    if not inspect.isawaitable(value):
+        return value
+    if inspect.iscoroutine(value):
+        value.close()
+    raise TypeError(
+        "it returned an awaitable, but the function of an edge or a loop must be sync. "
+        "Await that work in a function node, and use the node's output here."
+    )

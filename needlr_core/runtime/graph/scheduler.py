@@ -8,17 +8,15 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from agent_framework import Message
-
 from ...records import NO_USAGE, StopReason, Turn, Usage
 from ..messages import tool_calls_of
-from ..result import answering_turn
 from ..run_context import RunContext
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
 from ..stop import WAITING, Stop, first_of
+from .answer import answer_messages, answer_positions, as_output, missing_answer
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
 from .progress import Part, Progress
@@ -79,7 +77,8 @@ class Scheduler:
             winners=dict(self._progress.winners),
             counts=self._context.tally.counts,
         )
-        return replace(self._state, cursor=ledger)
+        answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)
+        return replace(self._state, cursor=ledger, answer_at=answer_at)
 
     async def _cancel_running(self) -> None:
         """When the graph itself is cancelled. As a subworkflow, it may be resumed later."""
@@ -194,7 +193,7 @@ class Scheduler:
             return await self._fail_or_hold(task, task.progress, outcome)
         node_id, rounds, _ = task.visit.key
         try:
-            choice = choose(self._plan, node_id, rounds, outcome)
+            choice = choose(self._plan, node_id, rounds, outcome, self._context.host.behaviours)
         except RouteError as error:  # The output is at fault, so a retry asks for a new one.
             return await self._fail_or_hold(
                 task, task.without_output(), Stop.failed(node_id, error)
@@ -237,7 +236,10 @@ class Scheduler:
         if visit.turn is None:
             is_shown_again = visit.rounds and visit.item is None
             messages, turns = task.progress.messages, (*task.progress.nested_turns, turn)
-            messages = messages if is_shown_again else shared_among(messages)
+            if not is_shown_again:
+                is_answer = visit.node_id in self._plan.answer_from
+                media = as_output(visit.node_id, "", messages) if is_answer else ()
+                messages = (*shared_among(messages), *media)
             visit = copy_with(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
             self._context.tally.add_turn(turn)
             self._visits[visit.key] = visit
@@ -264,17 +266,19 @@ class Scheduler:
             in_order = sorted(holds, key=lambda key: self._plan.position_of(_new_visit(key, 0)))
             return first_of(holds[key] for key in in_order)
         state = self.state
-        if turn := answering_turn(state.all_turns, state.answer_from, self._context.parent):
-            answer = Message("assistant", [turn.text], author_name=turn.agent_id)
-            self._state = self._state.with_history(answer)
+        self._state = self._state.with_history(*answer_messages(state))
         return self._condition_stop or self._stop_at_the_end(state)
 
     def _stop_at_the_end(self, state: GraphState) -> Stop:
         tails = (tail for each in self._plan.shape.tails.values() for tail in each)
         last_visits = (visit for tail in tails for visit in self._progress.whole.visits_of(tail))
-        if any(visit.choice and visit.choice.is_out_of_rounds for visit in last_visits):
+        if any(visit.choice and visit.choice.is_dead_end for visit in last_visits):
             return Stop(StopReason.MAX_ITERATIONS)
-        return Stop.at_the_end(state.all_turns)
+        stop = Stop.at_the_end(state.all_turns)
+        needs_answer = self._context.host.behaviours.holds_back_unfinished_work
+        if stop.reason is StopReason.COMPLETED and needs_answer and not state.answer_at:
+            return missing_answer(self._plan, self._progress.whole) or stop
+        return stop
 
 
 def _new_visit(key: VisitKey, turn_id: int) -> Visit:

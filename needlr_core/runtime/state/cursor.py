@@ -156,6 +156,14 @@ class Choice:
     back_to: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """The head of the loop that it goes back to, in place of any targets."""
     is_out_of_rounds: bool = field(default=False, metadata=OMIT_DEFAULT)
+    """The test of a loop was still true in its last round."""
+    refused_loops: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    """The heads of those loops, which only `targets` may leave. Format 2 closed no loop so."""
+
+    @property
+    def is_dead_end(self) -> bool:
+        """A loop ran out of rounds, and no edge leads on."""
+        return self.is_out_of_rounds and not self.targets and self.back_to is None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,6 +179,11 @@ class Visit(Work):
     @property
     def key(self) -> VisitKey:
         return self.node_id, self.rounds, self.item
+
+    @property
+    def is_unfinished_subworkflow(self) -> bool:
+        """It has no output, and unlike an optional node's failure, it makes the run incomplete."""
+        return bool(self.turn and self.turn.error and self.turn._incomplete)
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from .cursor import Ledger
 class GraphState(codec.Checkpointed):
     history: tuple[StoredMessage, ...]
     cursor: Ledger
-    answer_from: tuple[str, ...] = ()
-    """The nodes that are marked as the answer."""
+    answer_at: tuple[int, ...] = ()
+    """The positions in `all_turns` of the outputs that are the answer so far."""
 
     @property
     def all_turns(self) -> tuple[Turn, ...]:
