@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
-from uuid import NAMESPACE_URL, uuid5
+from uuid import uuid4
 
 from agent_framework import (
     Agent,
@@ -22,8 +22,10 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..errors import RefusedError
 from ..runtime import maf_internals
+from ..runtime.agent.call_limits import drop_deep_arguments
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
-from ..runtime.messages import usage_of
+from ..runtime.idempotency import key_from, using_key
+from ..runtime.messages import unanswered_calls, usage_of
 from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
 from ..runtime.provider.single_call import call_once
 from . import wire
@@ -49,25 +51,6 @@ _CACHED_RUNS = 256
 HEARTBEATS_PER_TIMEOUT = 5
 
 RequestT = TypeVar("RequestT", bound=CallRequest)
-
-
-def idempotency_key() -> str | None:
-    """A key for this call of a tool or a function node, so that a retry has no second effect.
-
-    Returns:
-        A UUID that is the same for every attempt at this call, and differs for every other call.
-        None when the call is not running on Temporal.
-
-    Example:
-        ```python
-        def refund(invoice: int) -> str:
-            return payments.refund(invoice, idempotency_key=idempotency_key())
-        ```
-    """
-    if not activity.in_activity():
-        return None
-    info = activity.info()
-    return str(uuid5(NAMESPACE_URL, f"needlr:{info.workflow_run_id}/{info.activity_id}"))
 
 
 class Activities:
@@ -171,6 +154,11 @@ def _key_of(request: CallRequest) -> Key:
     return Key(request.get("path", ""), request["agent_id"])
 
 
+def _idempotency_key_of(request: CallRequest) -> str:
+    info = activity.info()
+    return request.get("idempotency_key") or key_from(info.workflow_run_id, info.activity_id)
+
+
 def _missing(kind: str, request: CallRequest) -> DurabilityError:
     path, name = _key_of(request)
     return DurabilityError(f"On this worker, {request['workflow']} has no {kind} {path}{name}.")
@@ -211,6 +199,10 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
         if incomplete := as_incomplete_reply(error):
             raise incomplete from None
         raise
+    drop_deep_arguments(response.messages)
+    for call in unanswered_calls(response.messages):
+        # The tool loop would draw another id in each replay, and idempotency keys come from it.
+        call.id = call.id or f"af-call-{uuid4().hex}"
     return wire.pack(
         ModelReply(response=response.to_dict()),
         f"The reply to {request['agent_id']}",
@@ -256,9 +248,11 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
         kwargs=apply_diff(declared, request["kwargs"]),
         tools=[],
     )
-    result = await function.invoke(
-        arguments=request["arguments"], context=context, tool_call_id=request.get("call_id")
-    )
+    maf_internals.give_own_threads(function)
+    with using_key(_idempotency_key_of(request)):
+        result = await function.invoke(
+            arguments=request["arguments"], context=context, tool_call_id=request.get("call_id")
+        )
     if context.tools:
         raise DurabilityError(
             f"The tool {function.name!r} adds tools during the run, which cannot work on Temporal."
@@ -271,7 +265,8 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
 async def _call_function(workflow: Workflow, request: FunctionRequest) -> RawValue:
     if (step := functions_of(workflow).get(_key_of(request))) is None:
         raise _missing("function", request)
-    reply = FunctionReply(output=await step.call(from_request(step, request)))
+    with using_key(_idempotency_key_of(request)):
+        reply = FunctionReply(output=await step.call(from_request(step, request)))
     return wire.pack(reply, f"The output of the function {step.id}", request)
 
 

@@ -69,6 +69,8 @@ class CallRequest(Header):
     agent_id: str
     path: NotRequired[str]
     """The subworkflows around it. Format 1 does not have it."""
+    idempotency_key: NotRequired[str | None]
+    """Of a tool or a function node. In formats 1 and 2 it comes from the activity's id."""
 
 
 class ModelRequest(CallRequest):

@@ -32,10 +32,9 @@ from ..runtime.behaviours import behaviours_of
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
-from ..runtime.messages import arguments_of
+from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.run_context import current_visit
-from ..runtime.state.waiting import INTERRUPTED
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
 from .option_diffs import diff_options
@@ -116,7 +115,7 @@ class _CallWatcher(ChatMiddlewareLayer[Any]):
     """Sees each reply as the tool loop does, also one that middleware gives with no model call."""
 
     # By visit, because several visits of one agent may be under way at once.
-    _latest_calls: dict[str, list[Content]]
+    _latest_calls: dict[str, dict[str | None, list[Content]]]
 
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
         return self._watch(super().get_response(messages, **arguments))
@@ -259,7 +258,7 @@ class _ProxyClient(
         The activity validates them again, and a validator that converts a value must not be
         applied to its own output.
         """
-        calls = self._latest_calls.get(current_visit.get(), ())
+        calls = self._latest_calls.get(current_visit.get(), {}).get(_call_id.get(), ())
         written = [arguments_of(call) for call in calls if call.name == tool.name]
         if tool.input_model is not None:
             for arguments in (*written, *self._edits):
@@ -295,9 +294,14 @@ def _without_span(tool_class: type) -> type[FunctionTool]:
     return type(tool_class.__name__, (_NoSpan, tool_class), {})
 
 
-def _calls_in(messages: Iterable[Message]) -> list[Content]:
-    contents = (each.function_call or each for message in messages for each in message.contents)
-    return [content for content in contents if content.type == "function_call"]
+def _calls_in(messages: Iterable[Message]) -> dict[str | None, list[Content]]:
+    """By the provider's id, which several calls may have."""
+    calls: dict[str | None, list[Content]] = {}
+    for message in messages:
+        for content in message.contents:
+            if (call := content.function_call or content).type == "function_call":
+                calls.setdefault(call.call_id, []).append(call)
+    return calls
 
 
 @cache

@@ -27,6 +27,7 @@ class Inputs:
         self._transcript = transcript
         self._prompt = prompt
         self._earlier_rounds: dict[str, list[Part]] = {}
+        self._heard: dict[VisitKey, list[Message]] = {}
 
     def remember(self, finished: Part) -> None:
         if finished.round.loop and not self._plan.nodes[finished.id].each:
@@ -46,7 +47,7 @@ class Inputs:
             for visit in [*self.on_edges(each), *self._beside_edges(each)]:
                 if visit.key not in shown and visit.node_id != part.id:
                     shown.add(visit.key)
-                    view += _as_heard(visit)
+                    view += self._as_heard(visit)
             view += (message for visit in each.visits for message in visit.messages)
         return ending_on_user(view)
 
@@ -57,7 +58,7 @@ class Inputs:
 
     def item_view(self, part: Part, item: object) -> list[Message]:
         text = item if isinstance(item, str) else to_json(item).decode()
-        heard = (message for visit in self._beside_edges(part) for message in _as_heard(visit))
+        heard = (message for visit in self._beside_edges(part) for message in self._as_heard(visit))
         return ending_on_user([Message("user", [text]), *heard] if text.strip() else list(heard))
 
     def function_call(
@@ -83,6 +84,14 @@ class Inputs:
                 else:
                     outputs[name] = self._edge_argument(part)
         return FunctionCall(outputs, values, data)
+
+    def _as_heard(self, visit: Visit) -> list[Message]:
+        """The same messages for every reader, so that they are made and quoted once."""
+        if visit.key not in self._heard:
+            text = visit.turn.text if visit.turn else ""
+            said = [labelled(visit.node_id, text)] if text.strip() else []
+            self._heard[visit.key] = [*shared_results(visit.messages), *said]
+        return self._heard[visit.key]
 
     def _beside_edges(self, part: Part) -> list[Visit]:
         sent_back = part.round.sent_back if part.id == part.round.scope else []
@@ -122,9 +131,3 @@ class Inputs:
 def _with_outputs(reader: Part, node_ids: Iterable[str]) -> list[Visit]:
     visits = (visit for each in node_ids for visit in reader.round.visits_of(each))
     return [visit for visit in visits if visit.turn and visit.turn.error is None]
-
-
-def _as_heard(visit: Visit) -> list[Message]:
-    text = visit.turn.text if visit.turn else ""
-    said = [labelled(visit.node_id, text)] if text.strip() else []
-    return [*shared_results(visit.messages), *said]

@@ -1,0 +1,66 @@
+"""Quotes the lines of a text that would pass for the start of another speaker's turn.
+
+A provider gets what the others said as one user message, with a label such as `Name:` before
+each part. Without quoting, any text could add a part in anybody's name.
+"""
+
+import re
+from collections.abc import Iterable
+from copy import copy
+from operator import is_
+from weakref import WeakKeyDictionary
+
+from agent_framework import Content, Message
+
+from ..messages import with_contents
+from .transcript import PRIVATE
+
+_QUOTE = "> "
+_LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
+_BLANK = f"(?:[^\\S{_LINE_ENDS}]|[\u200b-\u200f\u2060\ufeff])*+"
+_NOTE = "Note from "
+
+
+class Labels:
+    """The labels of a workflow's participants: of their turns, notes and shared tool results."""
+
+    def __init__(self, speakers: Iterable[str]) -> None:
+        names = "|".join(map(re.escape, speakers))
+        label = f"(?:{_NOTE})?(?:{names}){_BLANK}:|(?:{names}) called [^\\s(]{{1,256}}\\("
+        self._line_start = re.compile(f"(?<![^{_LINE_ENDS}])(?={_BLANK}(?:{label}))")
+        # Each turn is shown all the earlier messages again. None stands for one that is unchanged.
+        self._quoted: WeakKeyDictionary[Message, Message | None] = WeakKeyDictionary()
+
+    def quote(self, text: str, start: int = 0) -> str:
+        """The text with `> ` before each line that begins with a label, at `start` or later."""
+        return self._line_start.sub(lambda line: _QUOTE if line.start() >= start else "", text)
+
+    def quote_view(self, view: list[Message]) -> list[Message]:
+        """An agent's view in which only the real labels begin a line. Its own replies stay."""
+        return [
+            self._quote_once(message) if message.role == "user" else message for message in view
+        ]
+
+    def _quote_once(self, message: Message) -> Message:
+        if message not in self._quoted:
+            contents = [self._quote_content(content, message) for content in message.contents]
+            is_same = all(map(is_, contents, message.contents))
+            self._quoted[message] = None if is_same else with_contents(message, contents)
+        return self._quoted[message] or message
+
+    def _quote_content(self, content: Content, message: Message) -> Content:
+        if content.type != "text" or not content.text:
+            return content
+        text = self.quote(content.text, start=1 if _has_real_label(content.text, message) else 0)
+        if text == content.text:
+            return content
+        quoted = copy(content)
+        quoted.text = text
+        return quoted
+
+
+def _has_real_label(text: str, message: Message) -> bool:
+    if PRIVATE in message.additional_properties:
+        return text.startswith(_NOTE)
+    author = message.author_name
+    return bool(author) and text.startswith((f"{author}: ", f"{author} called "))
