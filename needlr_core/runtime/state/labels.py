@@ -42,6 +42,8 @@ class Labels:
         ]
 
     def _quote_once(self, message: Message) -> Message:
+        if message.role != "user":
+            return message
         if message not in self._quoted:
             contents = [self._quote_content(content, message) for content in message.contents]
             is_same = all(map(is_, contents, message.contents))
