@@ -118,6 +118,12 @@ class Turn:
     """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
     handoff_note: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """The note for the target, if the handoff has `with_note=True`."""
+    is_public: bool = field(default=False, compare=False, metadata=OMIT_DEFAULT)
+    """Whether the text is meant for the user. False in a result of format 1 or 2.
+
+    A turn is public if it is neither nested nor the user's own, and is in a handoff, a delegation
+    or a chat, or is a pipeline's last stage or a graph's answer node.
+    """
     # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
     _output: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
     _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=OMIT_DEFAULT)

@@ -39,6 +39,7 @@ def agent(
     tokenizer: TokenizerProtocol | None = None,
     additional_properties: Mapping[str, Any] | None = None,
     require_per_service_call_history_persistence: bool = False,
+    streams_live: bool = False,
 ) -> Callable[[ClassT], ClassT]: ...
 @with_keyword_hints
 def agent(
@@ -57,6 +58,7 @@ def agent(
     tokenizer: TokenizerProtocol | None = None,
     additional_properties: Mapping[str, Any] | None = None,
     require_per_service_call_history_persistence: bool = False,
+    streams_live: bool = False,
 ) -> ClassT | Callable[[ClassT], ClassT]:
     """Make the class an agent. With no arguments, you can leave out the parentheses.
 
@@ -77,6 +79,8 @@ def agent(
         additional_properties: Your own data, which middleware can read from the agent.
         require_per_service_call_history_persistence: Whether history providers load and save
             around each model call, and not once for each turn.
+        streams_live: Whether a stream shows the agent's text at once. By default, an agent with
+            agent or chat middleware is streamed only after that middleware has passed its text.
 
     Raises:
         TypeError: `name` is not a string, a flag is not True or False, the decorated object is
@@ -90,6 +94,7 @@ def agent(
         ```
     """
     require_boolean(shares_tool_results, specs.AGENT, "shares_tool_results")
+    require_boolean(streams_live, specs.AGENT, "streams_live")
     require_boolean(
         require_per_service_call_history_persistence,
         specs.AGENT,
@@ -109,6 +114,7 @@ def agent(
         tokenizer=tokenizer,
         additional_properties=additional_properties,
         require_per_service_call_history_persistence=require_per_service_call_history_persistence,
+        streams_live=streams_live,
     )
     return decorate if cls is None else decorate(cls)
 

@@ -1,5 +1,6 @@
 """What the executors of all kinds do alike: start a run, pause it, and end it."""
 
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import (
@@ -14,18 +15,20 @@ from agent_framework import (
 )
 from pydantic import BaseModel
 
-from ..records import Question
+from ..records import Question, StopReason
 from .arguments import check_arguments
 from .open_turn_checks import check_open_turns
+from .output_guard import OutputGuard
+from .refusal import refused_result
 from .reporters import Context, EventReporter, OutputReporter, OutputTurns
-from .result import State, WorkflowRunError, result_of
+from .result import State, WorkflowResult, WorkflowRunError, result_of
 from .run_call import RunCall
 from .run_context import Reporter, RunContext, TurnPlace
 from .state.cursor import OpenTurn
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.waiting import all_open_turns, questions_of
-from .stop import WAITING, Stop
+from .stop import RESUMABLE, WAITING, Stop, StopSignal
 from .workflow_runtime import WorkflowRuntime
 
 register_checkpoint_type(Question)
@@ -120,9 +123,27 @@ class BaseExecutor(Executor):
 
         return self.runtime.context(state, call.tool_kwargs, reporter)
 
+    async def _result(self, state: State, stop: Stop, ctx: Context) -> tuple[WorkflowResult, Stop]:
+        """The result, and why the run stops. A guard on the result's `text` may change that."""
+        if stop.reason is StopReason.REFUSED:
+            return refused_result(state, stop, self.runtime.engine), stop
+        result = result_of(state, stop)
+        if not self.runtime.guards.output or result._has_public_text:
+            return result, stop
+        guard = OutputGuard(result._answering_turns[-1].agent_id, self._context(state, ctx))
+        try:
+            return replace(result, _guarded_text=await guard.apply(result.text)), stop
+        except StopSignal as signal:
+            if stop.reason not in RESUMABLE:  # Else the run may still reach an answer that passes.
+                stop = signal.stop
+        if stop.reason is StopReason.REFUSED:
+            return refused_result(state, stop, self.runtime.engine), stop
+        return replace(result_of(state, stop), _answer_at=()), stop
+
     async def _end(self, state: State, stop: Stop, ctx: Context) -> None:
         call = self._call
-        call.result, call.stop = result_of(state, stop), stop
+        call.result, stop = await self._result(state, stop, ctx)
+        call.stop = stop
         if stop.failure:
             raise WorkflowRunError(stop.failure.message, call.result) from stop.failure.error
         call.shortfall = stop.shortfall(is_endless=self.runtime.engine.is_endless)

@@ -14,7 +14,7 @@ from .state.cursor import NEW_TURN, Cursor, Ledger
 from .state.run_state import RunState
 from .state.transcript import entries_of, note_for
 from .state.waiting import abandoned_messages
-from .stop import Stop
+from .stop import ABRUPT, Stop
 
 
 @dataclass
@@ -104,7 +104,9 @@ class ConversationRun:
 
     async def _take_turn(self) -> Stop | None:
         state, context, cursor = self.state, self._context, self.state.cursor
-        place = context.place_of(cursor.agent_id, cursor.turn_id or context.tally.new_turn_id())
+        turn_id = cursor.turn_id or context.tally.new_turn_id()
+        may_answer = self._routing.may_answer(cursor.node_id)
+        place = context.place_of(cursor.agent_id, turn_id, may_answer=may_answer)
         participant, view = context.participants[cursor.agent_id], self._routing.view(state)
         turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
         outcome = None
@@ -127,7 +129,7 @@ class ConversationRun:
         if isinstance(outcome, Turn):
             turns = (*turns, *progress.nested_turns, outcome)
             transcript += entries_of([*progress.messages, *note_for(outcome)])
-        elif outcome is not None and outcome.reason is StopReason.CONDITION:
+        elif outcome is not None and outcome.reason in ABRUPT:
             # The run is over, but a later one must know of the tools that ran.
             transcript += entries_of(abandoned_messages(cursor))
         self.state = RunState(transcript, turns, cursor)

@@ -1,8 +1,8 @@
 """The events that `stream_workflow` yields."""
 
 import json
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from ..records import ToolCall, Turn
 from .result import WorkflowResult, summarize
@@ -22,9 +22,18 @@ class _TurnEvent:
     turn_id: int
     """Unique in the run, and kept by a resumed turn. It is not a position in `turns`."""
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the event as JSON values, ready to send to a browser."""
-        return _json_ready(codec.dump(self, codec.is_public))
+    def to_dict(self, *, private: bool = False) -> dict[str, Any]:
+        """Return the event as JSON values, ready to send to the user's browser.
+
+        It has the text of public turns. Other text, such as a tool's result, is empty.
+
+        Args:
+            private: Keep all the text, for someone who may see the whole run.
+        """
+        return _json_ready(codec.dump(self if private else self._for_user(), codec.is_public))
+
+    def _for_user(self) -> Self:
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +48,8 @@ class TurnStarted(_TurnEvent):
     """The position of the item in a map, from 0. None outside a map."""
     parent: str | None = None
     """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
+    is_public: bool = field(default=False, compare=False)
+    """Whether the turn's text is meant for the user. See `Turn.is_public`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +60,10 @@ class TextDelta(_TurnEvent):
     """Always "text_delta"."""
     text: str
     """Only the new text. Add it to the earlier pieces of this turn."""
+    _is_public: bool = field(default=False, compare=False, repr=False)
+
+    def _for_user(self) -> Self:
+        return self if self._is_public else replace(self, text="")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +74,9 @@ class ToolCalled(_TurnEvent):
     """Always "tool_called"."""
     tool_call: ToolCall
     """The call, with its arguments and its result."""
+
+    def _for_user(self) -> Self:
+        return replace(self, tool_call=_call_for_user(self.tool_call))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +98,9 @@ class TurnCompleted(_TurnEvent):
     turn: Turn
     """Everything that the agent said and did in the turn."""
 
+    def _for_user(self) -> Self:
+        return replace(self, turn=_turn_for_user(self.turn))
+
 
 @dataclass(frozen=True, kw_only=True)
 class TurnCancelled(_TurnEvent):
@@ -98,15 +119,50 @@ class RunFinished:
     result: WorkflowResult
     """The same result that `run_workflow` returns."""
 
-    def to_dict(self) -> dict[str, Any]:
-        """Return the event as JSON values, ready to send to a browser.
+    def to_dict(self, *, private: bool = False) -> dict[str, Any]:
+        """Return the event as JSON values, ready to send to the user's browser.
 
-        It leaves out the history and the data needed to resume. `result.to_json()` has those.
+        It has the text of public turns and of questions to the user. Other text is empty. It
+        leaves out the history and the data needed to resume. `result.to_json()` has those.
+
+        Args:
+            private: Keep all the text, for someone who may see the whole run.
         """
-        return _json_ready({"type": self.type, "result": summarize(self.result, codec.is_public)})
+        result = self.result if private else _result_for_user(self.result)
+        summary = summarize(result, codec.is_public)
+        if not (private or self.result._has_public_text):
+            summary["text"] = ""
+        return _json_ready({"type": self.type, "result": summary})
 
 
 RunEvent = (
     TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | TurnCancelled | RunFinished
 )
 """Any event of `stream_workflow`. Tell events apart by their class or their `type`."""
+
+
+def _call_for_user(call: ToolCall) -> ToolCall:
+    return replace(call, arguments={}, result="")
+
+
+def _turn_for_user(turn: Turn) -> Turn:
+    return replace(
+        turn,
+        text=turn.text if turn.is_public else "",
+        tool_calls=tuple(map(_call_for_user, turn.tool_calls)),
+        handoff_note=turn.handoff_note and "",
+        error=turn.error and "",
+    )
+
+
+def _result_for_user(result: WorkflowResult) -> WorkflowResult:
+    return replace(
+        result,
+        turns=tuple(map(_turn_for_user, result.turns)),
+        stopped_by=result.stopped_by and replace(result.stopped_by, condition=""),
+        pending=tuple(replace(request, arguments={}) for request in result.pending),
+        questions=tuple(
+            question if question.is_for_user else replace(question, text="")
+            for question in result.questions
+        ),
+    )

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 
 from ..records import Question, StopReason, Turn
+from .output_guard import OutputGuard
 from .run_context import TurnStart
 from .state.transcript import CONTINUE
 from .stop import Stop
@@ -49,6 +50,10 @@ class PersonTurn:
         place, earlier, context, reporter, _ = self._start
         if earlier.question is None:
             text = _last_thing_said(self._view)
+            is_guarded = self._person.is_user and context.guards.output
+            # What a public turn has just said has been through the guards already.
+            if is_guarded and text != context.tally.last_public_text:
+                text = await OutputGuard(place.agent_id, context).apply(text)
             question = Question(
                 id=uuid4().hex, agent_id=place.agent_id, text=text, is_for_user=self._person.is_user
             )
@@ -58,15 +63,18 @@ class PersonTurn:
             self.progress = replace(earlier, question=question)
         if (answer := earlier.answer) is None:
             return Stop(StopReason.AWAITING_INPUT)
+        output_type = self._person.output_type
+        output = output_type and output_type.store_reply(answer)
+        if guard := OutputGuard.of_turn(place, context):
+            answer, output = await guard.pass_output(answer, output, output_type)
         said = Message("assistant", [answer], author_name=place.agent_id)
         self.progress = replace(earlier, messages=(said,))
         await reporter.said(answer)
-        output_type = self._person.output_type
         return place.turn(
             text=answer,
             started_at=earlier.started_at,
             duration=0.0,
-            _output=output_type and output_type.store_reply(answer),
+            _output=output,
             _has_no_model=True,
         )
 

@@ -102,7 +102,7 @@ class OutputReporter(Reporter):
 
 
 class EventReporter(Reporter):
-    """Reports a turn as events. Its deltas add up to its text, except in structured output."""
+    """Reports a turn as events. Its deltas add up to its text."""
 
     streams = True
 
@@ -123,7 +123,7 @@ class EventReporter(Reporter):
             elif update.role != "tool" and content.type == "text" and content.text:
                 line_end = "\n" if self._has_spoken and self._starts_message else ""
                 self._has_spoken, self._starts_message = True, False
-                await self._emit(TextDelta(**self._turn, text=line_end + content.text))
+                await self.said(line_end + content.text)
 
     async def tool_called(self, call: ToolCall) -> None:
         await self._emit(ToolCalled(**self._turn, tool_call=call))
@@ -134,7 +134,8 @@ class EventReporter(Reporter):
         await self._emit(TurnCompleted(**self._turn, turn=turn))
 
     async def said(self, text: str) -> None:
-        await self.updated(_update(text, self._place.agent_id))
+        if text:
+            await self._emit(TextDelta(**self._turn, text=text, _is_public=self._place.is_public))
 
     async def cancelled(self) -> None:
         await self._emit(TurnCancelled(**self._turn))

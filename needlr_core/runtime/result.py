@@ -43,7 +43,7 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     stop_reason: StopReason
     """Why the run stopped."""
     stopped_by: StoppedBy | None = None
-    """What stopped the run as `CONDITION` or `LIMIT`, or made it `INCOMPLETE`."""
+    """What stopped the run as `CONDITION`, `LIMIT` or `REFUSED`, or made it `INCOMPLETE`."""
     usage: Usage = NO_USAGE
     """All the tokens of the run, with those of an unfinished turn."""
     pending: tuple[ApprovalRequest, ...] = ()
@@ -55,7 +55,9 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
     # Format 2 has no positions for a graph. It names the only nodes whose turns count.
     _answer_from: tuple[str, ...] = field(default=(), repr=False)
-    # Who had the conversation, where nested work stopped the run.
+    # `text` as the output guards passed it, where it comes from a turn that is not public.
+    _guarded_text: str | None = field(default=None, repr=False)
+    # Who had the conversation, where nested work or a refusal stopped the run.
     _speaker: str | None = field(default=None, repr=False)
     # What `WorkflowRunError` said, for `needlr-gen trace`. Only `to_json` stores it: Temporal and
     # checkpoints use `dump_result`, and must not hold an error's text.
@@ -69,7 +71,13 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
 
         A nested turn counts only if it stopped the run.
         """
+        if self._guarded_text is not None:
+            return self._guarded_text
         return joined_text(self._answering_turns)
+
+    @property
+    def _has_public_text(self) -> bool:
+        return all(turn.is_public for turn in self._answering_turns)
 
     @property
     def _answering_turns(self) -> list[Turn]:
@@ -244,6 +252,7 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
         "answer_from": list(result._answer_from) or None,
         "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
         "speaker": result._speaker,
+        "guarded_text": result._guarded_text,
     }
     return {
         **summarize(result, keep),
@@ -272,6 +281,7 @@ def load_result(data: object) -> WorkflowResult:
             _cursor=cursor,
             _answer_at=answer_at,
             _speaker=stored.speaker,
+            _guarded_text=stored.guarded_text,
             _failure=stored.failure,
             _answer_from=stored.answer_from,
             _format=checked["format"],
@@ -317,4 +327,5 @@ class _StoredResult:
     answer_from: tuple[str, ...] = ()
     answer_at: int | tuple[int, ...] | None = None
     speaker: str | None = None
+    guarded_text: str | None = None
     failure: str | None = None

@@ -51,6 +51,10 @@ class Routing(NamedTuple):
             case _:
                 assert_never(self.kind)
 
+    def may_answer(self, node_id: str) -> bool:
+        """Whether the node speaks to the user. In a pipeline, only the last stage does."""
+        return self.kind is not Kind.SEQUENTIAL or node_id not in self.edges
+
     def opening_node(self, holder: str | None) -> str:
         """Where a new message goes, given the agent that held the conversation before it."""
         match self.kind:

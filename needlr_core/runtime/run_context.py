@@ -27,6 +27,7 @@ class TurnPlace(NamedTuple):
     parent: str | None = None
     round: int = 1
     item: int | None = None
+    is_public: bool = False
 
     def nested(self, agent_id: str, turn_id: int) -> "TurnPlace":
         """A turn inside this one. It belongs to the same round and item."""
@@ -34,7 +35,12 @@ class TurnPlace(NamedTuple):
 
     def turn(self, **outcome: Any) -> Turn:
         return Turn(
-            agent_id=self.agent_id, parent=self.parent, round=self.round, item=self.item, **outcome
+            agent_id=self.agent_id,
+            parent=self.parent,
+            round=self.round,
+            item=self.item,
+            is_public=self.is_public,
+            **outcome,
         )
 
 
@@ -54,7 +60,7 @@ class Reporter:
     async def responded(self, response: AgentResponse[Any]) -> None: ...
 
     async def said(self, text: str) -> None:
-        """The whole text of a participant that has no model."""
+        """The whole text of a typed turn, or of a participant that has no model."""
 
     async def completed(self, turn: Turn) -> None: ...
 
@@ -132,7 +138,9 @@ class RunContext(NamedTuple):
     def parent(self) -> str | None:
         return self.within.agent_id if self.within else None
 
-    def place_of(self, agent_id: str, turn_id: int) -> TurnPlace:
-        if self.within is None:
-            return TurnPlace(agent_id, turn_id)
-        return self.within.nested(agent_id, turn_id)
+    def place_of(self, agent_id: str, turn_id: int, *, may_answer: bool) -> TurnPlace:
+        """`may_answer` is false for a pipeline's early stage, and for a graph's inner node."""
+        if self.within is not None:
+            return self.within.nested(agent_id, turn_id)
+        is_user = getattr(self.participants.get(agent_id), "is_user", False)
+        return TurnPlace(agent_id, turn_id, is_public=may_answer and not is_user)

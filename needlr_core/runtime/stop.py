@@ -11,6 +11,7 @@ from .provider.error_text import error_text
 
 # Where several branches stop, the run stops for the first of these reasons.
 _RANKS = [
+    StopReason.REFUSED,
     StopReason.CONDITION,
     StopReason.FAILED,
     StopReason.LIMIT,
@@ -19,6 +20,8 @@ _RANKS = [
 ]
 WAITING = (StopReason.AWAITING_APPROVAL, StopReason.AWAITING_INPUT)
 RESUMABLE = (StopReason.FAILED, StopReason.LIMIT, *WAITING)
+# These cancel all other work at once. Any other stop lets it go as far as it can.
+ABRUPT = (StopReason.REFUSED, StopReason.CONDITION)
 
 
 class Failure(NamedTuple):
@@ -40,6 +43,10 @@ class Stop(NamedTuple):
     @classmethod
     def because(cls, reason: StopReason, agent_id: str, cause: str) -> "Stop":
         return cls(reason, StoppedBy(agent_id=agent_id, condition=cause))
+
+    @classmethod
+    def refused(cls, agent_id: str, refusal: Exception) -> "Stop":
+        return cls.because(StopReason.REFUSED, agent_id, str(refusal))
 
     @classmethod
     def failed(
@@ -69,9 +76,9 @@ class Stop(NamedTuple):
 
     @property
     def guard_message(self) -> str | None:
-        """None unless a guard stopped the run."""
-        is_guard = self.reason is StopReason.CONDITION and self.after is None
-        return self.stopped_by.condition if is_guard and self.stopped_by else None
+        """None unless a guard or middleware refused the work."""
+        is_refused = self.reason is StopReason.REFUSED
+        return self.stopped_by.condition if is_refused and self.stopped_by else None
 
     def shortfall(self, *, is_endless: bool) -> str | None:
         """Why a workflow that ended so has not done its work."""

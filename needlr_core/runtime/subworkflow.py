@@ -13,13 +13,14 @@ from .conversation import Conversation, ConversationRun
 from .graph.answer import as_output
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
+from .output_guard import OutputGuard
 from .result import State, answering_turn, joined_text
 from .run_context import RunContext, TurnStart
 from .state.cursor import InnerRun
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.transcript import CONTINUE
-from .stop import RESUMABLE, Stop
+from .stop import ABRUPT, RESUMABLE, Stop
 from .values import ValueType
 
 Engine = Conversation | Graph
@@ -77,7 +78,7 @@ class SubworkflowTurn:
                 started_at=earlier.started_at or began,
                 duration=earlier.duration + (outer.host.now() - began).total_seconds(),
             )
-        ends_whole_run = stop.reason is StopReason.CONDITION and not stop.ends_only_subworkflow
+        ends_whole_run = stop.reason in ABRUPT and not stop.ends_only_subworkflow
         if stop.reason in RESUMABLE or ends_whole_run:
             return stop
         try:
@@ -109,6 +110,8 @@ class SubworkflowTurn:
             return self._turn(text="", error=error, _incomplete=why)
         sources = self._sources_of_output(state, stop)
         text, output = joined_text(sources), self._typed_output(sources)
+        if guard := OutputGuard.of_turn(place, self._start.context):
+            text, output = await guard.pass_output(text, output, self._subworkflow.output_type)
         said = as_output(place.agent_id, text, self._messages_of(sources, state))
         self.progress = replace(self.progress, messages=said)
         await self._start.reporter.said(text)

@@ -33,6 +33,12 @@ class Tally:
     def usage(self) -> Usage:
         return self._earlier_usage + self._new_usage
 
+    @property
+    def last_public_text(self) -> str | None:
+        """The text of the latest public turn that has any."""
+        turns = reversed((*self._state.all_turns, *self._new_turns))
+        return next((turn.text for turn in turns if turn.is_public and turn.text), None)
+
     def turns_until(self, latest: Turn) -> tuple[Turn, ...]:
         """The finished turns of the whole run, with this one last."""
         turns = (*self._state.all_turns, *self._new_turns)

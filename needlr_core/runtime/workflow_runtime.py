@@ -9,7 +9,7 @@ from agent_framework import Content, Message
 
 from ..controls import Decision, Limits
 from ..errors import ConflictError
-from ..records import Question, StopReason
+from ..records import Question
 from .answers import Answers, answer_in
 from .graph.graph import Graph
 from .guards import Guards
@@ -22,6 +22,7 @@ from .spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
 from .state.transcript import entries_of
 from .state.waiting import abandoned_messages
+from .stop import ABRUPT
 from .subworkflow import Engine, engines_in
 from .tally import Tally
 
@@ -169,7 +170,7 @@ def _current_speaker(previous: WorkflowResult) -> str | None:
     cursor = previous._cursor
     if isinstance(cursor, Cursor) and not cursor.awaits_conditions:
         return cursor.agent_id
-    if previous.stop_reason is StopReason.CONDITION and previous.stopped_by:
+    if previous.stop_reason in ABRUPT and previous.stopped_by:
         return previous._speaker or previous.stopped_by.agent_id
     if not previous.turns:
         return None

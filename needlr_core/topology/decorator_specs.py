@@ -89,6 +89,7 @@ AGENT = DecoratorSpec(
         "tokenizer": Takes.RUNTIME_VALUE,
         "additional_properties": Takes.RUNTIME_VALUE,
         "require_per_service_call_history_persistence": Takes.RUNTIME_VALUE,
+        "streams_live": Takes.RUNTIME_VALUE,
     },
     AgentName,
     may_be_bare=True,

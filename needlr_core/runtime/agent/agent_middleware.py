@@ -1,32 +1,114 @@
-"""The agent middleware that a turn puts around an agent's own, and inside it."""
+"""The middleware that watches an agent's own agent middleware and chat middleware."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Any
 
-from agent_framework import AgentContext, AgentMiddleware, Message, MiddlewareTermination
+from agent_framework import (
+    AgentContext,
+    AgentMiddleware,
+    ChatContext,
+    ChatMiddleware,
+    Message,
+    MiddlewareTermination,
+    ToolApprovalMiddleware,
+)
+from agent_framework._middleware import categorize_middleware
 
-from ...records import StopReason
+from ...errors import NeedlrError
 from ..stop import Stop, StopSignal
 
 Next = Callable[[], Awaitable[None]]
+Context = AgentContext | ChatContext
 
-_AGENTS_RESULT = "needlr_agents_result"
+_GIVEN_RESULT = "needlr_given_result"
+_STREAM_HOOKS = (
+    "stream_transform_hooks",
+    "stream_result_hooks",
+    "stream_cleanup_hooks",
+    "stream_update_gates_before",
+    "stream_update_gates_after",
+    "stream_result_gates_before",
+    "stream_result_gates_after",
+)
 
 
-class GuardCatcher(AgentMiddleware):
-    """Outermost. Agent Framework would drop a guard's message, and return nothing."""
+def middleware_kinds(middleware: list[Any]) -> set[str]:
+    return {kind for kind, found in categorize_middleware(middleware).items() if found}
 
-    def __init__(self, agent_id: str) -> None:
+
+def reads_replies(middleware: Iterable[Any]) -> bool:
+    """Whether any of this middleware may change or refuse what the model says."""
+    others = [item for item in middleware if not isinstance(item, ToolApprovalMiddleware)]
+    return bool(middleware_kinds(others) - {"function"})
+
+
+def watched(middleware: Iterable[Any], *, is_held: bool) -> Iterator[Any]:
+    """The agent's own middleware, with a watcher inside each one.
+
+    `is_held` means that the caller streams, but the agent runs whole.
+    """
+    for item in middleware:
+        yield item
+        kinds = middleware_kinds([item])
+        if "agent" in kinds:
+            yield _AgentWatcher(is_held)
+        if "chat" in kinds:
+            yield _ChatWatcher(is_held)
+
+
+def note_result(context: Context) -> None:
+    """Note the result that the middleware further out is given, and so has not set itself."""
+    context.metadata[_GIVEN_RESULT] = context.result
+
+
+class _Watcher:
+    def __init__(self, is_held: bool) -> None:
+        self._is_held = is_held
+
+    async def process(self, context: Context, call_next: Next) -> None:
+        self._check_hooks(context)
+        await call_next()
+        self._check_hooks(context)
+        note_result(context)
+
+    def _check_hooks(self, context: Context) -> None:
+        if self._is_held and any(getattr(context, name, None) for name in _STREAM_HOOKS):
+            raise NeedlrError(
+                "its middleware adds a stream hook, which would never run, because the agent's "
+                "replies are held back. Set streams_live=True on the agent."
+            )
+
+
+class _AgentWatcher(_Watcher, AgentMiddleware): ...
+
+
+class _ChatWatcher(_Watcher, ChatMiddleware): ...
+
+
+class _RefusalCatcher(_Watcher):
+    """Outermost. Agent Framework would drop a refusal, and go on with whatever result there is."""
+
+    def __init__(self, agent_id: str, is_held: bool) -> None:
+        super().__init__(is_held)
         self._agent_id = agent_id
 
-    async def process(self, context: AgentContext, call_next: Next) -> None:
+    async def process(self, context: Context, call_next: Next) -> None:
         try:
-            await call_next()
-        except MiddlewareTermination as guard:
-            set_no_result = context.result in (None, context.metadata.get(_AGENTS_RESULT))
-            if set_no_result and guard.result is None:
-                stop = Stop.because(StopReason.CONDITION, self._agent_id, str(guard))
-                raise StopSignal(stop) from guard
+            await super().process(context, call_next)
+        except MiddlewareTermination as termination:
+            result = context.result
+            if result is not None and result is not context.metadata.get(_GIVEN_RESULT):
+                raise
+            if termination.result is None:
+                raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
+            context.result = termination.result
             raise
+
+
+class AgentRefusalCatcher(_RefusalCatcher, AgentMiddleware): ...
+
+
+class ChatRefusalCatcher(_RefusalCatcher, ChatMiddleware): ...
 
 
 class AgentEntry(AgentMiddleware):
@@ -36,7 +118,6 @@ class AgentEntry(AgentMiddleware):
         # `ToolApprovalMiddleware` puts its answers first. Before their calls, they are ignored.
         context.messages = sorted(context.messages, key=_answers_approvals)
         await call_next()
-        context.metadata[_AGENTS_RESULT] = context.result
 
 
 def _answers_approvals(message: Message) -> bool:

@@ -15,6 +15,7 @@ from agent_framework import (
     ChatResponse,
     Content,
     Message,
+    MiddlewareTermination,
     ResponseStream,
 )
 
@@ -30,13 +31,13 @@ from ..run_call import RunCall
 from ..run_context import RunContext
 from ..speech import as_speech
 from ..state.cursor import OpenTurn
-from ..stop import StopSignal, first_of
+from ..stop import Stop, StopSignal, first_of
 from ..tally import Tally
 from . import approvals, context_providers
-from .agent_middleware import AgentEntry, GuardCatcher
+from .agent_middleware import AgentEntry, AgentRefusalCatcher, ChatRefusalCatcher, watched
 from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
-from .model_middleware import ModelEntry, ReplyRecorder
+from .model_middleware import ModelEntry, PassReply, ReplyRecorder
 from .recorder import TurnRecorder
 from .tool_middleware import ToolEntry, ToolRecorder
 from .workflow_agent import AnswerAgent
@@ -50,7 +51,11 @@ _TOTAL = attrgetter("total_tokens")
 
 
 class AgentRun:
-    """Runs the agent once, from where its open turn stands, and keeps what was seen on the way."""
+    """Runs the agent once, from where its open turn stands, and keeps what was seen on the way.
+
+    `guard` gets each reply that calls tools. `is_held` means that the caller streams, but the
+    agent runs whole.
+    """
 
     def __init__(
         self,
@@ -59,7 +64,12 @@ class AgentRun:
         earlier: OpenTurn,
         context: RunContext,
         delegations: Delegations | None,
+        guard: PassReply | None,
+        *,
+        is_held: bool,
     ) -> None:
+        self._guard = guard
+        self._is_held = is_held
         self._agent_id = agent_id
         self._participant = participant
         self._earlier = earlier
@@ -106,6 +116,8 @@ class AgentRun:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
         try:
             return await self._run(view, on_update)
+        except MiddlewareTermination as termination:  # From a hook on the stream.
+            raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
         finally:
             # The adapter misses replies that middleware made up, and the response those it dropped.
             reported = usage_of(self._response.usage_details if self._response else None)
@@ -203,9 +215,12 @@ class AgentRun:
             participant.handoffs.targets,
             delegations,
         )
+        check = self._check_reply if self._judges_replies else None
+        any_kind_refuses = self._context.host.behaviours.checks_replies
+        refuse = partial(Stop.refused, self._agent_id) if any_kind_refuses else None
         outer: list[Any] = [
-            ReplyRecorder(self.recorder, self._check_reply if self._judges_replies else None),
-            ToolRecorder(self.recorder, count),
+            ReplyRecorder(self.recorder, check, self._guard),
+            ToolRecorder(self.recorder, count, refuse),
         ]
         inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
         if delegations is not None:
@@ -216,9 +231,12 @@ class AgentRun:
             return agent, [*outer, *inner, self.adapter]
         agent = copy(agent)
         if agent.middleware and self._context.host.behaviours.checks_replies:
-            outer.append(GuardCatcher(self._agent_id))
+            outer.append(AgentRefusalCatcher(self._agent_id, self._is_held))
             inner.append(AgentEntry())
-        agent.middleware = [*outer, *(agent.middleware or ())]
+        own = agent.middleware or ()
+        if any_kind_refuses:
+            outer.append(ChatRefusalCatcher(self._agent_id, self._is_held))
+        agent.middleware = [*outer, *watched(own, is_held=self._is_held)]
         agent.context_providers = context_providers.with_ours(agent.context_providers, self.adapter)
         return agent, inner
 

@@ -24,6 +24,9 @@ from ..provider.clients import AGENT_OPTION, AgentAwareClient
 from ..values import output_type_of
 from .tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 
+STREAMS_LIVE = "needlr_streams_live"
+"""The additional property that carries the setting `streams_live` on an `Agent`."""
+
 
 class AgentOverrides(TypedDict, total=False):
     """What a `configure` function may return. Each key replaces the value that `@agent` declared.
@@ -57,6 +60,8 @@ class AgentOverrides(TypedDict, total=False):
     """Your own data, which middleware can read from the agent."""
     require_per_service_call_history_persistence: bool
     """Whether history providers load and save around each model call."""
+    streams_live: bool
+    """Whether a stream shows the agent's text before its middleware has passed it."""
     extra_instructions: str | None
     """Text that follows the system prompt, as a new paragraph."""
     extra_tools: Any
@@ -113,6 +118,9 @@ class AgentBuilder(NamedTuple):
             options["response_format"] = output_type.annotation
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
+        properties = dict(settings["additional_properties"] or {})
+        if settings["streams_live"]:
+            properties[STREAMS_LIVE] = True
         agent = maf_internals.new_agent(
             settings["client"],
             settings["instructions"],
@@ -124,7 +132,7 @@ class AgentBuilder(NamedTuple):
             # Copies, because an agent adds to these lists.
             middleware=listed(settings["middleware"]) or None,
             context_providers=listed(settings["context_providers"]),
-            additional_properties=dict(settings["additional_properties"] or {}),
+            additional_properties=properties,
             compaction_strategy=settings["compaction_strategy"],
             tokenizer=settings["tokenizer"],
             require_per_service_call_history_persistence=settings[
@@ -201,6 +209,7 @@ def _check_context_settings(settings: Mapping[str, Any], agent_id: str) -> None:
         ),
         ("tokenizer", TokenizerProtocol, "an object with a count_tokens method"),
         ("additional_properties", Mapping, "a dict"),
+        ("streams_live", bool, "True or False"),
     ):
         value = settings[key]
         if value is not None and (isinstance(value, type) or not isinstance(value, kind)):

@@ -22,17 +22,23 @@ from ..provider.adapter import ProviderAdapter
 from ..provider.request import tool_mode
 from ..stop import StopSignal, first_of
 from ..tally import Tally
+from .agent_middleware import note_result
 from .recorder import TurnRecorder
 
 Next = Callable[[], Awaitable[None]]
+PassReply = Callable[[Sequence[Message]], Awaitable[None]]
 
 
 class ReplyRecorder(ChatMiddleware):
-    """Outermost. Records each reply, after `check` has passed one that would run tools."""
+    """Outermost. Records each reply. One that calls tools must first pass `check` and `guard`."""
 
     def __init__(
-        self, recorder: TurnRecorder, check: Callable[[Sequence[Message], str | None], None] | None
+        self,
+        recorder: TurnRecorder,
+        check: Callable[[Sequence[Message], str | None], None] | None,
+        guard: PassReply | None,
     ) -> None:
+        self._guard = guard
         self._recorder = recorder
         self._check = check
         # Each tool that needs approval, and its copy that does not.
@@ -51,15 +57,18 @@ class ReplyRecorder(ChatMiddleware):
             context.options = {**options, "tool_choice": "auto"}
         await call_next()
         if isinstance(context.result, ChatResponse):
-            self._record(context.result)
+            await self._record(context.result)
         elif context.stream:
             context.stream_result_transforms.append(self._record)
         return None
 
-    def _record(self, reply: ChatResponse[Any]) -> None:
+    async def _record(self, reply: ChatResponse[Any]) -> None:
         # Any other reply is checked when the turn ends.
-        if self._check and unanswered_calls(reply.messages):
-            self._check(reply.messages, reply.finish_reason)
+        if unanswered_calls(reply.messages):
+            if self._check:
+                self._check(reply.messages, reply.finish_reason)
+            if self._guard:
+                await self._guard(reply.messages)
         self._recorder.record_reply(reply)
 
     def _replay(self, context: ChatContext) -> None:
@@ -102,6 +111,7 @@ class ModelEntry(ProviderAdapter):
     async def process(self, context: ChatContext, call_next: Next) -> None:
         self._tally.start_model_call(self.agent_id)
         await super().process(context, call_next)
+        note_result(context)
 
     def add_usage(self, usage: Usage) -> None:
         super().add_usage(usage)

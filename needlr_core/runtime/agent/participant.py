@@ -6,6 +6,8 @@ from agent_framework import Agent, ChatMiddlewareLayer, FunctionTool, Message, S
 
 from ..run_context import TurnStart
 from ..values import ValueType, is_model, value_type
+from .agent_middleware import reads_replies
+from .build import STREAMS_LIVE
 from .handoffs import NO_TARGETS, TargetTools
 from .turn import AgentTurn
 
@@ -30,6 +32,13 @@ class AgentParticipant(NamedTuple):
     @property
     def takes_chat_middleware(self) -> bool:
         return isinstance(self.agent, Agent) and isinstance(self.agent.client, ChatMiddlewareLayer)
+
+    @property
+    def can_stream(self) -> bool:
+        """False if middleware must pass a reply first, which it cannot do while that streams."""
+        if getattr(self.agent, "additional_properties", {}).get(STREAMS_LIVE):
+            return True
+        return not reads_replies(getattr(self.agent, "middleware", None) or ())
 
     @property
     def is_structured(self) -> bool:

@@ -10,10 +10,9 @@ from agent_framework import (
     MiddlewareTermination,
 )
 
-from ...records import StopReason
 from .. import maf_internals
 from ..state.waiting import INTERRUPTED
-from ..stop import StopSignal
+from ..stop import ABRUPT, Stop, StopSignal
 from .recorder import HELD, TurnRecorder
 
 Next = Callable[[], Awaitable[None]]
@@ -24,12 +23,19 @@ _REACHED_TOOL = "needlr_reached_tool"
 class ToolRecorder(FunctionMiddleware):
     """Outermost. Records each result as soon as there is one, or holds the call back.
 
-    `count` raises `StopSignal` if a limit does not let the call start.
+    `count` raises `StopSignal` if a limit does not let the call start. `refuse` gives the stop for
+    middleware that ends a call before its tool has run, with no result.
     """
 
-    def __init__(self, recorder: TurnRecorder, count: Callable[[Content], None]) -> None:
+    def __init__(
+        self,
+        recorder: TurnRecorder,
+        count: Callable[[Content], None],
+        refuse: Callable[[Exception], Stop] | None,
+    ) -> None:
         self._recorder = recorder
         self._count = count
+        self._refuse = refuse
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
         recorder = self._recorder
@@ -44,7 +50,7 @@ class ToolRecorder(FunctionMiddleware):
                 self._count(call)
             await call_next()
         except StopSignal as signal:
-            if signal.stop.reason is StopReason.CONDITION or not recorder.can_replay:
+            if signal.stop.reason in ABRUPT or not recorder.can_replay:
                 raise  # This cancels the reply's other calls. Any other stop lets them finish.
             recorder.holds.append(signal.stop)
             context.result = HELD
@@ -53,6 +59,8 @@ class ToolRecorder(FunctionMiddleware):
             if isinstance(error, MiddlewareTermination):
                 if has_run:
                     recorder.record_tool(call, context.result)
+                elif self._refuse and context.result is None and error.result is None:
+                    raise StopSignal(self._refuse(error)) from error
             elif isinstance(error, Exception) and not isinstance(error, MiddlewareFailure):
                 recorder.record_tool(call, maf_internals.TOOL_FAILED)
             elif has_run:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
 from pydantic import ValidationError
 
-from ...errors import IncompleteReplyError
+from ...errors import IncompleteReplyError, NeedlrError
 from ...records import StopReason, ToolCall, Turn
 from ..messages import (
     finished_calls,
@@ -23,6 +23,7 @@ from ..messages import (
     without_approvals,
     without_unanswered,
 )
+from ..output_guard import MADE_INVALID, OutputGuard, without_text
 from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
 from ..run_context import TurnStart
@@ -57,9 +58,16 @@ class AgentTurn:
         self._delegations = self._stream = None
         if participant.delegates.tools:
             self._delegations = Delegations(start.place, start.earlier.delegations, start.context)
+        self._guard = OutputGuard.of_turn(start.place, start.context, start.earlier.messages)
+        self._is_held = start.reporter.streams and not participant.can_stream
         if start.reporter.streams:
-            reported = self._tool_calls(start.earlier.messages)
-            self._stream = TurnStream(self._agent_id, start.reporter, reported)
+            self._stream = TurnStream(
+                self._agent_id,
+                start.reporter,
+                self._tool_calls(start.earlier.messages),
+                self._guard,
+                is_typed=participant.output_type is not None,
+            )
 
     @property
     def prompt(self) -> list[Message | str]:
@@ -78,17 +86,25 @@ class AgentTurn:
                     "The model kept making tool calls that could not be read."
                 )
             agent_run = AgentRun(
-                self._agent_id, self._participant, self.progress, self._context, self._delegations
+                self._agent_id,
+                self._participant,
+                self.progress,
+                self._context,
+                self._delegations,
+                self._pass_guards if self._guard else None,
+                is_held=self._is_held,
             )
             response = await self._run_agent(agent_run)
             turn = None if self.progress.requests else self._finished_turn(agent_run)
             if self._reporter.takes_responses and not self._reporter.streams:
-                output = copy(response)
+                output = _without_raw_text(response) if self._guard else copy(response)
                 output.messages = self._as_stored(response.messages)
                 if turn is None and not self.progress.requests:
                     output.messages = list(map(as_private, output.messages))
                 await self._reporter.responded(output)
             if turn is not None:
+                if self._stream and self._participant.output_type:
+                    await self._reporter.said(turn.text)
                 return turn
             refused_unseen += bool(self.progress.requests)
         return Stop(StopReason.AWAITING_APPROVAL)
@@ -109,11 +125,13 @@ class AgentTurn:
         if stream:
             stream.is_replaying = bool(recorder.reply_to_replay)
         try:
-            response = await agent_run.run(self._view, on_update if stream else None)
+            is_live = stream and not self._is_held
+            response = await agent_run.run(self._view, on_update if is_live else None)
+            await self._pass_guards(response.messages)
             self.progress = self._progress_after(agent_run, response)
         except BaseException as error:
-            self.progress = self._progress_before(error, agent_run)
-            if stream and isinstance(error, StopSignal | asyncio.CancelledError):
+            self.progress = self._with_passed_text(self._progress_before(error, agent_run), error)
+            if stream and (self._is_held or isinstance(error, StopSignal | asyncio.CancelledError)):
                 await stream.report_calls(self._tool_calls(self.progress.messages))
             if incomplete := as_incomplete_reply(error):
                 raise incomplete from error
@@ -130,9 +148,35 @@ class AgentTurn:
                 duration=earlier.duration + (now() - began).total_seconds(),
             )
         if stream:
-            await stream.end_reply()
+            if self._is_held:
+                await self._report_held(stream, recorder.given, self._as_stored(response.messages))
             await stream.report_calls(self._tool_calls(self.progress.messages))
         return response
+
+    async def _pass_guards(self, messages: Sequence[Message]) -> None:
+        """A reply has ended. Show the rest of it, and change the messages to what may pass."""
+        if self._stream:
+            await self._stream.end_reply()
+        if self._guard:
+            await self._guard.pass_replies(messages, is_typed=self._participant.is_structured)
+
+    async def _report_held(
+        self, stream: TurnStream, earlier: list[Message], new: list[Message]
+    ) -> None:
+        for count, message in enumerate(new, start=1):
+            await stream.report_message(message)
+            if message.role == "tool":
+                await stream.report_calls(self._tool_calls([*earlier, *new[:count]]))
+
+    def _with_passed_text(self, progress: OpenTurn, error: BaseException) -> OpenTurn:
+        """A turn that ended early keeps no text that was refused, or that its guards never got."""
+        messages = progress.messages
+        if isinstance(error, StopSignal) and error.stop.reason is StopReason.REFUSED:
+            replies = [message for message in messages if message.role == "assistant"]
+            return replace(progress, messages=without_text(messages, replies))
+        if self._guard:
+            return replace(progress, messages=self._guard.without_unpassed(messages))
+        return progress
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder
@@ -207,6 +251,9 @@ class AgentTurn:
                 output = participant.output_type.store_reply(text)
             except ValidationError as error:
                 if handoff is None:
+                    if self._guard and self._guard.has_made_invalid(text, participant.output_type):
+                        self._drop_last_reply()
+                        raise NeedlrError(MADE_INVALID) from error
                     self._send_back(error)
                     return None
             except Exception:  # A validator's own fault. The unchecked reply must not stay.
@@ -259,6 +306,17 @@ class AgentTurn:
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
         handoff_tools, progress = self._participant.handoffs.targets, self.progress
         return tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
+
+
+def _without_raw_text(response: AgentResponse[Any]) -> AgentResponse[Any]:
+    """The response without the provider's own objects and parsed value, which no guard has seen."""
+    return AgentResponse(
+        response_id=response.response_id,
+        agent_id=response.agent_id,
+        created_at=response.created_at,
+        finish_reason=response.finish_reason,
+        usage_details=response.usage_details,
+    )
 
 
 def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> list[Message]:

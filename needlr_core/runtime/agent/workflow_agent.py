@@ -116,6 +116,8 @@ def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]
     }
     if call.shortfall:
         response.finish_reason = "length"
+    elif result.stop_reason is StopReason.REFUSED:
+        response.finish_reason = "content_filter"
     usage = call.usage
     response.usage_details = UsageDetails(
         input_token_count=usage.input_tokens,

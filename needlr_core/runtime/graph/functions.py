@@ -9,6 +9,7 @@ from ...marks import agent_id_of
 from ...records import Turn
 from ...topology.graph import FilledBy
 from ...wiring import Member, parameters_of
+from ..output_guard import OutputGuard
 from ..run_context import Reporter, RunContext, TurnPlace
 from ..state.cursor import OpenTurn
 from ..threads import in_own_thread
@@ -97,12 +98,14 @@ class FunctionTurn:
         self,
         place: TurnPlace,
         call: Callable[[], Awaitable[str]],
+        output_type: ValueType,
         earlier: OpenTurn,
         context: RunContext,
         reporter: Reporter,
     ) -> None:
         self._place = place
         self._call = call
+        self._output_type = output_type
         self._context = context
         self._reporter = reporter
         self.progress = earlier
@@ -117,6 +120,8 @@ class FunctionTurn:
             self.progress = replace(self.progress, started_at=began, duration=duration)
             raise
         text = text_of_output(output)
+        if guard := OutputGuard.of_turn(self._place, self._context):
+            text, output = await guard.pass_output(text, output, self._output_type)
         await self._reporter.said(text)
         return self._place.turn(
             text=text,

@@ -8,7 +8,7 @@ from functools import partial
 from ...records import Turn
 from ..attempts import run_attempt
 from ..messages import finished_calls
-from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
+from ..run_context import Attempt, RunContext, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
 from ..stop import Stop
 from .functions import FunctionTurn
@@ -20,15 +20,17 @@ from .progress import Part
 class VisitTask:
     """A visit that is under way. `outcome` stays None if it is cancelled."""
 
-    def __init__(self, part: Part, visit: Visit, item: object, context: RunContext) -> None:
+    def __init__(
+        self, part: Part, visit: Visit, item: object, context: RunContext, is_answer: bool = False
+    ) -> None:
         self.part = part
         self.visit = visit
         self._item = item
         self._context = context
-        place = context.place_of(visit.node_id, visit.turn_id)
+        place = context.place_of(visit.node_id, visit.turn_id, may_answer=is_answer)
         round = visit.rounds[-1] if visit.rounds else place.round
         position = place.item if visit.item is None else visit.item
-        self.place = TurnPlace(place.agent_id, place.turn_id, place.parent, round, position)
+        self.place = place._replace(round=round, item=position)
         self.reporter = context.reporter(self.place, visit.open_turn)
         self.outcome: Turn | Stop | None = visit.turn
         self.has_started = self.is_cancelled = False
@@ -94,7 +96,9 @@ class VisitTask:
         if step := graph.plan.functions.get(part.id):
             call = inputs.function_call(part, step, self._item, context.tool_kwargs)
             caller = partial(graph.callers.get(part.id, step.call), call)
-            return FunctionTurn(self.place, caller, earlier, context, self.reporter)
+            return FunctionTurn(
+                self.place, caller, step.types[part.id], earlier, context, self.reporter
+            )
         if self.visit.item is None:
             view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
         else:

@@ -181,7 +181,7 @@ async def test_a_guard_stops_the_run(desk, run, topology, checks):
 
     client = script(topology, "SECRET")
     result = await run(build(desk, topology, client, **only_billing(middleware=[guard])), "Go")
-    assert (result.stop_reason, speakers(result)) == (StopReason.CONDITION, ["Triage"])
+    assert (result.stop_reason, speakers(result)) == (StopReason.REFUSED, ["Triage"])
     assert result.stopped_by == StoppedBy(agent_id="Billing", condition="a card number")
     assert "SECRET" not in result.to_json()
 

@@ -20,7 +20,7 @@ ENDINGS = {
     "limit": ({"limits": Limits(model_calls=1)}, "Limits(model_calls=1)"),
     "max_iterations": ({"max_iterations": 1}, "ran out of turns"),
     "incomplete": ({}, "token limit"),
-    "condition": (GUARDED, "Not allowed."),
+    "refused": (GUARDED, "Not allowed."),
 }
 
 
@@ -44,7 +44,7 @@ async def test_the_response_of_as_agent_has_the_reason(desk, reason, stream):
     running = unfinished(desk, reason).as_agent().run("Go.", stream=stream)
     response = await (running.get_final_response() if stream else running)
     assert response.additional_properties["stop_reason"] == reason
-    assert (response.finish_reason == "length") == (reason != "condition")
+    assert (response.finish_reason == "length") == (reason != "refused")
     if reason != "max_iterations":
         assert ENDINGS[reason][1] in response.additional_properties["stopped_by"]["condition"]
 
@@ -55,7 +55,7 @@ async def test_as_a_stage_it_does_not_let_the_run_complete(desk, reason, run):
     result = await run(
         WorkflowFactory(ScriptedChatClient({})).create_sequential_workflow(stage), "Go."
     )
-    expected = StopReason.CONDITION if reason == "condition" else StopReason.INCOMPLETE
+    expected = StopReason.REFUSED if reason == "refused" else StopReason.INCOMPLETE
     assert result.stop_reason is expected
     assert ENDINGS[reason][1] in result.stopped_by.condition
     assert result.usage.total_tokens > 0

@@ -150,7 +150,7 @@ async def test_a_guard_at_any_depth_stops_the_run(office, run, target, guarded):
     client = ScriptedChatClient({"Boss": [delegate(target, "Do it."), "Sorry."]})
     workflow = office.handoff("Boss", client, configure=configure)
     result = stored(await run(workflow, "Go."))
-    assert (result.stop_reason, result.stopped_by.agent_id) == (StopReason.CONDITION, guarded)
+    assert (result.stop_reason, result.stopped_by.agent_id) == (StopReason.REFUSED, guarded)
     assert (await run(workflow, "Why?", previous=result)).text == "Sorry."
     assert_well_formed(client)
 

@@ -1,0 +1,65 @@
+"""The result of a run that a guard or middleware refused."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent_framework import Message
+
+from ..records import Turn
+from .messages import tool_calls_of
+from .person import Person
+from .result import State, WorkflowResult, result_of
+from .state import codec
+from .state.run_state import RunState
+from .state.waiting import all_open_turns
+from .stop import Stop
+from .subworkflow import Engine, engines_in
+
+
+def refused_result(state: State, stop: Stop, engine: Engine) -> WorkflowResult:
+    """It has no answer. Unless a tool ran, its history is as it was before the user's message.
+
+    That message is the user's latest turn, or else the one that began the run.
+    """
+    result = result_of(state, stop)
+    users = _user_ids(engine)
+    turns = result.turns
+    last = max((at for at, turn in enumerate(turns) if turn.agent_id in users), default=-1)
+    message, turns_since = turns[last] if last >= 0 else None, turns[last + 1 :]
+    speakers = [state.cursor.agent_id] if isinstance(state, RunState) else []
+    history = result.history
+    if not _has_tool_run(state, turns_since):
+        history = history[: _position_of(message, state)]
+        speakers = [turn.agent_id for turn in turns_since if turn.parent is None] + speakers
+    return replace(result, history=history, _answer_at=(), _speaker=next(iter(speakers), None))
+
+
+def _user_ids(engine: Engine) -> set[str]:
+    return {
+        agent_id
+        for _, inner in engines_in(engine)
+        for agent_id, participant in inner.participants.items()
+        if isinstance(participant, Person) and participant.is_user
+    }
+
+
+def _has_tool_run(state: State, turns: Sequence[Turn]) -> bool:
+    return any(turn.tool_calls for turn in turns) or any(
+        tool_calls_of(turn.messages, (), turn.denied, turn.edits)
+        for _, turn in all_open_turns(state.cursor)
+    )
+
+
+def _position_of(users_turn: Turn | None, state: State) -> int:
+    """Where the history has the user's message. It has no turn of a graph or of nested work."""
+    history, message = state.history, state.cursor.prompt
+    if users_turn is not None:
+        said = (at for at, item in enumerate(history) if item.author_name == users_turn.agent_id)
+        is_in_history = isinstance(state, RunState) and users_turn.parent is None
+        return max(said, default=len(history)) if is_in_history else len(history)
+    starts = reversed(range(len(history) - len(message) + 1))
+    return next((at for at in starts if _begins_with(history, at, message)), len(history))
+
+
+def _begins_with(history: Sequence[Message], start: int, message: Sequence[Message]) -> bool:
+    return all(codec.are_equal(history[start + at], part) for at, part in enumerate(message))
