@@ -1,13 +1,13 @@
-"""Warns of settings that are valid, but do not do in a workflow what their author expects."""
+"""Refuses or warns of settings that do not do in a workflow what their author expects."""
 
 import inspect
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import agent_framework
-from agent_framework import Agent, HistoryProvider, InMemoryHistoryProvider, SupportsAgentRun
+from agent_framework import Agent, CompactionProvider, HistoryProvider, InMemoryHistoryProvider, SupportsAgentRun
 
 from ..termination import ToolCallTerminationCondition
 from .agent.tool_names import NamedTool, listed, tools_of
@@ -28,46 +28,38 @@ def _is_ours(module: str) -> bool:
     return module.partition(".")[0] == "needlr_core" or module.endswith("needlr_generated")
 
 
-def warn_of_settings(agent_id: str, agent: Agent[Any], *, speaks_again: bool) -> None:
-    """Warn of each setting that needs one session to last from turn to turn."""
+def check_settings(agent_id: str, agent: Agent[Any]) -> None:
+    """Raise `ValueError` for a setting that would send messages twice."""
+    twice = "but a workflow sends the whole conversation on each turn, so the model would see"
     for option in _CONTINUATION_OPTIONS:
         if agent.default_options.get(option):
-            warn(
-                f"{agent_id} has `{option}` in its default_options. A workflow sends the whole "
-                "conversation on each turn, so the model sees twice what the provider has stored. "
+            raise ValueError(
+                f"{agent_id} has `{option}` in its default_options, {twice} it twice. "
                 "Remove the option, and pass the last result as `previous`."
             )
     for provider in agent.context_providers:
-        for problem in _provider_problems(provider, speaks_again):
-            warn(f"{agent_id}'s {type(provider).__name__} {problem}")
+        name = f"{agent_id}'s {type(provider).__name__}"
+        if setting := _setting_that_stops_loading(provider):
+            raise ValueError(
+                f"{name} loads stored messages, {twice} them twice. "
+                f"Set {setting}, and pass the last result as `previous`."
+            )
+        if isinstance(provider, CompactionProvider) and provider.after_strategy is not None:
+            warn(
+                f"{name} has an after_strategy, which does nothing in a workflow. It compacts a "
+                "session's messages, and a workflow keeps none there. Use before_strategy."
+            )
 
 
-def _provider_problems(provider: object, speaks_again: bool) -> Iterator[str]:
-    maf = agent_framework  # It imports these classes on first use, and most agents need none.
-    if (
-        isinstance(provider, HistoryProvider)
-        and provider.load_messages
-        # That one reads the new session, which is empty.
-        and type(provider).get_messages is not InMemoryHistoryProvider.get_messages
-        and not isinstance(provider, maf.MemoryContextProvider)
-    ):
-        yield (
-            "loads stored messages, but a workflow sends the whole conversation on each turn, in "
-            "a new session. So the provider finds nothing, or the model sees the messages twice. "
-            "Remove it or set load_messages=False, and pass the last result as `previous`."
-        )
-    if isinstance(provider, maf.CompactionProvider) and provider.after_strategy is not None:
-        yield (
-            "has an after_strategy, which does nothing in a workflow. It compacts a session's "
-            "stored messages, and each turn has a new session. Use before_strategy."
-        )
-    if speaks_again and isinstance(
-        provider, (maf.TodoProvider, maf.AgentModeProvider, maf.BackgroundAgentsProvider)
-    ):
-        yield (
-            "keeps its state for one session, and each turn of a workflow has a new session. "
-            "So it forgets everything between turns. Keep such state in a tool of your own."
-        )
+def _setting_that_stops_loading(provider: object) -> str | None:
+    """None if the provider loads no message of the conversation."""
+    if not isinstance(provider, HistoryProvider):
+        return None
+    if isinstance(provider, agent_framework.MemoryContextProvider):  # Imported on first use.
+        return "recent_turns=0" if provider.recent_turns else None
+    # That one reads the turn's session, which starts with no messages.
+    is_in_memory = type(provider).get_messages is InMemoryHistoryProvider.get_messages
+    return "load_messages=False" if provider.load_messages and not is_in_memory else None
 
 
 def known_names(tools: Sequence[NamedTool], *additions: object) -> list[str] | None:

@@ -8,7 +8,6 @@ from agent_framework import Agent, SupportsAgentRun
 from ..errors import TopologyError
 from ..marks import description_of, shares_tool_results
 from ..termination import ToolCallTerminationCondition
-from ..topology.graph import EdgeKind
 from ..topology.kinds import Kind
 from ..topology.topology import Edge, Topology
 from . import cautions
@@ -29,7 +28,6 @@ class AgentParticipants:
     ) -> None:
         self._members = members
         self._builder = builder
-        self._speaks_again = _speaks_again(topology)
         self._handoffs = _offers(_handoff_edges(topology), members)
         self._delegates = _offers(topology.delegations, members)
 
@@ -41,7 +39,7 @@ class AgentParticipants:
             if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
             check_tools(agent_id, agent)
-            cautions.warn_of_settings(agent_id, agent, speaks_again=self._speaks_again)
+            cautions.check_settings(agent_id, agent)
         participant = AgentParticipant(
             agent, shares_tool_results=is_class and shares_tool_results(member)
         )
@@ -74,19 +72,6 @@ def _tool_names(participant: Participant) -> list[str] | None:
         return []
     own = cautions.known_names_of(participant.agent)
     return None if own is None else [*own, *participant.delegates.targets]
-
-
-def _speaks_again(topology: Topology) -> bool:
-    """Whether an agent is expected to have several turns in one run."""
-    match topology.kind:
-        case Kind.HANDOFF | Kind.GROUP_CHAT:
-            return True
-        case Kind.SEQUENTIAL | Kind.DELEGATION:
-            return False
-        case Kind.GRAPH:
-            return any(edge.kind is EdgeKind.LOOP for edge in topology.edges)
-        case _:
-            assert_never(topology.kind)
 
 
 def _handoff_edges(topology: Topology) -> Iterable[Edge]:
