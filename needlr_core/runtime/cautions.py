@@ -7,7 +7,13 @@ from difflib import get_close_matches
 from typing import Any
 
 import agent_framework
-from agent_framework import Agent, CompactionProvider, HistoryProvider, InMemoryHistoryProvider, SupportsAgentRun
+from agent_framework import (
+    Agent,
+    CompactionProvider,
+    HistoryProvider,
+    InMemoryHistoryProvider,
+    SupportsAgentRun,
+)
 
 from ..termination import ToolCallTerminationCondition
 from .agent.tool_names import NamedTool, listed, tools_of

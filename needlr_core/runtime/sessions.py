@@ -37,7 +37,9 @@ class Sessions:
             if provider.source_id not in left_out:  # Turns that run at once share this dict.
                 kept.state.setdefault(provider.source_id, own.state.get(provider.source_id, {}))
         before = dict(kept.state)
-        session = AgentSession(session_id=kept.session_id, service_session_id=own.service_session_id)
+        session = AgentSession(
+            session_id=kept.session_id, service_session_id=own.service_session_id
+        )
         session.state = own.state | before
         try:
             yield session

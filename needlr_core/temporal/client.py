@@ -17,7 +17,7 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..controls import Decision
-from ..errors import IncompleteReplyError, RefusedError
+from ..errors import IncompleteReplyError
 from ..records import ApprovalRequest, Question
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.state import codec
@@ -75,6 +75,8 @@ class DurableRun:
 
         Raises:
             RefusedError: An input guard refused the message, so nothing has run.
+            ConflictError: The message would answer someone else's question. Nothing has run.
+            WorkflowChangedError: `previous` no longer fits the workflow. Nothing has run.
             WorkflowRunError: The run failed. The error's `result` holds the finished turns.
             temporalio.client.WorkflowFailureError: The run was cancelled or terminated.
         """
@@ -82,8 +84,8 @@ class DurableRun:
             return _result_in(await self.handle.result())
         except WorkflowFailureError as error:
             failure = error.cause
-            if isinstance(failure, ApplicationError) and failure.type == wire.INPUT_REFUSED:
-                raise RefusedError(failure.message) from None
+            if isinstance(failure, ApplicationError) and failure.type in wire.NOT_STARTED:
+                raise wire.NOT_STARTED[failure.type](failure.message) from None
             if not isinstance(failure, ApplicationError) or failure.type != wire.RUN_FAILED:
                 raise
             result = next(map(_result_in, failure.details), wire.NO_RESULT)

@@ -10,7 +10,7 @@ from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 
-from ..errors import NeedlrError, check_format
+from ..errors import ConflictError, NeedlrError, RefusedError, WorkflowChangedError, check_format
 from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
 from .payloads import Header, RunRequest, Serialized
@@ -29,7 +29,10 @@ PENDING = "needlr.pending"
 QUESTIONS = "needlr.questions"
 VERDICT = "needlr.verdict"
 ROOM = "needlr.room"
-INPUT_REFUSED = "RefusedError"
+NOT_STARTED = {
+    error.__name__: error for error in (RefusedError, ConflictError, WorkflowChangedError)
+}
+"""The errors of a run that did nothing, by failure type. Its client raises them as they are."""
 RUN_FAILED = "WorkflowRunError"
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
 FATAL = "DurabilityError"

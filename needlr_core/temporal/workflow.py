@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ..errors import IncompleteReplyError, RefusedError
+from ..errors import IncompleteReplyError
 from ..records import StopReason
 from ..runtime.hosting import edited_arguments, guards_of, spend_seconds, wrap_calls
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
@@ -52,13 +52,14 @@ class DurableWorkflow:
     async def run(self, request: dict[str, Any]) -> RawValue:
         try:
             return self._pack_result(await self._run_to_end(wire.unpack(request, RunRequest)))
-        except RefusedError as error:
-            raise ApplicationError(
-                describe_refusal(error), type=wire.INPUT_REFUSED, non_retryable=True
-            ) from None
         except WorkflowRunError as error:
             message, result, cause = describe_failure(error), error.result, error.__cause__
         except Exception as error:  # Temporal would retry an uncaught exception for ever.
+            kind = type(error).__name__
+            if self._pause is None and isinstance(error, wire.NOT_STARTED.get(kind, ())):
+                raise ApplicationError(
+                    describe_refusal(error), type=kind, non_retryable=True
+                ) from None
             message, cause = describe_failure(error), None
             result = replace(self._partial_result, stop_reason=StopReason.FAILED)
         try:

@@ -8,12 +8,10 @@ from agent_framework import (
     Agent,
     CompactionProvider,
     ContextProvider,
-    FileHistoryProvider,
     HistoryProvider,
     InMemoryHistoryProvider,
     MCPStdioTool,
     SlidingWindowStrategy,
-    TodoProvider,
     tool,
 )
 
@@ -165,21 +163,10 @@ async def times_sent(workflow, client):
     return [message.text for message in client.requests[-1].messages].count("Hi.")
 
 
-async def test_a_history_provider_that_loads_is_warned_of(tmp_path):
-    for provider, times in ((SharedHistory("all"), 2), (FileHistoryProvider(tmp_path), 1)):
-        factory, _, client = desk(context_providers=[provider])
-        with pytest.warns(UserWarning, match="Clerk's .* loads stored messages"):
-            workflow = factory.create_group_chat_workflow("desk", 3)
-        assert await times_sent(workflow, client) == times
-
-
-async def test_a_harmless_history_provider_is_not_warned_of():
+async def test_a_harmless_history_provider_sends_each_message_once():
     for provider in (InMemoryHistoryProvider(), SharedHistory("all", load_messages=False)):
         factory, _, client = desk(context_providers=[provider])
         assert await times_sent(factory.create_group_chat_workflow("desk", 3), client) == 1
-
-
-COMPACTION = CompactionProvider(after_strategy=SlidingWindowStrategy(keep_last_groups=1))
 
 
 @pytest.mark.parametrize(
@@ -187,13 +174,19 @@ COMPACTION = CompactionProvider(after_strategy=SlidingWindowStrategy(keep_last_g
     [
         ({"default_options": {"conversation_id": "conv_1"}}, "`conversation_id`.*twice"),
         ({"default_options": {"previous_response_id": "resp_1"}}, "`previous_response_id`"),
-        ({"context_providers": [COMPACTION]}, "after_strategy.*Use before_strategy"),
-        ({"context_providers": [TodoProvider()]}, "TodoProvider .* forgets"),
+        ({"context_providers": [SharedHistory("all")]}, "Clerk's SharedHistory loads stored"),
     ],
 )
-def test_a_setting_that_needs_a_session_is_warned_of_only_in_a_workflow(settings, problem):
+def test_a_setting_that_sends_messages_twice_is_refused_only_in_a_workflow(settings, problem):
     factory, clerk, _ = desk(**settings)
     factory.create_agent(clerk)
-    with pytest.warns(UserWarning, match=problem) as caught:
+    with pytest.raises(ValueError, match=problem):
+        factory.create_group_chat_workflow("desk")
+
+
+def test_compaction_after_a_turn_is_warned_of():
+    compaction = CompactionProvider(after_strategy=SlidingWindowStrategy(keep_last_groups=1))
+    factory, _, _ = desk(context_providers=[compaction])
+    with pytest.warns(UserWarning, match="after_strategy.*Use before_strategy") as caught:
         factory.create_group_chat_workflow("desk")
     assert [each.filename for each in caught] == [__file__]

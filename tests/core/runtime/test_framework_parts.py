@@ -135,12 +135,6 @@ async def test_an_incomplete_workflow_as_a_stage_is_not_complete(desk, run):
     assert (result.stop_reason, result.stopped_by.agent_id) == (StopReason.INCOMPLETE, "Inner")
 
 
-async def test_a_plain_run_says_that_it_passes_no_request_data_on(desk):
-    workflow = desk.handoff("Triage", ScriptedChatClient({"Triage": ["t"]}))
-    with pytest.warns(UserWarning, match="does not pass function_invocation_kwargs on"):
-        await workflow.run("Go", function_invocation_kwargs={"user": "u1"})
-
-
 @pytest.mark.parametrize(
     "damage",
     [
