@@ -3,12 +3,33 @@
 import re
 import unicodedata
 import warnings
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from .patterns import is_found
 from .records import NO_USAGE, ToolCall, Turn, Usage
+
+
+class _LazyTurns:
+    """A field that may be given a function, and calls it when it is first read.
+
+    Few conditions read all the turns, and to list them after each turn takes quadratic time.
+    """
+
+    def __get__(self, context: object, owner: type) -> tuple[Turn, ...]:
+        if context is None:
+            return ()  # The field's default.
+        values = vars(context)
+        if callable(values["turns"]):
+            values["turns"] = values["turns"]()
+        turns: tuple[Turn, ...] = values["turns"]
+        return turns
+
+    def __set__(
+        self, context: object, turns: tuple[Turn, ...] | Callable[[], tuple[Turn, ...]]
+    ) -> None:
+        vars(context)["turns"] = turns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +44,14 @@ class TerminationContext:
     """The tool calls of this turn."""
     turn_count: int = 1
     """The number of turns in the run so far, including this one."""
-    turns: tuple[Turn, ...] = ()
+    turns: _LazyTurns = _LazyTurns()
     """The turns of the run so far. This turn is the last."""
     usage: Usage = NO_USAGE
     """The tokens of the run so far, including this turn."""
     output: Any = None
     """This turn's output: a `Returns` model, a function's result, or else the text."""
+    # The last of `turns`, for a condition that needs no other.
+    _turn: Turn | None = field(default=None, compare=False, repr=False)
 
 
 class TerminationCondition(Protocol):
@@ -229,8 +252,9 @@ class TokenBudgetTerminationCondition:
         Args:
             context: The turn that just ended, and the run so far.
         """
-        latest = context.turns[-1].usage if context.turns else context.usage
-        had_model = not (context.turns and context.turns[-1]._has_no_model)
+        turn = context._turn or next(reversed(context.turns), None)
+        latest = turn.usage if turn else context.usage
+        had_model = not (turn and turn._has_no_model)
         if had_model and not latest.total_tokens:
             warnings.warn(
                 f"The model of {context.agent_id} reported no token usage, "

@@ -16,6 +16,11 @@ class Behaviours(NamedTuple):
 
     A graph's answer comes from its answer nodes, and not from its last turn.
     """
+    guards_effects: bool = True
+    """A graph starts nothing after a limit, and refuses a map whose items have changed.
+
+    The tool calls of a cancelled turn stay among the turns, where stop conditions see them.
+    """
 
 
 NEWEST = Behaviours()
@@ -23,6 +28,7 @@ NEWEST = Behaviours()
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
 _FORMAT_2 = Behaviours(
     holds_back_unfinished_work=False,
+    guards_effects=False,
 )
 _FORMAT_1 = _FORMAT_2._replace(checks_replies=False)
 

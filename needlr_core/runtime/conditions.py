@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from typing import NamedTuple, Self, cast
 
@@ -18,7 +18,8 @@ from .stop import Stop
 from .tally import Tally
 from .values import output_type_of, read_output
 
-SoFar = Callable[[], tuple[tuple[Turn, ...], Usage]]
+SoFar = Callable[[], tuple[Sequence[Turn], Usage]]
+"""Gives the finished turns and the usage. Later turns may be added to that same sequence."""
 
 
 class _ScopedCondition(NamedTuple):
@@ -64,7 +65,7 @@ class Conditions:
         return fresh
 
     async def check(self, turn: Turn, tally: Tally, so_far: SoFar | None = None) -> Stop | None:
-        """Ask about a turn. `so_far` gives this workflow's turns, ending with it, and its usage."""
+        """Ask about a turn. `so_far` gives this workflow's turns, with it, and its usage."""
         if turn.error:  # It has no output to ask about.
             return None
         self._used = True
@@ -100,16 +101,17 @@ class Conditions:
             return Stop.failed(f"A stop condition on the turn of {turn.agent_id}", error)
         return stop
 
-    def _context(self, turn: Turn, turns: tuple[Turn, ...], usage: Usage) -> TerminationContext:
-        member = self._members.get(turn.agent_id)
+    def _context(self, turn: Turn, turns: Sequence[Turn], usage: Usage) -> TerminationContext:
+        member, count = self._members.get(turn.agent_id), len(turns)
         return TerminationContext(
             agent_id=turn.agent_id,
             text=turn.text,
             tool_calls=turn.tool_calls,
-            turn_count=len(turns),
-            turns=turns,
+            turn_count=count,
+            turns=lambda: (*(other for other in turns[:count] if other is not turn), turn),
             usage=usage,
             output=read_output(turn, output_type_of(member) if member else None),
+            _turn=turn,
         )
 
     def _create(self) -> list[_ScopedCondition]:

@@ -11,6 +11,7 @@ from ..conditions import Conditions
 from ..run_context import Participant
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.graph_state import GraphState
+from .digests import check_maps
 from .functions import Caller
 from .plan import GraphPlan
 
@@ -64,6 +65,7 @@ class Graph:
                 f"That run is past the edge {edge}, which has since been added to the graph "
                 f"{name!r}, changed or removed. Use the graph as it was, or give a new message."
             )
+        check_maps(self.plan, ledger)
         ledger = replace(ledger, edges=self.plan.edge_keys)
         return GraphState(history, ledger)
 

@@ -52,14 +52,23 @@ class Round:
         self.scope: Scope = loop.id if loop else None
         number = earlier.numbers[-1] + 1 if earlier else 1
         self.numbers: tuple[int, ...] = (*loop.round.numbers, number) if loop else ()
-        self.sent_back: list[Visit] = [*(earlier.sent_back if earlier else ()), *sent_back]
-        """The visits that sent this loop back, oldest first."""
+        self.begun_by = sent_back
+        """The visits of the round before that sent this loop back."""
+        # All the rounds of a loop share this list. A copy for each would take quadratic memory.
+        self._all_sent_back: list[Visit] = earlier._all_sent_back if earlier else []
+        self._all_sent_back += sent_back
+        self._sent_back_count = len(self._all_sent_back)
         self.parts = {
             # The edges to a head were settled once, for its loop.
             each: Part(each, self, [] if each == self.scope else plan.shape.incoming[each])
             for each in plan.parts[self.scope]
         }
         self.open_parts = len(self.parts)
+
+    @property
+    def sent_back(self) -> list[Visit]:
+        """The visits that sent this loop back before this round, oldest first."""
+        return self._all_sent_back[: self._sent_back_count]
 
     def visits_of(self, node_id: str) -> list[Visit]:
         """The finished visits of a node as this round sees them: of a loop, its last round's."""

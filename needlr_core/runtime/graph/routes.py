@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterable, Set
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from ...errors import NeedlrError
@@ -14,6 +15,7 @@ from ..values import read_output
 from .plan import GraphPlan, NodePlan
 
 NO_CHOICE = Choice()
+MAX_ITEMS = 100_000
 
 
 class RouteError(NeedlrError):
@@ -62,7 +64,10 @@ def items_of(node: NodePlan, source: NodePlan, turn: Turn) -> list[object]:
     items = _not_awaitable(function(read_output(turn, source.output_type)))
     if isinstance(items, str | bytes | Set) or not isinstance(items, Iterable):
         raise TypeError(f"each() needs items in a fixed order, not a {type(items).__name__}")
-    return list(items)
+    listed = list(islice(items, MAX_ITEMS + 1))
+    if len(listed) > MAX_ITEMS:
+        raise ValueError(f"each() gave more than {MAX_ITEMS:,} items, the most that a map may have")
+    return listed
 
 
 def _not_awaitable(value: object) -> object:

@@ -8,19 +8,21 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from ...records import NO_USAGE, StopReason, Turn, Usage
+from ...records import StopReason, Turn
 from ..messages import tool_calls_of
 from ..run_context import RunContext
 from ..state.copying import copy_with
-from ..state.cursor import NEW_TURN, OpenTurn, Visit, VisitKey
+from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
 from ..stop import WAITING, Stop, first_of
 from .answer import answer_messages, answer_positions, as_output, missing_answer
+from .digests import check_same_items, digest_of
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
 from .progress import Part, Progress
 from .routes import NO_CHOICE, RouteError, choose, items_of
+from .visit_table import VisitTable
 from .visits import VisitTask
 
 
@@ -45,11 +47,13 @@ class Scheduler:
         self._state = state
         self._context = context
         self._observer = observer
-        self._visits = {visit.key: visit for visit in state.cursor.visits}
+        self._visits = VisitTable(state.cursor.visits)
+        self._maps = {(items.node_id, items.rounds): items for items in state.cursor.maps}
         self._progress = Progress(graph.plan, state.cursor.winners)
         self._inputs = Inputs(graph.plan, entries_of(state.history), state.cursor.prompt)
         self._work: dict[Part, _NodeWork] = {}
         self._has_room: list[Part] = []
+        self._at_limit: set[Part] = set()
         self._running: dict[VisitTask, None] = {}
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
         self._condition_stop: Stop | None = None
@@ -76,6 +80,7 @@ class Scheduler:
             visits=visits,
             winners=dict(self._progress.winners),
             counts=self._context.tally.counts,
+            maps=tuple(self._maps[key] for key in sorted(self._maps)),
         )
         answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)
         return replace(self._state, cursor=ledger, answer_at=answer_at)
@@ -112,10 +117,8 @@ class Scheduler:
         only: VisitKey = (part.id, rounds, None)
         items: dict[VisitKey, object] = {only: None}
         if node.each:
-            (source,) = self._inputs.on_edges(part)
-            assert source.turn is not None
             try:
-                listed = items_of(node, self._plan.nodes[source.node_id], source.turn)
+                listed = self._items_of(part)
             except Exception as error:
                 holds = {only: Stop.failed(f"The items of {part.id}", error)}
                 self._work[part] = _NodeWork([], 0, holds=holds)
@@ -134,6 +137,16 @@ class Scheduler:
         self._has_room.append(part)
         self._finish_if_done(part)
 
+    def _items_of(self, part: Part) -> list[object]:
+        (source,) = self._inputs.on_edges(part)
+        assert source.turn is not None
+        nodes, rounds = self._plan.nodes, part.round.numbers
+        items = items_of(nodes[part.id], nodes[source.node_id], source.turn)
+        if self._context.host.behaviours.guards_effects:
+            now = MapItems(part.id, rounds, source.turn_id, digest_of(items))
+            check_same_items(self._maps.setdefault((part.id, rounds), now), now.digest)
+        return items
+
     def _finish_if_done(self, part: Part) -> None:
         if not self._work[part].unfinished:
             visits = [self._visits[key] for key in self._work.pop(part).keys]
@@ -143,6 +156,7 @@ class Scheduler:
     def _cancel_node(self, part: Part) -> None:
         """Of what it left unfinished, only the tokens count."""
         work = self._work.pop(part, None)
+        self._at_limit.discard(part)
         for each in work.running if work else ():
             each.cancel()
         for key in work.keys if work else ():
@@ -150,6 +164,8 @@ class Scheduler:
                 self._visits[key] = replace(visit, open_turn=OpenTurn(usage=visit.total_usage))
 
     def _launch_visits(self) -> None:
+        if self._at_limit:
+            return
         parts, self._has_room = self._has_room, []
         for part in parts:
             work = self._work.get(part)
@@ -186,6 +202,15 @@ class Scheduler:
                 each.cancel()
         else:
             work.holds[task.visit.key] = stop
+            if stop.reason is StopReason.LIMIT and self._context.host.behaviours.guards_effects:
+                self._reach_limit(part, task.visit.key)
+
+    def _reach_limit(self, part: Part, key: VisitKey) -> None:
+        """Start nothing more. Of the items that did nothing before the limit, keep only one."""
+        visit = self._visits[key]
+        if part in self._at_limit and not visit.turns and visit.open_turn == NEW_TURN:
+            del self._visits[key]
+        self._at_limit.add(part)
 
     async def _conclude(self, task: VisitTask, outcome: Turn | Stop) -> Stop | None:
         """Record the visit. Returns None if it is done, or else why it is not."""
@@ -202,9 +227,8 @@ class Scheduler:
             await self._record_turn(task, outcome)
             return Stop.failed(f"A test on an edge from {node_id}", error)
         visit = await self._record_turn(task, outcome)
-        stop = await self._context.conditions.check(
-            outcome, self._context.tally, lambda: self._so_far(outcome)
-        )
+        context = self._context
+        stop = await context.conditions.check(outcome, context.tally, self._visits.so_far)
         if stop is None:
             self._visits[visit.key] = copy_with(visit, choice=choice)
         return stop
@@ -254,11 +278,6 @@ class Scheduler:
             await (task.reporter.paused() if is_waiting else task.reporter.cancelled())
             error = stop.failure.error if stop and stop.failure else None
             await self._observer.visit_ended(task.part.id, None, error)
-
-    def _so_far(self, latest: Turn) -> tuple[tuple[Turn, ...], Usage]:
-        visits = self._visits.values()
-        others = (turn for each in visits for turn in each.finished_turns if turn is not latest)
-        return (*others, latest), sum((each.total_usage for each in visits), NO_USAGE)
 
     def _stop(self) -> Stop:
         holds = {key: stop for work in self._work.values() for key, stop in work.holds.items()}

@@ -175,6 +175,8 @@ class Visit(Work):
     item: int | None
     choice: Choice | None = None
     """Set once the stop conditions and the edges have been asked about the turn."""
+    item_digest: str = field(default="", metadata=OMIT_DEFAULT)
+    """Tells a later run which item this was, if it is not a function's."""
 
     @property
     def key(self) -> VisitKey:
@@ -184,6 +186,17 @@ class Visit(Work):
     def is_unfinished_subworkflow(self) -> bool:
         """It has no output, and unlike an optional node's failure, it makes the run incomplete."""
         return bool(self.turn and self.turn.error and self.turn._incomplete)
+
+
+@dataclass(frozen=True)
+class MapItems:
+    """Which items a map began with."""
+
+    node_id: str
+    rounds: tuple[int, ...]
+    source_turn_id: int
+    """The visit whose output they came from."""
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -199,6 +212,7 @@ class Ledger:
     counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
     edges: tuple[EdgeKey, ...] = field(default=(), metadata=OMIT_DEFAULT)
     """The graph's edges. Without them, one that was added later would look ruled out."""
+    maps: tuple[MapItems, ...] = field(default=(), metadata=OMIT_DEFAULT)
 
     def check(self) -> Self:
         """Raise `ValueError` if no run could have left this ledger."""
