@@ -1,5 +1,6 @@
 """What the executors of all kinds do alike: start a run, pause it, and end it."""
 
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +18,6 @@ from pydantic import BaseModel
 
 from ..records import Question, StopReason
 from .arguments import check_arguments
-from .open_turn_checks import check_open_turns
 from .output_guard import OutputGuard
 from .refusal import refused_result
 from .reporters import Context, EventReporter, OutputReporter, OutputTurns
@@ -48,7 +48,7 @@ class BaseExecutor(Executor):
     async def start(self, message: str | Message | list[Message] | BaseModel, ctx: Context) -> None:
         prompt = check_arguments(message)
         runtime, call = self.runtime, self.runtime.slot.call
-        runtime.check_request_data(call.tool_kwargs if call else {})
+        runtime.check_request_data(runtime.request_data)
         runtime.reset()
         if call and call.retries:
             call.earlier_usage = call.retries.usage
@@ -62,7 +62,7 @@ class BaseExecutor(Executor):
 
     @response_handler
     async def decide(self, request: Content, answer: Content, ctx: Context) -> None:
-        await self._go_on(request, {request.id or "": answer.approved is True}, {}, ctx)
+        await self._go_on(request, {request.id or "": answer}, {}, ctx)
 
     @response_handler
     async def answer(self, request: Question, answer: object, ctx: Context) -> None:
@@ -71,12 +71,12 @@ class BaseExecutor(Executor):
     async def _go_on(
         self,
         request: Content | Question,
-        decisions: dict[str, bool],
+        decisions: dict[str, Content],
         answers: dict[str, object],
         ctx: Context,
     ) -> None:
         runtime, state = self.runtime, self.runtime.paused
-        if state is None or request not in _open_requests(state):
+        if state is None or all(request.id != waiting.id for waiting in _open_requests(state)):
             noun = "Question" if answers else "Approval"
             raise ValueError(f"{noun} {request.id} belongs to a run that a new message replaced.")
         state = runtime.answered(state, decisions, answers)
@@ -97,7 +97,7 @@ class BaseExecutor(Executor):
 
     @property
     def _call(self) -> RunCall:
-        return self.runtime.slot.call or RunCall({}, is_plain=True)
+        return self.runtime.slot.call or RunCall(self.runtime.request_data, is_plain=True)
 
     async def _take_step(self, state: State, ctx: Context) -> None:
         self.runtime.is_advancing = True
@@ -109,7 +109,7 @@ class BaseExecutor(Executor):
     def _load(self, data: dict[str, Any]) -> State:
         """The state in a checkpoint, whose signature does not cover nested work."""
         state = (RunState if "turns" in data else GraphState).from_dict(data)
-        check_open_turns(self.runtime.engine, state.cursor)
+        self.runtime.check_fit(state)
         return state
 
     def _context(self, state: State, ctx: Context) -> RunContext:
@@ -155,7 +155,8 @@ class BaseExecutor(Executor):
             self.runtime.paused = state
             for request in _open_requests(state):
                 response_type = Content if isinstance(request, Content) else object
-                await ctx.request_info(request, response_type, request_id=request.id)
+                # A copy, because a caller may edit the arguments in place.
+                await ctx.request_info(deepcopy(request), response_type, request_id=request.id)
 
 
 def runtime_of(workflow: Workflow) -> WorkflowRuntime:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agent_framework import Message
 
+from ..errors import WorkflowChangedError
 from ..records import StopReason, Turn
 from .attempts import ReportedTurn
 from .conditions import Conditions
@@ -41,19 +42,21 @@ class Conversation:
     ) -> RunState:
         """`turns` are those of a result, so they end with the open turn's nested ones."""
         nodes = self.routing.nodes
-        if (
-            not isinstance(cursor, Cursor)
-            or nodes.get(cursor.node_id) != cursor.agent_id
-            or (
-                cursor.awaits_conditions
-                and (not turns or turns[-1].handoff_to not in (None, *nodes))
-            )
-        ):
-            place = f"at {cursor.node_id}" if isinstance(cursor, Cursor) else "in a graph"
-            raise ValueError(
+        place = None
+        if not isinstance(cursor, Cursor):
+            place = "in a graph"
+        elif nodes.get(cursor.node_id) != cursor.agent_id:
+            place = f"at {cursor.node_id}"
+        elif cursor.awaits_conditions and not turns:
+            place = f"after {cursor.node_id}"
+        elif cursor.awaits_conditions and turns[-1].handoff_to not in (None, *nodes):
+            place = f"at a handoff to {turns[-1].handoff_to}"
+        if place:
+            raise WorkflowChangedError(
                 f"That run stopped {place}, and cannot go on in a workflow of "
                 f"{', '.join(nodes)}. Use the workflow that it ran on, or give a new message."
             )
+        assert isinstance(cursor, Cursor)
         finished = turns[: len(turns) - len(cursor.open_turn.nested_turns)]
         return RunState(entries_of(history), finished, cursor)
 
