@@ -62,7 +62,7 @@ async def test_a_pause_whose_tool_has_run_cannot_be_continued_again(run, again):
     decisions = {paused.pending[0].id: again == "approve"}
     arguments = {"message": "Well?"} if again == "message" else {"decisions": decisions}
 
-    with pytest.raises(ConflictError, match="already continued.*Clerk"):
+    with pytest.raises(ConflictError, match=r"already continued.*Clerk"):
         await run(desk.workflow(), previous=stored(paused), **arguments)
     assert (await run(desk.workflow(), "Thanks.", previous=result)).text == "Welcome."
     assert desk.paid == [120]
