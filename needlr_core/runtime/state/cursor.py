@@ -15,6 +15,8 @@ from ...records import NO_USAGE, OMIT_DEFAULT, Question, Turn, Usage
 from . import codec
 from .codec import StoredContent, StoredMessage
 
+StoredSessions = dict[str, dict[str, Any]]
+"""The state of each agent's context providers, by agent id. Only the outermost cursor has it."""
 VisitKey = tuple[str, tuple[int, ...], int | None]
 EdgeKey = tuple[str, str, str]
 """The source, the target and the kind of an edge."""
@@ -53,6 +55,8 @@ class OpenTurn:
     """For each call whose arguments a person changed, by its id, all the arguments."""
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """To check edits: the parameters of waiting tools that only a run knows, such as MCP tools."""
+    flaws: dict[str, str] = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    """For each waiting call that did not fit its tool even at the pause, by its id, why not."""
     is_cleared: bool = field(default=False, metadata=OMIT_DEFAULT)
     """The last reply's calls are past their approvals, so those that were held back may run."""
     corrections: int = field(default=0, metadata=OMIT_DEFAULT)
@@ -212,6 +216,7 @@ class Ledger:
     counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
     edges: tuple[EdgeKey, ...] = field(default=(), metadata=OMIT_DEFAULT)
     """The graph's edges. Without them, one that was added later would look ruled out."""
+    sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
     maps: tuple[MapItems, ...] = field(default=(), metadata=OMIT_DEFAULT)
 
     def check(self) -> Self:
@@ -246,6 +251,7 @@ class Cursor:
     turn_id: int | None = None
     """Set once the turn has started."""
     counts: Counts = NO_COUNTS
+    sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
 
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
         yield self.agent_id, self.open_turn
@@ -258,8 +264,9 @@ class Cursor:
             self.awaits_conditions,
             self.turn_id,
             self.counts,
+            self.sessions,
         )
-        return {**codec.dump(stored), **codec.dump(self.open_turn, keep)}
+        return {**codec.dump(stored, keep), **codec.dump(self.open_turn, keep)}
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
@@ -272,6 +279,7 @@ class Cursor:
             stored.awaits_verdict,
             stored.turn_id,
             stored.counts,
+            stored.sessions,
         )
 
 
@@ -285,6 +293,7 @@ class _StoredCursor:
     awaits_verdict: StrictBool
     turn_id: int | None = field(default=None, metadata=OMIT_DEFAULT)
     counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
+    sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True)
