@@ -14,7 +14,7 @@ from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason
 from ..wiring import Member, ModelT, T, require_member
 from .state import codec
 from .state.codec import StoredMessage
-from .state.cursor import Cursor, Ledger
+from .state.cursor import Cursor, Ledger, StoredSessions
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.waiting import pending_of, questions_of
@@ -51,6 +51,7 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     questions: tuple[Question, ...] = ()
     """The turns of people that wait for an answer."""
     _cursor: Cursor | Ledger | None = field(default=None, repr=False)
+    _sessions: StoredSessions = field(default_factory=dict, repr=False)
     # The positions of the turns behind `text`. With None, it is the last turn that has text.
     _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
     # Format 2 has no positions for a graph. It names the only nodes whose turns count.
@@ -227,6 +228,7 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
         _speaker=speaker,
         _failure=stop.failure.message if stop.failure else None,
         _cursor=cursor if reason in RESUMABLE else None,
+        _sessions=cursor.sessions,
     )
 
 
@@ -252,6 +254,10 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
         "answer_from": list(result._answer_from) or None,
         "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
         "speaker": result._speaker,
+        # A cursor stores them itself. Their ids are random, so they are not compared.
+        "sessions": None
+        if result._cursor or keep is codec.is_compared
+        else result._sessions or None,
         "guarded_text": result._guarded_text,
     }
     return {
@@ -279,6 +285,7 @@ def load_result(data: object) -> WorkflowResult:
             pending=stored.pending,
             questions=stored.questions,
             _cursor=cursor,
+            _sessions=cursor.sessions if cursor else stored.sessions,
             _answer_at=answer_at,
             _speaker=stored.speaker,
             _guarded_text=stored.guarded_text,
@@ -327,5 +334,6 @@ class _StoredResult:
     answer_from: tuple[str, ...] = ()
     answer_at: int | tuple[int, ...] | None = None
     speaker: str | None = None
+    sessions: StoredSessions = field(default_factory=dict)
     guarded_text: str | None = None
     failure: str | None = None
