@@ -45,6 +45,7 @@ if TYPE_CHECKING:
         TurnStarted,
     )
     from .runtime.guards import by_line
+    from .runtime.idempotency import idempotency_key
     from .runtime.result import WorkflowResult, WorkflowRunError
     from .runtime.run import run_workflow, stream_workflow
     from .termination import (
@@ -106,6 +107,7 @@ __all__ = [
     "group_chat_moderator",
     "handoffs_to",
     "human",
+    "idempotency_key",
     "loops_to",
     "output_of",
     "outputs_of",
@@ -127,6 +129,7 @@ _PROVIDERS = (
     "records",
     "controls",
     "termination",
+    "runtime.idempotency",
     "runtime.guards",
     "runtime.result",
     "runtime.agent.build",

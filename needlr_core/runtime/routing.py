@@ -9,6 +9,7 @@ from agent_framework import Message
 from ..records import Turn
 from ..topology.kinds import Kind
 from ..topology.topology import Topology
+from .state.labels import Labels
 from .state.run_state import RunState
 from .state.transcript import ending_on_user, entries_of, shared_results, view_of
 
@@ -103,7 +104,9 @@ class Routing(NamedTuple):
         if not state.turns:
             return view_of(entries_of(cursor.prompt), cursor.agent_id)
         last = state.turns[-1]
-        passed_on = Message("user", [last.text], author_name=last.agent_id)
+        # It has no label, so a first line that looks like its author's is not a real one.
+        text = Labels([last.agent_id]).quote(last.text)
+        passed_on = Message("user", [text], author_name=last.agent_id)
         said = takewhile(lambda entry: entry.speaker == last.agent_id, reversed(state.transcript))
         shared = shared_results(reversed([entry.message for entry in said]))
         return ending_on_user([*shared, passed_on] if last.text.strip() else shared)

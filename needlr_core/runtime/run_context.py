@@ -12,6 +12,7 @@ from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
 from .guards import Guards
 from .state.cursor import OpenTurn
+from .state.labels import Labels
 from .stop import Stop
 from .tally import Tally
 
@@ -97,6 +98,8 @@ class TurnStart(NamedTuple):
     reporter: Reporter
     earlier_runs: int = 0
     """In a graph, how many messages at the start of the view are from earlier runs."""
+    visit_key: str | None = None
+    """In a graph, the idempotency key of the visit."""
 
 
 class Participant(Protocol):
@@ -131,6 +134,7 @@ class RunContext(NamedTuple):
     conditions: Conditions
     """Those of the innermost workflow."""
     guards: Guards
+    labels: Labels
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
 

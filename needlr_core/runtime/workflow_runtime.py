@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from agent_framework import Content, Message
@@ -20,6 +21,7 @@ from .run_call import RunCallSlot
 from .run_context import Host, Reporter, RunContext, TurnPlace
 from .spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
+from .state.labels import Labels
 from .state.transcript import entries_of
 from .state.waiting import abandoned_messages
 from .stop import ABRUPT
@@ -50,6 +52,14 @@ class WorkflowRuntime:
     def request_data(self) -> Mapping[str, Any]:
         return self.slot.call.tool_kwargs if self.slot.call else self.plain_request_data
 
+    @cached_property
+    def _labels(self) -> Labels:
+        speakers: list[str] = []
+        for _, engine in engines_in(self.engine):
+            speakers += engine.participants
+            speakers += engine.plan.functions if isinstance(engine, Graph) else ()
+        return Labels(speakers)
+
     def reset(self) -> None:
         self.paused = None
         self.engine.conditions.renew()
@@ -75,6 +85,7 @@ class WorkflowRuntime:
             engine.participants,
             engine.conditions,
             self.guards,
+            self._labels,
         )
 
     def start(self, prompt: tuple[Message, ...], previous: WorkflowResult | None) -> State:

@@ -78,7 +78,7 @@ class AgentRun:
         self._judges_replies = context.host.behaviours.checks_replies
         self.recorder = TurnRecorder(
             earlier,
-            checks_arguments=self._judges_replies,
+            context.host.behaviours,
             can_replay=participant.takes_chat_middleware,
         )
         # Not a method: a client caches its last middleware, which must not keep the agent alive.
@@ -126,6 +126,7 @@ class AgentRun:
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         agent, tally = self._participant.agent, self._context.tally
+        self.recorder.view = view
         messages = [*view, *self.recorder.given]
         if isinstance(agent, AnswerAgent):
             tally.start_model_call(self._agent_id)

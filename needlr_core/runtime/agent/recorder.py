@@ -5,12 +5,14 @@ so that it does not run them again.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from agent_framework import ChatResponse, Content, FunctionInvocationContext, Message
 
 from .. import maf_internals
+from ..behaviours import Behaviours
+from ..idempotency import key_from
 from ..messages import (
     calls_and_results,
     has_malformed_arguments,
@@ -20,6 +22,8 @@ from ..messages import (
 )
 from ..state.cursor import OpenTurn
 from ..stop import Stop
+from .call_keys import repeated_calls
+from .call_limits import check_number_of_calls, drop_deep_arguments
 
 MALFORMED = "Error: Argument parsing failed."
 HELD = "needlr: this call is held back"
@@ -31,9 +35,11 @@ _DENIED = "Error: a person denied this call."
 class TurnRecorder:
     """The messages of a turn so far, as the agent's middleware let them through."""
 
-    def __init__(self, earlier: OpenTurn, *, checks_arguments: bool, can_replay: bool) -> None:
+    def __init__(self, earlier: OpenTurn, behaviours: Behaviours, *, can_replay: bool) -> None:
         self._earlier = earlier
-        self._checks_arguments = checks_arguments
+        self._behaviours = behaviours
+        self.view: Sequence[Message] = ()
+        """What the agent is shown before this turn's own messages."""
         self.can_replay = can_replay
         """Whether the client takes chat middleware, without which no reply can be replayed."""
         self.given: list[Message] = list(earlier.messages)
@@ -50,6 +56,7 @@ class TurnRecorder:
         self._early_results = {id(call): result for call, result in replayed if result}
         # The calls with no final result, by their own id and by the provider's.
         self._open_calls: dict[str | None, Content] | None = None
+        self._first_tries: dict[str, str] = {}
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
         """Whether the last reply called no tool."""
@@ -65,7 +72,7 @@ class TurnRecorder:
 
     def refusal_of(self, call: Content) -> str | None:
         """What the model is told in place of a result, if the call must not run."""
-        if self._checks_arguments and has_malformed_arguments(call):
+        if self._behaviours.checks_replies and has_malformed_arguments(call):
             return MALFORMED
         return self._earlier.refusals.get(call.id or "")
 
@@ -87,6 +94,7 @@ class TurnRecorder:
             calls = unanswered_calls(self._messages)
             self._open_calls = {call.call_id: call for call in reversed(calls)}
             self._open_calls |= {call.id: call for call in calls if call.id}
+            self._first_tries = repeated_calls([*self.view, *self._messages], self._earlier.edits)
         own_id, call_id = maf_internals.occurrence_id_of(context), maf_internals.call_id_of(context)
         call = self._open_calls.get(own_id) or self._open_calls.get(call_id)
         if call is None:  # The reply came from the client's own middleware, in place of the model.
@@ -94,10 +102,19 @@ class TurnRecorder:
             call = Content.from_function_call(call_id, context.function.name, arguments=arguments)
             call.id, self._open_calls[own_id] = own_id, call
             self._messages, self._early_results = [*self.messages, Message("assistant", [call])], {}
+        call.id = call.id or own_id  # The client's own middleware gave the tool loop a copy.
         return call
 
+    def key_of(self, call: Content) -> str:
+        """The idempotency key of a call that `call_of` has returned."""
+        return key_from(self._first_tries.get(call.id or "", call.id))
+
     def record_reply(self, reply: ChatResponse[Any]) -> None:
-        self.last_reply, self.has_final_reply = reply, not unanswered_calls(reply.messages)
+        calls = unanswered_calls(reply.messages)
+        if calls and self._behaviours.holds_back_unfinished_work:
+            check_number_of_calls(calls)
+            drop_deep_arguments(reply.messages)
+        self.last_reply, self.has_final_reply = reply, not calls
         self.is_cleared, self._open_calls = False, None
         # Copies, because the tool loop goes on to add to these very messages.
         self._messages += [with_contents(each, each.contents) for each in reply.messages]

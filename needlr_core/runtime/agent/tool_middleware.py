@@ -11,7 +11,8 @@ from agent_framework import (
 )
 
 from .. import maf_internals
-from ..state.waiting import INTERRUPTED
+from ..idempotency import using_key
+from ..messages import INTERRUPTED
 from ..stop import ABRUPT, Stop, StopSignal
 from .recorder import HELD, TurnRecorder
 
@@ -48,7 +49,8 @@ class ToolRecorder(FunctionMiddleware):
         try:
             if not recorder.refusal_of(call):
                 self._count(call)
-            await call_next()
+            with using_key(recorder.key_of(call)):
+                await call_next()
         except StopSignal as signal:
             if signal.stop.reason in ABRUPT or not recorder.can_replay:
                 raise  # This cancels the reply's other calls. Any other stop lets them finish.
@@ -81,4 +83,5 @@ class ToolEntry(FunctionMiddleware):
         if refusal := self._recorder.refusal_of(self._recorder.call_of(context)):
             raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
         context.metadata[_REACHED_TOOL] = True
+        maf_internals.give_own_threads(context.function)
         await call_next()

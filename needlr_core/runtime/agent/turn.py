@@ -34,6 +34,7 @@ from ..state.transcript import CONTINUE, as_private, marked_as_continued, marked
 from ..stop import Stop, StopSignal
 from . import approvals
 from .agent_run import AgentRun
+from .call_limits import drop_deep_arguments
 from .delegation import Delegations
 from .turn_stream import TurnStream
 from .typed_output import MAX_CORRECTIONS, with_correction
@@ -51,7 +52,7 @@ class AgentTurn:
     def __init__(
         self, participant: "AgentParticipant", view: list[Message], start: TurnStart
     ) -> None:
-        self._place, self.progress, self._context, self._reporter, _ = start
+        self._place, self.progress, self._context, self._reporter, *_ = start
         self._agent_id = start.place.agent_id
         self._participant = participant
         self._view = view
@@ -292,6 +293,7 @@ class AgentTurn:
     def _as_stored(self, messages: list[Message]) -> list[Message]:
         """Copies in the form that the history keeps."""
         stored = without_approvals(messages)
+        drop_deep_arguments(stored)
         for position, message in enumerate(stored):
             message.author_name = self._agent_id
             message.contents = list(map(with_json_arguments, message.contents))
@@ -305,7 +307,10 @@ class AgentTurn:
 
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
         handoff_tools, progress = self._participant.handoffs.targets, self.progress
-        return tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
+        calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
+        if self._context.host.behaviours.holds_back_unfinished_work:
+            return calls
+        return {position: replace(call, failed=False) for position, call in calls.items()}
 
 
 def _without_raw_text(response: AgentResponse[Any]) -> AgentResponse[Any]:

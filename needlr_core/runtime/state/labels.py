@@ -16,8 +16,9 @@ from ..messages import with_contents
 from .transcript import PRIVATE
 
 _QUOTE = "> "
-_LINE_ENDS = "\n\r\v\f\x1c-\x1e\x85\u2028\u2029"
-_BLANK = f"(?:[^\\S{_LINE_ENDS}]|[\u200b-\u200f\u2060\ufeff])*+"
+_BLANKS = " \t\xa0\u202f\u205f\u2060\u3000\ufeff" + "".join(map(chr, range(0x2000, 0x2010)))
+"""Spaces, and characters that have no width."""
+_TOOL_CALL = re.compile(r"[^\s(]+\(")
 _NOTE = "Note from "
 
 
@@ -25,21 +26,31 @@ class Labels:
     """The labels of a workflow's participants: of their turns, notes and shared tool results."""
 
     def __init__(self, speakers: Iterable[str]) -> None:
-        names = "|".join(map(re.escape, speakers))
-        label = f"(?:{_NOTE})?(?:{names}){_BLANK}:|(?:{names}) called [^\\s(]{{1,256}}\\("
-        self._line_start = re.compile(f"(?<![^{_LINE_ENDS}])(?={_BLANK}(?:{label}))")
+        self._names = {speaker.partition(":")[0] for speaker in speakers}
         # Each turn is shown all the earlier messages again. None stands for one that is unchanged.
         self._quoted: WeakKeyDictionary[Message, Message | None] = WeakKeyDictionary()
 
-    def quote(self, text: str, start: int = 0) -> str:
-        """The text with `> ` before each line that begins with a label, at `start` or later."""
-        return self._line_start.sub(lambda line: _QUOTE if line.start() >= start else "", text)
+    def quote(self, text: str, real_labels: int = 0) -> str:
+        """The text with `> ` before each line that begins with a label, after the real ones."""
+        lines = text.splitlines(keepends=True)
+        for position in range(real_labels, len(lines)):
+            if self._begins_with_label(lines[position]):
+                lines[position] = _QUOTE + lines[position]
+        return "".join(lines)
 
     def quote_view(self, view: list[Message]) -> list[Message]:
         """An agent's view in which only the real labels begin a line. Its own replies stay."""
         return [
             self._quote_once(message) if message.role == "user" else message for message in view
         ]
+
+    def _begins_with_label(self, line: str) -> bool:
+        line = line.lstrip(_BLANKS)
+        name, colon, _ = line.partition(":")
+        if colon and name.rstrip(_BLANKS).removeprefix(_NOTE) in self._names:
+            return True
+        name, _, call = line.partition(" called ")
+        return name in self._names and bool(_TOOL_CALL.match(call))
 
     def _quote_once(self, message: Message) -> Message:
         if message.role != "user":
@@ -53,7 +64,7 @@ class Labels:
     def _quote_content(self, content: Content, message: Message) -> Content:
         if content.type != "text" or not content.text:
             return content
-        text = self.quote(content.text, start=1 if _has_real_label(content.text, message) else 0)
+        text = self.quote(content.text, real_labels=_has_real_label(content.text, message))
         if text == content.text:
             return content
         quoted = copy(content)
