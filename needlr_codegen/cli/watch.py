@@ -12,9 +12,9 @@ from needlr_core.discovery.modules import GENERATED
 from ..diagnostics import ConfigError
 from ..generate.generation import plan
 from ..project.cache import FOLDER
-from ..project.config import FILE_NAME, nearest_project
+from ..project.config import nearest_project
 from ..project.layout import select
-from ..project.packaging import SETUP_FILE
+from ..project.packaging import SETTINGS_FILES
 from .report import require_working_folder
 
 
@@ -50,7 +50,7 @@ def _changes(folders: Sequence[Path]) -> Iterator[list[str]]:
     def matters(change: watchfiles.Change, path: str) -> bool:
         name = os.path.basename(path)
         # A name with no dot is probably a folder.
-        is_source = name.endswith(".py") or name in (FILE_NAME, SETUP_FILE) or "." not in name
+        is_source = name.endswith(".py") or name in SETTINGS_FILES or "." not in name
         inner = min((path.removeprefix(str(folder)) for folder in folders), key=len)
         return is_source and usual(change, inner)
 

@@ -2,5 +2,6 @@
 
 from .edits import Edit, Fix
 from .fixes import fixes_of
+from .trial import sound_fixes
 
-__all__ = ["Edit", "Fix", "fixes_of"]
+__all__ = ["Edit", "Fix", "fixes_of", "sound_fixes"]

@@ -3,7 +3,6 @@
 import re
 
 from ..diagnostics import Place
-from ..scan.parse.text import decode
 from ..scan.resolve.modules import ParsedModule, ParsedModules
 from .edits import Edit
 
@@ -24,7 +23,7 @@ class Code:
         if (module := parsed.parse(name)) is None:
             raise NoFixError
         self.module: ParsedModule = module
-        self.lines = decode(module.source.data).split("\n")
+        self.lines = parsed.lines(name)
         self._parsed = parsed
 
     def locate(self, node_id: int) -> Place:

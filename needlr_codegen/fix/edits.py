@@ -31,6 +31,11 @@ class Fix(NamedTuple):
     title: str
     edits: tuple[Edit, ...]
 
+    @property
+    def path(self) -> str:
+        """The file that it changes."""
+        return self.edits[0].place.path
+
 
 def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
     """One file after its edits, with every other byte kept. An edit given twice is made once.

@@ -2,35 +2,38 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 
 from needlr_core.topology import graph_rules, rules, team_rules
 from needlr_core.topology.declarations import Site
 from needlr_core.topology.diagnostics import Diagnostic
 
-from ..diagnostics import FileDiagnostic
+from ..diagnostics import FileDiagnostic, Place
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
+from ..scan.parse.text import encoding_of
 from ..scan.resolve.arguments import QUOTE_IT
 from .agents import add_agent
 from .code import NoFixError
-from .edits import Fix, Remedy, apply_edits
+from .edits import Fix, Remedy
 from .names import Names
 from .quotes import quote_target
 
 
-def fixes_of(analysis: Analysis, sources: Sources) -> list[Fix]:
-    """The fixes that are certain. Each can be applied alone, and changes one file."""
-    return list(_fixes(analysis, sources))
-
-
-def _fixes(analysis: Analysis, sources: Sources) -> Iterator[Fix]:
-    data = {source.path: source.data for source in sources.modules.values()}
+def fixes_of(analysis: Analysis, sources: Sources) -> Iterator[Fix]:
+    """The fixes that seem certain. Each changes one file. `try_fixes` checks their result."""
+    encoding = cache(lambda module: encoding_of(sources.modules[module].data))
+    modules = {source.path: name for name, source in sources.modules.items()}
+    reported: dict[tuple[str, str], list[FileDiagnostic]] = {}
+    for diagnostic in analysis.diagnostics:
+        reported.setdefault((diagnostic.code, diagnostic.message), []).append(diagnostic)
     for module, node_id, found, mend in _attempts(analysis, Names(analysis, sources)):
         with suppress(NoFixError, UnicodeError):
-            diagnostic = _as_reported(analysis, module, node_id, found)
+            alike = reported.get((found.code, found.message), [])
+            diagnostic = _reported_at(analysis.parsed.locate(module, node_id), alike)
             title, edits = mend()
-            apply_edits(data[edits[0].place.path], edits)  # The encoding may not have a letter.
+            for place, text in edits:
+                text.encode(encoding(modules[place.path]))  # The encoding may not have a letter.
             yield Fix(diagnostic, title, edits)
 
 
@@ -60,13 +63,10 @@ def _attempts(
             yield site.ref.module, node_id, found, partial(mend, found, site)
 
 
-def _as_reported(
-    analysis: Analysis, module: str, node_id: int, found: Diagnostic
-) -> FileDiagnostic:
+def _reported_at(around: Place, diagnostics: list[FileDiagnostic]) -> FileDiagnostic:
     """A broken rule that is not reported, such as an ignored one, gets no fix."""
-    for each in analysis.diagnostics:
-        if (each.code, each.message) == (found.code, found.message):
-            around = analysis.parsed.locate(module, node_id)
-            if each.place.path == around.path and around.line <= each.place.line <= around.end_line:
-                return each
+    for diagnostic in diagnostics:
+        place = diagnostic.place
+        if place.path == around.path and around.line <= place.line <= around.end_line:
+            return diagnostic
     raise NoFixError

@@ -24,13 +24,14 @@ from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from .code import Code, NoFixError
 from .edits import Remedy
-from .spelling import clear_match
+from .spelling import Spellings
 
 _SUBWORKFLOW_PARAMETERS = {
     "group_chat": Kind.GROUP_CHAT,
     "pipeline": Kind.SEQUENTIAL,
     "graph": Kind.GRAPH,
 }
+_CLASS_NAME = re.compile(rb"class\s+([\w\x80-\xff]+)")
 _NAME_PARAMETERS = ("group_name", "pipeline_name", "graph_name")
 _ABOUT_A_GRAPH = (graph_rules.NOT_IN_GRAPH.code, graph_rules.LOOP_WITHOUT_NODE.code)
 
@@ -63,27 +64,37 @@ class Names:
     def agent_near(self, name: str) -> ClassRef:
         """The only agent whose class, or dotted path, has nearly this name."""
         # The user may mean the agent with this id, or a class that the scanner passes over.
-        if "." not in name and (
-            any(each.agent_id == name for each in self._declarations.values())
-            or self._is_in_the_sources(rf"\bclass\s+{re.escape(name)}\b")
-        ):
+        if "." not in name and name in self._ids_and_class_names:
             raise NoFixError
-        spellings = {
-            ref: str(ref) if "." in name else ref.name
-            for ref, each in self._declarations.items()
-            if each.is_agent
+        refs, names, paths = self._agents
+        wanted = (paths if "." in name else names).clear_match(name)
+        if wanted is None or len(refs[wanted]) != 1:
+            raise NoFixError
+        return refs[wanted][0]
+
+    @cached_property
+    def _ids_and_class_names(self) -> set[str]:
+        return {declaration.agent_id for declaration in self._declarations.values()} | {
+            name.decode(errors="replace")
+            for source in self._sources.modules.values()
+            for name in _CLASS_NAME.findall(source.data)
         }
-        wanted = clear_match(name, spellings.values())
-        refs = [ref for ref, spelling in spellings.items() if spelling == wanted]
-        if len(refs) != 1:
-            raise NoFixError
-        return refs[0]
+
+    @cached_property
+    def _agents(self) -> tuple[dict[str, list[ClassRef]], Spellings, Spellings]:
+        """The agents by class name and by dotted path, then those names, and those paths."""
+        agents = [ref for ref, declaration in self._declarations.items() if declaration.is_agent]
+        refs: dict[str, list[ClassRef]] = {}
+        for ref in agents:
+            for spelling in (ref.name, str(ref)):
+                refs.setdefault(spelling, []).append(ref)
+        return refs, Spellings(ref.name for ref in agents), Spellings(map(str, agents))
 
     def subworkflow(self, _found: Diagnostic, site: Site) -> Remedy:
         statement = self._classes.statements[site].statement
         for parameter, kind in _SUBWORKFLOW_PARAMETERS.items():
             if (old := getattr(statement, parameter)) is not None:
-                return self._respell(site, parameter, old, clear_match(old, self._declared(kind)))
+                return self._respell(site, parameter, old, self._workflows[kind].clear_match(old))
         raise NoFixError
 
     def output(self, _found: Diagnostic, site: Site) -> Remedy:
@@ -95,14 +106,14 @@ class Names:
         nodes = nesting.inner_workflows[site.ref].topology.nodes
         known = [node.agent_id for node in nodes]
         known += [name for node in nodes if node.ref for name in (node.ref.name, str(node.ref))]
-        new = None if old in known else clear_match(old, known)
+        new = None if old in known else Spellings(known).clear_match(old)
         return self._respell(site, "output_from", old, new)
 
     def membership(self, found: Diagnostic, site: Site) -> Remedy:
         """Either spelling could be the wrong one, so one user gives way only to several."""
         suspects = list(self._suspects(found, site))
         for declaration, kind, old in suspects:
-            new = clear_match(old, self._declared(kind))
+            new = self._workflows[kind].clear_match(old)
             if new is None or self._users[kind, old] != 1 or self._users[kind, new] < 2:
                 continue
             if found.code in _ABOUT_A_GRAPH and all(name != new for *_, name in suspects):
@@ -166,13 +177,14 @@ class Names:
                 if at in declaration.graph_nodes or at in declaration.loops:
                     yield declaration, membership.kind, membership.name
 
-    def _declared(self, kind: Kind) -> set[str]:
-        return {
-            each.name
-            for declaration in self._declarations.values()
-            for each in declaration.memberships.values()
-            if each.kind is kind
-        }
+    @cached_property
+    def _workflows(self) -> dict[Kind, Spellings]:
+        """The names of the workflows that have a member."""
+        names: dict[Kind, set[str]] = {kind: set() for kind in Kind}
+        for declaration in self._declarations.values():
+            for membership in declaration.memberships.values():
+                names[membership.kind].add(membership.name)
+        return {kind: Spellings(names[kind]) for kind in Kind}
 
     @cached_property
     def _users(self) -> Counter[tuple[Kind, str]]:

@@ -1,15 +1,15 @@
 """Applies a project's fixes in memory, until none is left. One fix can uncover another."""
 
-import hashlib
 from collections.abc import Callable
 from typing import NamedTuple
 
 from ..diagnostics import FileDiagnostic
-from ..project.cache import Cache
+from ..project.cache import Cache, FileCache
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-from .edits import Edit, Fix, apply_edits
+from .edits import Fix
 from .fixes import fixes_of
+from .trial import compatible, try_fixes
 
 # Far more than any project needs. It keeps a fix that does not help from running forever.
 _MAX_ROUNDS = 20
@@ -28,45 +28,26 @@ class Repair(NamedTuple):
     left: list[FileDiagnostic]
 
 
-def repair(sources: Sources, cache: Cache, may_change: Callable[[str], bool]) -> Repair:
-    """It changes `sources`, and writes no source file."""
-    before = {source.path: source.data for source in sources.modules.values()}
+def repair(original: Sources, cache: Cache, may_change: Callable[[str], bool]) -> Repair:
+    """It writes no source file. Fixes that would damage a file are left out."""
+    files = FileCache(cache)
+    sources, analysis = original, Analysis(original, files)
     made: list[Fix] = []
-    rounds_left = _MAX_ROUNDS
-    while True:
-        analysis = Analysis.of(sources, cache)
-        chosen = _compatible(
-            [fix for fix in fixes_of(analysis, sources) if may_change(fix.edits[0].place.path)]
-        )
-        if not chosen or not rounds_left:
+    refused: set[str] = set()
+    for _ in range(_MAX_ROUNDS):
+        found = fixes_of(analysis, sources)
+        fixes = compatible(fix for fix in found if may_change(fix.path) and fix.path not in refused)
+        if not fixes:
             break
-        rounds_left -= 1
-        made += chosen
-        _apply(sources, [edit for fix in chosen for edit in fix.edits])
-    files = {
-        source.path: FileChange(before[source.path], source.data)
-        for source in sources.modules.values()
-        if source.data != before[source.path]
+        trial = try_fixes(fixes, sources, analysis, files)
+        refused |= trial.damaged
+        if not trial.damaged:
+            sources, analysis = trial.sources, trial.analysis
+            made += fixes
+    files.save()
+    changes = {
+        source.path: FileChange(source.data, sources.modules[name].data)
+        for name, source in original.modules.items()
+        if source.data != sources.modules[name].data
     }
-    return Repair(made, files, analysis.diagnostics)
-
-
-def _compatible(fixes: list[Fix]) -> list[Fix]:
-    """Leave out a fix that another makes too. Of different imports in a file, one waits."""
-    chosen: dict[tuple[Edit, ...], Fix] = {}
-    imports: dict[str, Edit] = {}
-    for fix in fixes:
-        first = fix.edits[0]
-        is_insertion = first.place.column == first.place.end_column
-        is_import = is_insertion and not first.text.startswith("@")
-        if not is_import or imports.setdefault(first.place.path, first) == first:
-            chosen.setdefault(fix.edits, fix)
-    return list(chosen.values())
-
-
-def _apply(sources: Sources, edits: list[Edit]) -> None:
-    for name, source in sources.modules.items():
-        if own := [edit for edit in edits if edit.place.path == source.path]:
-            data = apply_edits(source.data, own)
-            digest = hashlib.sha256(data).hexdigest()
-            sources.modules[name] = source._replace(data=data, digest=digest)
+    return Repair(made, changes, analysis.diagnostics)

@@ -134,9 +134,10 @@ def packages_at(paths: Sequence[Path], also_root: Path | None = None) -> list[So
 
 
 def _is_root(folder: Path) -> bool:
-    return not has_init(folder) and (
-        folder.name == "src" or os.path.isfile(folder / FILE_NAME) or not folder.name.isidentifier()
-    )
+    is_project, can_be_imported = os.path.isfile(folder / FILE_NAME), folder.name.isidentifier()
+    if has_init(folder):  # In a project such as `my-shop`, that file is a stray one.
+        return is_project and not can_be_imported and not (folder / f"{GENERATED}.py").exists()
+    return folder.name == "src" or is_project or not can_be_imported
 
 
 def _dotted_name(path: Path, name: str) -> str:

@@ -14,7 +14,10 @@ from typing import Any, NamedTuple
 from ..diagnostics import ConfigError
 from .config import FILE_NAME, read_toml
 
-SETUP_FILE = "setup.cfg"
+_SETUP_FILE = "setup.cfg"
+_HATCH_FILE = "hatch.toml"
+# Every file of a project's folder that can change its layout.
+SETTINGS_FILES = (FILE_NAME, _SETUP_FILE, _HATCH_FILE)
 
 
 class Packaging(NamedTuple):
@@ -35,7 +38,11 @@ def read_packaging(project: Path) -> Packaging:
     document: dict[str, Any] = {}
     with suppress(ConfigError):  # It is reported when that project itself is scanned.
         document = read_toml(str(project / FILE_NAME))[1]
-    tools = document.get("tool")
+    tools = _table(document, "tool")
+    if os.path.isfile(project / _HATCH_FILE):
+        # As in Hatch, each top-level table of this file replaces that of `[tool.hatch]`.
+        hatch = _table(tools, "hatch") | read_toml(str(project / _HATCH_FILE))[1]
+        tools = tools | {"hatch": hatch}
     roots, names = [], {}
     for name, place in [*_installed_folders(tools), *_setup_file_folders(project)]:
         if isinstance(place, str) and os.path.isdir(folder := _join(project, place)):
@@ -66,7 +73,12 @@ def _path_dependencies(project: Path, tools: object) -> list[Path]:
         *_table(tools, "uv.sources").values(),
         *_table(tools, "poetry.dependencies").values(),
     ]
-    places = [_at(each, "path") for each in entries]
+    # An entry may be a list of sources, each for some platforms. Any of them may be the one in use.
+    places = [
+        _at(source, "path")
+        for entry in entries
+        for source in (entry if isinstance(entry, list) else [entry])
+    ]
     folders = [_join(project, place) for place in places if isinstance(place, str)]
     return [folder for folder in folders if os.path.isfile(folder / FILE_NAME)]
 
@@ -94,13 +106,13 @@ def _installed_folders(tools: object) -> Iterator[tuple[str, object]]:
 
 
 def _setup_file_folders(project: Path) -> Iterator[tuple[str, str]]:
-    if not os.path.isfile(project / SETUP_FILE):
+    if not os.path.isfile(project / _SETUP_FILE):
         return
     import configparser
 
     settings = configparser.ConfigParser(interpolation=None)
     with suppress(configparser.Error, ValueError):
-        settings.read(project / SETUP_FILE, encoding="utf-8")
+        settings.read(project / _SETUP_FILE, encoding="utf-8-sig")
     for line in settings.get("options", "package_dir", fallback="").splitlines():
         name, equals, place = line.partition("=")
         if equals:

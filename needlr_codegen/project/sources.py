@@ -54,8 +54,9 @@ class Sources:
         edited = copy.copy(self)
         edited.modules = dict(self.modules)
         changed = []
+        known = {source.path: name for name, source in reversed(self.modules.items())}
         for path, data in buffers.items():
-            if (module := self.module_at(path)) is not None:
+            if (module := known.get(path) or self.module_at(path)) is not None:
                 old = self.modules.get(module)
                 is_discovered = old.is_discovered if old else self._is_discoverable(module)
                 digest = hashlib.sha256(data).hexdigest()

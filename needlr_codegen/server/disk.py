@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from needlr_core.discovery.modules import may_be_package
 
-from ..project.config import FILE_NAME
+from ..project.packaging import SETTINGS_FILES
 from ..project.sources import Sources
 
 # A file system's clock may be this far behind the real one.
@@ -36,7 +36,8 @@ def paths_behind(sources: Sources) -> Iterator[str]:
     """The files that were read, and the folders, which change when they gain or lose a file."""
     yield from (source.path for source in sources.modules.values())
     if folder := sources.project.folder:
-        yield from (str(folder), str(folder / FILE_NAME))
+        yield str(folder)
+        yield from (str(folder / name) for name in SETTINGS_FILES)
     for package in sources.project.packages:
         yield str(package.root)
         for parent, children, _ in os.walk(package.path):

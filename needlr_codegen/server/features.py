@@ -114,15 +114,12 @@ def hover(session: Session, params: types.HoverParams) -> types.Hover | None:
 )
 def fix(session: Session, params: types.CodeActionParams) -> list[types.CodeAction]:
     documents = session.refresh()
-    path = path_of(params.text_document.uri)
+    if not (path := path_of(params.text_document.uri)):
+        return []
     lines = range(params.range.start.line + 1, params.range.end.line + 2)
     actions = []
-    for project in session.projects.projects_of(path)[:1] if path else []:
-        for found, title, edits in project.fixes():
-            place = found.place
-            last_line = place.end_line or place.line
-            if place.path != path or last_line < lines.start or place.line >= lines.stop:
-                continue
+    for project in session.projects.projects_of(path)[:1]:
+        for found, title, edits in project.fixes(path, lines):
             changes: dict[str, list[types.TextEdit]] = {}
             for each in edits:
                 change = types.TextEdit(documents.range(each.place), each.text)

@@ -10,7 +10,7 @@ from typing import Any
 from needlr_core.topology import rules
 
 from ..diagnostics import ConfigError, FileDiagnostic, Place
-from ..fix import Edit, Fix, fixes_of
+from ..fix import Edit, Fix, fixes_of, sound_fixes
 from ..project.cache import Cache, FileCache
 from ..project.config import FILE_NAME, Config
 from ..project.guesses import guessed_layout
@@ -102,8 +102,18 @@ class OpenProject:
         line_map = self._line_maps.get(place.path)
         return line_map.move(place) if line_map else place
 
-    def fixes(self) -> Iterator[Fix]:
-        for diagnostic, title, edits in fixes_of(self.analysis, self.sources):
+    def fixes(self, path: str, lines: range) -> Iterator[Fix]:
+        """The checked fixes of the diagnostics on these lines of a file."""
+        asked = [
+            fix
+            for fix in fixes_of(self.analysis, self.sources)
+            if (at := self.current(fix.diagnostic.place))
+            and at.path == path
+            and lines.start <= (at.end_line or at.line)
+            and at.line < lines.stop
+        ]
+        files = FileCache(self._cache)
+        for diagnostic, title, edits in sound_fixes(asked, self.sources, self.analysis, files):
             moved = [
                 Edit(place, each.text) for each in edits if (place := self.current(each.place))
             ]

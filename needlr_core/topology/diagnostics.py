@@ -46,7 +46,9 @@ def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:
     from difflib import get_close_matches  # Slow to import, and only failures need it.
 
     names = {candidate.casefold(): candidate for candidate in sorted(known)}
-    closest = get_close_matches(name.casefold(), names, n=1, cutoff=0.5)
+    # A high cutoff rules out most names quickly, and a typing mistake passes it.
+    matches = (get_close_matches(name.casefold(), names, 1, cutoff) for cutoff in (0.9, 0.5))
+    closest = next(filter(None, matches), None)
     guess = f"did you mean {names[closest[0]]!r}? " if closest else ""
     listed = ", ".join(map(repr, list(names.values())[:_NAMES_SHOWN])) or "none"
     if len(names) > _NAMES_SHOWN:

@@ -2,13 +2,19 @@
 
 import stat
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from needlr_codegen.fix import spelling
+from needlr_codegen.fix.code import Code
 from needlr_codegen.generate.generation import plan
+from needlr_codegen.scan import analysis
+from needlr_codegen.scan.parse.process import ParserProcess
+from needlr_codegen.server.project import OpenProject
 from tests.support.projects import PRELUDE, Project
 
 FILE = "shop/agents.py"
@@ -281,3 +287,65 @@ def test_no_other_byte_changes(data):
         assert (path.read_bytes(), stat.S_IMODE(path.stat().st_mode)) == (fixed, mode)
         assert project.gen("fix").stdout == "Nothing to fix.\n"
         assert path.read_bytes() == fixed
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["\f", "try:\n    pass\nexcept OSError \\\n        :\n    pass\n", "x = f'{1!r  }'\n"],
+    ids=["form feed", "continued line", "space in a field"],
+)
+def test_white_space_that_the_parser_drops_does_not_move_a_fix(project, before):
+    source = PRELUDE + before + "@handoffs_to(TARGET, reason='x')\n@agent\nclass Front: ...\n"
+    project.write({FILE: (source.replace("TARGET", "Billing") + BILLING).encode()})
+    assert project.gen("fix").exit_code == 0
+    assert project.read(FILE) == source.replace("TARGET", "'Billing'") + BILLING
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ['"Billing', "'Biling'", "'Billing')\nclass Extra: ...\n@(agent", "'Billing', a=1, 2"],
+    ids=["syntax", "no help", "another class", "only Python refuses it"],
+)
+def test_a_fix_that_goes_wrong_is_not_written(project, monkeypatch, damage):
+    respell = Code.respell
+
+    def faulty(code, node_id, old, new):
+        edit = respell(code, node_id, old, new)
+        return edit._replace(text=damage) if code.module.name == "shop.agents" else edit
+
+    monkeypatch.setattr(Code, "respell", faulty)
+    source = agent("Front", "handoffs_to('Biling')") + BILLING
+    project.declare(source).declare(agent("Side", "handoffs_to('Biling')"), "shop/side.py")
+    result = project.gen("fix")
+    assert (project.read(FILE), result.exit_code) == (PRELUDE + source, 2)
+    assert "'Billing'" in project.read("shop/side.py")
+    assert "Fixed 1 problem in 1 file." in result.stdout
+
+    editor = OpenProject(project.root)
+    editor.update({})
+    assert not list(editor.fixes(str(project.root / FILE), range(1, 10)))
+
+
+@pytest.mark.parametrize("typos", [30, 300])
+def test_the_work_for_each_typo_does_not_grow(project, monkeypatch, typos):
+    calls = Counter()
+
+    def count(owner, name):
+        function = getattr(owner, name)
+
+        def counted(*arguments, **options):
+            calls[name] += 1
+            return function(*arguments, **options)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(ParserProcess, "submit")
+    count(analysis, "check_project")
+    count(spelling, "_is_near")
+    pairs = (
+        agent(f"Front{n}", f"handoffs_to('Biling{n}')") + agent(f"Billing{n}") for n in range(typos)
+    )
+    assert f"Fixed {typos} problems" in project.declare("".join(pairs)).gen("fix").stdout
+    # One analysis finds the mistakes, and one checks the result.
+    assert (calls["check_project"], calls["submit"]) == (2, 3)
+    assert calls["_is_near"] <= 4 * typos

@@ -186,3 +186,35 @@ def test_inside_a_large_real_package_it_finds_just_the_agents(project):
         }
     )
     assert project.workflows("--strict") == {"news": ["A", "B"]}
+
+
+def declare_two_packages(project, root, intake):
+    project.write({f"{root}/__init__.py": ""})
+    project.declare("@agent\n@graph_node('g')\nclass Reader: ...", f"{root}/intake/__init__.py")
+    judge = f"from {intake} import Reader\n@agent\n@graph_node('g', after=Reader)\nclass Judge: ..."
+    project.declare(judge, f"{root}/review/__init__.py")
+
+
+@pytest.mark.parametrize("root", [".", "src"])
+def test_a_stray_init_file_in_a_source_root_is_named(project, root):
+    declare_two_packages(project, root, "intake")
+    result = project.gen("generate")
+    assert (result.exit_code, outputs(project)) == (2, [])
+    assert f"delete {Path(root, '__init__.py')};" in result.stderr
+    (project.root / root / "__init__.py").unlink()
+    assert project.workflows() == {"g": ["Reader", "Judge"]}
+
+
+def test_a_project_folder_may_be_a_package(project):
+    declare_two_packages(project, ".", "..intake")
+    project.declare("from redis import Redis", "redis.py")
+    assert project.workflows() == {"g": ["Reader", "Judge"]}
+
+
+def test_a_project_folder_that_cannot_be_imported_is_a_source_root(project):
+    declare_two_packages(project, "my-shop", "intake")
+    project.write({"my-shop/pyproject.toml": ""})
+    assert project.gen("generate", cwd="my-shop").exit_code == 0
+    assert outputs(project) == [
+        f"my-shop/{name}/needlr_generated.py" for name in ("intake", "review")
+    ]

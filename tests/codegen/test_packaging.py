@@ -28,6 +28,8 @@ def declare_shop(project, folder):
         ("pyproject.toml", "[tool.poetry]\npackages = [{include = 'shop', from = 'ROOT'}]"),
         ("pyproject.toml", "[tool.uv.build-backend]\nmodule-root = 'ROOT'"),
         ("setup.cfg", "[options]\npackage_dir =\n  = ROOT"),
+        ("setup.cfg", "\ufeff[options]\npackage_dir =\n  = ROOT"),
+        ("hatch.toml", "[build.targets.wheel]\npackages = ['ROOT/shop']"),
     ],
 )
 def test_a_root_that_a_build_tool_names(project, root, file, text):
@@ -187,3 +189,22 @@ def test_generated_modules_inside_a_renamed_folder_stay_fresh(project):
     project.declare(stage(), "src/a.py").generate()
     project.write({"pyproject.toml": "[tool.setuptools.package-dir]\nshop = 'src'"})
     assert project.gen("check").exit_code == 0
+
+
+def test_a_uv_source_may_be_a_list(project):
+    sources = "[{path = '../common', marker = \"os_name == 'posix'\"}, {index = 'other'}]"
+    project.write(
+        {
+            "common/pyproject.toml": "[project]\nname = 'common'",
+            "common/common/__init__.py": "FIRST = 1",
+            "app/pyproject.toml": f"[tool.uv.sources]\ncommon = {sources}",
+        }
+    )
+    project.declare("from common import FIRST\n" + stage(order="FIRST"), "app/shop/__init__.py")
+    assert project.gen("generate", cwd="app").exit_code == 0
+    assert outputs(project) == ["app/shop/needlr_generated.py"]
+
+
+def test_a_broken_hatch_file_is_reported(project):
+    project.declare(stage()).write({"hatch.toml": "[build\n"})
+    assert [(path, line) for _, path, line in project.errors()] == [("hatch.toml", 1)]

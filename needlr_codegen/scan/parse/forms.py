@@ -122,15 +122,15 @@ class EdgeCall(_Form):
 
 
 class Subscript(_Form):
-    """`base[first, ...]`, which may be `Returns[T]`."""
+    """`base[a, b]`, which may be `Returns[T]` or another generic class."""
 
     base: "Expr"
-    first: "Expr"
+    arguments: tuple["Expr", ...]
     tag: str = "subscript"
 
 
 class Code(_Form):
-    """The source text of a predicate, for diagrams. Of a lambda, only the body."""
+    """The source text of a predicate or a type, for diagrams. Of a lambda, only the body."""
 
     text: str
     tag: str = "code"
@@ -215,7 +215,7 @@ _DECODERS: dict[str, Callable[[Any], Expr]] = {
     "items": lambda data: Items(arguments_from_json(data[0])),
     "call": lambda data: Call(from_json(data[0]), arguments_from_json(data[1])),
     "edge_call": lambda data: EdgeCall(from_json(data[0]), data[1], arguments_from_json(data[2])),
-    "subscript": lambda data: Subscript(from_json(data[0]), from_json(data[1])),
+    "subscript": lambda data: Subscript(from_json(data[0]), tuple(map(from_json, data[1]))),
     "code": Code._make,
     "typing_only": lambda data: TypingOnly(from_json(data[0])),
     "rebindable": lambda data: Rebindable(from_json(data[0])),
@@ -240,7 +240,7 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
         case Call(first, arguments) | EdgeCall(first, _, arguments):
             return (first, *(each.value for each in arguments))
         case Subscript():
-            return (expr.base, expr.first)
+            return (expr.base, *expr.arguments)
         case TypingOnly() | Rebindable():
             return (expr.value,)
         case Const() | Name() | Import() | ImportFrom() | Strings() | DefinedClass():

@@ -8,7 +8,12 @@ import libcst as cst
 from needlr_core.topology import rules
 
 from .errors import ParseError
+from .positions import positions_of
 from .walker import Walker
+
+# libcst checks each node as it is made. The checks are meant for trees that a program builds, and
+# they refuse valid source, such as `else(lambda: 0)` or two t-strings side by side.
+cst.CSTNode.__post_init__ = lambda self: None  # type: ignore[method-assign]
 
 
 def analyse(text: str, *, positions: bool) -> Any:
@@ -36,13 +41,7 @@ def _analyse(text: str, positions: bool) -> Any:
     with warnings.catch_warnings(action="ignore"):  # The user's strings may have invalid escapes.
         module = _parse(text)
         summary = walker.summarize(module)
-    if not positions:
-        return summary
-    from libcst.metadata import MetadataWrapper, PositionProvider
-
-    ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
-    spans = ((ranges[node].start, ranges[node].end) for node in walker.nodes)
-    return [(start.line, start.column + 1, end.line, end.column + 1) for start, end in spans]
+    return positions_of(walker.nodes, module, text) if positions else summary
 
 
 def _parse(text: str) -> cst.Module:
@@ -63,5 +62,6 @@ def _explain(text: str, problem: str, line: int) -> ParseError:
     except SyntaxError as error:
         return ParseError(rules.SYNTAX.code, error.msg, error.lineno or 1, error.offset or 1)
     except (ValueError, RecursionError, MemoryError):
-        pass
-    return ParseError(rules.SYNTAX.code, problem, line)
+        return ParseError(rules.SYNTAX.code, problem, line)
+    problem = f"is valid Python that the parser cannot read: {problem}"
+    return ParseError(rules.TOO_COMPLEX.code, problem, line)

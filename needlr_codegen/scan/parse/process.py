@@ -53,8 +53,6 @@ class Request:
         kind, value = json.loads(self._reply)
         if kind == "refusal":
             raise ParseError(*value)
-        if kind == "fault":
-            raise RuntimeError(f"The parser process failed.\n{value}")
         return value
 
 

@@ -52,6 +52,8 @@ class ClassSummary(NamedTuple):
     attributes: dict[str, Expr]
     # That of the statement, from the word `class`.
     node_id: int
+    # The names in `class Name[A, B]`.
+    type_parameters: Sequence[str]
 
 
 ParameterKind = Literal["positional", "keyword", "variadic"]
@@ -113,14 +115,14 @@ def summary_from_json(data: Any) -> Summary:
 
 
 def _class_from_json(data: Any) -> ClassSummary:
-    name, step, decorators, bases, attributes, node_id = data
+    name, step, decorators, bases, attributes, *rest = data
     return ClassSummary(
         name,
         step,
         list(map(_decorator_from_json, decorators)),
         list(map(from_json, bases)),
         {key: from_json(value) for key, value in attributes.items()},
-        node_id,
+        *rest,
     )
 
 

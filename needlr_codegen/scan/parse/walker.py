@@ -238,8 +238,13 @@ class Walker:
             attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
         if always_runs:
             bases = [read_wiring(base.value) for base in (*node.bases, *node.keywords)]
-            node_id = self._number(node)
-            self._classes.append(ClassSummary(name, step, decorators, bases, attributes, node_id))
+            written = node.type_parameters.params if node.type_parameters else ()
+            variables = [fold(parameter.param.name.value) for parameter in written]
+            self._classes.append(
+                ClassSummary(
+                    name, step, decorators, bases, attributes, self._number(node), variables
+                )
+            )
         self._bind(name, forms.DefinedClass(len(self._classes) - 1) if always_runs else UNKNOWN)
 
     @property

@@ -33,10 +33,16 @@ def read_wiring(node: cst.CSTNode, depth: int = 0) -> Expr:
         return _call(node, depth + 1)
     if plain is UNKNOWN and (type(node) is cst.List or type(node) is cst.Tuple):
         return _items(node, depth + 1)
-    if type(node) is cst.Subscript and type(index := node.slice[0].slice) is cst.Index:
-        base, first = read_expression(node.value), read_wiring(index.value, depth + 1)
-        return forms.Subscript(base, first) if last_name(base) and first is not UNKNOWN else UNKNOWN
+    if type(node) is cst.Subscript and last_name(base := read_expression(node.value)):
+        indexes = [part.slice.value for part in node.slice if type(part.slice) is cst.Index]
+        return forms.Subscript(base, tuple(_type(index, depth + 1) for index in indexes))
     return plain
+
+
+def _type(node: cst.BaseExpression, depth: int) -> Expr:
+    found = read_wiring(node, depth)
+    is_named = isinstance(found, forms.Name | forms.Attribute | forms.Subscript)
+    return found if is_named else forms.Code(code_of(node))
 
 
 def read_default(node: cst.BaseExpression) -> Expr:
@@ -76,7 +82,10 @@ def _call(node: cst.Call, depth: int) -> Expr:
             for position, each in enumerate(node.args)
         )
         return forms.EdgeCall(read_wiring(node.func.value, depth), node.func.attr.value, arguments)
-    if len(node.args) <= 1 and last_name(callee := read_expression(node.func)):
+    callee = read_expression(node.func)
+    if last_name(callee) == "TypeVar":
+        return forms.Call(callee, ())
+    if len(node.args) <= 1 and last_name(callee):
         return forms.Call(callee, tuple(read_argument(each, depth) for each in node.args))
     return UNKNOWN
 

@@ -10,6 +10,8 @@ import sys
 import threading
 from typing import BinaryIO
 
+from needlr_core.topology import rules
+
 from .errors import ParseError
 from .nesting import check_nesting
 from .protocol import MAX_SECONDS, READY
@@ -50,10 +52,9 @@ def _serve() -> None:
                 reply = json.dumps(["refusal", error.args])
             except MemoryError:
                 return
-            except Exception:
-                import traceback
-
-                reply = json.dumps(["fault", traceback.format_exc(limit=-20)])
+            except BaseException as error:  # A panic in libcst's native code is no `Exception`.
+                problem = f"made the parser fail with {type(error).__name__}: {error}"
+                reply = json.dumps(["refusal", [rules.TOO_COMPLEX.code, problem]])
             faulthandler.cancel_dump_traceback_later()
             _write(replies, f"{reply}\n".encode())
 

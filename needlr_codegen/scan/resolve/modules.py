@@ -97,6 +97,7 @@ class ParsedModules:
         )
         # Why each module that was needed could not be parsed.
         self.parse_errors: dict[str, ParseError] = {}
+        self._lines: dict[str, list[str]] = {}
         self._cache = cache
         self._parser = parser
         changed = self.relevance.changed
@@ -133,12 +134,18 @@ class ParsedModules:
         return self.place(module, line, column)._replace(end_line=end_line, end_column=end_column)
 
     def place(self, module: str, line: int, column: int) -> Place:
-        source = self.sources[module]
-        try:
-            excerpt = "".join(decode(source.data).split("\n")[line - 1 : line])
-        except ParseError:
-            excerpt = ""
-        return Place(source.path, line, column, excerpt if len(excerpt) <= 200 else "")
+        excerpt = "".join(self.lines(module)[line - 1 : line])
+        path = self.sources[module].path
+        return Place(path, line, column, excerpt if len(excerpt) <= 200 else "")
+
+    def lines(self, module: str) -> list[str]:
+        """The module's text. It is empty if the file cannot be decoded."""
+        if module not in self._lines:
+            try:
+                self._lines[module] = decode(self.sources[module].data).split("\n")
+            except ParseError:
+                self._lines[module] = []
+        return self._lines[module]
 
     def _analyse(self, source: Source, *, positions: bool = False) -> Any:
         key = file_key(source.digest, positions=positions)

@@ -1,6 +1,7 @@
 """Finds every declaration of a project, and every use of our decorators that it cannot follow."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
@@ -84,7 +85,7 @@ class ScannedClasses:
                 self._report_wrappers(module)
         self._report_import_cycle()
 
-    @property
+    @cached_property
     def searched(self) -> list[str]:
         return sorted(set(map(self.package_of, self._declarations)))
 
