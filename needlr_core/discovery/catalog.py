@@ -17,7 +17,8 @@ from ..wiring import Member
 from .classes import LiveClasses
 from .live import LiveSubworkflow as LiveSubworkflow
 from .live import LiveTopology as LiveTopology
-from .live import live_topology
+from .live import live_topology, members_of
+from .notebook import is_replaced, outdated_uses
 from .package import Package
 from .reflection import ClassReflector
 
@@ -38,6 +39,10 @@ class Catalog:
         self._package_names = packages
         self._agents = agents
         self._exclude = exclude
+        # An old definition that is given on purpose is no mistake.
+        self._newest_agents = [member for member in agents if not is_replaced(member)]
+        # The members in use that a notebook may still define again.
+        self._from_notebook: set[Member] = set()
         # Each is kept with the number of modules that were imported when it was found.
         self._topologies: dict[Hashable, tuple[int, LiveTopology]] = {}
         # The spec of each imported module of the packages. Reloading a module replaces its spec.
@@ -112,6 +117,8 @@ class Catalog:
         return found
 
     def _forget_if_reloaded(self) -> None:
+        if any(map(is_replaced, self._from_notebook)):
+            self._topologies, self._from_notebook = {}, set()
         modules = sys.modules
         for name, spec in self._specs.items():
             if getattr(modules.get(name), "__spec__", None) is not spec:
@@ -146,7 +153,19 @@ class Catalog:
             if all(package.is_indexed for package in indexed):
                 if packages:
                     self._note_specs()
-                return answer, errors
+                # An old definition causes other errors too, which would only mislead.
+                return answer, self._outdated_uses(classes.reflector, answer) or errors
+
+    def _outdated_uses(self, reflector: ClassReflector, answer: object) -> list[Diagnostic]:
+        """Only those that are in the topology, if one was found."""
+        members = set(members_of(answer) if isinstance(answer, LiveTopology) else reflector.members)
+        self._from_notebook = self._from_notebook | {
+            member
+            for member in members
+            if member.__module__ == "__main__" and not is_replaced(member)
+        }
+        references = [pair for pair in reflector.references if pair[0] in members]
+        return list(outdated_uses(references, filter(members.__contains__, self._newest_agents)))
 
 
 def _with_classes(

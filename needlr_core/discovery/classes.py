@@ -9,9 +9,8 @@ from types import ModuleType
 from ..marks import NodeUse, marks_of, node_uses_in
 from ..topology.declarations import ClassRef, Declaration, Kind
 from ..wiring import Member
-from .index import is_in_workflow
 from .modules import is_discoverable, is_within
-from .package import Package, Wanted
+from .package import Package
 from .reflection import ClassReflector, declared_members
 
 
@@ -43,12 +42,14 @@ class LiveClasses:
         return None
 
     def named(self, name: str) -> list[Declaration]:
-        self._discover(lambda class_name, _: class_name == name)
+        for package in self._packages:
+            self._read_modules(package.modules_with(lambda class_name, _: class_name == name))
         return self._by_name.get(name, [])
 
     def maybe_in(self, kind: Kind, name: str) -> list[Declaration]:
         self._asked_for.add((kind, name))
-        self._discover(lambda _, rows: is_in_workflow(rows, kind, name))
+        for package in self._packages:
+            self._read_modules(package.modules_joining(kind, name))
         return list(self._discovered.values())
 
     def everything(self) -> list[Declaration]:
@@ -105,10 +106,6 @@ class LiveClasses:
             if error.name and is_within(module, error.name):
                 return None
             raise
-
-    def _discover(self, wanted: Wanted) -> None:
-        for package in self._packages:
-            self._read_modules(package.modules_with(wanted))
 
     def _read_modules(self, modules: Iterable[ModuleType]) -> None:
         for module in modules:

@@ -63,3 +63,14 @@ def live_topology(
 
 def _refs_of(topology: Topology) -> dict[str, ClassRef]:
     return {node.agent_id: node.ref for node in (*topology.nodes, *topology.delegates) if node.ref}
+
+
+def members_of(live: LiveTopology) -> list[Any]:
+    """Its classes and functions, and those of its subworkflows at any depth."""
+    found = {id(live): live}
+    pending = [live]
+    while pending:
+        inner = {id(nested.live): nested.live for nested in pending.pop().subworkflows.values()}
+        pending += [inner[key] for key in inner.keys() - found.keys()]
+        found |= inner
+    return [member for topology in found.values() for member in topology.classes.values()]

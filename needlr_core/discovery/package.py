@@ -6,14 +6,17 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from types import ModuleType
 
 from ..errors import StaleGeneratedCodeWarning
+from ..topology.kinds import Kind
 from . import index
 from .importable import importable_modules
+from .joiners import Joiners
 from .modules import generated_name, is_discoverable, is_excluded, is_within
 from .reflection import ClassReflector, declared_members
 
@@ -27,6 +30,8 @@ class Package:
     def __init__(self, name: str, exclude: Sequence[str]) -> None:
         self.name = name
         self.exclude = tuple(exclude)
+        if name not in sys.modules and (spec := find_spec(name)) and _is_running(spec.origin):
+            _share_script(name)
         self._module = import_module(name)
         self._generated = generated_name(name, is_package=hasattr(self._module, "__path__"))
         self._folders: list[str] = list(dict.fromkeys(getattr(self._module, "__path__", ())))
@@ -34,6 +39,10 @@ class Package:
         self._index: index.Index | None = None
         # Kept when the index is dropped, to recognise the old path of a class that has moved.
         self._loaded_index: index.Index = {}
+        self._joiners = Joiners()
+        self._listed_modules = cache(self._list_modules)
+        if script := self.script:
+            _share_script(script)
         self._load_index()
         if self._is_split():
             # Each part's generated module lists only that part, and Python imports only the first.
@@ -49,7 +58,7 @@ class Package:
             names.append(spec.name)
         elif file := getattr(main, "__file__", None):
             path = Path(os.path.abspath(file))
-            if str(path) == getattr(self._module, "__file__", None):
+            if _is_running(getattr(self._module, "__file__", None)):
                 names.append(self.name)
             for folder in filter(path.is_relative_to, self._folders):
                 names.append(".".join([self.name, *path.relative_to(folder).with_suffix("").parts]))
@@ -83,12 +92,23 @@ class Package:
         self._drop_index(f"a class that it lists in {name} has moved or gone")
         return self.all_modules()
 
+    def modules_joining(self, kind: Kind, name: str) -> list[ModuleType]:
+        """Import and return at least the modules that hold a member of the workflow.
+
+        That includes those which a stale index lacks. `verify` then finds that it is stale.
+        """
+        modules = self.modules_with(lambda _, rows: index.is_in_workflow(rows, kind, name))
+        if self._index is None:
+            return modules
+        return modules + [
+            import_module(module)
+            for module in self._listed_modules()
+            if module not in sys.modules and self._joiners.may_join(module, kind, name)
+        ]
+
     def all_modules(self) -> list[ModuleType]:
         if self._all_modules is None:
-            names = dict.fromkeys([self.name, *self._list_modules()])
-            self._all_modules = [
-                import_module(name) for name in names if is_discoverable(name, self.exclude)
-            ]
+            self._all_modules = list(map(import_module, self._list_modules()))
         return self._all_modules
 
     def verify(self, reflector: ClassReflector) -> None:
@@ -157,9 +177,11 @@ class Package:
         )
         self._index = None
 
-    def _list_modules(self) -> Iterator[str]:
+    def _list_modules(self) -> list[str]:
+        names = [self.name]
         for folder in getattr(self._module, "__path__", ()):
-            yield from self._modules_in(folder)
+            names += self._modules_in(folder)
+        return [name for name in dict.fromkeys(names) if is_discoverable(name, self.exclude)]
 
     def _modules_in(self, folder: str) -> Iterator[str]:
         def fail(folder: str, error: OSError) -> None:
@@ -167,3 +189,18 @@ class Package:
                 raise error
 
         return importable_modules(self.name, folder, fail)
+
+
+def _is_running(path: str | None) -> bool:
+    """Whether Python runs this file as `__main__`."""
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    return script is not None and os.path.abspath(script) == path
+
+
+def _share_script(name: str) -> None:
+    """Make an import of the running script give that module, and not a second copy of it."""
+    if name not in sys.modules:
+        parent, _, child = name.rpartition(".")
+        sys.modules[name] = sys.modules["__main__"]
+        if parent:
+            vars(import_module(parent)).setdefault(child, sys.modules[name])

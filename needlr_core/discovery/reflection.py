@@ -46,6 +46,9 @@ class ClassReflector:
         self.classes: dict[ClassRef, Member] = {}
         self._refs: dict[Member, ClassRef] = {}
         self._declarations: dict[Member, Declaration] = {}
+        # Each member that was reflected, with each member that its declaration refers to.
+        self.references: dict[tuple[Member, Member], None] = {}
+        self._user: Member | None = None
 
     @property
     def members(self) -> Iterable[Member]:
@@ -53,6 +56,8 @@ class ClassReflector:
         return self._refs.keys()
 
     def ref(self, cls: Member) -> ClassRef:
+        if self._user is not None:
+            self.references[self._user, cls] = None
         if cls not in self._refs:
             module = self._script if self._script and cls.__module__ == "__main__" else None
             ref = ClassRef(module or cls.__module__, cls.__name__)
@@ -68,11 +73,11 @@ class ClassReflector:
 
     def reflect(self, cls: Member) -> Declaration:
         if cls not in self._declarations:
-            ref = self.ref(cls)
+            ref, self._user = self.ref(cls), cls
             statements = list(map(self._statement, marks_of(cls)))
             if statements and not isinstance(cls, type):
                 statements.append(self._signature(cls))
-            self._declarations[cls] = Declaration(ref, statements)
+            self._declarations[cls], self._user = Declaration(ref, statements), None
         return self._declarations[cls]
 
     def _signature(self, function: Member) -> Signature:

@@ -279,6 +279,14 @@ HIDDEN_NODE = _rule(
     wrong=_LOGGED.replace("    @wraps(function)\n", "").partition("\n\n")[2],
     right=_LOGGED,
 )
+DEFINED_AGAIN = _rule(
+    "NDL152",
+    "A notebook has defined a member again, but its old definition is still in use",
+    "{name} was defined again, but {user} still has the old definition",
+    "run the cells that use it again, and then make the factory again",
+    wrong=_module(_agent("Billing"), _agent("Triage", "handoffs_to(Billing)"), _agent("Billing")),
+    right=_module(_agent("Billing"), _agent("Triage", "handoffs_to(Billing)")),
+)
 
 UNREADABLE_ARGUMENT = _rule(
     "NDL201",

@@ -205,6 +205,7 @@ def test_returns_is_found_among_the_bases(project, bases, output):
     kit = """
         from needlr_core import Returns as Gives
         class Planning(Gives[Plan]): ...
+        T = TypeVar("T")
         class Generic(Gives[T]): ...
         ALIAS = Gives[Plan]
     """

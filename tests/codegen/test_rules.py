@@ -12,7 +12,7 @@ from needlr_core.topology.rules import RULES
 from tests.support.projects import PRELUDE, REPOSITORY
 
 # Their examples are sketches; other files have the real thing.
-SKETCHED = {"NDL002", "NDL003", "NDL006", "NDL306"}
+SKETCHED = {"NDL002", "NDL003", "NDL006", "NDL152", "NDL306"}
 FACTORY_ONLY = {"NDL115", "NDL116", "NDL117", "NDL118", "NDL122", "NDL150", "NDL151"}
 
 

@@ -3,9 +3,11 @@
 import gc
 import importlib
 import pickle
+import py_compile
 import sys
 import weakref
 import zipfile
+from types import ModuleType
 
 import pytest
 
@@ -190,6 +192,40 @@ def test_a_zipped_package_is_reflected(project, monkeypatch):
     assert chat("zipped") == ["A", "B"]
 
 
+KITS = {
+    "common/__init__.py": "from .joining import joining",
+    "common/joining.py": "from needlr_core import group_chat_member as joining",
+    "shop/kit.py": """
+        from functools import partial
+        import needlr_core as core
+        from common import *
+        NAME = "review"
+        joins = core.group_chat_member
+        in_review = partial(
+            joins, "review"
+        )
+        circle = circle.round if False else None
+        def logged(cls):
+            return cls
+        def reviewer(role):
+            return joins(NAME, 3)
+    """,
+}
+JOININGS = {
+    "plain": ("from needlr_core import *", "group_chat_member('review', 3)"),
+    "keywords": ("import needlr_core as n", "n.group_chat_member(order=3, group_name='review')"),
+    "sum": ("from needlr_core import *", "group_chat_member('re' + 'view', 3)"),
+    "constant": ("from needlr_core import *\nfrom ..kit import NAME", "group_chat_member(NAME, 3)"),
+    "alias": ("from needlr_core import (  # (a)\n  group_chat_member as m)", "m('review', 3)"),
+    "assigned": ("from ..kit import joins, NAME", "joins(NAME, 3)"),
+    "module": ("from .. import kit", "kit.joins('review', 3)"),
+    "library": ("import common", "common.joining('review', 3)"),
+    "star": ("from shop.kit import *", "joining(NAME, 3)"),
+    "partial": ("from shop.kit import in_review", "in_review(3)"),
+    "function": ("from shop.kit import reviewer", "reviewer('editor')"),
+}
+
+
 class TestStale:
     @pytest.fixture(autouse=True)
     def _generated(self, shop):
@@ -221,13 +257,54 @@ class TestStale:
         with pytest.warns(StaleGeneratedCodeWarning):
             assert chat(group="new") == ["A", "B"]
 
-    def test_a_new_member_counts_once_it_is_imported(self, shop):
-        shop.declare(member("Editor", 3), "shop/editor.py")
+    def test_a_factory_that_has_built_the_workflow_sees_a_member_once_it_is_imported(self, shop):
         shared = factory()
         assert len(shared.create_group_chat_workflow("review").executors) == 2
+        shop.declare(member("Editor", 3), "shop/editor.py")
         importlib.import_module("shop.editor")
         with pytest.warns(StaleGeneratedCodeWarning):
             assert len(shared.create_group_chat_workflow("review").executors) == 3
+
+    @pytest.mark.parametrize(("imports", "decorator"), JOININGS.values(), ids=JOININGS)
+    def test_a_member_that_nobody_imported_is_found(self, shop, imports, decorator):
+        shop.write(KITS).write(
+            {
+                "shop/late/editor.py": f"from needlr_core import agent\n{imports}\n"
+                f"@agent\n@{decorator}\nclass Editor: ..."
+            }
+        )
+        with pytest.warns(StaleGeneratedCodeWarning, match="Editor"):
+            assert chat() == ["Writer", "Reviewer", "Editor"]
+
+    def test_a_listed_module_that_joins_another_workflow_is_found(self, shop):
+        shop.edit(
+            "shop/billing.py", "class Billing", "@group_chat_member('review', 3)\nclass Billing"
+        )
+        with pytest.warns(StaleGeneratedCodeWarning, match="Billing"):
+            assert chat() == ["Writer", "Reviewer", "Billing"]
+
+    def test_a_member_with_no_source_is_found(self, shop):
+        source = shop.declare(member("Editor", 3), "editor.py").root / "editor.py"
+        py_compile.compile(source, shop.root / "shop/editor.pyc")
+        with pytest.warns(StaleGeneratedCodeWarning, match="Editor"):
+            assert chat() == ["Writer", "Reviewer", "Editor"]
+
+    def test_a_module_that_cannot_join_is_not_imported(self, shop):
+        other = """
+            from dataclasses import dataclass
+            from needlr_core import agent, group_chat_member, sequence_member
+            from .kit import logged, circle
+            raise SystemExit
+            @agent
+            @group_chat_member("other")
+            @sequence_member("review", 1)
+            @dataclass
+            @logged
+            @circle.round
+            class Other: ...
+        """
+        shop.write(KITS).write({"shop/other.py": other})
+        assert chat() == ["Writer", "Reviewer"]
 
     def test_validate_finds_a_member_that_nobody_imported(self, shop):
         shop.declare(member("Editor", 3), "shop/editor.py")
@@ -242,3 +319,86 @@ class TestStale:
         shop.edit("shop/needlr_generated.py", "NEEDLR_FORMAT = 1", new)
         with pytest.warns(StaleGeneratedCodeWarning, match=reason):
             assert chat() == ["Writer", "Reviewer"]
+
+
+SCRIPT = """
+    from needlr_core.testing import ScriptedChatClient
+    print("run")
+    @agent
+    @sequence_member("bake", 1)
+    class Baker: ...
+    if __name__ == "__main__":
+        configure = lambda cls: print(cls is Baker)
+        factory = WorkflowFactory(ScriptedChatClient({{}}), packages={!r}, configure=configure)
+        factory.create_sequential_workflow("bake")
+"""
+
+
+@pytest.mark.parametrize("is_generated", [True, False])
+@pytest.mark.parametrize(
+    ("path", "package", "command"),
+    [
+        ("bakery/main.py", "bakery", ["-m", "bakery.main"]),
+        ("bakery/main.py", "bakery", ["bakery/main.py"]),
+        ("bakery.py", "bakery", ["bakery.py"]),
+    ],
+)
+def test_a_script_has_one_copy_of_its_agents(project, path, package, command, is_generated):
+    project.declare(SCRIPT.format(package), path)
+    if is_generated:
+        project.generate()
+    done = project.python(*command, env={"PYTHONPATH": str(project.root)})
+    assert (done.stdout.split(), done.stderr) == (["run", "True"], "")
+
+
+class TestNotebook:
+    BILLING = "@agent(instructions={!r})\nclass Billing: ..."
+    TRIAGE = "@agent\n@handoffs_to({})\nclass Triage: ..."
+    FIRST = "@graph_node('g')\ndef first(text: str) -> str: return text"
+    SECOND = "@graph_node('g', after=first)\ndef second(text: str) -> str: return text"
+
+    @pytest.fixture
+    def cells(self, monkeypatch):
+        """Runs cells, and returns the notebook."""
+        notebook = ModuleType("__main__")
+        monkeypatch.setitem(sys.modules, "__main__", notebook)
+
+        def run(*cells):
+            for cell in ("from needlr_core import *", *cells):
+                exec(cell, vars(notebook))
+            return notebook
+
+        return run
+
+    def test_a_node_that_is_defined_again(self, cells):
+        names = cells(self.FIRST, self.SECOND, self.FIRST)
+        with pytest.raises(TopologyError, match="run the cell of second again") as raised:
+            factory((), agents=[names.first, names.second]).create_graph_workflow("g")
+        assert raised.value.codes == ("NDL152",)
+        cells(self.SECOND)
+        factory((), agents=[names.first, names.second]).create_graph_workflow("g")
+
+    def test_a_target_that_is_defined_again(self, cells):
+        names, shared = (
+            cells(self.BILLING.format("Old"), self.TRIAGE.format("Billing")),
+            factory(()),
+        )
+        shared.create_handoff_workflow(names.Triage)
+        cells(self.BILLING.format("New"))
+        with pytest.raises(TopologyError, match="run the cell of Triage again"):
+            shared.create_handoff_workflow(names.Triage)
+        shared.create_handoff_workflow(cells(self.TRIAGE.format("Billing")).Triage)
+
+    def test_a_factory_that_holds_the_old_definition(self, cells):
+        names = cells(self.BILLING.format("Old"), self.TRIAGE.format("'Billing'"))
+        shared = factory((), agents=[names.Triage, names.Billing])
+        shared.create_handoff_workflow("Triage")
+        cells(self.BILLING.format("New"))
+        with pytest.raises(TopologyError, match="make the factory again"):
+            shared.create_handoff_workflow("Triage")
+
+    def test_old_definitions_can_be_used_on_purpose(self, cells):
+        both = self.BILLING.format("Old"), self.TRIAGE.format("Billing")
+        old = cells(*both).Triage
+        cells(*both)
+        assert list(factory(()).create_handoff_workflow(old).executors) == ["Triage", "Billing"]
