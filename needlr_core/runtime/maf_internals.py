@@ -35,6 +35,7 @@ from agent_framework import (
     WorkflowRunState,
     executor,
 )
+from agent_framework._middleware import categorize_middleware
 
 from .threads import in_own_thread
 
@@ -52,6 +53,11 @@ TOOL_LOOP_STATE_KEYS = (
 
 TOOL_FAILED = "Error: Function failed."
 """What the model is told when a tool raises."""
+
+
+def middleware_kinds(middleware: Sequence[Any]) -> set[str]:
+    """Which of "agent", "chat" and "function" Agent Framework takes these for."""
+    return {kind for kind, found in categorize_middleware(middleware).items() if found}
 
 
 def new_agent(*arguments: Any, **settings: Any) -> Agent[Any]:

@@ -12,9 +12,9 @@ from agent_framework import (
     MiddlewareTermination,
     ToolApprovalMiddleware,
 )
-from agent_framework._middleware import categorize_middleware
 
 from ...errors import NeedlrError
+from ..maf_internals import middleware_kinds
 from ..stop import Stop, StopSignal
 
 Next = Callable[[], Awaitable[None]]
@@ -30,10 +30,6 @@ _STREAM_HOOKS = (
     "stream_result_gates_before",
     "stream_result_gates_after",
 )
-
-
-def middleware_kinds(middleware: list[Any]) -> set[str]:
-    return {kind for kind, found in categorize_middleware(middleware).items() if found}
 
 
 def reads_replies(middleware: Iterable[Any]) -> bool:

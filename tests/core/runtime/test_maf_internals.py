@@ -348,3 +348,13 @@ async def test_the_check_of_arguments_agrees_with_the_tool_loop(arguments, is_va
     assert (contents_of(response, "function_result")[0].result == "5") is is_valid
     with nullcontext() if is_valid else pytest.raises((TypeError, ValueError)):
         maf_internals.check_tool_arguments(add, arguments)
+
+
+def test_the_kind_of_middleware_is_read_from_its_decorator_or_its_annotation():
+    async def annotated(context: FunctionInvocationContext, call_next): ...
+
+    @chat_middleware
+    async def decorated(context, call_next): ...
+
+    assert maf_internals.middleware_kinds([annotated]) == {"function"}
+    assert maf_internals.middleware_kinds([annotated, decorated]) == {"function", "chat"}
