@@ -15,7 +15,7 @@ from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
-from ..stop import WAITING, Stop, first_of
+from ..stop import ABRUPT, WAITING, Stop, first_of
 from .answer import answer_messages, answer_positions, as_output, missing_answer
 from .digests import check_same_items, digest_of
 from .graph import Graph, GraphObserver
@@ -56,7 +56,7 @@ class Scheduler:
         self._at_limit: set[Part] = set()
         self._running: dict[VisitTask, None] = {}
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
-        self._condition_stop: Stop | None = None
+        self._abrupt_stop: Stop | None = None
 
     async def run(self) -> Stop:
         try:
@@ -64,7 +64,7 @@ class Scheduler:
             self._launch_visits()
             while self._running:
                 await self._accept(await self._done.get())
-                if self._condition_stop is None:
+                if self._abrupt_stop is None:
                     is_milestone = self._start_ready_nodes()
                     await self._observer.progressed(lambda: self.state, is_milestone=is_milestone)
                     self._launch_visits()
@@ -173,7 +173,8 @@ class Scheduler:
                 key, item = work.queued.popleft()
                 if key not in self._visits:
                     self._visits[key] = _new_visit(key, self._context.tally.new_turn_id())
-                task = VisitTask(part, self._visits[key], item, self._context)
+                is_answer = part.id in self._plan.answer_from
+                task = VisitTask(part, self._visits[key], item, self._context, is_answer=is_answer)
                 task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
                 work.running.append(task)
                 self._running[task] = None
@@ -196,8 +197,8 @@ class Scheduler:
         if stop is None:
             work.unfinished -= 1
             self._finish_if_done(part)
-        elif stop.reason is StopReason.CONDITION:
-            self._condition_stop = stop
+        elif stop.reason in ABRUPT:
+            self._abrupt_stop = stop
             for each in self._running:
                 each.cancel()
         else:
@@ -281,12 +282,13 @@ class Scheduler:
 
     def _stop(self) -> Stop:
         holds = {key: stop for work in self._work.values() for key, stop in work.holds.items()}
-        if holds and self._condition_stop is None:
+        if holds and self._abrupt_stop is None:
             in_order = sorted(holds, key=lambda key: self._plan.position_of(_new_visit(key, 0)))
             return first_of(holds[key] for key in in_order)
         state = self.state
-        self._state = self._state.with_history(*answer_messages(state))
-        return self._condition_stop or self._stop_at_the_end(state)
+        if not (self._abrupt_stop and self._abrupt_stop.reason is StopReason.REFUSED):
+            self._state = self._state.with_history(*answer_messages(state))
+        return self._abrupt_stop or self._stop_at_the_end(state)
 
     def _stop_at_the_end(self, state: GraphState) -> Stop:
         tails = (tail for each in self._plan.shape.tails.values() for tail in each)

@@ -21,7 +21,7 @@ class VisitTask:
     """A visit that is under way. `outcome` stays None if it is cancelled."""
 
     def __init__(
-        self, part: Part, visit: Visit, item: object, context: RunContext, is_answer: bool = False
+        self, part: Part, visit: Visit, item: object, context: RunContext, *, is_answer: bool
     ) -> None:
         self.part = part
         self.visit = visit
