@@ -22,7 +22,7 @@ async def refund(number: int) -> str:
     calls.append(("refund", number))
     return f"refunded {number}"
 
-@human(description="The customer.")
+@human(description="The customer.", is_user=True)
 @sequence_member("interview", 2)
 @group_chat_member("interview", 2)
 class Customer: ...

@@ -3,6 +3,7 @@
 import pytest
 
 from needlr_core import (
+    ConflictError,
     StopReason,
     TurnCancelled,
     TurnCompleted,
@@ -37,8 +38,8 @@ def answer_all(result, value):
     return {"previous": stored(result), "answers": {each.id: value for each in result.questions}}
 
 
-def person_node(name, **options):
-    return human(node(**options)(type(name, (), {})))
+def person_node(name, is_user=False, **options):
+    return human(is_user=is_user)(node(**options)(type(name, (), {})))
 
 
 @pytest.mark.parametrize("kind", ["pipeline", "chat"])
@@ -83,8 +84,8 @@ async def test_a_typed_answer(office, run, form):
     for bad in {"amount": "much"}, "five", None, 5, object():
         with pytest.raises(ValueError, match="The answer of Appraiser is not valid"):
             await run(workflow, **answer_all(paused, bad))
-    with pytest.raises(ValueError, match="The answer of Appraiser is not valid"):
-        await run(workflow, "five", previous=paused)
+    with pytest.raises(ConflictError, match="waits for Appraiser"):
+        await run(workflow, '{"amount": 5}', previous=paused)
 
     value = {"model": quote, "dict": {"amount": 5}, "json": '{"amount":5}'}[form]
     result = stored(await run(workflow, **answer_all(paused, value)))
@@ -135,12 +136,33 @@ async def test_a_question_comes_back_after_a_failure_beside_it(office, run):
 
 async def test_a_person_in_a_graph_holds_up_only_what_follows(run):
     a = step("a")
-    person = person_node("Person", after=a)
+    person = person_node("Person", is_user=True, after=a)
     members = a, person, step("b", after=a), step("c", after=person)
     paused = await run(graph(*members), "Go.")
     assert (speakers(paused), asked(paused)) == (["a", "b"], [("Person", "a")])
     result = await run(graph(*members), "Fine.", previous=stored(paused))
     assert speakers(result) == ["a", "Person", "b", "c"]
+
+
+async def test_a_customer_does_not_answer_for_a_manager(run):
+    manager = person_node("Manager")
+    members = manager, step("pay", after=manager)
+    paused = stored(await run(graph(*members), "I want 9000 euros."))
+    assert not paused.questions[0].is_for_user
+    with pytest.raises(ConflictError, match=r"waits for Manager.*is_user=True"):
+        await run(graph(*members), "yes hello, any news?", previous=paused)
+    assert speakers(await run(graph(*members), **answer_all(paused, "yes"))) == ["Manager", "pay"]
+
+
+async def test_the_declaration_says_who_the_user_is_and_not_the_stored_question():
+    plain, user = (graph(person_node("Person", is_user)) for is_user in (False, True))
+    paused = stored(await run_workflow(plain, "Go."))
+    assert (await run_workflow(user, "Here.", previous=paused)).text == "Here."
+
+    paused = stored(await run_workflow(user, "Go."))
+    assert paused.questions[0].is_for_user
+    with pytest.raises(ConflictError):
+        await run_workflow(plain, "Here.", previous=paused)
 
 
 async def test_a_person_who_loses_a_race_is_not_asked():
