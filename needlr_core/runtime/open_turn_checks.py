@@ -80,7 +80,7 @@ def _check_approved_calls(agent_id: str, participant: AgentParticipant, turn: Op
     denied = approvals.denied_calls(turn)
     flaws = approvals.flaws_of(participant, turn, is_format_1=turn.started_at is None)
     for call_id, flaw in flaws.items():
-        if call_id not in denied:
+        if call_id not in denied and flaw != turn.flaws.get(call_id):
             raise _changed(f"That run waits for a call of {agent_id}, but {flaw}")
 
 

@@ -208,6 +208,7 @@ class AgentTurn:
             schemas=earlier.schemas
             | approvals.undeclared_schemas(agent, messages, adapter.gated_schemas),
         )
+        paused = replace(paused, flaws=approvals.flaws_of(self._participant, paused))
         return approvals.with_obvious_denials(paused, adapter.offered)
 
     def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
