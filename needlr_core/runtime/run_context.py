@@ -11,7 +11,8 @@ from ..records import ToolCall, Turn
 from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
 from .guards import Guards
-from .state.cursor import OpenTurn
+from .sessions import Sessions
+from .state.cursor import OpenTurn, StoredSessions
 from .state.labels import Labels
 from .stop import Stop
 from .tally import Tally
@@ -134,6 +135,7 @@ class RunContext(NamedTuple):
     conditions: Conditions
     """Those of the innermost workflow."""
     guards: Guards
+    sessions: Sessions
     labels: Labels
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
@@ -141,6 +143,11 @@ class RunContext(NamedTuple):
     @property
     def parent(self) -> str | None:
         return self.within.agent_id if self.within else None
+
+    @property
+    def sessions_to_store(self) -> StoredSessions:
+        """What the cursor of the innermost workflow holds of the run's sessions."""
+        return {} if self.within else self.sessions.stored
 
     def place_of(self, agent_id: str, turn_id: int, *, may_answer: bool) -> TurnPlace:
         """`may_answer` is false for a pipeline's early stage, and for a graph's inner node."""

@@ -19,6 +19,7 @@ from .person import Person
 from .result import State, WorkflowResult
 from .run_call import RunCallSlot
 from .run_context import Host, Reporter, RunContext, TurnPlace
+from .sessions import Sessions
 from .spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
 from .state.labels import Labels
@@ -85,6 +86,7 @@ class WorkflowRuntime:
             engine.participants,
             engine.conditions,
             self.guards,
+            Sessions(state.cursor.sessions),
             self._labels,
         )
 
