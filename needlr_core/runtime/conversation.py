@@ -100,7 +100,11 @@ class ConversationRun:
         if routing.is_out_of_turns(node_id, turns, context.parent):
             return Stop(StopReason.MAX_ITERATIONS)
         cursor = Cursor(
-            node_id, routing.nodes[node_id], state.cursor.prompt, counts=state.cursor.counts
+            node_id,
+            routing.nodes[node_id],
+            state.cursor.prompt,
+            counts=state.cursor.counts,
+            sessions=state.cursor.sessions,
         )
         self.state = RunState(state.transcript, turns, cursor)
         return None
@@ -128,6 +132,7 @@ class ConversationRun:
             awaits_conditions=is_over,
             turn_id=place.turn_id,
             counts=self._context.tally.counts,
+            sessions=self._context.sessions_to_store,
         )
         if isinstance(outcome, Turn):
             turns = (*turns, *progress.nested_turns, outcome)
