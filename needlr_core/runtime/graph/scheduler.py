@@ -80,6 +80,7 @@ class Scheduler:
             visits=visits,
             winners=dict(self._progress.winners),
             counts=self._context.tally.counts,
+            sessions=self._context.sessions_to_store,
             maps=tuple(self._maps[key] for key in sorted(self._maps)),
         )
         answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)
