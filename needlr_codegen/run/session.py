@@ -11,6 +11,7 @@ from agent_framework import Workflow
 
 from needlr_core import RunFinished, StopReason, WorkflowResult, WorkflowRunError, stream_workflow
 from needlr_core.runtime.base_executor import runtime_of
+from needlr_core.runtime.graph.graph import Graph
 from needlr_core.runtime.result import result_of
 from needlr_core.runtime.run_call import RunCall
 from needlr_core.runtime.stop import RESUMABLE, WAITING, Failure, Stop
@@ -27,10 +28,17 @@ from .signals import Signals
 ENDED, UNFINISHED, WAITS = 0, 1, 3
 
 
-def status_of(result: WorkflowResult | None) -> int:
+def status_of(result: WorkflowResult | None, workflow: Workflow) -> int:
     if result is None:
         return ENDED
-    if result.stop_reason in (StopReason.FAILED, StopReason.INCOMPLETE, StopReason.LIMIT):
+    if result.stop_reason is StopReason.MAX_ITERATIONS:  # In a graph, a loop's work was refused.
+        return UNFINISHED if isinstance(runtime_of(workflow).engine, Graph) else ENDED
+    if result.stop_reason in (
+        StopReason.FAILED,
+        StopReason.INCOMPLETE,
+        StopReason.LIMIT,
+        StopReason.REFUSED,
+    ):
         return UNFINISHED
     return WAITS if result.stop_reason in WAITING else ENDED
 
@@ -66,7 +74,7 @@ class Session:
                 self._exchange(self._options.message)
             else:
                 self._chat()
-            status = status_of(self.result)
+            status = status_of(self.result, self._workflow)
         except KeyboardInterrupt:
             self._save()  # The interruption may have come while it was being saved.
             self._close_interrupted()
@@ -89,7 +97,7 @@ class Session:
 
     @property
     def _waits(self) -> bool:
-        return status_of(self.result) == WAITS
+        return status_of(self.result, self._workflow) == WAITS
 
     def _chat(self) -> None:
         self._display.summary("Type a message. Ctrl+D ends the chat.", is_good=True)
@@ -125,7 +133,9 @@ class Session:
         for text in () if self._can_ask else waiting:
             self._display.summary(text, is_good=False)
         line = f"{words.ending(self.result)}: {words.figures(self.result, self._seconds)}"
-        self._display.summary(terminal(line), is_good=status_of(self.result) == ENDED)
+        self._display.summary(
+            terminal(line), is_good=status_of(self.result, self._workflow) == ENDED
+        )
         self._seconds = 0
 
     def _check_can_go_on(self) -> None:

@@ -89,7 +89,7 @@ def _finished(turns: Sequence[Turn], parent: str | None) -> list[Step]:
     """Put nested turns, which come before their caller's, inside it."""
     steps: list[Step] = []
     for turn in turns:
-        status: Status = "failed" if turn.error else "incomplete" if turn._incomplete else "done"
+        status: Status = "incomplete" if turn._incomplete else "failed" if turn.error else "done"
         steps.append(Step(turn, status, _take_children(steps, turn.agent_id)))
     # If nested work stopped the run, its caller has no turn.
     grouped: list[Step] = []

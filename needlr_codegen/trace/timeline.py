@@ -130,10 +130,10 @@ def _notes(step: Step, waits: Mapping[str, tuple[str, str]]) -> Iterator[tuple[s
     if turn.handoff_to:
         note = f": {turn.handoff_note}" if turn.handoff_note else ""
         yield "handoff", f"to {turn.handoff_to}{note}"
-    if turn.error:
-        yield "error", turn.error
     if turn._incomplete:
         yield "incomplete", turn._incomplete
+    elif turn.error:
+        yield "error", turn.error
     yield from (waits[each] for each in step.waits_for if each in waits)
 
 

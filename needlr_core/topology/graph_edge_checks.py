@@ -70,6 +70,8 @@ def _check_loops(node: DeclaredNode) -> Iterator[Diagnostic]:
 
 def _check_routes(source: DeclaredNode, edges: _Leaving) -> Iterator[Diagnostic]:
     tests = [(node, edge) for node, edge in edges if edge.kind is EdgeKind.WHEN]
+    # Alone on a node that loops, `otherwise` leaves the loop even when its rounds have run out.
+    is_way_out = source.loops and all(edge.kind is EdgeKind.OTHERWISE for _, edge in edges)
     for node, edge in edges:
         if source.is_mapped and edge.kind is not EdgeKind.ALWAYS:
             what = f".{edge.kind}()"
@@ -80,7 +82,7 @@ def _check_routes(source: DeclaredNode, edges: _Leaving) -> Iterator[Diagnostic]
                 source=source.name,
                 what=what,
             )
-        elif edge.kind is EdgeKind.OTHERWISE and not tests:
+        elif edge.kind is EdgeKind.OTHERWISE and not (tests or is_way_out):
             yield diagnose(rules.LONE_OTHERWISE, node.site, source=source.name)
     route = source.statement.route
     if route is Route.FIRST:

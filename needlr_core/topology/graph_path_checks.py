@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from functools import cached_property
 from graphlib import CycleError
+from itertools import combinations
 
 from . import graph_rules as rules
 from .ancestry import Ancestry
 from .declarations import ClassRef, Site
 from .diagnostics import Diagnostic, diagnose
+from .exclusion import Exclusions
 from .graph import EdgeKind, FilledBy
 from .graph_nodes import DeclaredNode, GraphNodes
 from .graph_shape import GraphShape
@@ -90,30 +92,21 @@ class _PathChecks:
     def _check_answer(self) -> Iterator[Diagnostic]:
         if any(node.is_answer for node in self._topology.nodes):
             return
-        shape = self._shape
-        loops_with_exits = {
-            head
-            for head, loop in shape.loops.items()
-            if any(edge.target not in loop for each in loop for edge in shape.outgoing[each])
-        }
-        ends = [
-            node
-            for node in self._nodes.values()
-            if not (node.returns_none or shape.outgoing[self._id(node)])
-            # What follows a loop comes after all of its turns, so none of them is the last.
-            and loops_with_exits.isdisjoint(shape.loops_around[self._id(node)])
-        ]
-        if len(ends) > 1:
-            first, second = ends[:2]
-            yield diagnose(
-                rules.SEVERAL_ENDS,
-                second.site,
-                related=first.site,
-                name=self._topology.name,
-                count=len(ends),
-                node=second.name,
-                other=first.name,
-            )
+        nodes = {self._id(node): node for node in self._nodes.values() if not node.returns_none}
+        if len(ends := self._shape.last_of(nodes)) < 2:
+            return
+        exclusions = Exclusions(self._topology, self._ancestry)
+        for first, second in combinations(ends, 2):
+            if not exclusions.exclude_each_other(first, second):
+                yield diagnose(
+                    rules.SEVERAL_ENDS,
+                    nodes[second].site,
+                    related=nodes[first].site,
+                    name=self._topology.name,
+                    node=nodes[second].name,
+                    other=nodes[first].name,
+                )
+                return
 
     def _id(self, node: DeclaredNode) -> str:
         return self._ids[node.declaration.ref]

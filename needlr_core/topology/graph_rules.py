@@ -156,7 +156,8 @@ LONE_OTHERWISE = Rule(
     "NDL128",
     "An `otherwise` edge has no `when` edge beside it",
     "no `when` edge leaves {source}, so `otherwise` is always taken",
-    "add a `when` edge, or use a plain edge; the `when` of a loop does not count",
+    "add a `when` edge, or use a plain edge; only a node with @loops_to and no plain edge may have "
+    "`otherwise` alone",
     wrong=_module(_WRITER, _agent("Editor", "after=edge_from(Writer).otherwise()")),
     right=_module(_LAWYER, _agent("Editor", "after=[Lawyer, edge_from(Writer).otherwise()]")),
 )
@@ -220,9 +221,9 @@ UNFILLED_PARAMETER = Rule(
 
 SEVERAL_ENDS = Rule(
     "NDL304",
-    "A graph has several end nodes that give text, and no answer",
-    "graph {name!r} has {count} end nodes that give text, such as {other} and {node}",
-    "put answer=True on each node that may give the run's answer, or join them in one node",
+    "A graph's answer joins the outputs of several end nodes",
+    "the end nodes {other} and {node} of graph {name!r} can both run, so their text is joined",
+    "put answer=True on each node whose output belongs in the answer, or join them in one node",
     wrong=_module(_CHAIN, _agent("Lawyer", "after=Writer")),
     right=_module(
         _WRITER, _agent("Editor", "after=Writer, answer=True"), _agent("Lawyer", "after=Writer")

@@ -54,7 +54,8 @@ class Delegations:
                 raise StopSignal(stop)
             self._records[key] = replace(record, is_checked=True)
         shared = (each for message in shared_results(record.messages) for each in message.contents)
-        return [*shared, Content.from_text(turn.text), *media_in(record.messages)]
+        text = f"Error: {turn.error}." if turn.error else turn.text
+        return [*shared, Content.from_text(text), *media_in(record.messages)]
 
     async def _take_turn(self, key: tuple[str, str]) -> Turn:
         record, context = self._records[key], self._context

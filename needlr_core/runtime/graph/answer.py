@@ -3,24 +3,17 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from agent_framework import Content, Message
+from agent_framework import Message
 
 from ...records import StopReason
 from ..behaviours import Behaviours
+from ..messages import media_in
 from ..result import joined_text
 from ..state.cursor import Visit
 from ..state.graph_state import GraphState
 from ..stop import Stop
 from .plan import GraphPlan
 from .progress import Round, Status
-
-_MEDIA_TYPES = (
-    "data",
-    "uri",
-    "hosted_file",
-    "image_generation_tool_call",
-    "image_generation_tool_result",
-)
 
 
 def answer_positions(
@@ -50,10 +43,7 @@ def answer_messages(state: GraphState) -> list[Message]:
 
 def as_output(author: str, text: str, said: Iterable[Message]) -> tuple[Message, ...]:
     """One message with the text, and the images and files in `said`. No message if it is empty."""
-    contents = [Content.from_text(text)] if text.strip() else []
-    for message in said:
-        if message.role == "assistant":
-            contents += (content for content in message.contents if content.type in _MEDIA_TYPES)
+    contents = [text, *media_in(said)] if text.strip() else media_in(said)
     return (Message("assistant", contents, author_name=author),) if contents else ()
 
 
