@@ -42,6 +42,10 @@ class Triage: ...
 @group_chat_member("talk")
 class Billing: ...
 
+@human(is_user=True)
+@sequence_member("ask", 1)
+class Caller: ...
+
 @human
 @sequence_member("desk", 2)
 class Boss: ...
@@ -257,14 +261,20 @@ def test_a_refused_message_does_not_end_a_chat(shop, typed):
     assert "Triage: Hello." in done.stdout
 
 
-def test_off_a_terminal_it_waits_and_a_message_answers(shop):
+def test_off_a_terminal_it_waits_and_a_message_answers_only_the_user(shop):
     waiting = shop.gen("run", "desk", "Hi", "--save", "run.json")
     assert waiting.exit_code == 3
     assert "A question for Boss:\n  Hello.\n" in waiting.stdout
     assert shop.gen("run", "desk", "--resume", "run.json").exit_code == 3
-    done = shop.gen("run", "desk", "Agreed", "--resume", "run.json", "--save", "run.json")
+    refused = shop.gen("run", "desk", "Agreed", "--resume", "run.json")
+    assert (refused.exit_code, len(stored(shop).questions)) == (2, 1)
+    assert "--resume FILE with no message" in refused.stderr
+
+    command = ["run", "ask", "--save", "run.json"]
+    assert shop.gen(*command, "Hi").exit_code == 3
+    done = shop.gen(*command, "Agreed", "--resume", "run.json")
     assert (done.exit_code, stored(shop).text) == (0, "Agreed")
-    assert "is over" in shop.gen("run", "desk", "--resume", "run.json").stderr
+    assert "is over" in shop.gen("run", "ask", "--resume", "run.json").stderr
 
 
 @pytest.mark.parametrize(

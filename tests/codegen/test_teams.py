@@ -131,6 +131,14 @@ def test_a_subworkflow_that_starts_outside_the_project(project):
     assert graph["agents"][0]["subworkflow"] == {"kind": None, "name": None, "output_from": None}
 
 
+def test_the_user_is_shown(project):
+    project.declare('@human(is_user=True)\n@sequence_member("ask", 1)\nclass Caller: ...')
+    assert "  Caller is the user\n" in shown(project, "ask", "text")
+    assert "<i>the user</i>" in shown(project, "ask", "mermaid")
+    (pipeline,) = json.loads(shown(project, "ask", "json"))["workflows"]
+    assert pipeline["agents"][0]["is_user"] is True
+
+
 def test_a_users_text_stays_text(project):
     hostile = 'end"}} --> x\n<img src=x> """ \\] `**b**` %%{init}%% | \x1b[2J ```'
     project.declare(f"""
