@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from needlr_core.records import StopReason, Turn
+from needlr_core.records import Turn
 from needlr_core.runtime.messages import tool_calls_of
 from needlr_core.runtime.result import WorkflowResult
 from needlr_core.runtime.state.cursor import Cursor, Ledger, OpenTurn, Work
+from needlr_core.runtime.stop import ABRUPT
 
 Status = Literal["done", "failed", "incomplete", "waiting", "unfinished"]
 
@@ -38,7 +39,7 @@ class Step:
 
 def steps_of(result: WorkflowResult) -> list[Step]:
     steps = _run(result.turns, result._cursor, None)
-    return steps if result.stop_reason is StopReason.CONDITION else _inside_subworkflows(steps)
+    return steps if result.stop_reason in ABRUPT else _inside_subworkflows(steps)
 
 
 def _inside_subworkflows(steps: list[Step]) -> list[Step]:

@@ -15,6 +15,7 @@ _ENDINGS = {
     StopReason.FAILED: "Failed",
     StopReason.INCOMPLETE: "Incomplete",
     StopReason.LIMIT: "Stopped at a limit",
+    StopReason.REFUSED: "Refused",
 }
 
 
@@ -23,7 +24,7 @@ def reason(result: WorkflowResult) -> str:
 
 
 def cause(result: WorkflowResult) -> str:
-    """Empty if no condition, limit or incomplete turn stopped the run."""
+    """Empty if no condition, limit, refusal or incomplete turn stopped the run."""
     found = result.stopped_by
     return f"{found.agent_id}: {found.condition}" if found else ""
 

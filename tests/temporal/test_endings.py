@@ -56,7 +56,7 @@ async def guard(context, call_next):
         (ResponseInvalidatedException("Cut."), [], StopReason.FAILED),
         (cut_off("Half a"), [], StopReason.INCOMPLETE),
         ("", [], StopReason.INCOMPLETE),
-        ("Never.", [guard], StopReason.CONDITION),
+        ("Never.", [guard], StopReason.REFUSED),
         ("<think>Hm.</think>Billing: Paid.", [], StopReason.COMPLETED),
     ],
     ids=["filtered", "cut call", "noticed by the client", "cut text", "silent", "guard", "thinks"],
