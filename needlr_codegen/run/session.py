@@ -9,7 +9,14 @@ from typing import Any
 import click
 from agent_framework import Workflow
 
-from needlr_core import RunFinished, StopReason, WorkflowResult, WorkflowRunError, stream_workflow
+from needlr_core import (
+    ConflictError,
+    RunFinished,
+    StopReason,
+    WorkflowResult,
+    WorkflowRunError,
+    stream_workflow,
+)
 from needlr_core.runtime.base_executor import runtime_of
 from needlr_core.runtime.graph.graph import Graph
 from needlr_core.runtime.result import result_of
@@ -121,6 +128,9 @@ class Session:
                 self._save()
             else:
                 self._call(message=message)
+        except ConflictError as error:
+            hint = "To answer on a terminal, use --resume FILE with no message."
+            raise CannotStartError(f"{error}\n{hint}") from None
         except ValueError as error:
             raise CannotStartError(str(error)) from None
         while self._waits and self._can_ask and self._ask():

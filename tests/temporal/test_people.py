@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from temporalio.client import WorkflowFailureError
 
-from needlr_core import Approve, Deny, WorkflowFactory, run_workflow
+from needlr_core import Approve, ConflictError, Deny, WorkflowFactory, run_workflow
 from needlr_core.temporal import DurabilityError, get_run
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.temporal.support import add_graphs, failure_of
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.temporal
 
 SOURCE = """
 from typing import Annotated
-from agent_framework import tool
+from agent_framework import ContextProvider, tool
 from pydantic import AfterValidator, BaseModel, Field
 from needlr_core import *
 from .agents import calls
@@ -22,7 +22,7 @@ from .agents import calls
 class Consent(BaseModel):
     percent: int = Field(le=100)
 
-@human
+@human(is_user=True)
 class Customer: ...
 
 @human
@@ -40,6 +40,15 @@ class Clerk: ...
 
 def clerk(factory):
     return factory.create_delegation_workflow(Clerk)
+
+class Counter(ContextProvider):
+    async def before_run(self, *, context, state, **_):
+        state["runs"] = state.get("runs", 0) + 1
+        context.extend_instructions(self.source_id, f"Run {state['runs']}")
+
+def counted(factory):
+    settings = {"context_providers": [Counter("counter")]}
+    return factory.create_sequential_workflow(Clerk, configure=lambda cls: settings)
 
 def customer(factory):
     return factory.create_sequential_workflow(Customer)
@@ -99,6 +108,28 @@ async def test_a_bad_answer_is_refused(cluster, team, cached):
     assert await run.questions() == ()
     with pytest.raises(ValueError, match="answered already"):
         await run.decide(answers=good)
+
+
+async def test_a_message_answers_only_the_user(cluster, team):
+    await cluster.serve(clerk_says(), workflows=[team.clerk])
+    for_manager, for_customer = [
+        await run_workflow(team.clerk(WorkflowFactory(clerk_says(reply))), "Go")
+        for reply in (ASK_MANAGER, ASK_CUSTOMER)
+    ]
+    with pytest.raises(ConflictError, match="waits for Manager"):
+        await cluster.run(team.clerk, '{"percent": 100}', previous=for_manager)
+    result = await cluster.run(team.clerk, "Visa", previous=for_customer)
+    assert result.output_of(team.Customer) == "Visa"
+
+
+@pytest.mark.parametrize("cached", [100, 0], ids=["cached", "replayed at every step"])
+async def test_a_providers_state_outlasts_a_pause_and_a_run(cluster, team, cached):
+    model = clerk_says(tool_call("pay", cents=9), "Paid.")
+    await cluster.serve(model, workflows=[team.counted], max_cached_workflows=cached)
+    run = await cluster.start(team.counted, "Go")
+    await run.decide({request.id: True for request in await run.pending()})
+    await cluster.run(team.counted, "Thanks", previous=await run.result())
+    assert [request.instructions[-5:] for request in model.requests] == ["Run 1", "Run 2", "Run 3"]
 
 
 async def test_an_edit_is_checked_and_then_validated_once(cluster, team, shop):
