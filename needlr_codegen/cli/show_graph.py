@@ -88,6 +88,7 @@ def json_fields(diagram: Diagram) -> dict[str, Any]:
                 "route": node.route,
                 "optional": node.is_optional,
                 "answer": node.is_answer,
+                "repeatable": node.is_repeatable,
                 "sees": node.sees,
                 **show_team.json_role(diagram, node),
             }
@@ -109,6 +110,8 @@ def _notes(node: Node) -> Iterator[str]:
         yield "optional"
     if node.is_answer:
         yield "answer"
+    if node.is_repeatable:
+        yield "repeatable"
 
 
 def _condition(edge: Edge, route: Route) -> str:

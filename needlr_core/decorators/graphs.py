@@ -22,6 +22,7 @@ def graph_node(
     sees: Member | Sequence[object] = (),
     timeout: float | None = None,
     answer: bool = False,
+    repeatable: bool = False,
 ) -> Callable[[MemberT], MemberT]:
     """Make an agent or a function a node of a graph. It starts as soon as its edges are settled.
 
@@ -37,6 +38,8 @@ def graph_node(
         sees: More upstream nodes whose outputs an agent is shown, besides those on its edges.
         timeout: The node fails if one visit takes more than this many seconds.
         answer: Whether this node's output is the run's answer.
+        repeatable: Whether a function is safe to run again after it was interrupted. If it is
+            not, a resumed run first asks for approval.
 
     Raises:
         TypeError: An argument has the wrong type, or the decorated object is neither a class
@@ -65,6 +68,7 @@ def graph_node(
         sees=sees,
         timeout=timeout,
         answer=answer,
+        repeatable=repeatable,
     )
 
 

@@ -80,9 +80,7 @@ class Conditions:
                 is_inner = self._is_subworkflow and agent_id is not None
                 if is_inner not in contexts:
                     sees_own = is_inner or not self._is_subworkflow
-                    turns, usage = (
-                        so_far() if so_far and sees_own else (tally.turns_until(turn), tally.usage)
-                    )
+                    turns, usage = so_far() if so_far and sees_own else (tally.turns, tally.usage)
                     contexts[is_inner] = self._context(turn, turns, usage)
                 answer = condition.should_terminate(contexts[is_inner])
                 if inspect.isawaitable(answer):

@@ -1,15 +1,25 @@
 """The `Workflow` that a factory returns."""
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from agent_framework import CheckpointStorage, Content, Executor, WorkflowAgent
+from agent_framework import (
+    CheckpointStorage,
+    Content,
+    Executor,
+    WorkflowAgent,
+    WorkflowCheckpoint,
+    WorkflowMessage,
+)
 from agent_framework.exceptions import WorkflowException
 
 from . import maf_internals
 from .agent.workflow_agent import AnswerAgent
 from .arguments import check_arguments, check_request_keys, models_in
 from .workflow_runtime import WorkflowRuntime
+
+_logger = logging.getLogger(__name__)
 
 
 class DeclaredWorkflow(maf_internals.AdmitsInput):
@@ -36,6 +46,25 @@ class DeclaredWorkflow(maf_internals.AdmitsInput):
     def current_storage(self) -> CheckpointStorage | None:
         """Where the run that is under way saves its checkpoints."""
         return self._built_storage if self._run_storage is None else self._run_storage
+
+    async def save_checkpoint(self, message: WorkflowMessage, after: str | None) -> str | None:
+        """Save a checkpoint from which the run goes on with this message, and return its id.
+
+        Agent Framework saves its own only between steps, and none after a failure.
+        """
+        if (storage := self.current_storage) is None:
+            return None
+        checkpoint = WorkflowCheckpoint(
+            self.name,
+            self.graph_signature_hash,
+            previous_checkpoint_id=after,
+            messages={message.source_id: [message]},
+        )
+        try:
+            return await storage.save(checkpoint)
+        except Exception as error:  # As with Agent Framework's own checkpoints, the run goes on.
+            _logger.warning("Could not save a checkpoint of %s: %s", self.name, error)
+            return None
 
     def run(self, message: Any = None, **arguments: Any) -> Any:
         if refused := [name for name in ("client_kwargs", "tools") if arguments.get(name)]:

@@ -3,7 +3,7 @@
 Checkpoints hash the module and the name of `TurnExecutor`, so neither may ever change.
 """
 
-from agent_framework import CheckpointStorage, Workflow
+from agent_framework import CheckpointStorage, Workflow, WorkflowMessage
 
 from .base_executor import BaseExecutor
 from .conversation import Conversation, ConversationRun
@@ -18,6 +18,8 @@ from .workflow_runtime import WorkflowRuntime
 class TurnExecutor(BaseExecutor):
     """Takes one step of the conversation, and passes the run to the node that speaks next."""
 
+    workflow: DeclaredWorkflow
+
     async def advance(self, state: State, ctx: Context) -> None:
         conversation = self.runtime.engine
         assert isinstance(conversation, Conversation)
@@ -29,9 +31,16 @@ class TurnExecutor(BaseExecutor):
         run = ConversationRun(conversation, state, self._context(state, ctx))
         self._call.latest_state = lambda: run.state
         if stop := await run.step():
+            if stop.failure:
+                await self._save_failed_turn(run.state, ctx)
             await self._end(run.state, stop, ctx)
         else:
             await ctx.send_message(run.state, target_id=run.state.cursor.node_id)
+
+    async def _save_failed_turn(self, state: RunState, ctx: Context) -> None:
+        """Else the latest checkpoint would be from before the turn, and repeat its tool calls."""
+        message = WorkflowMessage(state, source_id=ctx.get_source_executor_id(), target_id=self.id)
+        await self.workflow.save_checkpoint(message, after=self.workflow.get_last_checkpoint_id())
 
 
 def build_conversation_workflow(
@@ -42,4 +51,8 @@ def build_conversation_workflow(
         for node_id in routing.nodes
     ]
     edges = [(source, target) for source, targets in routing.edges.items() for target in targets]
-    return DeclaredWorkflow.of(f"{name} {routing.kind.noun}", executors, edges, storage, runtime)
+    name = f"{name} {routing.kind.noun}"
+    workflow = DeclaredWorkflow.of(name, executors, edges, storage, runtime)
+    for executor in executors:
+        executor.workflow = workflow
+    return workflow

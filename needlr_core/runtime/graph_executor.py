@@ -7,7 +7,6 @@ diagrams and DevUI, but no message travels along them.
 Checkpoints hash the module and the names of these executors, so they may never change.
 """
 
-import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -15,7 +14,6 @@ from agent_framework import (
     CheckpointStorage,
     Executor,
     Workflow,
-    WorkflowCheckpoint,
     WorkflowErrorDetails,
     WorkflowEvent,
     WorkflowMessage,
@@ -29,8 +27,6 @@ from .reporters import Context
 from .result import State
 from .state.graph_state import GraphState
 from .workflow_runtime import WorkflowRuntime
-
-_logger = logging.getLogger(__name__)
 
 # Each checkpoint holds the whole run. Within a large map, one is saved only when the run has grown
 # by this share, so that all of them together stay a few times the size of the last.
@@ -121,16 +117,8 @@ class _Observer(GraphObserver):
         # The state waits as a message to this executor, just as the run's first message did.
         source = self._ctx.get_source_executor_id()
         message = WorkflowMessage(state(), source_id=source, target_id=workflow.start_executor_id)
-        checkpoint = WorkflowCheckpoint(
-            workflow.name,
-            workflow.graph_signature_hash,
-            previous_checkpoint_id=self._checkpoint_id,
-            messages={source: [message]},
-        )
-        try:
-            self._checkpoint_id, self._saved = await storage.save(checkpoint), self._visits
-        except Exception as error:  # As with Agent Framework's own checkpoints, the run goes on.
-            _logger.warning("Could not save a checkpoint of %s: %s", workflow.name, error)
+        if saved := await workflow.save_checkpoint(message, after=self._checkpoint_id):
+            self._checkpoint_id, self._saved = saved, self._visits
 
 
 def build_graph_workflow(

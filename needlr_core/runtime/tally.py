@@ -23,7 +23,8 @@ class Tally:
         self._turns_started = counts.turns or len(state.all_turns)
         self._model_calls, self._tool_calls = counts.model_calls, counts.tool_calls
         self._new_usage = NO_USAGE
-        self._new_turns: list[Turn] = []
+        self.turns = list(state.all_turns)
+        """The finished turns of the whole run. The list only ever grows."""
 
     @property
     def counts(self) -> Counts:
@@ -36,19 +37,14 @@ class Tally:
     @property
     def last_public_text(self) -> str | None:
         """The text of the latest public turn that has any."""
-        turns = reversed((*self._state.all_turns, *self._new_turns))
+        turns = reversed(self.turns)
         return next((turn.text for turn in turns if turn.is_public and turn.text), None)
-
-    def turns_until(self, latest: Turn) -> tuple[Turn, ...]:
-        """The finished turns of the whole run, with this one last."""
-        turns = (*self._state.all_turns, *self._new_turns)
-        return *(each for each in turns if each is not latest), latest
 
     def add_usage(self, usage: Usage) -> None:
         self._new_usage += usage
 
     def add_turn(self, turn: Turn) -> None:
-        self._new_turns.append(turn)
+        self.turns.append(turn)
 
     def new_turn_id(self) -> int:
         self._turns_started += 1

@@ -92,6 +92,7 @@ class GraphNode(NamedTuple):
     is_optional: bool = False
     sees: tuple[ClassRef, ...] = ()
     is_answer: bool = False
+    is_repeatable: bool = False
 
 
 class LoopBack(NamedTuple):

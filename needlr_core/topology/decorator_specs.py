@@ -149,9 +149,10 @@ GRAPH_NODE = DecoratorSpec(
         "sees": Takes.NODES,
         "timeout": Takes.RUNTIME_VALUE,
         "answer": Takes.BOOLEAN,
+        "repeatable": Takes.BOOLEAN,
     },
-    lambda graph_name, after, join, route, optional, sees, answer: GraphNode(
-        graph_name, after, Join(join), Route(route), optional, sees, answer
+    lambda graph_name, after, join, route, optional, sees, answer, repeatable: GraphNode(
+        graph_name, after, Join(join), Route(route), optional, sees, answer, repeatable
     ),
     may_be_on_function=True,
 )

@@ -27,6 +27,8 @@ class Node(NamedTuple):
     sees: tuple[str, ...] = ()
     # In a group chat. The moderator is the first node.
     is_moderator: bool = False
+    # For a graph's function.
+    is_repeatable: bool = False
 
 
 class Edge(NamedTuple):

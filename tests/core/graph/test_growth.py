@@ -126,7 +126,7 @@ async def python_calls(workflow):
     return pstats.Stats(profile).total_calls
 
 
-@pytest.mark.parametrize("is_nested", [False])
+@pytest.mark.parametrize("is_nested", [False, True])
 async def test_a_stop_condition_keeps_a_map_linear(is_nested):
     def workflow(count):
         name = "inner" if is_nested else "g"
