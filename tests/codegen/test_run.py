@@ -35,6 +35,7 @@ def refund(order: str, amount: int) -> str:
 @agent
 @handoffs_to("Billing")
 @sequence_member("desk", 1)
+@sequence_member("ask", 1)
 @group_chat_member("talk")
 class Triage: ...
 
@@ -43,7 +44,7 @@ class Triage: ...
 class Billing: ...
 
 @human(is_user=True)
-@sequence_member("ask", 1)
+@sequence_member("ask", 2)
 class Caller: ...
 
 @human
