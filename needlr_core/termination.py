@@ -196,9 +196,9 @@ class RegexTerminationCondition(AgentCondition):
 
 
 class ToolCallTerminationCondition(AgentCondition):
-    """Stops the run after a turn that called a tool, even if the call failed.
+    """Stops the run after a turn that called a tool.
 
-    A call that a person denied does not count.
+    A call that failed, or that a person denied, does not count.
 
     Args:
         tool_name: The name of the tool, as the model sees it.
@@ -218,13 +218,13 @@ class ToolCallTerminationCondition(AgentCondition):
         return self._subject
 
     def should_terminate(self, context: TerminationContext) -> bool:
-        """Return True if the turn called the tool.
+        """Return True if the turn called the tool, and the call did not fail.
 
         Args:
             context: The turn that just ended, and the run so far.
         """
         return self._watches(context) and any(
-            call.name == self._subject for call in context.tool_calls
+            call.name == self._subject and not call.failed for call in context.tool_calls
         )
 
 

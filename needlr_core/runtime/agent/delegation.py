@@ -54,7 +54,7 @@ class Delegations:
                 raise StopSignal(stop)
             self._records[key] = replace(record, is_checked=True)
         shared = (each for message in shared_results(record.messages) for each in message.contents)
-        text = f"Error: {turn.error}." if turn.error else turn.text
+        text = f"Error: {turn.error}." if turn.error else context.labels.quote(turn.text)
         return [*shared, Content.from_text(text), *media_in(record.messages)]
 
     async def _take_turn(self, key: tuple[str, str]) -> Turn:
