@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
 
+from .type_hints import with_arguments, without_alias
+
 if TYPE_CHECKING:
     from pydantic import BaseModel
 
@@ -27,9 +29,12 @@ class Returns(Generic[ModelT_co]):
 
 def declared_output_of(cls: type) -> Any:
     """The `T` of the nearest `Returns[T]` among the class's bases, or None."""
-    for each in cls.__mro__:
-        for base in vars(each).get("__orig_bases__", ()):
-            origin = get_origin(base)
+    for ancestor in cls.__mro__:
+        for base in vars(ancestor).get("__orig_bases__", ()):
+            origin, arguments = get_origin(base), get_args(base)
+            if origin is Returns:
+                return without_alias(arguments[0])
             if isinstance(origin, type) and issubclass(origin, Returns):
-                return get_args(base)[0]
+                given = dict(zip(vars(origin)["__parameters__"], arguments, strict=False))
+                return without_alias(with_arguments(declared_output_of(origin), given))
     return None

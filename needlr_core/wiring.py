@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, 
 
 from .outputs import Returns
 from .topology.graph import EdgeKind, FilledBy
+from .type_hints import signature_of
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -153,7 +154,7 @@ class LiveParameter(NamedTuple):
 
 
 def parameters_of(function: Member) -> list[LiveParameter]:
-    return parameters_in(inspect.signature(function))
+    return parameters_in(signature_of(function))
 
 
 def parameters_in(signature: inspect.Signature) -> list[LiveParameter]:

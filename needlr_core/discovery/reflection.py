@@ -15,6 +15,7 @@ from ..topology.declarations import (
     Statement,
 )
 from ..topology.decorator_specs import Takes
+from ..type_hints import signature_of
 from ..wiring import Member, is_member, parameters_in
 
 
@@ -81,7 +82,7 @@ class ClassReflector:
         return self._declarations[cls]
 
     def _signature(self, function: Member) -> Signature:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         returns = signature.return_annotation
         return Signature(
             has_return_type=returns is not inspect.Signature.empty,

@@ -11,6 +11,7 @@ from .messages import unanswered_calls, without_approvals
 from .result import WorkflowResult
 from .state import codec
 from .state.waiting import pending_of
+from .values import text_of_model
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
 
@@ -126,7 +127,7 @@ def _messages(message: MessageInput) -> tuple[Message, ...]:
 
 def _as_message(item: str | Message | BaseModel) -> Message:
     if isinstance(item, BaseModel):
-        item = item.model_dump_json(by_alias=True, round_trip=True)
+        item = text_of_model(item)
     return Message("user", [item]) if isinstance(item, str) else item
 
 

@@ -21,12 +21,15 @@ class Behaviours(NamedTuple):
 
     The tool calls of a cancelled turn stay among the turns, where stop conditions see them.
     """
+    unwraps_json: bool = True
+    """JSON in a code fence is an output. JSON with too many levels is sent back."""
 
 
 NEWEST = Behaviours()
 
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
 _FORMAT_2 = Behaviours(
+    unwraps_json=False,
     holds_back_unfinished_work=False,
     guards_effects=False,
 )

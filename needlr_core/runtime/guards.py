@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, Self
 
 from agent_framework import Content, Message
 from pydantic import BaseModel
-from pydantic_core import to_json
 
+from ..type_hints import signature_of
 from .messages import with_contents
+from .values import text_of_answer, value_type
 
 Guard = Callable[..., str | Awaitable[str]]
 RequestData = Mapping[str, Any]
@@ -39,7 +40,7 @@ class _TextGuard:
             raise TypeError(f"A guard must be a function of a text, not {function!r}")
         self.name = getattr(function, "__name__", type(function).__name__)
         self._function = function
-        signature = inspect.signature(function)
+        signature = signature_of(function)
         parameters = signature.parameters.values()
         self.keywords = {p.name: p for p in parameters if p.kind is p.KEYWORD_ONLY}
         try:
@@ -137,7 +138,7 @@ class Guards(NamedTuple):
         """People's answers as the input guards pass them. A changed value is given as JSON."""
         admitted = dict(answers)
         for question_id, value in answers.items() if self.input else ():
-            text = value if isinstance(value, str) else to_json(value, by_alias=True).decode()
+            text = text_of_answer(value)
             if (passed := await self.input.apply(text, request_data)) != text:
                 admitted[question_id] = passed
         return admitted
@@ -159,7 +160,7 @@ class Guards(NamedTuple):
 
 def _fits(text: str, model: BaseModel) -> bool:
     try:
-        model.model_validate_json(text)
+        value_type(type(model)).load(text)
     except ValueError:
         return False
     return True
@@ -167,7 +168,7 @@ def _fits(text: str, model: BaseModel) -> bool:
 
 def _require_fit(text: str, model: BaseModel) -> None:
     try:
-        model.model_validate_json(text)
+        value_type(type(model)).load(text)
     except ValueError as error:
         raise ValueError(
             f"After the input guards, the message is no valid {type(model).__name__}: {error}"

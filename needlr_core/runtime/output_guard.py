@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from ..errors import NeedlrError, RefusedError
 from ..records import StopReason
 from .messages import text_of, with_contents
+from .reply_json import json_in
 from .run_context import RunContext, TurnPlace
 from .speech import as_speech
 from .stop import Failure, Stop, StopSignal
@@ -132,14 +133,14 @@ def _unescaped(text: str) -> str:
     if "\\u" not in text and "\\/" not in text:
         return text
     try:
-        return json.dumps(json.loads(text), ensure_ascii=False)
+        return json.dumps(json.loads(json_in(text)), ensure_ascii=False)
     except (ValueError, RecursionError):
         return text
 
 
 def _is_valid(reply: str, output_type: ValueType) -> bool:
     try:
-        output_type.store_reply(reply)
+        output_type.store_reply(json_in(reply))
     except ValidationError:
         return False
     return True

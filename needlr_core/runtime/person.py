@@ -6,14 +6,14 @@ from uuid import uuid4
 
 from agent_framework import Message
 from pydantic import BaseModel
-from pydantic_core import to_json
 
 from ..records import Question, StopReason, Turn
+from . import exact_json
 from .output_guard import OutputGuard
 from .run_context import TurnStart
 from .state.transcript import CONTINUE
 from .stop import Stop
-from .values import ValueType
+from .values import ValueType, text_of_answer
 
 
 class Person(NamedTuple):
@@ -31,8 +31,12 @@ class Person(NamedTuple):
             return value
         if isinstance(value, BaseModel) and not isinstance(value, self.output_type.annotation):
             raise ValueError(f"it must be a {self.output_type.annotation.__name__}, not {value!r}")
-        text = value if isinstance(value, str) else to_json(value, by_alias=True).decode()
-        self.output_type.store_reply(text)
+        text = text_of_answer(value)
+        if exact_json.has_more_levels(text):
+            raise ValueError(exact_json.TOO_DEEP)
+        stored = self.output_type.store_reply(text)
+        if isinstance(value, BaseModel) and (change := self.output_type.change_in(value, stored)):
+            raise ValueError(str(change))
         return text
 
 

@@ -10,9 +10,11 @@ from ..controls import Decision
 from .arguments import MessageInput, check_arguments, models_in
 from .base_executor import runtime_of
 from .events import RunEvent, RunFinished, TurnCancelled, TurnCompleted, TurnStarted
+from .graph.graph import Graph
 from .reporters import RUN_EVENT
 from .result import WorkflowResult
 from .run_call import RunCall
+from .run_watchers import watched_run
 
 
 async def run_workflow(
@@ -130,6 +132,9 @@ async def _drive(
     runtime = runtime_of(workflow)
     prompt = check_arguments(message, previous, decisions, call.tool_kwargs, answers)
     runtime.check_request_data(call.tool_kwargs)
+    if isinstance(runtime.engine, Graph) and not (previous and previous.questions):
+        for model in models_in(message):
+            runtime.engine.check_message(model)
     prompt = await runtime.guards.admit_messages(prompt, call.tool_kwargs, models_in(message))
     answers = await runtime.guards.admit_answers(answers or {}, call.tool_kwargs)
     if previous is None or prompt:
@@ -140,7 +145,7 @@ async def _drive(
     spending = runtime.spent_approvals.spending(
         state.cursor, lambda: (call.latest_state() if call.latest_state else state).cursor
     )
-    with runtime.slot.serving(workflow, call), spending:
+    with runtime.slot.serving(workflow, call), spending, watched_run(runtime.engine):
         runtime.reset()
         async with workflow.run(state, stream=True) as stream:
             async for event in stream:

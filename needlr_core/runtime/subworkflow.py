@@ -14,6 +14,7 @@ from .graph.answer import as_output
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
 from .output_guard import OutputGuard
+from .reply_json import json_in
 from .result import State, answering_turn, joined_text
 from .run_context import RunContext, TurnStart
 from .state.cursor import InnerRun
@@ -174,7 +175,8 @@ class SubworkflowTurn:
         if output and not output.startswith('"'):
             output_type.load(output)
             return output
-        return output_type.store_reply(joined_text(sources))
+        text, behaviours = joined_text(sources), self._start.context.host.behaviours
+        return output_type.store_reply(json_in(text) if behaviours.unwraps_json else text)
 
     def _messages_of(self, sources: list[Turn], state: State) -> list[Message]:
         """What the inner history has of those turns. A graph's has its answer and no more."""

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from ..controls import Approve, Decision, Deny
 from ..runtime.arguments import check_answers, check_decisions
 from ..runtime.person import Person
+from ..runtime.values import text_of_answer
 
 # How the id of a question begins. That of an approval has only hex digits.
 TEXT_QUESTION = "text-"
@@ -28,7 +29,7 @@ def load_decisions(stored: Mapping[str, Any]) -> dict[str, Decision]:
 
 
 def store_answers(answers: Mapping[str, object]) -> dict[str, Any]:
-    return {key: _as_json(each, f"The answer to {key}") for key, each in answers.items()}
+    return {key: _store_answer(key, answer) for key, answer in answers.items()}
 
 
 def split(content: Mapping[str, Any]) -> tuple[dict[str, Decision], dict[str, object]]:
@@ -76,6 +77,15 @@ def _store_decision(key: str, decision: Decision) -> object:
     if isinstance(decision, Approve):
         return {"approve": _as_json(dict(decision.arguments), f"The arguments for {key}")}
     return {"deny": decision.reason} if isinstance(decision, Deny) else decision
+
+
+def _store_answer(key: str, answer: object) -> object:
+    if not key.startswith(TYPED_QUESTION):
+        return _as_json(answer, f"The answer to {key}")
+    try:  # As text, which can also hold bytes and infinite floats.
+        return text_of_answer(answer)
+    except ValueError as error:
+        raise ValueError(f"The answer to {key} cannot be stored as JSON: {error}") from error
 
 
 def _load_decision(stored: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from agent_framework import Message
 
 from ..runtime.graph.functions import FunctionCall, FunctionStep, StoredOutput
-from ..runtime.values import value_type
+from ..runtime.values import UnstorableError, value_type
 from .payloads import FunctionRequest
 from .wire import DurabilityError, encode
 
@@ -46,22 +46,22 @@ def _store_exactly(step: FunctionStep, name: str, value: Any) -> str:
         return encode([each.to_dict() for each in value]).decode()
     is_untyped = annotation in (Any, object)
     try:
-        stored = value_type(annotation).store(value)
-        loaded = _load(annotation, stored)
-        if loaded == value and (type(loaded) is type(value) or not is_untyped):
+        stored = value_type(annotation).store_exactly(value)
+        if not is_untyped or type(_load(annotation, stored)) is type(value):
             return stored
-        problem = "it changes when it is stored as JSON and loaded again"
+        problem = "It changes when it is stored as JSON and loaded again."
+    except UnstorableError as error:
+        problem = str(error)
     except Exception as error:
-        problem = f"it cannot be stored as JSON ({type(error).__name__})"
+        problem = f"It cannot be stored as JSON ({type(error).__name__})."
     advice = (
         "Annotate the parameter with a type that pydantic can store, and import that at run time."
         if is_untyped
-        else "Check that the annotation is its exact type, with no secret and no validator that "
-        "changes it. Or pass a key by which the function can find it."
+        else "You can also pass a key by which the function finds it."
     )
     raise DurabilityError(
         f"The {type(value).__name__} for the parameter {name!r} of {step.id} cannot travel to "
-        f"a Temporal activity: {problem}. {advice}"
+        f"a Temporal activity. {problem} {advice}"
     )
 
 
@@ -70,8 +70,6 @@ def _load(annotation: Any, stored: str) -> object:
         return Message.from_dict(json.loads(stored))
     if annotation == list[Message]:
         return list(map(Message.from_dict, json.loads(stored)))
-    if annotation in (Any, object):  # Pydantic's parser refuses a lone surrogate.
-        return json.loads(stored)
     return value_type(annotation).load(stored)
 
 

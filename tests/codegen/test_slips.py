@@ -81,8 +81,8 @@ def test_a_new_module_has_the_usual_mode_and_a_replaced_one_keeps_its_own(projec
     project.declare(stage()).generate()
     module = project.root / "shop/needlr_generated.py"
     assert module.stat().st_mode == (project.root / "shop/agents.py").stat().st_mode
-    module.write_text(module.read_text() + "# Stale.\n")
+    project.declare(stage().replace("class ", "class Renamed"))
     module.chmod(0o640)
     project.generate()
-    assert ("Stale" in module.read_text(), module.stat().st_mode & 0o777) == (False, 0o640)
+    assert ("Renamed" in module.read_text(), module.stat().st_mode & 0o777) == (True, 0o640)
     assert list(project.root.glob("shop/.*")) == []

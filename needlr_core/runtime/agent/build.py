@@ -22,6 +22,7 @@ from ...topology.declarations import ClassRef, Site
 from .. import maf_internals
 from ..provider.clients import AGENT_OPTION, AgentAwareClient
 from ..values import output_type_of
+from .tool_hints import stand_in_for
 from .tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 
 STREAMS_LIVE = "needlr_streams_live"
@@ -163,7 +164,7 @@ class AgentBuilder(NamedTuple):
         key = getattr(function, "__func__", function)
         if (template := self.tool_templates.get(key)) is None:
             # With no function, so that it keeps no object of one request alive.
-            template = maf_internals.tool_with_function(tool(function), None)
+            template = maf_internals.tool_with_function(tool(stand_in_for(function)), None)
             self.tool_templates[key] = template
         return maf_internals.tool_with_function(template, function)
 

@@ -26,6 +26,7 @@ from ..messages import (
 from ..output_guard import MADE_INVALID, OutputGuard, without_text
 from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
+from ..reply_json import json_in
 from ..run_context import TurnStart
 from ..speech import as_speech
 from ..state.copying import copy_with
@@ -250,7 +251,8 @@ class AgentTurn:
         output = None
         if participant.output_type and self._context.host.behaviours.checks_replies:
             try:
-                output = participant.output_type.store_reply(text)
+                found = json_in(text) if self._context.host.behaviours.unwraps_json else text
+                output, text = participant.output_type.store_reply(found), found
             except ValidationError as error:
                 if handoff is None:
                     if self._guard and self._guard.has_made_invalid(text, participant.output_type):

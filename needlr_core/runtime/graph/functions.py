@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from ...marks import agent_id_of
 from ...records import Turn
 from ...topology.graph import FilledBy
+from ...type_hints import annotation_of, without_alias
 from ...wiring import Member, parameters_of
 from ..output_guard import OutputGuard
 from ..run_context import Reporter, RunContext, TurnPlace
 from ..state.cursor import OpenTurn
 from ..threads import in_own_thread
-from ..values import ValueType, annotation_of, text_of_output
+from ..values import ValueType, text_of_output
 
 
 class Parameter(NamedTuple):
@@ -134,6 +135,6 @@ class FunctionTurn:
 
 def _annotation(function: Member, name: str) -> Any:
     try:
-        return annotation_of(function, name)
-    except (AttributeError, KeyError, NameError, TypeError):
+        return without_alias(annotation_of(function, name))
+    except (AttributeError, NameError, TypeError):
         return Any

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from agent_framework import Message
+from pydantic import BaseModel
 
 from ...records import Turn
+from ...topology.graph import FilledBy
 from ..conditions import Conditions
 from ..run_context import Participant
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.graph_state import GraphState
+from ..values import is_model
 from .digests import check_maps
 from .functions import Caller
 from .plan import GraphPlan
@@ -68,6 +71,18 @@ class Graph:
         check_maps(self.plan, ledger)
         ledger = replace(ledger, edges=self.plan.edge_keys)
         return GraphState(history, ledger)
+
+    def check_message(self, model: BaseModel) -> None:
+        """Refuse a subclass of the model that a root takes, as it would lose its own fields."""
+        for step in self.plan.functions.values():
+            for parameter in () if self.plan.shape.incoming[step.id] else step.parameters:
+                taken = parameter.annotation
+                is_model_input = parameter.filled_by is FilledBy.INPUT and is_model(taken)
+                if is_model_input and isinstance(model, taken) and type(model) is not taken:
+                    raise ValueError(
+                        f"The function {step.id} would get this {type(model).__name__} as a "
+                        f"{taken.__name__}. Change the message, or that parameter's type."
+                    )
 
     def check_request_data(self, given: Mapping[str, Any]) -> None:
         for step in self.plan.functions.values():

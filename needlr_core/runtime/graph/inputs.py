@@ -6,12 +6,11 @@ from copy import deepcopy
 from typing import Any
 
 from agent_framework import Message
-from pydantic_core import to_json
 
 from ...topology.graph import FilledBy, Join
 from ..state.cursor import Visit, VisitKey
 from ..state.transcript import TranscriptEntry, ending_on_user, labelled, shared_results, view_of
-from ..values import is_model, value_type
+from ..values import is_model, text_of_data, value_type
 from .functions import FunctionCall, FunctionStep, Parameter, StoredOutput
 from .plan import GraphPlan
 from .progress import Part
@@ -57,7 +56,7 @@ class Inputs:
         return sum(each.speaker == part.id or each.for_others is not None for each in earlier)
 
     def item_view(self, part: Part, item: object) -> list[Message]:
-        text = item if isinstance(item, str) else to_json(item).decode()
+        text = item if isinstance(item, str) else text_of_data(item)
         heard = (message for visit in self._beside_edges(part) for message in self._as_heard(visit))
         return ending_on_user([Message("user", [text]), *heard] if text.strip() else list(heard))
 

@@ -14,9 +14,13 @@ from ...topology.diagnostics import Diagnostic, diagnose
 from ...topology.graph import FilledBy, Join
 from ...topology.graph_shape import GraphShape
 from ...topology.topology import Node, Topology
+from ...type_hints import without_alias
 from ...wiring import Member
 from ..values import ValueType, is_model, output_type_of
 from .functions import FunctionStep, Parameter
+
+# An alias may hold itself, so a comparison must end somewhere.
+_COMPARED_LEVELS = 5
 
 
 def checked_output_type(node: Node, member: Member) -> ValueType | None:
@@ -72,11 +76,11 @@ def _given_types(
             yield "the run's message", str
 
 
-def _may_fit(given: Any, wanted: Any) -> bool:
+def _may_fit(given: Any, wanted: Any, level: int = 0) -> bool:
     """False only if no value of the given type is of the wanted type."""
     given_options, wanted_options = _options(given), _options(wanted)
     if len(given_options) > 1 or len(wanted_options) > 1:
-        return any(_may_fit(one, other) for one in given_options for other in wanted_options)
+        return any(_may_fit(one, other, level) for one in given_options for other in wanted_options)
     (given,), (wanted,) = given_options, wanted_options
     classes = get_origin(given) or given, get_origin(wanted) or wanted
     if Any in classes or not all(isinstance(each, type) for each in classes):
@@ -88,16 +92,24 @@ def _may_fit(given: Any, wanted: Any) -> bool:
     if not is_related:
         return classes in ((int, float), (bool, float))
     inner = get_args(given), get_args(wanted)
-    return len(inner[0]) != len(inner[1]) or all(map(_may_fit, *inner))
+    if len(inner[0]) != len(inner[1]) or level == _COMPARED_LEVELS:
+        return True
+    return all(_may_fit(one, other, level + 1) for one, other in zip(*inner, strict=True))
 
 
 def _options(annotation: Any) -> tuple[Any, ...]:
+    try:
+        annotation = without_alias(annotation)
+    except NameError:  # It names a type that only type checkers import.
+        return (Any,)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _options(arguments[0])
     if origin is Literal:
         return tuple(dict.fromkeys(map(type, arguments)))
-    return arguments if origin in (Union, UnionType) else (annotation,)
+    if origin in (Union, UnionType):
+        return tuple(option for argument in arguments for option in _options(argument))
+    return (annotation,)
 
 
 def _name(annotation: Any) -> str:

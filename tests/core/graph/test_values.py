@@ -160,10 +160,6 @@ class Refused(BaseModel):
     why: str
 
 
-class Offer(BaseModel):
-    price: float | None
-
-
 @pytest.mark.parametrize(
     ("annotation", "value"),
     [
@@ -174,10 +170,3 @@ class Offer(BaseModel):
 async def test_a_value_is_never_read_back_as_another_class(annotation, value):
     with pytest.raises(WorkflowRunError, match="Refused would be read back from JSON as Accepted"):
         await run_workflow(graph(giving(annotation, value)), "Go.")
-
-
-async def test_an_infinite_float_stays_or_is_warned_of():
-    give = giving(list[float | None], [float("inf"), None])
-    assert stored(await run_workflow(graph(give), "Go.")).output_of(give) == [float("inf"), None]
-    with pytest.warns(UserWarning, match="infinite float"):
-        await run_workflow(graph(giving(Offer, Offer(price=float("inf")))), "Go.")
