@@ -51,7 +51,7 @@ class PersonTurn:
         self.progress = start.earlier
 
     async def run(self) -> Turn | Stop:
-        place, earlier, context, reporter, _ = self._start
+        place, earlier, context, reporter, *_ = self._start
         if earlier.question is None:
             text = _last_thing_said(self._view)
             is_guarded = self._person.is_user and context.guards.output
