@@ -11,6 +11,10 @@ class Behaviours(NamedTuple):
 
     checks_replies: bool = True
     """A reply that is filtered, cut short, malformed or of the wrong type is not passed on."""
+    answers_only_the_user: bool = True
+    """A plain message does not answer a person who lacks `is_user=True`."""
+    keeps_sessions: bool = True
+    """The state of a context provider lasts from turn to turn."""
     holds_back_unfinished_work: bool = True
     """A loop out of rounds, an unfinished subworkflow or an awaitable test passes nothing on.
 
@@ -29,6 +33,8 @@ NEWEST = Behaviours()
 
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
 _FORMAT_2 = Behaviours(
+    answers_only_the_user=False,
+    keeps_sessions=False,
     unwraps_json=False,
     holds_back_unfinished_work=False,
     guards_effects=False,
