@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from agent_framework import Message
 from pydantic import BaseModel
 
+from ...errors import WorkflowChangedError
 from ...records import Turn
 from ...topology.graph import FilledBy
 from ..conditions import Conditions
@@ -54,17 +55,17 @@ class Graph:
         """It needs no `turns`, as the ledger has them."""
         name = self.plan.topology.name
         if not isinstance(ledger, Ledger) or ledger.graph != name:
-            raise ValueError(
+            raise WorkflowChangedError(
                 f"That run did not stop in the graph {name!r}. "
                 "Use the workflow that it ran on, or give a new message."
             )
         if misfit := next(self._misfits(ledger), None):
-            raise ValueError(
-                f"That run visited {misfit}, which has since changed or left the graph "
+            raise WorkflowChangedError(
+                f"That run reached {misfit}, which has since changed or left the graph "
                 f"{name!r}. Use the graph as it was, or give a new message."
             )
         if edge := next(self._changed_edges(ledger), None):
-            raise ValueError(
+            raise WorkflowChangedError(
                 f"That run is past the edge {edge}, which has since been added to the graph "
                 f"{name!r}, changed or removed. Use the graph as it was, or give a new message."
             )
@@ -95,7 +96,10 @@ class Graph:
 
     def _misfits(self, ledger: Ledger) -> Iterator[str]:
         """The nodes of a stored run that this graph could not have visited in that way."""
-        yield from (each for each in ledger.winners.values() if each not in self.plan.nodes)
+        # Those that are gone come first, because they also make their neighbours look changed.
+        reached = [*ledger.winners.values(), *(visit.node_id for visit in ledger.visits)]
+        reached += (key for visit in ledger.visits if visit.choice for key in visit.choice.targets)
+        yield from (node_id for node_id in reached if node_id not in self.plan.nodes)
         for visit in ledger.visits:
             node, choice = self.plan.nodes.get(visit.node_id), visit.choice or Choice()
             if (
