@@ -1,6 +1,6 @@
 """The last step before a model call, after all other middleware."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,21 +9,25 @@ from agent_framework import (
     ChatMiddleware,
     ChatResponse,
     ChatResponseUpdate,
+    Content,
+    Message,
     ResponseInvalidatedException,
     ResponseStream,
+    UsageDetails,
 )
 
 from ...errors import IncompleteReplyError
 from ...records import NO_USAGE, Usage
 from .. import maf_internals
 from ..messages import usage_of
-from .clients import api_of
+from .clients import api_of, provider_of
 from .compaction import Compactor
 from .fitting import TakesSeparateMessages
 from .reasoning_source import mark_source
 from .replies import check_stream_end, finish_reason_of
 from .request import fit_request, function_tools
 from .signed_reasoning import mark
+from .wrapped_output import unwrap, unwrapped_stream
 
 
 class ProviderAdapter(ChatMiddleware):
@@ -33,7 +37,9 @@ class ProviderAdapter(ChatMiddleware):
         self.agent_id = agent_id
         self.usage = NO_USAGE
         """The tokens of every reply, also of those that middleware threw away."""
-        self._counted_early = NO_USAGE
+        self._call_usage = NO_USAGE
+        """Those of the latest call, as far as they are counted."""
+        self._last_update: ChatResponseUpdate | None = None
         self.offered: set[str] | None = None
         """The names of the tools that the model was last offered, once it has been called."""
         # Not the tools: a client caches its last middleware, which must not keep them alive.
@@ -55,50 +61,84 @@ class ProviderAdapter(ChatMiddleware):
         if strategy is not None:
             self._compactor = self._compactor or Compactor()
             context.messages = await self._compactor.compact(context.messages, strategy, tokenizer)
-        digest = api = None
+        digest, api, is_wrapped = None, None, False
         if not isinstance(context.client, TakesSeparateMessages):
             api = api_of(context.client)
-            context.messages, context.options, digest = fit_request(
+            context.messages, context.options, digest, is_wrapped = fit_request(
                 context.messages, context.options or {}, self.agent_id, context.client
             )
+        count_rest = partial(self._count_rest, context.messages, context.options or {})
+        self._call_usage, self._last_update = NO_USAGE, None
         try:
-            await call_next()
+            await self._call(context, call_next)
         finally:  # Other middleware may look at its request again, or send it again.
             context.messages, context.options, context.kwargs = given
         # The client may have got only the schema, but a reply's `value` must still be the model.
         response_format = (context.options or {}).get("response_format")
         restore_format = partial(maf_internals.set_response_format, response_format=response_format)
-        if isinstance(context.result, ResponseStream):
+        if isinstance(stream := context.result, ResponseStream):
+            stream.with_transform_hook(partial(self._follow_stream, api, digest))
+            stream.with_result_hook(count_rest)
+            stream.with_result_hook(partial(self._check_stream, context.client))
+            context.result = unwrapped_stream(stream) if is_wrapped else stream
             context.result.with_result_hook(restore_format)
-            self._counted_early = NO_USAGE
-            if api:
-                context.result.with_transform_hook(lambda each: mark_source(api, each.contents))
-            if digest:
-                context.result.with_transform_hook(partial(self._follow_stream, digest))
-            context.result.with_result_hook(partial(self._end_stream, context.client))
-        elif context.result is not None:
-            restore_format(context.result)
-            self.add_usage(usage_of(context.result.usage_details))
-            context.result.finish_reason = finish_reason_of(context.result)
-            if api:
-                mark_source(api, (c for each in context.result.messages for c in each.contents))
-            if digest:
-                mark((c for each in context.result.messages for c in each.contents), digest)
+        elif (reply := context.result) is not None:
+            count_rest(reply)
+            reply.finish_reason = finish_reason_of(reply)
+            _mark([part for message in reply.messages for part in message.contents], api, digest)
+            if is_wrapped:
+                unwrap(reply.messages)
+            restore_format(reply)
+
+    def start_request(self) -> None:
+        """Called before a client goes on with a reply that the provider has paused."""
 
     def add_usage(self, usage: Usage) -> None:
         self.usage += usage
 
-    def _follow_stream(self, digest: str, update: ChatResponseUpdate) -> None:
-        """Counts tokens as they come, as Anthropic's client gives no reply for a cut tool call."""
-        mark(update.contents, digest)
-        for content in update.contents:
-            if content.type == "usage":
-                self.add_usage(usage := usage_of(content.usage_details))
-                self._counted_early += usage
+    def add_uncounted(self, messages: Sequence[Message], options: Mapping[str, Any]) -> None:
+        """Called with a request and its reply, if the provider gave no token counts for them."""
 
-    def _end_stream(self, client: object, reply: ChatResponse[Any]) -> None:
-        self.add_usage(usage_of(reply.usage_details) - self._counted_early)
-        check_stream_end(client, reply.finish_reason)
+    async def _call(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
+        """For a whole reply, two clients hide facts that they show in a stream."""
+        match None if context.stream else provider_of(context.client):
+            case "anthropic":
+                context.result = await maf_internals.call_anthropic(context, self._follow)
+            case "ollama":
+                context.result = await maf_internals.call_ollama(context)
+            case _:
+                await call_next()
+
+    def _follow(self, details: UsageDetails | None, finish_reason: str | None) -> None:
+        """Anthropic's client gives no reply for a cut tool call, and goes on after a pause."""
+        self.add_usage(usage := usage_of(details))
+        self._call_usage += usage
+        if finish_reason == "pause_turn":
+            self.start_request()
+
+    def _follow_stream(self, api: str | None, digest: str | None, update: ChatResponseUpdate) -> None:
+        self._last_update = update
+        _mark(update.contents, api, digest)
+        if api == "anthropic":
+            counts = (part.usage_details for part in update.contents if part.type == "usage")
+            self._follow(next(counts, None), update.finish_reason)
+
+    def _count_rest(
+        self, request: Sequence[Message], options: Mapping[str, Any], reply: ChatResponse[Any]
+    ) -> None:
+        self.add_usage((usage := usage_of(reply.usage_details)) - self._call_usage)
+        if not usage.total_tokens:
+            self.add_uncounted([*request, *reply.messages], options)
+
+    def _check_stream(self, client: object, reply: ChatResponse[Any]) -> None:
+        check_stream_end(client, reply.finish_reason, self._last_update)
+
+
+def _mark(contents: Sequence[Content], api: str | None, digest: str | None) -> None:
+    if api:
+        mark_source(api, contents)
+    if digest:
+        mark(contents, digest)
 
 
 def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:

@@ -1,6 +1,16 @@
-"""What kind of chat client it is, found without importing any provider's package."""
+"""What kind of chat client or agent it is, found without importing any provider's package."""
 
 from functools import lru_cache
+from typing import Any, TypeGuard
+
+from agent_framework import (
+    Agent,
+    AgentMiddlewareLayer,
+    BaseChatClient,
+    ChatMiddlewareLayer,
+    FunctionInvocationLayer,
+    RawAgent,
+)
 
 _PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "bedrock", "mistral")
 
@@ -17,10 +27,25 @@ def provider_of(client: object) -> str | None:
 
 
 def api_of(client: object) -> str | None:
-    """Like `provider_of`, but it tells OpenAI's two APIs apart. Stored results hold this name."""
+    """Like `provider_of`, but it tells OpenAI's APIs and hosts apart. Results hold this name."""
     provider = provider_of(client)
-    is_responses = provider == "openai" and getattr(client, "STORES_BY_DEFAULT", False)
-    return "openai-responses" if is_responses else provider
+    if provider != "openai" or not getattr(client, "STORES_BY_DEFAULT", False):
+        return provider
+    # Reasoning is encrypted, and Azure cannot read that of OpenAI.
+    is_azure = "azure" in getattr(client, "OTEL_PROVIDER_NAME", "") or ".azure." in str(
+        getattr(client, "base_url", "")
+    )
+    return f"openai-responses@{'azure' if is_azure else 'openai'}"
+
+
+def is_wrapper(client: object) -> bool:
+    """Whether it has only `get_response`, and so may pass each call on to another client."""
+    return not isinstance(client, BaseChatClient | ChatMiddlewareLayer | FunctionInvocationLayer)
+
+
+def takes_middleware(agent: object) -> TypeGuard[Agent[Any]]:
+    """Whether it is built as `Agent` is. A `FoundryAgent` is, although it is no subclass."""
+    return isinstance(agent, RawAgent) and isinstance(agent, AgentMiddlewareLayer)
 
 
 @lru_cache(maxsize=64)

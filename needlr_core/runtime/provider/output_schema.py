@@ -1,58 +1,126 @@
-"""The schema of a typed output, in the form that a provider takes.
+"""The schema of a typed output, in the form that each provider takes.
 
-Where a provider's SDK can make that form, it does. The provider's client has already imported it.
+Where the provider's SDK can make that form, it does. The provider's client has already imported it.
 """
 
 import json
 import sys
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
 
 from .contents import valid_name
+from .wrapped_output import wrapped
 
+Schema = dict[str, Any]
+
+_NEEDS_OBJECT_ROOT = ("openai", "anthropic", "bedrock", "mistral")
 _BOUNDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
     | {"minLength", "maxLength", "minItems", "maxItems"}
 )
+_TYPE_KEYWORDS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"})
 
 
-def response_format_for(model: Any, provider: str | None) -> Any:
+class OutputFormat(NamedTuple):
+    response_format: Any
     """What to send in place of the pydantic model, or the model itself."""
+    is_wrapped: bool = False
+    """Whether the reply will be an object that holds the output."""
+
+
+def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFormat:
+    if provider not in _NEEDS_OBJECT_ROOT:
+        return OutputFormat(model)
+    name, schema = valid_name(model.__name__), _with_root_in_place(model.model_json_schema())
+    if is_wrapped := schema.get("type") != "object":
+        schema = wrapped(schema)
     if provider == "openai" and "openai" in sys.modules:
-        return _for_openai(model)
+        return OutputFormat(_for_openai(name, schema), is_wrapped)
     if provider == "anthropic" and hasattr(sys.modules.get("anthropic"), "transform_schema"):
-        return _for_anthropic(model)
+        return OutputFormat(_for_anthropic(schema), is_wrapped)
     if provider == "bedrock":
-        schema = _with_bounds_as_text(model.model_json_schema())
-        return {"name": valid_name(model.__name__), "schema": schema}
-    return model
+        return OutputFormat(_for_bedrock(name, schema), is_wrapped)
+    if is_wrapped:
+        return OutputFormat(_json_schema_format(name, schema, strict=True), is_wrapped)
+    return OutputFormat(model)
 
 
-def _for_openai(model: Any) -> dict[str, Any]:
-    """Given the class, the SDK also parses replies, and loses bad ones."""
-    schema = sys.modules["openai"].pydantic_function_tool(model)["function"]["parameters"]
-    json_schema = {"name": valid_name(model.__name__), "schema": dict(schema), "strict": True}
+def _with_root_in_place(schema: Schema) -> Schema:
+    """The root of a recursive model is only a reference to its definition."""
+    schema = json.loads(json.dumps(schema))  # The steps after this one change it in place.
+    while "$ref" in schema:
+        schema |= json.loads(json.dumps(_definition(schema.pop("$ref"), schema)))
+    return schema
+
+
+def _definition(reference: str, root: Schema) -> Schema:
+    definition: Schema = root["$defs"][reference.rpartition("/")[2]]
+    return definition
+
+
+def _parts(schema: Schema) -> Iterator[Schema]:
+    """The schema, and every schema inside it."""
+    yield schema
+    inner = [schema.get("items"), schema.get("additionalProperties")]
+    for key in ("$defs", "properties", "patternProperties"):
+        inner += schema.get(key, {}).values()
+    for key in ("anyOf", "oneOf", "allOf", "prefixItems"):
+        inner += schema.get(key, ())
+    for part in inner:
+        if isinstance(part, dict):
+            yield from _parts(part)
+
+
+def _is_dict(part: Schema) -> bool:
+    return part.get("type") == "object" and "properties" not in part
+
+
+def _json_schema_format(name: str, schema: Schema, *, strict: bool) -> Schema:
+    json_schema = {"name": name, "schema": schema, "strict": strict}
     return {"type": "json_schema", "json_schema": json_schema}
 
 
-def _for_anthropic(model: Any) -> Any:
+def _for_openai(name: str, schema: Schema) -> Schema:
+    """Always a schema: given the class, the SDK also parses replies, and loses bad ones."""
+    parts = list(_parts(schema))
+    if not all(map(_fits_strict_mode, parts)):
+        for part in parts:
+            if part.get("type") == "array":
+                part.setdefault("items", {})  # A tuple has none, and OpenAI demands it.
+        return _json_schema_format(name, schema, strict=False)
+    for part in parts:
+        # The SDK replaces a described reference with its definition, without end if that recurs.
+        is_described = "$ref" in part and len(part) > 1
+        if is_described and '"$ref"' in json.dumps(_definition(part["$ref"], schema)):
+            part["anyOf"] = [{"$ref": part.pop("$ref")}]
+    # The SDK takes only a class.
+    holder = type(name, (BaseModel,), {"model_json_schema": classmethod(lambda *_, **__: schema)})
+    strict = sys.modules["openai"].pydantic_function_tool(holder)["function"]["parameters"]
+    return _json_schema_format(name, dict(strict), strict=True)
+
+
+def _fits_strict_mode(part: Schema) -> bool:
+    """OpenAI's strict mode has no dict, set, tuple or `Any`, and allows no extra fields."""
+    if _is_dict(part) or part.get("additionalProperties") or part.get("uniqueItems"):
+        return False
+    return "prefixItems" not in part and not _TYPE_KEYWORDS.isdisjoint(part)
+
+
+def _for_anthropic(schema: Schema) -> Schema:
     """Anthropic refuses bounds, and nested objects that allow other keys."""
-    try:
-        schema = sys.modules["anthropic"].transform_schema(model)
-    except ValueError:  # A field has no type. The provider's error says which.
-        return model
-    # A dict field would now be always empty. The provider's error is better than lost data.
-    return model if '"properties": {}' in json.dumps(schema) else {"schema": schema}
+    # The SDK would make a dict always empty. The provider's error is better than lost data.
+    if any(_is_dict(part) or _TYPE_KEYWORDS.isdisjoint(part) for part in _parts(schema)):
+        return {"schema": wrapped(schema) if _is_dict(schema) else schema}
+    return {"schema": sys.modules["anthropic"].transform_schema(schema)}
 
 
-def _with_bounds_as_text(part: Any) -> Any:
+def _for_bedrock(name: str, schema: Schema) -> Schema:
     """Bedrock refuses bounds. The model can still read them in the description."""
-    if isinstance(part, list):
-        return list(map(_with_bounds_as_text, part))
-    if not isinstance(part, dict):
-        return part
-    # A field of the model may have such a name too. Its value is a schema, and not a number.
-    bounds = {k: v for k, v in part.items() if k in _BOUNDS and isinstance(v, int | float)}
-    rest = {key: _with_bounds_as_text(value) for key, value in part.items() if key not in bounds}
-    if bounds:
-        rest["description"] = f"{rest.get('description', '')} {json.dumps(bounds)}".lstrip()
-    return rest
+    for part in _parts(schema):
+        if bounds := {key: part.pop(key) for key in list(part) if key in _BOUNDS}:
+            part["description"] = f"{part.get('description', '')} {json.dumps(bounds)}".lstrip()
+        if _is_dict(part) and not isinstance(part.get("additionalProperties"), dict):
+            part["additionalProperties"] = {}  # Else the client would make it always empty.
+    return {"name": name, "schema": schema}

@@ -14,5 +14,7 @@ def mark_source(api: str, contents: Iterable[Content]) -> None:
 
 
 def is_from_another_api(content: Content, api: str | None) -> bool:
-    """Where either side is not known, the reasoning is kept."""
-    return api is not None and content.additional_properties.get(_SOURCE, api) != api
+    """Where either side is not known, the reasoning is kept. Older marks name no host."""
+    if api is None:
+        return False
+    return content.additional_properties.get(_SOURCE, api) not in (api, api.partition("@")[0])

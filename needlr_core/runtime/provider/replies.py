@@ -4,15 +4,21 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from agent_framework import ChatResponse, FinishReason, Message
+from agent_framework import ChatResponse, ChatResponseUpdate, Content, FinishReason, Message
 
 from ...errors import IncompleteReplyError
-from ..messages import unanswered_calls
-from .clients import provider_of
+from ..maf_internals import is_refusal
+from ..messages import unanswered_calls, with_contents
+from .clients import api_of
 
-_TOKEN_LIMIT = ("length", "model_context_window_exceeded")
-# Servers invent their own words for a good ending, such as "eos", so only bad ones are listed.
-_PROVIDER_ERROR = re.compile(
+_TOKEN_LIMIT = ("length", "model_context_window_exceeded", "max_tokens", "model_length")
+# Agent Framework's words, and those that servers with OpenAI's API pass on from their models.
+_NORMAL_ENDS = frozenset(
+    {"", "stop", "tool_calls", "tool_call", "tool_use", "function_call", *_TOKEN_LIMIT}
+    | {"eos", "eos_token", "end", "end_turn", "stop_sequence", "normal", "complete", "completed"}
+)
+# What failed a reply in a Temporal run that began before the normal ends were listed.
+_BAD_ENDS = re.compile(
     "error|fail|abort|cancel|timeout|malformed|missing|unexpected|too_many|insufficient"
     "|sensitive|refus|pause|other|no_image|incomplete",
     re.IGNORECASE,
@@ -20,7 +26,7 @@ _PROVIDER_ERROR = re.compile(
 
 
 def reached_token_limit(finish_reason: str | None) -> bool:
-    return finish_reason in _TOKEN_LIMIT
+    return (finish_reason or "").lower() in _TOKEN_LIMIT
 
 
 def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
@@ -31,28 +37,57 @@ def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
     return FinishReason(status) if status in ("failed", "cancelled", "incomplete") else None
 
 
-def check_stream_end(client: object, finish_reason: str | None) -> None:
+def check_stream_end(
+    client: object, finish_reason: str | None, last: ChatResponseUpdate | None
+) -> None:
     """The providers' SDKs take a connection that closes early for the end of the reply."""
-    if finish_reason is None and provider_of(client):  # These providers always mark the end.
+    if finish_reason is not None or (api := api_of(client)) is None:
+        return
+    # Some compatible servers give no reason, and end with a piece that has only the token counts.
+    kinds = {part.type for part in last.contents if part.type != "text" or part.text} if last else ()
+    if not (api == "openai" and kinds == {"usage"}):
         raise IncompleteReplyError("The model's stream ended before its reply was complete.")
 
 
+def with_refusals_as_text(messages: Sequence[Message]) -> list[Message]:
+    """An older result may hold a refusal. OpenAI's client would send it with no content."""
+
+    def as_text(content: Content) -> Content:
+        return Content.from_text(content.text or "") if is_refusal(content) else content
+
+    return [
+        with_contents(message, map(as_text, message.contents))
+        if any(map(is_refusal, message.contents))
+        else message
+        for message in messages
+    ]
+
+
 def check_reply(
-    messages: Sequence[Message], finish_reason: str | None, *, is_structured: bool
+    messages: Sequence[Message],
+    finish_reason: str | None,
+    *,
+    is_structured: bool,
+    needs_normal_end: bool = True,
 ) -> None:
     """Raise `IncompleteReplyError` unless the run may use this reply of one model call."""
-    if problem := _problem(messages, finish_reason or "", is_structured):
+    if problem := _problem(messages, finish_reason or "", is_structured, needs_normal_end):
         raise IncompleteReplyError(f"The model's reply {problem}.")
 
 
-def _problem(messages: Sequence[Message], finish_reason: str, is_structured: bool) -> str | None:
+def _problem(
+    messages: Sequence[Message], finish_reason: str, is_structured: bool, needs_normal_end: bool
+) -> str | None:
     if finish_reason == "content_filter":
         return "was stopped by a content filter"
-    if _PROVIDER_ERROR.search(finish_reason):
+    is_unknown = needs_normal_end and finish_reason.lower() not in _NORMAL_ENDS
+    if is_unknown or _BAD_ENDS.search(finish_reason):
         return f"was stopped by the provider, with the reason {finish_reason!r}"
     if not messages:
         return "has no message"
     contents = [content for message in messages for content in message.contents]
+    if needs_normal_end and any(map(is_refusal, contents)):
+        return "is a refusal"
     if contents and contents[-1].type == "error":
         return f"ended with a provider error ({contents[-1].error_code or 'no code'})"
     if finish_reason == "tool_calls" and all(

@@ -7,8 +7,9 @@ from agent_framework import ChatMiddlewareLayer, Message
 
 from .. import maf_internals
 from .adapter import ProviderAdapter
-from .clients import AGENT_OPTION, AgentAwareClient
+from .clients import AGENT_OPTION, AgentAwareClient, is_wrapper
 from .fitting import TakesSeparateMessages, fit
+from .request import with_locked_tools
 
 
 def call_once(
@@ -21,11 +22,11 @@ def call_once(
     """What `get_response` returns, with the request fitted to the provider. It runs no tool."""
     if isinstance(client, AgentAwareClient):
         options = {**options, AGENT_OPTION: adapter.agent_id}
-    if isinstance(client, ChatMiddlewareLayer):
+    if isinstance(client, ChatMiddlewareLayer) or is_wrapper(client):
         # It runs inside the client's own middleware.
         arguments["client_kwargs"] = {"middleware": [adapter]}
-    elif not isinstance(client, TakesSeparateMessages):
-        messages = fit(messages, adapter.agent_id)
-    return maf_internals.below_tool_loop(client).get_response(
+    if not isinstance(client, ChatMiddlewareLayer | TakesSeparateMessages):
+        messages, options = fit(messages, adapter.agent_id), with_locked_tools(options, client)
+    return maf_internals.without_tool_loop(client).get_response(
         list(messages), options=options, **arguments
     )
