@@ -28,3 +28,19 @@ def service(service_of, provider):
     tools_run.clear()
     yield service
     assert service.mock.violations == []
+
+
+@pytest.fixture
+def rewrite(service, monkeypatch):
+    """A function that replaces a piece of text in all that the provider sends."""
+
+    def replace(old, new):
+        answer = service.mock.answer
+
+        def rewritten(*arguments):
+            kind, data = answer(*arguments)
+            return kind, data.replace(old.encode(), new.encode())
+
+        monkeypatch.setattr(service.mock, "answer", rewritten)
+
+    return replace

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from agent_framework import Content, Message
 from pydantic import BaseModel
 
 from needlr_core import IncompleteReplyError, StopReason, WorkflowRunError, run_workflow
@@ -61,6 +62,13 @@ async def test_a_filtered_reply_fails_and_is_asked_for_again(service, run, speak
         (Bedrock, "guardrail_intervened"),
         (Bedrock, "malformed_model_output"),
         (Mistral, "error"),
+        (OpenAIChat, "a_word_of_tomorrow"),
+        (Gemini, "MODEL_ARMOR"),
+        (Gemini, "ESCALATION"),
+        (Gemini, "PUP_LIMITED_DISABLED"),
+        (Gemini, "CONTINUATION"),
+        (Anthropic, "compaction"),
+        (Ollama, "unload"),
     ],
 )
 async def test_a_provider_error_in_a_reply_fails(service, run, finish):
@@ -76,6 +84,42 @@ async def test_a_call_that_the_provider_could_not_read_fails(service, run):
     await refused(run(service.alone(Billing), "Go."), "announces a tool call")
 
 
+@only(OpenAIChat)
+@pytest.mark.parametrize("finish", ["eos", "eos_token", "stop_sequence", "end_turn", "STOP", None])
+async def test_the_normal_ends_of_compatible_servers_are_completed(service, run, finish):
+    service.play(say("Whole.", finish=finish))
+    assert (await run(service.alone(Triage), "Go.")).stop_reason is StopReason.COMPLETED
+
+
+@only(OpenAIChat)
+async def test_a_cut_stream_with_token_counts_in_every_piece_fails(service, rewrite):
+    counts = '"usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}'
+    rewrite('"choices"', f'{counts}, "choices"')
+    service.play(say("Half of it.", cut=True))
+    await refused(run_streamed(service.alone(Triage), "Go."), "stream ended")
+
+
+@only(OpenAIChat)
+@pytest.mark.parametrize("options", [{}, {"response_format": Verdict}], ids=["text", "typed"])
+async def test_a_refusal_fails_at_once_and_the_conversation_goes_on(service, run, rewrite, options):
+    rewrite('"content": "No', '"content": null, "refusal": "No')
+    service.play(say("No. No. "), say('{"approved": true}'))
+    workflow = service.alone(Triage, default_options=options)
+    failed = await refused(run(workflow, "Go."), "is a refusal")
+    assert len(service.mock.requests) == 1
+    result = await run(workflow, "Something else.", previous=failed)
+    assert result.stop_reason is StopReason.COMPLETED
+
+
+@only(OpenAIChat)
+async def test_a_refusal_in_an_older_history_is_sent_as_text(service):
+    refusal = Content.from_text("No.", additional_properties={"model_output_kind": "refusal"})
+    history = [Message("user", ["Go."]), Message("assistant", [refusal], author_name="Triage")]
+    service.play(say("Sure."))
+    await service.alone(Triage).run([*history, Message("user", ["Something else."])])
+    assert '"content": "No."' in service.last_request
+
+
 async def test_a_stream_that_closes_early_fails(service):
     service.play(say("Half of it.", cut=True), say("Whole."))
     failed = await refused(run_streamed(service.alone(Triage), "Go."), "stream ended")
@@ -87,13 +131,11 @@ async def test_the_token_limit_with_no_text_fails(service, run):
     await refused(run(service.alone(Triage), "Go."), "token limit")
 
 
-@all_but(Ollama)  # It sends only calls that it has read to their end.
-async def test_the_token_limit_inside_a_tool_call_fails(service, run, provider):
+async def test_the_token_limit_inside_a_tool_call_fails(service, run):
     service.play(replace(call("find_invoice"), finish="length"))
     failed = await refused(run(service.alone(Billing), "Go."), "inside a tool call")
     assert tools_run == []
-    if provider is not Anthropic or run is run_streamed:  # Its client's error has no token counts.
-        assert failed.usage.output_tokens > 0
+    assert failed.usage.output_tokens > 0
 
 
 async def test_the_token_limit_inside_structured_output_fails(service, run):

@@ -1,14 +1,16 @@
 """`Returns` on each provider's real client."""
 
-from typing import Generic, TypeVar
+import json
+from enum import Enum
+from typing import Annotated, Any, Generic, TypeVar
 
 import pytest
 from agent_framework import Message, chat_middleware
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt, RootModel
 
-from needlr_core import Returns, WorkflowFactory, agent, edge_from, graph_node, loops_to
+from needlr_core import TextDelta, stream_workflow, Returns, WorkflowFactory, agent, edge_from, graph_node, loops_to
 from tests.providers.support import Triage, find_invoice, only
-from tests.support.providers import Anthropic, OpenAIChat, Responses, call, say
+from tests.support.providers import Anthropic, Bedrock, OpenAIChat, Responses, call, say
 from tests.support.runs import failure_of, stored
 
 
@@ -88,6 +90,72 @@ async def test_a_dict_field_fails_and_does_not_come_back_empty(service, run):
     service.play(say('{"first": {}}'))
     await failure_of(run(service.alone(Counter), "Go."))
     assert "additionalProperties" in service.mock.violations.pop()
+
+
+def returning(output_type):
+    @agent
+    class Typed(Returns[output_type]): ...
+
+    return Typed
+
+
+@only(Bedrock)
+async def test_bedrock_is_not_asked_for_a_dict_that_is_always_empty(service, run):
+    service.play(say('{"first": {}}'))
+    await failure_of(run(service.alone(returning(Page[dict[str, Any]])), "Go."))
+    assert "additionalProperties" in service.mock.violations.pop()
+
+
+class Mood(Enum):
+    GLAD = "glad"
+    SAD = "sad"
+
+
+@pytest.mark.parametrize(
+    ("root", "value"),
+    [(list[Claim], [{"amount": 7}]), (Mood, "sad"), (Claim | None, None), (int, 10**20)],
+)
+async def test_an_output_that_is_no_object_travels_inside_one(service, run, root, value):
+    def reply(body):
+        return say(json.dumps({"value": value} if "value" in json.dumps(body) else value))
+
+    service.mock.play(reply)
+    typed = returning(RootModel[root])
+    result = stored(await run(service.alone(typed), "Go."))
+    assert result.output_of(typed) == RootModel[root].model_validate(value)
+    assert json.loads(result.text) == value
+
+
+@only(OpenAIChat)
+async def test_the_object_around_an_output_is_not_streamed(service):
+    service.play(say('{"value": [1, 2]}'))
+    events = stream_workflow(service.alone(returning(RootModel[list[int]])), "Go.")
+    assert "".join([e.text async for e in events if isinstance(e, TextDelta)]) == "[1, 2]"
+    assert service.mock.requests[0]["response_format"]["json_schema"]["schema"]["type"] == "object"
+
+
+class Section(BaseModel):
+    title: str
+    parts: list[Annotated["Section", Field(description="A subsection")]]
+
+
+async def test_a_recursive_output_with_a_described_reference(service, run):
+    service.play(say('{"title": "A", "parts": [{"title": "B", "parts": []}]}'))
+    typed = returning(Section)
+    assert (await run(service.alone(typed), "Go.")).output_of(typed).parts[0].title == "B"
+    assert "A subsection" in service.last_request
+
+
+@only(OpenAIChat, Responses)
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [(dict[str, int], {"a": 1}), (set[int], {1}), (tuple[int, str], (1, "a")), (Any, 1)],
+)
+async def test_strict_mode_is_off_for_a_type_that_it_lacks(service, run, field, value):
+    service.play(say(Page[field](first=value).model_dump_json()))
+    typed = returning(Page[field])
+    assert (await run(service.alone(typed), "Go.")).output_of(typed).first == value
+    assert '"strict": false' in service.last_request
 
 
 async def test_a_loop_with_a_tool_and_a_correction_and_then_a_map(service, run):

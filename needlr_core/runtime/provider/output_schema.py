@@ -34,7 +34,9 @@ def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFor
     if provider not in _NEEDS_OBJECT_ROOT:
         return OutputFormat(model)
     name, schema = valid_name(model.__name__), _with_root_in_place(model.model_json_schema())
-    if is_wrapped := schema.get("type") != "object":
+    # Anthropic's client would close a dict at the root, so that it is always empty.
+    is_wrapped = schema.get("type") != "object" or (provider == "anthropic" and _is_dict(schema))
+    if is_wrapped:
         schema = wrapped(schema)
     if provider == "openai" and "openai" in sys.modules:
         return OutputFormat(_for_openai(name, schema), is_wrapped)
@@ -112,7 +114,7 @@ def _for_anthropic(schema: Schema) -> Schema:
     """Anthropic refuses bounds, and nested objects that allow other keys."""
     # The SDK would make a dict always empty. The provider's error is better than lost data.
     if any(_is_dict(part) or _TYPE_KEYWORDS.isdisjoint(part) for part in _parts(schema)):
-        return {"schema": wrapped(schema) if _is_dict(schema) else schema}
+        return {"schema": schema}
     return {"schema": sys.modules["anthropic"].transform_schema(schema)}
 
 
