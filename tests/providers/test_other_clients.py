@@ -104,7 +104,7 @@ async def test_a_token_limit_holds_on_an_estimate_also_after_resuming(service, r
     again = await run(chat(limits=Limits(tokens=1000)), previous=stored(stopped))
     assert (again.stop_reason, len(service.mock.requests)) == (StopReason.LIMIT, 2)
 
-    ended = await run(chat(termination=[TokenBudgetTerminationCondition(1000)]), "Go.")
+    ended = await run(chat(termination_conditions=[TokenBudgetTerminationCondition(1000)]), "Go.")
     assert (ended.stop_reason, len(ended.turns)) == (StopReason.CONDITION, 2)
 
 

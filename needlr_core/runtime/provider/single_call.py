@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agent_framework import ChatMiddlewareLayer, Message
+from agent_framework import ChatMiddlewareLayer, Message, MiddlewareFailure
 
 from .. import maf_internals
 from .adapter import ProviderAdapter
 from .clients import AGENT_OPTION, AgentAwareClient, is_wrapper
 from .fitting import TakesSeparateMessages, fit
-from .request import with_locked_tools
+from .request import function_tools, with_locked_tools
 
 
 def call_once(
@@ -20,6 +20,12 @@ def call_once(
     **arguments: Any,
 ) -> Any:
     """What `get_response` returns, with the request fitted to the provider. It runs no tool."""
+    if is_wrapper(client) and function_tools(options):
+        raise MiddlewareFailure(
+            f"{adapter.agent_id} has tools, but its client {type(client).__name__} has no "
+            "FunctionInvocationLayer, so its model calls cannot be kept apart from its tool calls. "
+            "Use chat middleware or a subclass in place of a wrapper."
+        )
     if isinstance(client, AgentAwareClient):
         options = {**options, AGENT_OPTION: adapter.agent_id}
     if isinstance(client, ChatMiddlewareLayer) or is_wrapper(client):
