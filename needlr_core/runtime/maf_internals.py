@@ -29,6 +29,7 @@ from agent_framework import (
     RawAgent,
     SingleEdgeGroup,
     TokenizerProtocol,
+    UsageDetails,
     Workflow,
     WorkflowBuilder,
     WorkflowEventType,
@@ -182,12 +183,20 @@ def take_over_compaction(
         for name in ("compaction_strategy", "tokenizer")
     )
     if strategy is not None:
-        context.kwargs = {**context.kwargs, "compaction_strategy": _compact_nothing}
+        context.kwargs = {**context.kwargs, "compaction_strategy": _CompactsNothing(strategy)}
     return strategy, tokenizer
 
 
-async def _compact_nothing(messages: list[Message]) -> bool:
-    return False
+class _CompactsNothing:
+    """Stands in for a strategy, so that the client still refuses one that cannot work with it."""
+
+    def __init__(self, strategy: CompactionStrategy) -> None:
+        self.requires_client_managed_history = getattr(
+            strategy, "requires_client_managed_history", False
+        )
+
+    async def __call__(self, messages: list[Message]) -> bool:
+        return False
 
 
 class AdmitsInput(Workflow):
@@ -288,11 +297,54 @@ def check_tool_arguments(tool: FunctionTool, arguments: Mapping[str, Any]) -> No
     tool._prepare_arguments(arguments)
 
 
-def below_tool_loop(client: object) -> Any:
+def without_tool_loop(client: Any) -> Any:
     """The client as an object whose `get_response` makes one model call and runs no tool."""
-    if isinstance(client, FunctionInvocationLayer):
-        return super(FunctionInvocationLayer, client)
-    return client
+    if not isinstance(client, FunctionInvocationLayer):
+        return client
+    turned_off = {**client.function_invocation_configuration, "enabled": False}
+    return _twin(client, function_invocation_configuration=property(lambda _: turned_off))
+
+
+async def call_anthropic(
+    context: ChatContext, on_reply: Callable[[UsageDetails | None, str | None], None]
+) -> ChatResponse[Any]:
+    """What `call_next` does in the innermost middleware, for a whole reply.
+
+    `on_reply` gets the tokens and the stop reason of each request that the client makes.
+    """
+    client: Any = context.client
+
+    def process_message(_: object, message: Any, *arguments: Any, **keywords: Any) -> Any:
+        on_reply(client._parse_usage_from_anthropic(message.usage), message.stop_reason)
+        return client._process_message(message, *arguments, **keywords)
+
+    twin = _twin(client, _process_message=process_message)
+    return cast(ChatResponse[Any], await twin._middleware_handler(context))
+
+
+async def call_ollama(context: ChatContext) -> ChatResponse[Any]:
+    """Like `call_anthropic`. The client alone would hide the reason "length" beside a tool call."""
+    client: Any = context.client
+
+    def finish_reason(_: object, reply: Any, **keywords: Any) -> Any:
+        if reply.done_reason not in (None, "", "stop"):
+            return reply.done_reason
+        return client._get_finish_reason_from_ollama(reply, **keywords)
+
+    twin = _twin(client, _get_finish_reason_from_ollama=finish_reason)
+    return cast(ChatResponse[Any], await twin._middleware_handler(context))
+
+
+def _twin(client: object, **overrides: object) -> Any:
+    """An object that shares all the client's state, but whose class has these attributes."""
+    twin: object = object.__new__(type(type(client).__name__, (type(client),), overrides))
+    twin.__dict__ = client.__dict__
+    return twin
+
+
+def is_refusal(content: Content) -> bool:
+    """OpenAI's clients give a refusal as text with a mark."""
+    return content.additional_properties.get("model_output_kind") == "refusal"
 
 
 def custom_event_type(name: str) -> WorkflowEventType:

@@ -49,6 +49,8 @@ def usage_of(details: UsageDetails | None) -> Usage:
     read = details.get("input_token_count") or 0
     written = details.get("output_token_count") or 0
     total = details.get("total_token_count") or read + written
+    # Most providers count reasoning as output. Gemini and xAI count it only in the total.
+    written += max(0, min(details.get("reasoning_output_token_count") or 0, total - read - written))
     return Usage(input_tokens=read, output_tokens=written, total_tokens=total)
 
 

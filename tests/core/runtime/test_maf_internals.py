@@ -242,7 +242,7 @@ async def test_function_middleware_can_tell_the_call_id():
 
 
 async def test_below_the_tool_loop_no_tool_runs():
-    model = maf_internals.below_tool_loop(adding_client())
+    model = maf_internals.without_tool_loop(adding_client())
     response = await model.get_response([Message("user", ["2 + 3?"])], options={"tools": [add]})
     assert [each.type for each in response.messages[-1].contents] == ["function_call"]
 
