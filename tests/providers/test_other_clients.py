@@ -141,4 +141,6 @@ async def test_triggered_compaction_needs_a_history_that_the_service_does_not_st
     with pytest.raises(WorkflowRunError, match="store=False"):
         await run(service.alone(Triage, **settings), "Go.")
     assert service.mock.requests == []
-    assert (await run(service.alone(Triage, **settings, **service.stateless), "Go.")).text == "Done."
+    assert (
+        await run(service.alone(Triage, **settings, **service.stateless), "Go.")
+    ).text == "Done."

@@ -8,7 +8,16 @@ import pytest
 from agent_framework import Message, chat_middleware
 from pydantic import BaseModel, Field, PositiveInt, RootModel
 
-from needlr_core import TextDelta, stream_workflow, Returns, WorkflowFactory, agent, edge_from, graph_node, loops_to
+from needlr_core import (
+    Returns,
+    TextDelta,
+    WorkflowFactory,
+    agent,
+    edge_from,
+    graph_node,
+    loops_to,
+    stream_workflow,
+)
 from tests.providers.support import Triage, find_invoice, only
 from tests.support.providers import Anthropic, Bedrock, OpenAIChat, Responses, call, say
 from tests.support.runs import failure_of, stored

@@ -116,7 +116,9 @@ class ProviderAdapter(ChatMiddleware):
         if finish_reason == "pause_turn":
             self.start_request()
 
-    def _follow_stream(self, api: str | None, digest: str | None, update: ChatResponseUpdate) -> None:
+    def _follow_stream(
+        self, api: str | None, digest: str | None, update: ChatResponseUpdate
+    ) -> None:
         self._last_update = update
         _mark(update.contents, api, digest)
         if api == "anthropic":

@@ -44,7 +44,9 @@ def check_stream_end(
     if finish_reason is not None or (api := api_of(client)) is None:
         return
     # Some compatible servers give no reason, and end with a piece that has only the token counts.
-    kinds = {part.type for part in last.contents if part.type != "text" or part.text} if last else ()
+    kinds = (
+        {part.type for part in last.contents if part.type != "text" or part.text} if last else ()
+    )
     if not (api == "openai" and kinds == {"usage"}):
         raise IncompleteReplyError("The model's stream ended before its reply was complete.")
 

@@ -52,7 +52,7 @@ def fit_request(
 def with_locked_tools(options: Mapping[str, Any], client: object) -> Mapping[str, Any]:
     """Options for one model call, with tools that fail the run if the client itself calls them.
 
-    A client may hide a second client with its own tool loop. No limit or record would see its calls.
+    A client may hide a second one with a tool loop, whose calls no limit or record would see.
     """
 
     async def refuse(*_: object, **__: object) -> NoReturn:
