@@ -238,7 +238,9 @@ class AgentRun:
         if any_kind_refuses:
             outer.append(ChatRefusalCatcher(self._agent_id, self._is_held))
         agent.middleware = [*outer, *watched(own, is_held=self._is_held)]
-        agent.context_providers = context_providers.with_ours(agent.context_providers, self.adapter)
+        agent.context_providers = context_providers.with_ours(
+            agent.context_providers, self.adapter, self._guard
+        )
         return agent, inner
 
     async def _read_stream(

@@ -6,14 +6,22 @@ from typing import Any
 from agent_framework import ChatMiddleware, CompactionProvider, ContextProvider, SessionContext
 
 from ..messages import detached
+from .model_middleware import PassReply
 
 
-def with_ours(providers: Sequence[ContextProvider], last: ChatMiddleware) -> list[ContextProvider]:
-    """The agent's providers, arranged so that compaction works and `last` stays innermost."""
+def with_ours(
+    providers: Sequence[ContextProvider], last: ChatMiddleware, guard: PassReply | None
+) -> list[ContextProvider]:
+    """The agent's providers, arranged so that compaction works and `last` stays innermost.
+
+    They get the response only as `guard` passes it.
+    """
     arranged = list(providers)
     compacting = [isinstance(each, CompactionProvider) for each in providers]
     if any(compacting):
         arranged.insert(compacting.index(True), _EarlierMessagesAsContext("needlr_history"))
+    if guard and providers:
+        arranged.append(_GuardsResponse(guard))
     return [*arranged, _AddsMiddleware(last)]
 
 
@@ -34,6 +42,18 @@ class _EarlierMessagesAsContext(ContextProvider):
 
     async def after_run(self, *, context: SessionContext, **_: Any) -> None:
         context.input_messages = self._whole_input  # A history provider stores it next.
+
+
+class _GuardsResponse(ContextProvider):
+    """The last provider gets the response first. Another may keep it, and its state is stored."""
+
+    def __init__(self, guard: PassReply) -> None:
+        super().__init__("needlr_guards")
+        self._guard = guard
+
+    async def after_run(self, *, context: SessionContext, **_: Any) -> None:
+        if context.response:
+            await self._guard(context.response.messages)
 
 
 class _AddsMiddleware(ContextProvider):

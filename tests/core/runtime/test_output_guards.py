@@ -6,6 +6,7 @@ import pickle
 import pytest
 from agent_framework import (
     AgentResponse,
+    ContextProvider,
     InMemoryCheckpointStorage,
     Message,
     agent_middleware,
@@ -204,6 +205,20 @@ async def test_the_guards_get_what_middleware_puts_in_place_of_a_reply(run):
 
     workflow = clerk([], mask, configure=lambda cls: {"middleware": [cached]})
     assert (await run(workflow, "Go.")).text == "A [hidden]"
+
+
+@FORMS
+async def test_a_context_provider_keeps_only_what_passed(run, form):
+    class Memory(ContextProvider):
+        async def after_run(self, *, context, state, **_):
+            state["kept"] = f"Kept: {context.response.text}"
+
+    def configure(cls):
+        return {"context_providers": [Memory("memory")]}
+
+    result = await run(clerk(["A secret"], form(mask), configure=configure), "Go.")
+    assert "Kept: A [hidden]" in result.to_json()
+    assert "secret" not in result.to_json()
 
 
 async def test_only_public_turns_are_guarded(run):
