@@ -1,6 +1,7 @@
 """One call of `Agent.run`, with our middleware around it. A turn has one or more of these."""
 
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import ExitStack
 from copy import copy
 from functools import partial
 from itertools import takewhile
@@ -29,6 +30,7 @@ from ..provider.replies import check_reply
 from ..result import dump_result, load_result
 from ..run_call import RunCall
 from ..run_context import RunContext
+from ..sessions import has_lasting_state
 from ..speech import as_speech
 from ..state.cursor import OpenTurn
 from ..stop import Stop, StopSignal, first_of
@@ -86,6 +88,7 @@ class AgentRun:
         self.adapter = ModelEntry(agent_id, context.tally)
         self.catcher = HandoffCatcher(participant.handoffs)
         self.session: AgentSession | None = None
+        self._cleanup = ExitStack()
         self._response: AgentResponse[Any] | None = None
         # Used when the agent is itself a workflow.
         self._inner_call = RunCall(context.tool_kwargs, is_plain=True)
@@ -115,7 +118,8 @@ class AgentRun:
     async def run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
         try:
-            return await self._run(view, on_update)
+            with self._cleanup:
+                return await self._run(view, on_update)
         except MiddlewareTermination as termination:  # From a hook on the stream.
             raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
         finally:
@@ -139,6 +143,7 @@ class AgentRun:
         elif not isinstance(agent, Agent) or _may_use_tools(agent):
             self.session = agent.create_session()
         if isinstance(agent, Agent):  # Other agents take no middleware.
+            self._take_kept_state(agent)
             arguments |= self._agent_arguments(agent)
             if on_update or self._needs_middleware(agent):
                 agent, arguments["middleware"] = self._with_middleware(agent)
@@ -186,6 +191,12 @@ class AgentRun:
             for message in self._response.messages:
                 await on_update(AgentResponseUpdate(role="assistant", contents=message.contents))
         return self._response
+
+    def _take_kept_state(self, agent: Agent[Any]) -> None:
+        context = self._context
+        if self.session and context.host.behaviours.keeps_sessions and has_lasting_state(agent):
+            lent = context.sessions.lend(self._agent_id, agent, self.session)
+            self.session = self._cleanup.enter_context(lent)
 
     def _agent_arguments(self, agent: Agent[Any]) -> dict[str, Any]:
         arguments: dict[str, Any] = {}
