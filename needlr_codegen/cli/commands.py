@@ -35,6 +35,9 @@ class _Commands(click.Group):
         """Give one message for trouble with the machine, such as a full disk behind stdout."""
         try:
             return super().invoke(ctx)
+        except RecursionError:
+            click.echo("Error: a folder or a file is nested too deeply for Python.", err=True)
+            sys.exit(FAILED)
         except OSError as error:
             if error.errno == errno.EPIPE:  # Click ends quietly after a reader such as `head`.
                 raise

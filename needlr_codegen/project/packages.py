@@ -31,8 +31,8 @@ class SourcePackage(NamedTuple):
 
     @property
     def root(self) -> Path:
-        """The folder that Python imports it from."""
-        return self.path.parents[self.name.count(".")]
+        """The folder that Python imports it from. A build tool may give it a longer name."""
+        return self.path.parents[: self.name.count(".") + 1][-1]
 
     def is_selected_by(self, path: Path) -> bool:
         return (

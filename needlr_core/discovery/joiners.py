@@ -109,7 +109,7 @@ class Joiners:
         imports: dict[str, list[str]] = {}
         for source, names in _FROM_IMPORT.findall(text):
             with suppress(ImportError):  # It climbs out of the top package.
-                origin = resolve_name(source, spec and spec.parent)
+                origin = resolve_name(source, spec.parent if spec else None)
                 for name, alias in _IMPORTED.findall(names):
                     imports.setdefault(alias or name, []).append(f"{origin}.{name}")
         for names in _IMPORT.findall(text):

@@ -114,7 +114,8 @@ def write_project(root, modules, *, libraries=("django", "sympy")):
 def run(command, root, *, allowed=(0,)):
     """The seconds, and the peak memory in bytes of the process or its child: whichever is more."""
     start = perf_counter()
-    process = subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL)
+    errors = subprocess.DEVNULL if 2 in allowed else None
+    process = subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL, stderr=errors)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode in allowed, command
@@ -162,6 +163,21 @@ def scaling(small, large):
     report("2,000 agent modules, memory", memory[0], "200 modules", memory[1], megabytes)
 
 
+def fixing(root, typos):
+    """Each module has one misspelt target. Both commands start with no cache."""
+    write_project(root, 0, libraries=())
+
+    def timed(command):
+        for n in range(typos):
+            source = MODULE.format(n=n).replace('to("Billing', 'to("Biling')
+            (root / f"shop/team_{n}.py").write_text(source)
+        arguments = [BIN / "needlr-gen", command, "--no-cache"]
+        return run(arguments, root, allowed=(0,) if command == "fix" else (2,))[0]
+
+    time = medians({name: lambda name=name: timed(name) for name in ("fix", "check")}, 3)
+    report(f"`fix` of {typos} typos", time["fix"], "`check` of them", time["check"])
+
+
 def first_workflow(generated, reflected):
     def first(root):
         return float(subprocess.check_output([sys.executable, "-c", FIRST_WORKFLOW], cwd=root))
@@ -177,4 +193,6 @@ def main():
         project = write_project(folder / "project", 200)
         everyday_use(project)
         scaling(project, write_project(folder / "large", 2000))
+        for typos in (30, 300):
+            fixing(folder / f"typos-{typos}", typos)
         first_workflow(*(write_project(folder / name, 200, libraries=()) for name in "gr"))

@@ -208,3 +208,10 @@ def test_a_uv_source_may_be_a_list(project):
 def test_a_broken_hatch_file_is_reported(project):
     project.declare(stage()).write({"hatch.toml": "[build\n"})
     assert [(path, line) for _, path, line in project.errors()] == [("hatch.toml", 1)]
+
+
+def test_an_installed_name_may_be_longer_than_the_path(project):
+    name = ".".join("a" * (len(project.root.parts) + 2))
+    project.declare(stage(), "lib/a.py")
+    project.write({"pyproject.toml": f"[tool.setuptools]\npackage-dir = {{'{name}' = 'lib'}}"})
+    assert project.workflows() == {"news": ["Writer"]}

@@ -1,10 +1,12 @@
 """The scanner reads Python as people write it, also when it is newer than the Python that runs."""
 
 import json
+import os
 
 import pytest
 
 from tests.codegen.test_layouts import stage
+from tests.support.projects import REPOSITORY
 
 
 @pytest.mark.parametrize(
@@ -61,3 +63,24 @@ def test_the_output_type_is_followed_through_generic_bases(project, definitions,
     )
     (graph,) = json.loads(project.gen("show", "--format=json").stdout)["workflows"]
     assert graph["agents"][0]["output"] == output
+
+
+def test_a_target_that_is_no_valid_text_is_reported(project):
+    project.declare('@agent\n@handoffs_to("\\ud800")\nclass Front: ...')
+    assert [code for code, *_ in project.errors()] == ["NDL101"]
+
+
+def test_an_error_inside_the_parser_is_reported_at_its_file(project):
+    patch = """
+        import libcst
+        parse = libcst.parse_module
+        libcst.parse_module = lambda text: {}[0] if "Odd" in text else parse(text)
+    """
+    project.write({"build/sitecustomize.py": patch}).declare(stage())
+    project.declare(stage("Odd", order=2), "shop/odd.py")
+    folders = os.pathsep.join([str(project.root / "build"), str(REPOSITORY)])
+    done = project.python("-m", "needlr_codegen", env={"PYTHONPATH": folders})
+    assert done.returncode == 2
+    assert "odd.py:1:1: NDL002" in done.stderr
+    assert "KeyError" in done.stderr
+    assert "agents.py" not in done.stderr

@@ -76,7 +76,7 @@ class Relevance:
     def may_bind(self, module: str, name: str) -> bool:
         """Whether the module could have the name, by its own statements or by a star import."""
         text = self._texts.get(module, b"")
-        return name.encode() in text or _STAR_IMPORT.search(text) is not None
+        return name.encode(errors="replace") in text or _STAR_IMPORT.search(text) is not None
 
     def reaches_core(self, module: str) -> bool:
         if module not in self._reaches_core:
