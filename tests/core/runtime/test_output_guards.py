@@ -209,15 +209,18 @@ async def test_the_guards_get_what_middleware_puts_in_place_of_a_reply(run):
 
 @FORMS
 async def test_a_context_provider_keeps_only_what_passed(run, form):
+    kept = []
+
     class Memory(ContextProvider):
         async def after_run(self, *, context, state, **_):
-            state["kept"] = f"Kept: {context.response.text}"
+            state["kept"] = context.response.text
+            kept.append(context.response.text)
 
     def configure(cls):
         return {"context_providers": [Memory("memory")]}
 
     result = await run(clerk(["A secret"], form(mask), configure=configure), "Go.")
-    assert "Kept: A [hidden]" in result.to_json()
+    assert kept == ["A [hidden]"]
     assert "secret" not in result.to_json()
 
 
