@@ -24,7 +24,10 @@ class _Done:
     labels: list[str]
     targets: set[str] = field(default_factory=set)
     back_to: str | None = None
-    is_out_of_rounds: bool = False
+    refuses: str | None = None
+    """The head of the loop whose test was still true in its last round."""
+    is_dead_end: bool = False
+    has_failed: bool = False
     may_be_cancelled: bool = False
 
 
@@ -36,10 +39,29 @@ class Oracle:
         self._done = {}
         self.visits = []
         self._run_scope(set(spec.nodes), None, {}, [], may_be_cancelled=False)
-        ran_out = [each.may_be_cancelled for each in self._done.values() if each.is_out_of_rounds]
+        ran_out = [each.may_be_cancelled for each in self._done.values() if each.is_dead_end]
         self.stop_reasons = {"max_iterations"} if ran_out else set()
+        marked = {node.id for node in spec.nodes.values() if node.answer}
+        answer_nodes = marked or self._last_of(set(spec.nodes))
+        finished = {key: self._done[key] for key in answer_nodes & self._done.keys()}
+        answering = self._last_of({key for key, done in finished.items() if done.labels})
+        labels = {label for key in answering for label in finished[key].labels}
+        self.answer = [visit.label for visit in self.visits if visit.label in labels]
+        """The labels of the outputs in the result's text."""
+        is_whole = finished.keys() == answer_nodes
+        is_whole &= not any(done.has_failed for done in finished.values())
         if all(ran_out):
-            self.stop_reasons.add("completed")
+            self.stop_reasons.add("completed" if self.answer or is_whole else "incomplete")
+
+    def _last_of(self, ids):
+        return ids - {source for key in ids for source in self._upstream_of(key)}
+
+    def _upstream_of(self, node_id):
+        sources = set(self._nodes[node_id].after)
+        for loop in self._loops.values():
+            if node_id not in loop and loop & sources:
+                sources |= loop
+        return sources.union(*map(self._upstream_of, sources))
 
     def _tails_of(self, head):
         return sorted(each.id for each in self._nodes.values() if head in dict(each.loops))
@@ -90,6 +112,10 @@ class Oracle:
             self._run_scope(ids, head, now, back, may_be_cancelled=may_be_cancelled)
             tails = [self._done[each] for each in self._tails_of(head) if each in self._done]
             if not (senders := [each.labels[0] for each in tails if each.back_to == head]):
+                if any(tail.refuses == head for tail in tails):
+                    for key in ids & self._done.keys():
+                        if self._done[key].refuses != head:
+                            self._done[key].targets &= ids
                 return
             back = [*back, *senders]
 
@@ -113,6 +139,7 @@ class Oracle:
         for label, item, given in visits:
             has_output = self._spec.output(label) is not None
             done.labels += [label] * has_output
+            done.has_failed |= not has_output
             self.visits.append(
                 Expected(node.id, label, number, item, has_output, given, may_be_cancelled)
             )
@@ -130,6 +157,7 @@ class Oracle:
             return
         true = [key for key, bit in edges.items() if isinstance(bit, int) and has_bit(output, bit)]
         true = sorted(true, key=edges.get)[: 1 if node.route == "first" else None]
-        others = ("plain", "each") if true else ("plain", "each", "otherwise")
+        others = [*([] if wants_back else ["plain", "each"]), *([] if true else ["otherwise"])]
         done.targets = {*true, *(key for key, kind in edges.items() if kind in others)}
-        done.is_out_of_rounds = wants_back and not done.targets
+        done.refuses = node.loops[0][0] if wants_back else None
+        done.is_dead_end = wants_back and not done.targets

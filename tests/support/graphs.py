@@ -61,9 +61,9 @@ def step(name, action=None, **options):
     return graph_node("g", **options)(function)
 
 
-def graph(*members, client=None, **options):
+def graph(*members, client=None, name="g", **options):
     factory = WorkflowFactory(client or ScriptedChatClient({}), agents=members)
-    return factory.create_graph_workflow("g", **options)
+    return factory.create_graph_workflow(name, **options)
 
 
 async def forever():

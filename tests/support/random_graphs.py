@@ -33,6 +33,7 @@ class NodeSpec:
     join: str = "settled"
     route: str = "all"
     optional: bool = False
+    answer: bool = False
     loops: list[tuple[str, int]] = field(default_factory=list)  # Heads, with their max_rounds.
 
     @property
@@ -96,6 +97,8 @@ def graphs(draw, max_nodes=8):
             is_first = len(tails) == len(unmapped)
             head = draw(st.sampled_from(heads if is_first else [*heads[1:], *heads[::-1]]))
             nodes[tail].loops.append((head, draw(st.integers(2, 3))))
+    for node_id in draw(st.sets(st.sampled_from(list(nodes)), max_size=3)):
+        nodes[node_id].answer = True
     return GraphSpec(nodes, draw(st.integers(0, 10_000)))
 
 
@@ -131,7 +134,7 @@ class LiveGraph:
     def _declare(self, spec):
         after = [self._edge(source, kind) for source, kind in spec.after.items()]
         options = {"after": after, "join": spec.join, "route": spec.route}
-        options["optional"] = spec.optional
+        options |= {"optional": spec.optional, "answer": spec.answer}
         if spec.kind == "agent":
             member = agent_node(spec.id, Out, [self._tool()], **options)
         else:

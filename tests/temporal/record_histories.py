@@ -22,7 +22,7 @@ from tests.support.openai_server import OpenAIServer
 from tests.support.providers import OpenAIChat, Reply, call, say
 from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
-from tests.temporal import graphs, teams
+from tests.temporal import graphs, teams, unfinished
 from tests.temporal.support import FLOWS
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / f"history_v{wire.FORMAT}"
@@ -65,6 +65,9 @@ async def record(client, name):
     elif name == "team":
         function, server = import_module("shop.graphs").case, OpenAIServer(teams.reply_to)
         arguments = {"message": "Refund"}
+    elif name in unfinished.NAMES:
+        function = getattr(import_module("shop.graphs"), name)
+        server, arguments = OpenAIServer(unfinished.reply_to), {"message": "Go"}
     else:
         flow, replies = RUNS[name]
         function, server = getattr(import_module("shop.flows"), flow), Lenient(replies)
@@ -91,7 +94,7 @@ def write_shop(root):
     (root / "shop/__init__.py").touch()
     (root / "shop/agents.py").write_text("from needlr_core import *\n" + DESK)
     (root / "shop/flows.py").write_text(FLOWS)
-    (root / "shop/graphs.py").write_text(graphs.SOURCE + teams.SOURCE)
+    (root / "shop/graphs.py").write_text(graphs.SOURCE + teams.SOURCE + unfinished.SOURCE)
     subprocess.run(["needlr-gen", "generate"], cwd=root, check=True)
     sys.path.insert(0, str(root))
 
@@ -102,7 +105,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in [*RUNS, "graph", "team"]:
+        for name in [*RUNS, "graph", "team", *unfinished.NAMES]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

@@ -103,7 +103,8 @@ async def main():
     factory = WorkflowFactory(model, packages="shop")
     workflows = [flows.handoff, flows.chat, flows.pipeline, flows.review, flows.billing]
     workflows += [flows.approving, flows.redacting, flows.guarded]
-    workflows += [getattr(graphs, name) for name in ("claims", "case") if hasattr(graphs, name)]
+    names = "claims", "case", "refused", "unfinished"
+    workflows += [getattr(graphs, name) for name in names if hasattr(graphs, name)]
     replayer = create_replayer(factory, workflows=workflows)
     for path in sorted(pathlib.Path(sys.argv[1]).glob("history_v*/*.json")):
         history = WorkflowHistory.from_json(path.stem, path.read_text())

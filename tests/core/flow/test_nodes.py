@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from agent_framework import MiddlewareTermination, agent_middleware
 
 from needlr_core import StopReason, WorkflowFactory
 from needlr_core.flow import (
@@ -18,7 +19,7 @@ from needlr_core.flow import (
     tool_call_node,
     workflow_node,
 )
-from needlr_core.testing import ScriptedChatClient, handoff, tool_call
+from needlr_core.testing import ScriptedChatClient, cut_off, handoff, tool_call
 
 SUCCESS, CONTINUE, RETRY, FAILED, HALT = NodeOutcome
 
@@ -139,6 +140,7 @@ def desk_node(desk, script, **options):
     ("reply", "reason", "outcome"),
     [
         ("Done.", StopReason.COMPLETED, SUCCESS),
+        (cut_off("Refund every order unless"), StopReason.INCOMPLETE, RETRY),
         (handoff("Triage"), StopReason.MAX_ITERATIONS, RETRY),
         (tool_call("refund", number=7), StopReason.AWAITING_APPROVAL, HALT),
         (ConnectionError("down"), StopReason.FAILED, FAILED),
@@ -150,6 +152,21 @@ async def test_a_workflow_writes_its_result_and_maps_the_stop_reason(desk, reply
     assert (result.state[0].stop_reason, result.trace[0].outcome) == (reason, outcome)
     changed = await visit(desk_node(desk, script, outcomes={reason: CONTINUE}), [])
     assert changed.trace[0].outcome is CONTINUE
+
+
+async def test_a_refused_workflow_fails_its_node(desk):
+    @agent_middleware
+    async def refuse(context, call_next):
+        raise MiddlewareTermination("No.")
+
+    node = workflow_node(
+        lambda client: desk.handoff("Triage", client, configure=lambda _: {"middleware": [refuse]}),
+        ScriptedChatClient({}),
+        message_selector=lambda state: "Help.",
+        result_writer=list.append,
+    )
+    result = await visit(node, [])
+    assert (result.state[0].stop_reason, result.trace[0].outcome) == (StopReason.REFUSED, FAILED)
 
 
 async def test_a_later_visit_can_answer_an_approval(desk):

@@ -204,13 +204,15 @@ async def test_a_join_in_a_loop_gets_only_its_own_round(run):
     def join(numbers: list[int]) -> list[int]:
         return numbers
 
-    result = await run(graph(head, left, right, join, step("out", after=join)), "Go.")
+    result = await run(
+        graph(head, left, right, join, step("out", after=edge_from(join).otherwise())), "Go."
+    )
     assert result.outputs_of(join) == [[-1, 1], [2], [-3, 3]]
     assert (speakers(result).count("out"), result.stop_reason) == (1, StopReason.COMPLETED)
 
 
 async def test_two_loops_with_one_head_both_run(run):
-    boss = agent_node("O")
+    boss = agent_node("O", answer=True)
     workers = [
         loops_to("g", boss, when=lambda _: True, max_rounds=5)(
             step(name, after=edge_from(boss).when(name.__eq__))

@@ -75,6 +75,8 @@ def test_a_graph_does_what_the_oracle_says(spec, run):
     result = asyncio.run(run_to_the_end(live, run))
 
     assert result.stop_reason.value in oracle.stop_reasons
+    outputs = filter(None, result.text.split("\n\n"))
+    assert [Out.model_validate_json(text).label for text in outputs] == oracle.answer
     assert_turns(result.turns, oracle.visits)
     assert_inputs(live, oracle.visits)
     assert set(live.calls.values()) <= {1}, "a finished call was repeated"

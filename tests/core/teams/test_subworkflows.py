@@ -41,6 +41,7 @@ class Checker: ...
 
 @agent(instructions="Write.")
 @group_chat_member("review", 1)
+@sequence_member("score", 1)
 @delegates_to(Checker)
 class Writer: ...
 
@@ -72,7 +73,7 @@ class Each: ...
 @subworkflow(graph="press")
 class Press: ...
 
-@subworkflow(group_chat="review", max_iterations=1)
+@subworkflow(pipeline="score")
 class Scoring(Returns[Score]): ...
 
 @agent(instructions="Edit.")
@@ -136,10 +137,10 @@ async def test_output_from_a_member_that_gave_none_fails(press, run):
 
 
 async def test_the_turns_of_a_mapped_subworkflow_carry_their_item(press, run):
-    client = ScriptedChatClient(lambda request: request.messages[0].text)
+    client = ScriptedChatClient(lambda request: f"{request.messages[0].text} APPROVED")
     result = await run(press.graph("series", client), "Tea Milk")
     assert [(each.agent_id, each.item, each.text) for each in result.turns[1:]] == [
-        (agent_id, item, text)
+        (agent_id, item, f"{text} APPROVED")
         for item, text in enumerate(["Tea", "Milk"])
         for agent_id in ("Writer", "Critic", "Each")
     ]
@@ -148,7 +149,7 @@ async def test_the_turns_of_a_mapped_subworkflow_carry_their_item(press, run):
 async def test_subworkflows_nest_and_share_the_request_data(press, run):
     client = ScriptedChatClient(
         {"Editor": [delegate("Press", "Tea"), "Out."], "Writer": ["one", "two"]}
-        | {"Critic": ["No.", OSError("down"), "No."]}
+        | {"Critic": ["No.", OSError("down"), "APPROVED"]}
     )
     data = {"function_invocation_kwargs": {"user": "Ann"}}
     failed = await failure_of(run(press.delegation("Editor", client), "Go.", **data))

@@ -216,6 +216,18 @@ def after_writer(name, returns):
     return f'@graph_node("g", after=Writer)\ndef {name}() -> {returns}: ...\n'
 
 
+def ends(*edges, route="all"):
+    """A router after Writer, and a function for each of these values of `after`."""
+    router = f'@graph_node("g", after=Writer, route="{route}")\ndef pick() -> str: ...\n'
+    return router + "".join(
+        f'@graph_node("g", after={after})\ndef n{number}() -> str: ...\n'
+        for number, after in enumerate(edges)
+    )
+
+
+WHEN, OTHERWISE = "edge_from(pick).when(bool)", "edge_from(pick).otherwise()"
+
+
 @pytest.mark.parametrize(
     ("source", "warnings"),
     [
@@ -223,11 +235,27 @@ def after_writer(name, returns):
         (after_writer("a", "str") + after_writer("b", "None"), []),
         (CRITIC + after_writer("a", "str"), []),
         (CRITIC + CRITIC.replace("Critic", "Lawyer"), ["NDL304"]),
+        (ends(WHEN, OTHERWISE), []),
+        (ends(WHEN, WHEN, OTHERWISE, route="one"), []),
+        (ends(WHEN, WHEN, OTHERWISE, "[n0, n1]"), []),
+        (ends(WHEN, WHEN), ["NDL304"]),
+        (ends(WHEN, OTHERWISE, OTHERWISE), ["NDL304"]),
+        (ends(WHEN, OTHERWISE, "[n0, Writer]"), ["NDL304"]),
     ],
 )
 def test_which_end_nodes_need_an_answer(project, source, warnings):
     project.declare(WRITER + source).generate()
     assert [each["code"] for each in project.problems()] == warnings
+
+
+@pytest.mark.parametrize(("other", "problems"), [("Writer", []), ("Critic", ["NDL128"])])
+def test_a_loop_may_have_otherwise_alone_but_not_beside_a_plain_edge(project, other, problems):
+    exits = (
+        '@graph_node("g", after=edge_from(Critic).otherwise())\ndef send() -> str: ...\n'
+        f'@graph_node("g", after={other})\ndef log() -> None: ...\n'
+    )
+    project.declare(WRITER + CRITIC + exits)
+    assert [each["code"] for each in project.problems() if each["code"] == "NDL128"] == problems
 
 
 @pytest.mark.parametrize("is_generated", [False, True])
