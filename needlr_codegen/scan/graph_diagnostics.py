@@ -2,7 +2,7 @@
 
 import re
 
-from needlr_core.topology import graph_rules
+from needlr_core.topology import graph_rules, rules
 from needlr_core.topology.declarations import GraphNode, Signature, Site
 from needlr_core.topology.diagnostics import Diagnostic
 
@@ -10,6 +10,11 @@ from .resolve.definitions import ReadStatement
 from .resolve.reader import ScannedClasses
 
 _CODES = {rule.code for rule in graph_rules.ALL}
+_UNREAD_DECORATOR = {
+    rules.FORWARD_REFERENCE.code,
+    rules.UNREADABLE_ARGUMENT.code,
+    rules.BAD_ARGUMENTS.code,
+}
 # The rules whose message names the source of an edge, a parameter, or a parameter's source.
 _ABOUT_AN_EDGE = {
     graph_rules.NOT_IN_GRAPH.code,
@@ -44,7 +49,15 @@ def node_id_of(found: Diagnostic, read: ReadStatement) -> int:
 
 
 def may_follow_from_unread_part(found: Diagnostic, site: Site, classes: ScannedClasses) -> bool:
-    """Whether it is about a graph with a node or a loop that could not be read."""
+    """Whether it is about a graph with a node or a loop that could not be read.
+
+    An agent may also seem unused only because a decorator in its module could not be read.
+    """
+    if found.code == rules.UNUSED_AGENT.code:
+        return any(
+            mistake.module == site.ref.module and mistake.diagnostic.code in _UNREAD_DECORATOR
+            for mistake in classes.diagnostics
+        )
     declaration = classes.declaration(site.ref)
     if declaration is None or found.code not in _CODES:
         return False

@@ -37,7 +37,8 @@ def graph_node(
         optional: Whether the run goes on if this node fails. Its edges are then not taken.
         sees: More upstream nodes whose outputs an agent is shown, besides those on its edges.
         timeout: The node fails if one visit takes more than this many seconds.
-        answer: Whether this node's output is the run's answer.
+        answer: Whether this node's output is in the run's answer. With none marked, the outputs
+            of the end nodes are.
         repeatable: Whether a function is safe to run again after it was interrupted. If it is
             not, a resumed run first asks for approval.
 
@@ -81,10 +82,10 @@ def loops_to(
         graph_name: The graph's name. The node must also have `@graph_node` for that graph.
         head: The node where the next round starts. Every path to this node must pass through it.
             The default is this node itself.
-        when: The run goes back if `when(output)` is true. It must be quick, with no side effects.
-        max_rounds: In this round the other edges are tried even if `when` is true. If none is
-            taken, the run ends as `MAX_ITERATIONS`. A plain edge is always taken, so it passes on
-            work that was never approved.
+        when: The run goes back if `when(output)` is true. It must be sync and quick, with no
+            side effects.
+        max_rounds: If `when` is still true in this round, only this node's `when` and `otherwise`
+            edges can leave the loop. If none is taken, the run ends as `MAX_ITERATIONS`.
 
     Raises:
         TypeError: An argument has the wrong type, or the decorated object is neither a class

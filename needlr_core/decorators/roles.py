@@ -176,6 +176,7 @@ def subworkflow(
     """Let the class stand for a whole declared workflow. Use it in place of `@agent`.
 
     The class can be a graph node or a delegate. Give exactly one of the first four arguments.
+    A workflow that does not finish gives no output, and makes the run `INCOMPLETE`.
 
     Args:
         handoff: The initial agent of a handoff, named as for `@handoffs_to`.

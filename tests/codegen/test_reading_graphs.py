@@ -222,3 +222,14 @@ def test_editing_a_predicate_or_a_limit_makes_nothing_stale(project):
     assert project.gen("check").exit_code == 0
     project.edit("shop/agents.py", "def last", "def final")
     assert project.gen("check").exit_code == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"), [("after=Later", "NDL104"), ("jion='all'", "NDL203")]
+)
+def test_a_node_that_cannot_be_read_is_not_also_called_unused(project, arguments, code):
+    project.declare(
+        f'@agent\n@graph_node("g", {arguments})\nclass A: ...\n'
+        '@agent\n@graph_node("g")\nclass Later: ...\n'
+    )
+    assert [problem["code"] for problem in project.problems()] == [code]

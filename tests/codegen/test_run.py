@@ -170,6 +170,19 @@ def test_an_unfinished_run_is_saved_and_has_status_1(shop, reply, reason):
     assert stored(shop, "new/run.json").stop_reason == reason
 
 
+def test_a_refused_loop_has_status_1_but_a_chat_that_used_its_turns_does_not(shop):
+    loop = (
+        '@agent\n@graph_node("redo")\n@loops_to("redo", when=bool, max_rounds=2)\nclass Redo: ...'
+    )
+    shop.declare(AGENTS + loop)
+    for name, status in [("redo", 1), ("talk", 0)]:
+        done = shop.gen("run", name, "Hi", "--json")
+        assert (done.exit_code, json.loads(done.stdout)["stop_reason"]) == (
+            status,
+            "max_iterations",
+        )
+
+
 def test_a_limit_has_status_1_and_a_larger_one_goes_on(shop):
     script(shop, "{'Triage': [handoff('Billing')], 'Billing': ['Done.']}")
     stopped = shop.gen("run", "Triage", "Hi", "--limit", "model_calls=1", "--save", "run.json")

@@ -8,7 +8,7 @@ import pytest
 
 from needlr_core import WorkflowFactory, run_workflow
 from tests.support.openai_server import OpenAIServer
-from tests.temporal import graphs
+from tests.temporal import graphs, unfinished
 from tests.temporal.support import add_graphs, failure_of, replay, save_history
 
 pytestmark = pytest.mark.temporal
@@ -69,6 +69,17 @@ async def test_a_map_a_race_a_loop_and_two_approvals_survive_a_killed_worker(
     saved = await save_history(run, project)
     outcome = await asyncio.to_thread(replay, project, saved, seed=1)
     assert outcome == {"history_v2/run": "NoneType", "calls": "0"}
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("refused", "max_iterations"), ("unfinished", "incomplete")]
+)
+async def test_work_that_was_never_approved_goes_no_further(cluster, shop, project, name, reason):
+    flow = getattr(add_graphs(project, graphs.SOURCE + unfinished.SOURCE), name)
+    with OpenAIServer(unfinished.reply_to) as model:
+        await cluster.serve(model.client(), workflows=[flow])
+        result = await cluster.run(flow, "Go")
+    assert (result.stop_reason, result.text, shop.module.calls) == (reason, "", [])
 
 
 async def test_a_missing_keyword_fails_the_run_before_any_node(cluster, claims, shop):

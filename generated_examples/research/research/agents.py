@@ -35,7 +35,7 @@ class WriterAgent: ...
 class CriticAgent(Returns[Verdict]): ...
 
 
-# A plain edge would also publish a last draft that the critic refused.
+# If the critic still refuses in the last round, nothing is published.
 @graph_node(GRAPH, after=edge_from(CriticAgent).when(lambda verdict: verdict.approved))
 def publish(report: str = output_of(WriterAgent)) -> str:
     return f"Published: {report}"
