@@ -24,7 +24,7 @@ pytestmark = pytest.mark.temporal
 async def test_a_workflow_that_the_worker_was_not_given(cluster, shop):
     await cluster.serve(ScriptedChatClient({}), workflows=[shop.flows.chat])
     failed = await failure_of(cluster.run("billing", "Go"), "not given .*shop.flows.billing")
-    assert [message.text for message in failed.history] == ["Go"]
+    assert failed.history == ()  # That workflow may have a guard, which the message has not passed.
 
 
 async def test_a_newer_format(cluster):
