@@ -27,12 +27,15 @@ class Behaviours(NamedTuple):
     """
     unwraps_json: bool = True
     """JSON in a code fence is an output. JSON with too many levels is sent back."""
+    any_middleware_refuses: bool = True
+    """Chat and function middleware can refuse a run, as agent middleware can."""
 
 
 NEWEST = Behaviours()
 
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
 _FORMAT_2 = Behaviours(
+    any_middleware_refuses=False,
     answers_only_the_user=False,
     keeps_sessions=False,
     unwraps_json=False,

@@ -228,7 +228,7 @@ class AgentRun:
             delegations,
         )
         check = self._check_reply if self._judges_replies else None
-        any_kind_refuses = self._context.host.behaviours.checks_replies
+        any_kind_refuses = self._context.host.behaviours.any_middleware_refuses
         refuse = partial(Stop.refused, self._agent_id) if any_kind_refuses else None
         outer: list[Any] = [
             ReplyRecorder(self.recorder, check, self._guard),
