@@ -181,6 +181,8 @@ class SubworkflowTurn:
     def _messages_of(self, sources: list[Turn], state: State) -> list[Message]:
         """What the inner history has of those turns. A graph's has its answer and no more."""
         authors = {turn.agent_id for turn in sources}
+        if isinstance(state, RunState) and self._subworkflow.output_from is None:
+            authors.add(state.cursor.agent_id)  # The last turn may have an image and no text.
         own = reversed(state.history[len(self._view) :])
         latest = dropwhile(lambda message: message.author_name not in authors, own)
         return list(takewhile(lambda message: message.author_name in authors, latest))[::-1]

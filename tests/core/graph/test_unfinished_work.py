@@ -9,6 +9,7 @@ from needlr_core import (
     KeywordTerminationCondition,
     StopReason,
     WorkflowFactory,
+    WorkflowResult,
     WorkflowRunError,
     agent,
     agent_termination_condition,
@@ -23,6 +24,7 @@ from needlr_core import (
 )
 from needlr_core.testing import ScriptedChatClient, delegate
 from tests.support.graphs import graph, node, step
+from tests.support.projects import REPOSITORY
 from tests.support.runs import failure_of, results_in, speakers, stored
 
 
@@ -65,6 +67,15 @@ async def test_the_looping_nodes_own_choice_leaves_it_also_after_a_resume(run, e
     members = write, judge, escalate, step("publish", after=write)
     result = await run(graph(*members), previous=await failure_of(run(graph(*members), "Go.")))
     assert (result.stop_reason, result.text) == (StopReason.COMPLETED, "escalate")
+
+
+async def test_a_result_of_format_2_that_left_its_loop_by_a_plain_edge_goes_on(run):
+    path = REPOSITORY / "tests/fixtures/result_v2/left_loop.json"
+    write = step("write")
+    judge = refusing("judge", write)
+    workflow = graph(write, judge, step("publish", after=[write, judge], join="all"))
+    result = await run(workflow, previous=WorkflowResult.from_json(path.read_text()))
+    assert (result.stop_reason, result.text) == (StopReason.COMPLETED, "publish")
 
 
 async def test_one_judges_approval_does_not_overrule_another(run):
