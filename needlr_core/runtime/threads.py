@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -18,6 +19,8 @@ async def in_own_thread(function: Callable[[], T]) -> T:
     """
     loop = asyncio.get_running_loop()
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    # The thread outlives this call by a moment, and must not keep the function's objects alive.
+    job = [partial(copy_context().run, function)]
 
     def deliver(outcome: tuple[Any, BaseException | None]) -> None:
         if not done.cancelled():
@@ -26,13 +29,13 @@ async def in_own_thread(function: Callable[[], T]) -> T:
     def work() -> None:
         outcome: tuple[Any, BaseException | None]
         try:
-            outcome = function(), None
+            outcome = job.pop()(), None
         except BaseException as error:
             outcome = None, error
         with suppress(RuntimeError):  # The caller has left, and the loop has closed since.
             loop.call_soon_threadsafe(deliver, outcome)
 
-    Thread(target=copy_context().run, args=(work,), daemon=True).start()
+    Thread(target=work, daemon=True).start()
     value: T
     value, error = await done
     if error is not None:
