@@ -1,6 +1,7 @@
 """A chat client that records a real model's replies, and gives them again in tests."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from ..runtime.provider.adapter import ProviderAdapter
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.provider.single_call import call_once
+from ..runtime.run_watchers import RunWatcher
 from .recorded_forms import recorded_reply, recorded_request
 from .recording import Recording
 from .streaming import Response, as_response
@@ -28,6 +30,7 @@ from .streaming import Response, as_response
 
 class RecordedChatClient(
     AgentAwareClient,
+    RunWatcher,
     TakesSeparateMessages,
     FunctionInvocationLayer[Any],
     ChatMiddlewareLayer[Any],
@@ -40,7 +43,8 @@ class RecordedChatClient(
 
     Args:
         path: The recording, a JSON file.
-        record: A real chat client. It is called, and a new recording replaces the file.
+        record: A real chat client. It is called, and a new recording replaces the file. A run
+            that fails leaves an old recording as it was.
         normalize: Changes each text before it is stored or matched. Use it to hide secrets, and
             things that differ between runs, such as dates.
 
@@ -72,13 +76,27 @@ class RecordedChatClient(
         self._path = Path(path)
         self._real = record
         self._normalize = normalize or str
-        self._recording = Recording.read(self._path) if record is None else Recording(self._path)
+        self._recording = (
+            Recording.read(self._path) if record is None else Recording.new(self._path)
+        )
 
     def _also_recording(self, other: SupportsChatGetResponse[Any]) -> "RecordedChatClient":
         """A client that adds the replies of another model to the same recording."""
         client = RecordedChatClient(self._path, record=other, normalize=self._normalize)
         client._recording = self._recording
         return client
+
+    def _during_run(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._real is None else self._recording.during_run()
+
+    @contextmanager
+    def _calling_model(self) -> Iterator[None]:
+        """Outside the run functions, an error of the model is the only sign of a failure."""
+        try:
+            yield
+        except Exception:
+            self._recording.keep_old()
+            raise
 
     def _inner_get_response(
         self, *, messages: Sequence[Message], stream: bool, options: Mapping[str, Any], **_: Any
@@ -100,13 +118,15 @@ class RecordedChatClient(
             return reply
 
         async def respond() -> ChatResponse:
-            return record(await response)
+            with self._calling_model():
+                return record(await response)
 
         async def updates() -> AsyncIterator[ChatResponseUpdate]:
-            async with response:
-                async for update in response:
-                    update.conversation_id = None
-                    yield update
+            with self._calling_model():
+                async with response:
+                    async for update in response:
+                        update.conversation_id = None
+                        yield update
 
         async def finish(_: object) -> ChatResponse:
             return record(await response.get_final_response())

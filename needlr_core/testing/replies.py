@@ -17,9 +17,10 @@ from pydantic import BaseModel
 from ..errors import NeedlrError
 from ..marks import agent_id_of
 from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
+from ..runtime.provider.error_text import ShowsPrompt
 
 
-class ScriptError(NeedlrError):
+class ScriptError(NeedlrError, ShowsPrompt):
     """A script or a recording has no usable reply for a model call.
 
     For example, the agent's replies ran out. In a run, this error is the `__cause__` of the

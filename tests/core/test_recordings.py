@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 import re
 from pathlib import Path
 
@@ -107,8 +108,10 @@ async def test_any_text_replays_as_it_was_recorded(tmp_path_factory, topics):
     assert replayed.turns == recorded.turns
 
 
-async def test_a_recording_of_format_1_replays(run):
-    result = await run(study(RecordedChatClient(FIXTURE)), "Insects.")
+@pytest.mark.parametrize("number", [1, 2])
+async def test_a_recording_of_each_format_replays(run, number):
+    client = RecordedChatClient(FIXTURE.with_name(f"recording_v{number}.json"))
+    result = await run(study(client), "Insects.")
     assert result.outputs_of(Researcher)[1] == "Let me see.\nAll about ants."
     assert (result.text, result.usage.output_tokens) == ("The end.", 24)
 
@@ -182,8 +185,9 @@ async def test_a_call_is_added_to_the_file_without_writing_it_again(path):
         damage()
         await run_workflow(workflow, "Three")
     calls = json.loads(path.read_bytes())["calls"]
-    said = [each["request"]["messages"][0]["user"] for each in calls]
-    assert said == [["One"], ["Two"], ["Three"], ["Three"]]
+    said = [message["user"] for call in calls for message in call["request"]["messages"]]
+    assert said == [["One"], ["Two"], ["Three"]]
+    assert calls[3]["continues"] == {"call": 2, "messages": 1}
 
 
 async def test_equal_requests_get_their_replies_in_order(path, run):
@@ -196,19 +200,88 @@ async def test_equal_requests_get_their_replies_in_order(path, run):
         assert (await run(workflow, previous=failed)).text == "Yes \udce9"
 
 
-async def test_the_old_recording_stays_until_the_model_has_replied(path):
-    await run_workflow(alone(RecordedChatClient(path, record=model())), "Write.")
-    old = path.read_bytes()
-    unreachable = ScriptedChatClient({Writer: [ConnectionError("refused")]})
-    await failure_of(run_workflow(alone(RecordedChatClient(path, record=unreachable)), "Write."))
+@pytest.fixture
+async def old(path):
+    await run_workflow(study(RecordedChatClient(path, record=model())), "Insects.")
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("ending", [ConnectionError("refused"), filtered("No")])
+async def test_a_run_that_fails_leaves_the_old_recording(path, old, run, ending):
+    def write(_):
+        assert path.read_bytes() == old  # So a process that is killed here loses nothing.
+        return endings.pop(0)
+
+    endings = [ending, "Bye."]
+    flaky = ScriptedChatClient({Planner: [Plan(topics=["x"])], Researcher: ["X."], Writer: write})
+    workflow = study(RecordedChatClient(path, record=flaky))
+    failed = await failure_of(run(workflow, "Letters."))
     assert path.read_bytes() == old
+
+    assert (await run(workflow, previous=failed)).text == "Bye."
+    assert b"Letters." in path.read_bytes()
+    assert b"Insects." not in path.read_bytes()
+
+
+@pytest.mark.parametrize("start", [run_workflow, lambda workflow, text: workflow.run(text)])
+async def test_a_later_run_that_fails_brings_the_old_recording_back(path, old, start):
+    client = RecordedChatClient(path, record=ScriptedChatClient({Writer: ["Hi.", OSError()]}))
+    await start(alone(client), "One.")
+    assert b"One." in path.read_bytes()
+    await failure_of(start(alone(client), "Two."))
+    assert path.read_bytes() == old
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+async def test_a_new_file_is_private_and_a_replaced_one_keeps_its_mode(path, old):
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o640)
+    await run_workflow(alone(RecordedChatClient(path, record=model())), "Write.")
+    assert (path.read_bytes() != old, path.stat().st_mode & 0o777) == (True, 0o640)
+
+
+async def test_a_recording_grows_in_step_with_the_conversation(path, run):
+    async def talk(client, messages):
+        result = None
+        for number in range(messages):
+            result = await run(alone(client), f"Message {number}.", previous=result)
+        return [message.text for message in result.history]
+
+    echo = ScriptedChatClient(lambda request: request.messages[-1].text * 20)
+    sizes = []
+    for messages in (3, 30):
+        said = await talk(RecordedChatClient(path, record=echo), messages)
+        sizes.append(path.stat().st_size)
+    assert sizes[1] < 15 * sizes[0]
+    assert await talk(RecordedChatClient(path), 30) == said
+
+
+async def test_a_replay_shows_the_instructions_that_changed(path, run):
+    def asking_for(unit, client):
+        instructions = "Be polite and brief. " * 300 + f"Answer in {unit}."
+        factory = WorkflowFactory(client, configure=lambda _: {"instructions": instructions})
+        return factory.create_sequential_workflow(Writer)
+
+    await run(asking_for("kilograms", RecordedChatClient(path, record=model())), "A ripe melon?")
+    with pytest.raises(WorkflowRunError, match=r"\n-Answer in kilograms.*\n\+Answer in ounces"):
+        await run(asking_for("ounces", RecordedChatClient(path)), "A ripe melon?")
+    with pytest.raises(WorkflowRunError, match="A green melon"):
+        await run(asking_for("kilograms", RecordedChatClient(path)), "A green melon?")
 
 
 @pytest.mark.parametrize(
     ("damage", "problem"),
     [
         (lambda text: text[:200], "not valid JSON"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade"),
+        (lambda text: text.replace('"format": 1', '"format": 3'), "Upgrade"),
+        (lambda text: text.replace('"bees"\n', "[" * 600 + "]" * 600), "more than 200 levels"),
+        (
+            lambda text: text.replace(
+                '"reply"', '"continues": {"call": 9, "messages": 1}, "reply"'
+            ),
+            "call 0 continues messages that no earlier call has",
+        ),
+        (lambda _: (FIXTURE.parent / "result_v2/graph.json").read_text(), "is no recording"),
         (lambda text: text.replace('"reply"', '"answer"'), "'calls.0.reply' is missing"),
         (lambda text: text.replace('"call_id"', '"id"'), "'call_id' is missing"),
         (lambda _: json.dumps([]), "no format number"),

@@ -15,6 +15,10 @@ _SECRET_NAME = re.compile("key|token|secret|password|authorization", re.IGNORECA
 _SECRET_TEXT = re.compile(r"(?<=Bearer )[\w.~+/=*-]{16,}|\bsk-[\w*-]{16,}|(?<=://)[^/\s@]+(?=@)")
 
 
+class ShowsPrompt:
+    """Marks an error whose purpose is to show a prompt, such as that of a replay in a test."""
+
+
 def error_text(
     error: BaseException,
     prompt: Iterable[Message | str] = (),
@@ -24,6 +28,7 @@ def error_text(
     # Agent Framework adds the repr of the inner exception, which can hold the whole request.
     is_wrapper = isinstance(error, AgentFrameworkException) and error.args
     text = str(error.args[0] if is_wrapper else error)
+    prompt = () if isinstance(error, ShowsPrompt) else prompt
     quotes = {quote for part in prompt for quote in _quotes(part) if len(quote) >= _SHORTEST_QUOTE}
     for quote in sorted(quotes, key=len, reverse=True):
         text = text.replace(quote, "[prompt]")
