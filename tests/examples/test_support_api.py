@@ -146,7 +146,7 @@ async def test_a_failure_after_the_refund_is_retried_without_it(serve):
     async with serve([*REFUND, Status(500), "All done."]) as http:
         path, approval = await ask_for_a_refund(http)
         assert events(await decide(http, path, approval))[-1] == {"type": "run_failed"}
-        result = events(await http.post(f"{path}/retry"))[-1]["result"]
+        result = events(await http.post(f"{path}/retry", headers=REVIEWER))[-1]["result"]
     assert [call["result"] for call in result["turns"][-1]["tool_calls"]] == ["Refunded."]
 
 
@@ -195,6 +195,18 @@ async def test_a_claim_is_asked_about_assessed_and_paid_as_edited(serve, demo_cl
     assert payouts() == [(7, 2500)]
 
 
+async def test_the_customer_is_not_shown_the_assessors_work(serve, demo_client):
+    async with serve(client=demo_client) as http:
+        path = await new_conversation(http)
+        await say(http, path, "My lamp came broken.")
+        streamed = await http.post(f"{path}/messages", json={"text": "Invoice 7."})
+        own, reviewers = await http.get(path), await http.get(path, headers=REVIEWER)
+    assert "DamageAssessor" in streamed.text
+    assert "new shade" not in streamed.text + own.text
+    assert own.json()["pending"][0]["arguments"] == {}
+    assert reviewers.json()["pending"][0]["arguments"] == {"invoice": 7, "cents": 3000}
+
+
 @pytest.mark.parametrize("text", ["NaN", r'"\ud800"', '" "'])
 async def test_a_message_that_is_no_text_is_refused(serve, demo_client, text):
     async with serve(client=demo_client) as http:
@@ -241,7 +253,7 @@ async def test_an_invoice_is_not_both_refunded_and_paid_as_a_claim(serve, refund
 async def test_the_token_cap_stops_a_run(serve, demo_client):
     async with serve(client=demo_client, limits=Limits(tokens=1)) as http:
         result = await say(http, await new_conversation(http), "My lamp came broken.")
-    assert result["stopped_by"]["condition"] == "Limits(tokens=1)"
+    assert result["stop_reason"] == "limit"
     assert len(demo_client.requests) == 1
 
 
@@ -253,6 +265,6 @@ async def test_the_deadline_keeps_the_record_of_a_refund(serve):
         stopped = events(await decide(http, path, approval))[-1]["result"]
         is_over.set()
     async with serve(["All done."]) as http:
-        result = events(await http.post(f"{path}/retry"))[-1]["result"]
+        result = events(await http.post(f"{path}/retry", headers=REVIEWER))[-1]["result"]
     assert stopped["stop_reason"] == "limit"
     assert [call["result"] for call in result["turns"][-1]["tool_calls"]] == ["Refunded."]

@@ -93,9 +93,11 @@ def create_app(
             raise HTTPException(403, "Only a reviewer may decide, and not about their own money.")
         return owner
 
-    async def run(conversation: str, owner: str, **arguments: Any) -> StreamingResponse:
+    async def run(
+        conversation: str, owner: str, *, for_reviewer: bool = False, **arguments: Any
+    ) -> StreamingResponse:
         try:
-            events = await runs.start(conversation, owner, **arguments)
+            events = await runs.start(conversation, owner, private=for_reviewer, **arguments)
         except ValueError as refusal:
             raise HTTPException(409, str(refusal)) from None
         return StreamingResponse(events, media_type="text/event-stream")
@@ -105,13 +107,20 @@ def create_app(
         return {"id": store.create_conversation(user)}
 
     @app.get("/conversations/{conversation}")
-    def read(conversation: str, owner: Annotated[str, Depends(find_owner)]) -> dict[str, Any]:
+    def read(
+        conversation: str,
+        owner: Annotated[str, Depends(find_owner)],
+        user: Annotated[str, Depends(identify)],
+    ) -> dict[str, Any]:
         result = store.load(conversation, owner)
         said = [message for message in result.history if message.text] if result else []
+        pending = list(map(asdict, result.pending)) if result else []
+        if user == owner:  # Only a reviewer sees the arguments of a call.
+            pending = [{**request, "arguments": {}} for request in pending]
         return {
             "messages": [{"from": each.author_name or owner, "text": each.text} for each in said],
             "stop_reason": result and result.stop_reason,
-            "pending": list(map(asdict, result.pending)) if result else [],
+            "pending": pending,
             "questions": list(map(asdict, result.questions)) if result else [],
         }
 
@@ -139,13 +148,15 @@ def create_app(
     ) -> StreamingResponse:
         """Each decision is `true`, `false`, `{"arguments": {...}}` or `{"reason": "..."}`."""
         decided = {key: _decision(body) for key, body in decisions.items()}
-        return await run(conversation, owner, decisions=decided)
+        return await run(conversation, owner, for_reviewer=True, decisions=decided)
 
     @app.post("/conversations/{conversation}/retry")
     async def retry(
-        conversation: str, owner: Annotated[str, Depends(find_owner)]
+        conversation: str,
+        owner: Annotated[str, Depends(find_owner)],
+        user: Annotated[str, Depends(identify)],
     ) -> StreamingResponse:
         """Go on after a failure or the deadline."""
-        return await run(conversation, owner)
+        return await run(conversation, owner, for_reviewer=user != owner)
 
     return app

@@ -31,12 +31,17 @@ class Runs:
         self._limits = limits
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def start(self, conversation: str, user: str, **arguments: Any) -> AsyncIterator[str]:
-        """Start a run and return its server-sent events. Raises `ValueError` if it cannot start."""
+    async def start(
+        self, conversation: str, user: str, *, private: bool, **arguments: Any
+    ) -> AsyncIterator[str]:
+        """Start a run and return its server-sent events. Raises `ValueError` if it cannot start.
+
+        With `private`, they also hold what a customer must not see, such as the tools' results.
+        """
         if not self._store.lock(conversation, user, (self._limits.seconds or _SECONDS) + 10):
             raise ValueError("This conversation is running already.")
         queue: _Queue = asyncio.Queue()
-        task = asyncio.create_task(self._run(conversation, user, arguments, queue))
+        task = asyncio.create_task(self._run(conversation, user, arguments, queue, private))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         first = await queue.get()
@@ -48,7 +53,7 @@ class Runs:
         await asyncio.gather(*self._tasks)
 
     async def _run(
-        self, conversation: str, user: str, arguments: dict[str, Any], queue: _Queue
+        self, conversation: str, user: str, arguments: dict[str, Any], queue: _Queue, private: bool
     ) -> None:
         result = None
         last: dict[str, Any] | ValueError = {"type": "run_failed"}
@@ -62,9 +67,9 @@ class Runs:
                     **arguments,
                 ):
                     if isinstance(event, RunFinished):
-                        result, last = event.result, event.to_dict()
+                        result, last = event.result, event.to_dict(private=private)
                     else:
-                        queue.put_nowait(event.to_dict())
+                        queue.put_nowait(event.to_dict(private=private))
         except ValueError as refusal:
             last = refusal
         except Exception as error:  # Log the details, and do not show them to the customer.

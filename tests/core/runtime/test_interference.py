@@ -218,5 +218,7 @@ async def test_arguments_that_must_be_dicts(desk, name):
 
 async def test_events_are_json_whatever_number_the_model_sends(desk):
     client = ScriptedChatClient({"Billing": [tool_call("find_invoice", number=1e999), "Done."]})
-    events = [event.to_dict() async for event in stream_workflow(billing(desk, client), "Go")]
+    events = [
+        event.to_dict(private=True) async for event in stream_workflow(billing(desk, client), "Go")
+    ]
     assert '"Infinity"' in json.dumps(events, allow_nan=False)

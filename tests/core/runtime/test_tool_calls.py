@@ -67,7 +67,11 @@ async def test_a_call_says_whether_it_failed(run):
 
 async def test_events_have_the_id_and_the_failure():
     events = [event async for event in stream_workflow(clerk([divide], [CALLS, "Done."]), "Go.")]
-    shown = [event.to_dict()["tool_call"] for event in events if isinstance(event, ToolCalled)]
+    shown = [
+        event.to_dict(private=True)["tool_call"]
+        for event in events
+        if isinstance(event, ToolCalled)
+    ]
     calls = events[-1].result.turns[0].tool_calls
     assert [(call["id"], call["failed"]) for call in shown] == [(c.id, c.failed) for c in calls]
 
