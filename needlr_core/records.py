@@ -113,7 +113,10 @@ class Turn:
     item: int | None = field(default=None, metadata=OMIT_DEFAULT)
     """In a map, the position of the item, from 0. Otherwise None."""
     error: str | None = field(default=None, metadata=OMIT_DEFAULT)
-    """Why an optional node failed. Such a turn has no output."""
+    """Why the turn has no output.
+
+    An optional node failed, a subworkflow did not finish, or it called a tool and was cancelled.
+    """
     parent: str | None = field(default=None, metadata=OMIT_DEFAULT)
     """For a nested turn, the id of the agent that delegated it, or of its subworkflow."""
     handoff_note: str | None = field(default=None, metadata=OMIT_DEFAULT)
@@ -127,6 +130,8 @@ class Turn:
     # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
     _output: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
     _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=OMIT_DEFAULT)
+    # In a map, which item the turn worked on. Unlike `item`, it means the same in a later run.
+    _item_digest: str = field(default="", compare=False, repr=False, metadata=OMIT_DEFAULT)
     # Why a run with this turn is not complete.
     _incomplete: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
 

@@ -111,9 +111,9 @@ def _take_children(steps: list[Step], caller: str) -> tuple[Step, ...]:
 
 
 def _unfinished(turn: Turn, progress: OpenTurn) -> Step:
-    children = [
-        step for each in progress.delegations for step in _work(each.target, each, turn.agent_id)
-    ]
+    children = _finished(progress.earlier_tries, turn.agent_id)
+    for delegation in progress.delegations:
+        children += _work(delegation.target, delegation, turn.agent_id)
     if progress.inner:
         children += _run(progress.inner.turns, progress.inner.cursor, turn.agent_id)
     waits_for = [request.id or "" for request in progress.undecided]

@@ -114,7 +114,9 @@ class EventReporter(Reporter):
         self._starts_message = True
 
     async def started(self) -> None:
-        await self._emit(TurnStarted(**self._place._asdict()))
+        place = self._place._asdict()
+        del place["item_digest"]
+        await self._emit(TurnStarted(**place))
 
     async def updated(self, update: AgentResponseUpdate) -> None:
         for content in update.contents:

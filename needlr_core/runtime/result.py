@@ -13,6 +13,7 @@ from ..outputs import Returns
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
 from ..wiring import Member, ModelT, T, require_member
 from .state import codec
+from .state.abandoned import unfinished_in
 from .state.codec import StoredMessage
 from .state.cursor import Cursor, Ledger, StoredSessions
 from .state.graph_state import GraphState
@@ -209,6 +210,8 @@ def answering_turn(
 
 def result_of(state: State, stop: Stop) -> WorkflowResult:
     cursor, turns, reason = state.cursor, state.all_turns, stop.reason
+    if reason not in RESUMABLE:  # The result keeps no cursor, which has the calls of open turns.
+        turns += tuple(unfinished_in(cursor))
     waits = reason in WAITING
     pending, questions = (pending_of(cursor), questions_of(cursor)) if waits else ((), ())
     answer_at, speaker = state.answer_at if isinstance(state, GraphState) else None, None

@@ -14,6 +14,7 @@ from .guards import Guards
 from .sessions import Sessions
 from .state.cursor import OpenTurn, StoredSessions
 from .state.labels import Labels
+from .state.reminders import Reminders
 from .stop import Stop
 from .tally import Tally
 
@@ -30,10 +31,13 @@ class TurnPlace(NamedTuple):
     round: int = 1
     item: int | None = None
     is_public: bool = False
+    item_digest: str = ""
 
     def nested(self, agent_id: str, turn_id: int) -> "TurnPlace":
         """A turn inside this one. It belongs to the same round and item."""
-        return TurnPlace(agent_id, turn_id, self.agent_id, self.round, self.item)
+        return self._replace(
+            agent_id=agent_id, turn_id=turn_id, parent=self.agent_id, is_public=False
+        )
 
     def turn(self, **outcome: Any) -> Turn:
         return Turn(
@@ -42,6 +46,7 @@ class TurnPlace(NamedTuple):
             round=self.round,
             item=self.item,
             is_public=self.is_public,
+            _item_digest=self.item_digest,
             **outcome,
         )
 
@@ -137,6 +142,7 @@ class RunContext(NamedTuple):
     guards: Guards
     sessions: Sessions
     labels: Labels
+    reminders: Reminders
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
 

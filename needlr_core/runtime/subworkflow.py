@@ -17,7 +17,8 @@ from .output_guard import OutputGuard
 from .reply_json import json_in
 from .result import State, answering_turn, joined_text
 from .run_context import RunContext, TurnStart
-from .state.cursor import InnerRun
+from .state.abandoned import unfinished_in
+from .state.cursor import InnerRun, OpenTurn
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.transcript import CONTINUE
@@ -66,6 +67,7 @@ class SubworkflowTurn:
         context = outer._replace(
             participants=engine.participants,
             conditions=engine.conditions.fresh_copy(),
+            reminders=outer.reminders.with_calls_of(earlier.earlier_tries),
             within=place,
         )
         run = self._inner_run(context)
@@ -83,10 +85,18 @@ class SubworkflowTurn:
         if stop.reason in RESUMABLE or ends_whole_run:
             return stop
         try:
-            return await self._finished_turn(state, stop)
+            turn = await self._finished_turn(state, stop)
         except Exception:  # The run is over and gave no output, so a retry starts again.
-            self.progress = self.progress.started_again()
+            self.progress = self._with_unfinished_turns(state).started_again()
             raise
+        self.progress = self._with_unfinished_turns(state)
+        return turn
+
+    def _with_unfinished_turns(self, state: State) -> OpenTurn:
+        """A condition may end the run in the middle of turns whose tools have run."""
+        unfinished = unfinished_in(state.cursor, self._start.place.turn(text=""))
+        inner = InnerRun(state.history, (*state.all_turns, *unfinished), state.usage, state.cursor)
+        return replace(self.progress, inner=inner)
 
     def _inner_run(self, context: RunContext) -> ConversationRun | Scheduler:
         engine, inner = self._subworkflow.engine, self._start.earlier.inner

@@ -23,6 +23,7 @@ from .sessions import Sessions
 from .spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
 from .state.labels import Labels
+from .state.reminders import Reminders, reminders_after
 from .state.transcript import entries_of
 from .state.waiting import abandoned_messages
 from .stop import ABRUPT
@@ -88,6 +89,7 @@ class WorkflowRuntime:
             self.guards,
             Sessions(state.cursor.sessions),
             self._labels,
+            Reminders.among(state.history),
         )
 
     def start(self, prompt: tuple[Message, ...], previous: WorkflowResult | None) -> State:
@@ -99,7 +101,8 @@ class WorkflowRuntime:
             return self.resume(previous, {}, {question.id: answer_in(prompt, question)})
         cursor = previous._cursor
         abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
-        history = (*previous.history, *abandoned, *prompt)
+        reminders = reminders_after(previous.turns, cursor, len(previous.history))
+        history = (*previous.history, *abandoned, *reminders, *prompt)
         return self.engine.begin(history, prompt, _current_speaker(previous))
 
     def _question_for_a_message(self, previous: WorkflowResult) -> Question | None:

@@ -30,6 +30,7 @@ from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
 from ..runtime.behaviours import behaviours_of
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
+from ..runtime.graph.interruption import LostCallError
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
 from ..runtime.messages import INTERRUPTED, arguments_of
@@ -67,6 +68,8 @@ class ProxyWrapper:
             except CallFailedError as failure:
                 # The node's error names the exception's class, as it does in one process.
                 raise _error_class_named(failure.kind or "Exception")(str(failure)) from None
+            except TimeoutError as error:  # The activity timed out, or its worker died.
+                raise error from LostCallError("The function may have taken effect.")
 
         return call
 

@@ -105,6 +105,9 @@ def _check_function(
     name: str, node: DeclaredNode, nodes: GraphNodes, *, is_head: bool
 ) -> Iterator[Diagnostic]:
     if (signature := node.declaration.signature) is None:
+        if node.statement.is_repeatable:
+            reason = f"{node.name} is no function, and its finished tool calls are never repeated"
+            yield diagnose(rules.IDLE_ARGUMENT, node.site, argument="repeatable", reason=reason)
         return
     site = node.declaration.signature_site
     if not signature.has_return_type:

@@ -234,7 +234,7 @@ IDLE_ARGUMENT = Rule(
     "NDL305",
     "An argument of `@graph_node` has nothing to apply to",
     "`{argument}` has nothing to apply to: {reason}",
-    "put `route` on the source of the `when` edges, and `sees` only on an agent",
+    "put `route` on the source of the `when` edges, `sees` on an agent, `repeatable` on a function",
     wrong=_module(_WRITER, _agent("Lawyer", f'after={_when("Writer", "LAW")}, route="first"')),
     right=_LAWYER.replace('"news")', '"news", route="first")', 1),
     is_error=False,

@@ -21,6 +21,7 @@ class AgentParticipant(NamedTuple):
     shares_tool_results: bool = False
 
     def attempt(self, view: list[Message], start: TurnStart, /) -> AgentTurn:
+        view = start.context.reminders.added_to(view, start.place.agent_id, start.place.item_digest)
         view = start.context.labels.quote_view(view)
         is_delegate = start.place.parent != start.context.parent
         return AgentTurn(self._replace(handoffs=NO_TARGETS) if is_delegate else self, view, start)

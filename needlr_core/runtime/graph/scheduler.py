@@ -9,8 +9,8 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
-from ..messages import tool_calls_of
 from ..run_context import RunContext
+from ..state.abandoned import LEFT_UNFINISHED, LOST_RACE, closed
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
@@ -23,7 +23,7 @@ from .inputs import Inputs
 from .progress import Part, Progress
 from .routes import NO_CHOICE, RouteError, choose, items_of
 from .visit_table import VisitTable
-from .visits import VisitTask
+from .visits import VisitTask, place_of
 
 
 @dataclass
@@ -57,6 +57,8 @@ class Scheduler:
         self._running: dict[VisitTask, None] = {}
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
         self._abrupt_stop: Stop | None = None
+        for visit in state.cursor.visits:
+            self._remind_later_rounds(visit)
 
     async def run(self) -> Stop:
         try:
@@ -131,12 +133,15 @@ class Scheduler:
             if visit and visit.choice:
                 continue
             work.unfinished += 1
-            if visit and visit.open_turn.undecided:
+            if visit and visit.open_turn.undecided and not self._is_repeatable(part):
                 work.holds[key] = Stop(StopReason.AWAITING_APPROVAL)
             else:
                 work.queued.append((key, item))
         self._has_room.append(part)
         self._finish_if_done(part)
+
+    def _is_repeatable(self, part: Part) -> bool:
+        return part.id in self._plan.functions and self._plan.nodes[part.id].node.is_repeatable
 
     def _items_of(self, part: Part) -> list[object]:
         (source,) = self._inputs.on_edges(part)
@@ -155,14 +160,33 @@ class Scheduler:
             self._progress.finish(part, visits)
 
     def _cancel_node(self, part: Part) -> None:
-        """Of what it left unfinished, only the tokens count."""
         work = self._work.pop(part, None)
         self._at_limit.discard(part)
-        for each in work.running if work else ():
-            each.cancel()
-        for key in work.keys if work else ():
-            if (visit := self._visits.get(key)) and visit.turn is None:
-                self._visits[key] = replace(visit, open_turn=OpenTurn(usage=visit.total_usage))
+        if work is None:
+            return
+        for task in work.running:
+            task.cancel()
+        running = {task.visit.key for task in work.running}  # These report back.
+        for key in work.keys:
+            if (visit := self._visits.get(key)) and visit.turn is None and key not in running:
+                self._abandon(visit, visit.open_turn, LOST_RACE)
+
+    def _abandon(self, visit: Visit, progress: OpenTurn, why: str) -> None:
+        """Close a visit that will never finish. If it called no tool, only its tokens stay."""
+        turns = closed(place_of(visit, self._context).turn(text="", error=why), progress)
+        has_calls = any(turn.tool_calls for turn in turns)
+        if has_calls and self._context.host.behaviours.guards_effects:
+            turns = tuple(replace(turn, _incomplete=None) for turn in turns)
+            visit = replace(visit, open_turn=NEW_TURN, turns=turns)
+        else:
+            visit = replace(visit, open_turn=OpenTurn(usage=progress.total_usage))
+        self._visits[visit.key] = visit
+        self._remind_later_rounds(visit)
+
+    def _remind_later_rounds(self, visit: Visit) -> None:
+        if visit.rounds and visit.turn and visit.turn.error:
+            reminders = self._context.reminders.with_calls_of(visit.turns)
+            self._context = self._context._replace(reminders=reminders)
 
     def _launch_visits(self) -> None:
         if self._at_limit:
@@ -173,12 +197,18 @@ class Scheduler:
             while work and work.queued and len(work.running) < work.limit:
                 key, item = work.queued.popleft()
                 if key not in self._visits:
-                    self._visits[key] = _new_visit(key, self._context.tally.new_turn_id())
+                    self._visits[key] = self._begin_visit(key, item)
                 is_answer = part.id in self._plan.answer_from
                 task = VisitTask(part, self._visits[key], item, self._context, is_answer=is_answer)
                 task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
                 work.running.append(task)
                 self._running[task] = None
+
+    def _begin_visit(self, key: VisitKey, item: object) -> Visit:
+        visit, within = _new_visit(key, self._context.tally.new_turn_id()), self._context.within
+        if visit.item is None or visit.node_id in self._plan.functions:
+            return visit
+        return copy_with(visit, item_digest=digest_of([within and within.item_digest, item]))
 
     async def _accept(self, task: VisitTask) -> None:
         del self._running[task]
@@ -187,7 +217,9 @@ class Scheduler:
             if isinstance(outcome, Turn):  # It was done before the cancellation reached it.
                 await self._record_turn(task, outcome)
             else:
-                await self._record_stop(task, OpenTurn(usage=task.progress.total_usage), None)
+                why = LEFT_UNFINISHED if part in self._work else LOST_RACE
+                self._abandon(task.visit, task.progress, why)
+                await self._report_stop(task, None)
             return
         if outcome is None:  # It raised something that is no failure of a node, such as SystemExit.
             raise task.task.exception() or asyncio.CancelledError()
@@ -239,21 +271,12 @@ class Scheduler:
         if stop.failure is None or not self._plan.nodes[task.part.id].node.is_optional:
             await self._record_stop(task, progress, stop)
             return stop
-        turn = task.place.turn(
-            text="",
-            tool_calls=tuple(
-                tool_calls_of(progress.messages, (), progress.denied, progress.edits).values()
-            ),
-            usage=progress.usage_beside_nested_turns,
-            started_at=progress.started_at,
-            duration=progress.duration,
-            error=stop.failure.message,
-        )
-        self._visits[task.visit.key] = replace(
-            task.visit, open_turn=NEW_TURN, turns=(*progress.nested_turns, turn), choice=NO_CHOICE
-        )
-        self._context.tally.add_turn(turn)
-        await task.reporter.completed(turn)
+        turns = closed(task.place.turn(text="", error=stop.failure.message), progress)
+        visit = replace(task.visit, open_turn=NEW_TURN, turns=turns, choice=NO_CHOICE)
+        self._visits[visit.key] = visit
+        self._remind_later_rounds(visit)
+        self._context.tally.add_turn(turns[-1])
+        await task.reporter.completed(turns[-1])
         await self._observer.visit_ended(task.part.id, None, stop.failure.error)
         return None
 
@@ -269,12 +292,16 @@ class Scheduler:
             visit = copy_with(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
             self._context.tally.add_turn(turn)
             self._visits[visit.key] = visit
+            self._remind_later_rounds(visit)
             await task.reporter.completed(turn)
             await self._observer.visit_ended(visit.node_id, turn.text, None)
         return visit
 
     async def _record_stop(self, task: VisitTask, progress: OpenTurn, stop: Stop | None) -> None:
         self._visits[task.visit.key] = replace(task.visit, open_turn=progress, turns=())
+        await self._report_stop(task, stop)
+
+    async def _report_stop(self, task: VisitTask, stop: Stop | None) -> None:
         if task.has_started:
             is_waiting = stop is not None and stop.reason in WAITING
             await (task.reporter.paused() if is_waiting else task.reporter.cancelled())

@@ -8,13 +8,24 @@ from functools import partial
 from ...records import Turn
 from ..attempts import run_attempt
 from ..messages import finished_calls
-from ..run_context import Attempt, RunContext, TurnStart, current_visit
+from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
+from ..state.reminders import calls_of
 from ..stop import Stop
 from .functions import FunctionTurn
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
+from .interruption import CallWatch
 from .progress import Part
+
+
+def place_of(visit: Visit, context: RunContext, *, is_answer: bool = False) -> TurnPlace:
+    place = context.place_of(visit.node_id, visit.turn_id, may_answer=is_answer)
+    return place._replace(
+        round=visit.rounds[-1] if visit.rounds else place.round,
+        item=place.item if visit.item is None else visit.item,
+        item_digest=visit.item_digest or place.item_digest,
+    )
 
 
 class VisitTask:
@@ -27,23 +38,25 @@ class VisitTask:
         self.visit = visit
         self._item = item
         self._context = context
-        place = context.place_of(visit.node_id, visit.turn_id, may_answer=is_answer)
-        round = visit.rounds[-1] if visit.rounds else place.round
-        position = place.item if visit.item is None else visit.item
-        self.place = place._replace(round=round, item=position)
+        self.place = place_of(visit, context, is_answer=is_answer)
         self.reporter = context.reporter(self.place, visit.open_turn)
         self.outcome: Turn | Stop | None = visit.turn
         self.has_started = self.is_cancelled = False
         self._attempt: Attempt | None = None
+        self._watch: CallWatch | None = None
 
     @property
     def progress(self) -> OpenTurn:
-        return self._attempt.progress if self._attempt else self.visit.open_turn
+        """What the visit would leave, if it went no further than this moment."""
+        progress = self._attempt.progress if self._attempt else self.visit.open_turn
+        return self._watch.noted_in(progress) if self._watch else progress
 
     def without_output(self) -> OpenTurn:
         """The finished turn as an open one, which a retry asks for a new output."""
-        if self.visit.turn is not None:  # It finished in an earlier call, which kept no more.
-            return OpenTurn(usage=self.visit.total_usage)
+        if turn := self.visit.turn:  # It finished in an earlier call, which kept only its turns.
+            if turn.tool_calls:
+                return OpenTurn(messages=calls_of(turn, "retry"), usage=self.visit.total_usage)
+            return OpenTurn(usage=turn.usage, earlier_tries=self.visit.turns[:-1]).started_again()
         progress = self.progress
         if progress.inner or progress.question:
             return progress.started_again()
@@ -90,12 +103,16 @@ class VisitTask:
             self.outcome = Stop.failed(node_id, error)
         if self.is_cancelled and isinstance(self.outcome, Turn):  # It swallowed the cancellation.
             self.outcome = None
+        elif self._watch and isinstance(self.outcome, Turn):
+            self._watch.finish()
 
     def _make_attempt(self, graph: Graph, inputs: Inputs) -> Attempt:
         part, context, earlier = self.part, self._context, self.visit.open_turn
         if step := graph.plan.functions.get(part.id):
             call = inputs.function_call(part, step, self._item, context.tool_kwargs)
-            caller = partial(graph.callers.get(part.id, step.call), call)
+            asks = not graph.plan.nodes[part.id].node.is_repeatable
+            self._watch = CallWatch(step, self.visit, self._item, asks=asks)
+            caller = partial(self._watch.call, partial(graph.callers.get(part.id, step.call), call))
             return FunctionTurn(
                 self.place, caller, step.types[part.id], earlier, context, self.reporter
             )

@@ -1,0 +1,94 @@
+"""Reminds an agent of its tool calls in unfinished work, so that it does not repeat them.
+
+The history keeps each reminder, as messages that only that agent is shown.
+"""
+
+from collections.abc import Iterable, Sequence
+from hashlib import sha256
+from typing import NamedTuple, Self
+
+from agent_framework import Content, Message
+
+from ...records import Turn
+from .abandoned import unfinished_in
+from .cursor import Cursor, Ledger
+from .transcript import as_private
+
+_REMINDER = "needlr_reminder"
+"""The property of a reminder's messages. In a map it holds the digest of the item, or else ""."""
+_INTRODUCTION = "Some earlier work did not finish. You made these tool calls in it."
+
+
+class Reminders(NamedTuple):
+    """The reminders of a run, by the agent's id and the digest of its item."""
+
+    messages: dict[tuple[str, str], list[Message]]
+
+    @classmethod
+    def among(cls, messages: Iterable[Message]) -> Self:
+        found: dict[tuple[str, str], list[Message]] = {}
+        for message in messages:
+            if (digest := message.additional_properties.get(_REMINDER)) is not None:
+                found.setdefault((message.author_name or "", digest), []).append(message)
+        return cls(found)
+
+    def with_calls_of(self, turns: Iterable[Turn]) -> "Reminders":
+        """With reminders of these turns too, which last only for this run."""
+        count = sum(map(len, self.messages.values()))
+        added = Reminders.among(_reminders_of(turns, f"run {count}"))
+        joined = {key: self.messages.get(key, []) + new for key, new in added.messages.items()}
+        return Reminders(self.messages | joined) if joined else self
+
+    def added_to(self, view: list[Message], agent_id: str, item_digest: str) -> list[Message]:
+        """The view with the agent's reminders. That of a delegate or an item has no history."""
+        if not (reminders := self.messages.get((agent_id, item_digest))):
+            return view
+        shown = set(map(id, view))
+        return [*(message for message in reminders if id(message) not in shown), *view]
+
+
+def reminders_after(
+    turns: Sequence[Turn], cursor: Cursor | Ledger | None, position: int
+) -> list[Message]:
+    """What a run leaves for the next one, at this position of the history.
+
+    An unfinished graph has left no answer, so there even the calls of finished nodes count.
+    """
+    left = list(turns) if isinstance(cursor, Ledger) else _in_unfinished_work(turns)
+    return _reminders_of([*left, *(unfinished_in(cursor) if cursor else ())], f"history {position}")
+
+
+def _in_unfinished_work(turns: Sequence[Turn]) -> list[Turn]:
+    """The turns that did not finish, and those whose caller did not."""
+    found = []
+    has_finished: dict[str | None, bool] = {None: True}
+    for turn in reversed(turns):  # A caller comes after its nested turns.
+        has_finished[turn.agent_id] = turn.error is None and has_finished.get(turn.parent, False)
+        if not has_finished[turn.agent_id]:
+            found.append(turn)
+    return found[::-1]
+
+
+def calls_of(turn: Turn, seed: str) -> tuple[Message, Message]:
+    """A turn's tool calls and their results, as messages. Their ids are made from `seed`."""
+    calls, results = [], []
+    for number, call in enumerate(turn.tool_calls):
+        # Some providers take only nine letters and digits. A recording needs the same ids again.
+        call_id = sha256(f"{turn.agent_id} {seed} {number}".encode()).hexdigest()[:9]
+        calls.append(Content.from_function_call(call_id, call.name, arguments=dict(call.arguments)))
+        results.append(Content.from_function_result(call_id, result=call.result))
+    return (
+        Message("assistant", calls, author_name=turn.agent_id),
+        Message("tool", results, author_name=turn.agent_id),
+    )
+
+
+def _reminders_of(turns: Iterable[Turn], seed: str) -> list[Message]:
+    messages: list[Message] = []
+    for turn in turns:
+        if turn.tool_calls:
+            introduction = as_private(Message("user", [_INTRODUCTION], author_name=turn.agent_id))
+            for message in (introduction, *calls_of(turn, f"{seed} {len(messages)}")):
+                message.additional_properties[_REMINDER] = turn._item_digest
+                messages.append(message)
+    return messages
