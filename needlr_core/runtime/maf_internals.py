@@ -31,6 +31,7 @@ from agent_framework import (
     TokenizerProtocol,
     UsageDetails,
     Workflow,
+    WorkflowAgent,
     WorkflowBuilder,
     WorkflowEventType,
     WorkflowRunState,
@@ -54,6 +55,17 @@ TOOL_LOOP_STATE_KEYS = (
 
 TOOL_FAILED = "Error: Function failed."
 """What the model is told when a tool raises."""
+
+
+class SelectiveAgent(WorkflowAgent):
+    """A workflow's agent that can leave a run out of its session."""
+
+    def _remembers_run(self) -> bool:
+        raise NotImplementedError
+
+    async def _run_after_providers(self, **arguments: Any) -> None:
+        if self._remembers_run():
+            await super()._run_after_providers(**arguments)
 
 
 def middleware_kinds(middleware: Sequence[Any]) -> set[str]:

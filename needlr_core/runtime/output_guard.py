@@ -64,7 +64,7 @@ class OutputGuard:
             spoken = [as_speech(message, self._agent_id) for message in reply]
             text = text_of(spoken)
             if text not in self._passed_as and text not in self._passed:
-                self.remember(text, await self.apply(_unescaped(text) if is_typed else text))
+                self.remember(text, await self.apply(_as_json(text) if is_typed else text))
             if (passed := self._passed_as.get(text, text)) != text:
                 for message, speech in zip(reply, spoken, strict=True):
                     message.contents = speech.contents
@@ -87,7 +87,7 @@ class OutputGuard:
         if output is None or output_type is None:
             return await self.apply(text), output
         is_string = output.startswith('"') and json.loads(output) == text
-        given = text if is_string else _unescaped(text)
+        given = text if is_string else _as_json(text)
         if (passed := await self.apply(given)) == given:
             return text, output
         try:
@@ -128,14 +128,13 @@ def _replace_text(reply: list[Message], text: str) -> None:
         message.contents, message.raw_representation = contents, None
 
 
-def _unescaped(text: str) -> str:
-    r"""JSON with its letters written out, because a guard's pattern would miss `\u0040`."""
-    if "\\u" not in text and "\\/" not in text:
-        return text
+def _as_json(reply: str) -> str:
+    r"""The reply's JSON, with no code fence and no escape that hides a letter, like `\u0040`."""
     try:
-        return json.dumps(json.loads(json_in(text)), ensure_ascii=False)
+        value = json.loads(text := json_in(reply))
     except (ValueError, RecursionError):
-        return text
+        return reply
+    return json.dumps(value, ensure_ascii=False) if "\\u" in text or "\\/" in text else text
 
 
 def _is_valid(reply: str, output_type: ValueType) -> bool:

@@ -183,6 +183,20 @@ def test_a_refused_loop_has_status_1_but_a_chat_that_used_its_turns_does_not(sho
         )
 
 
+def test_a_refused_run_has_status_1_and_shows_no_refused_text(shop):
+    guard = (
+        "import needlr_core\n"
+        "def refuse(text):\n    raise needlr_core.RefusedError('a card number')\n"
+    )
+    source = FACTORY.format(script="{'Triage': ['4111']}")
+    source = source.replace("packages=", "output_guards=[refuse], packages=")
+    shop.write({"shop/factory.py": (guard + source).encode()})
+    done = shop.gen("run", "Triage", "Hi", "--save", "run.json")
+    assert (done.exit_code, "4111" in done.stdout) == (1, False)
+    assert "Refused (Triage: a card number)" in done.stdout
+    assert "Refused (Triage: a card number)" in shop.gen("trace", "run.json").stdout
+
+
 def test_a_limit_has_status_1_and_a_larger_one_goes_on(shop):
     script(shop, "{'Triage': [handoff('Billing')], 'Billing': ['Done.']}")
     stopped = shop.gen("run", "Triage", "Hi", "--limit", "model_calls=1", "--save", "run.json")

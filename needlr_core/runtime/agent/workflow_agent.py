@@ -14,7 +14,6 @@ from agent_framework import (
     ResponseStream,
     UsageDetails,
     Workflow,
-    WorkflowAgent,
     normalize_messages,
 )
 
@@ -28,7 +27,7 @@ from ..state import codec
 from ..stop import Stop
 
 
-class AnswerAgent(WorkflowAgent):
+class AnswerAgent(maf_internals.SelectiveAgent):
     """Its response is the workflow's answer, not the text of every turn.
 
     A stream still shows every turn as it happens, and a session still keeps them all.
@@ -84,6 +83,13 @@ class AnswerAgent(WorkflowAgent):
             return messages
         self._guards.check_request_data(call.tool_kwargs)
         return await self._guards.admit_messages(normalize_messages(messages), call.tool_kwargs)
+
+    def _remembers_run(self) -> bool:
+        """False if a refusal has taken the message out of the history."""
+        call = self._slot.call
+        if not (call and call.result and call.latest_state):
+            return True
+        return len(call.result.history) >= len(call.latest_state().history)
 
     @contextmanager
     def _serving(self, call: RunCall) -> Iterator[None]:

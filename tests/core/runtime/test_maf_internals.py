@@ -358,3 +358,19 @@ def test_the_kind_of_middleware_is_read_from_its_decorator_or_its_annotation():
 
     assert maf_internals.middleware_kinds([annotated]) == {"function"}
     assert maf_internals.middleware_kinds([annotated, decorated]) == {"function", "chat"}
+
+
+@pytest.mark.parametrize("remembers", [True, False])
+async def test_a_workflows_agent_can_leave_a_run_out_of_its_session(remembers):
+    @executor
+    async def echo(messages: list[Message], ctx: WorkflowContext[None, str]) -> None:
+        await ctx.yield_output("Hello.")
+
+    class Selective(maf_internals.SelectiveAgent):
+        def _remembers_run(self):
+            return remembers
+
+    agent = Selective(WorkflowBuilder(start_executor=echo).build())
+    session = agent.create_session()
+    await agent.run("Remember me.", session=session)
+    assert ("Remember me." in str(session.to_dict())) == remembers

@@ -290,6 +290,14 @@ async def test_a_typed_reply_is_guarded_as_json(run, reply):
     assert "ecret" not in result.to_json()
 
 
+async def test_a_guard_gets_a_typed_reply_without_its_code_fence(run):
+    def upper(text):
+        return json.dumps({"text": json.loads(text)["text"].upper()})
+
+    factory = guarded({Writer: ['Here:\n```json\n{"text": "hi"}\n```']}, upper)
+    assert (await run(factory.create_sequential_workflow(Writer), "Go.")).text == '{"text": "HI"}'
+
+
 async def test_a_typed_reply_must_still_be_valid(run):
     factory = guarded({Writer: [Note(text="secretsecret")]}, mask)
     with pytest.raises(WorkflowRunError, match="no longer valid") as caught:

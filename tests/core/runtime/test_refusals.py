@@ -125,6 +125,26 @@ async def test_a_refused_message_is_forgotten_and_the_earlier_ones_stay(shape):
     assert [m.to_dict() for m in refused.history] == [m.to_dict() for m in first.history]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("shape", ["pipeline", "graph"])
+async def test_the_session_of_as_agent_forgets_a_refused_message(shape, stream):
+    @agent_middleware
+    async def no_cards_at_all(context, call_next):
+        if any("4111" in message.text for message in context.messages):
+            raise MiddlewareTermination("a card number")
+        await call_next()
+
+    client, factory = factory_of(lambda request: request.messages[-1].text, no_cards_at_all)
+    as_agent = SHAPES[shape](factory).as_agent()
+    session, reasons = as_agent.create_session(), []
+    for message in ("Hi.", "4111", "Sorry."):
+        running = as_agent.run(message, session=session, stream=stream)
+        response = await (running.get_final_response() if stream else running)
+        reasons.append(response.additional_properties["stop_reason"])
+    assert reasons == ["completed", "refused", "completed"]
+    assert client.requests[-1].messages[0].text == "Hi."
+
+
 async def test_after_a_tool_the_history_keeps_the_call_but_no_refused_text(run):
     script = {Clerk: [["SECRET", tool_call("look")], "SECRET", "Sorry."]}
     client, factory = factory_of(script, refusing("agent", after=True))
