@@ -103,27 +103,26 @@ class WorkflowRuntime:
         abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
         reminders = reminders_after(previous.turns, cursor, len(previous.history))
         history = (*previous.history, *abandoned, *reminders, *prompt)
-        return self.engine.begin(history, prompt, _current_speaker(previous))
+        return self.engine.begin(history, prompt, _current_speaker(previous)).with_sessions(
+            previous._sessions
+        )
 
     def _question_for_a_message(self, previous: WorkflowResult) -> Question | None:
         """The question that a plain message answers. With None, the message starts a new run."""
-        questions = previous.questions
-        if previous.pending or not questions:
+        if previous.pending or len(previous.questions) != 1:
             return None
-        only = questions[0] if len(questions) == 1 else None
-        people = {
-            agent_id: participant
-            for _, engine in engines_in(self.engine)
-            for agent_id, participant in engine.participants.items()
-            if isinstance(participant, Person)
-        }
-        asked = {question.agent_id: people.get(question.agent_id) for question in questions}
-        if any(person and person.is_user for person in asked.values()):
-            return only
-        if not any(asked.values()):  # They have all left the workflow, so nobody could answer.
-            return None
+        (question,) = previous.questions
+        if not self.host.behaviours.answers_only_the_user:
+            return question
+        # Asked of the declaration, because older pauses do not say who the user is.
+        named = (
+            engine.participants.get(question.agent_id) for _, engine in engines_in(self.engine)
+        )
+        person = next((found for found in named if isinstance(found, Person)), None)
+        if person is None or person.is_user:  # Nobody could answer for a person who has left.
+            return person and question
         raise ConflictError(
-            f"The run waits for {' and '.join(asked)}, and a plain message answers only a person "
+            f"The run waits for {question.agent_id}, and a plain message answers only a person "
             "declared with @human(is_user=True). Give the answer in `answers`."
         )
 

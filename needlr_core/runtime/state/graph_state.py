@@ -8,7 +8,7 @@ from agent_framework import Message
 from ...records import NO_USAGE, Turn, Usage
 from . import codec, waiting
 from .codec import StoredMessage
-from .cursor import Ledger
+from .cursor import Ledger, StoredSessions
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class GraphState(codec.Checkpointed):
 
     def with_history(self, *added: Message) -> Self:
         return replace(self, history=(*self.history, *added))
+
+    def with_sessions(self, sessions: StoredSessions) -> Self:
+        return replace(self, cursor=replace(self.cursor, sessions=sessions))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": codec.FORMAT, **codec.dump(self)}

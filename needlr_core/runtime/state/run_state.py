@@ -1,6 +1,6 @@
 """The one message that executors pass to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from agent_framework import Message
@@ -8,7 +8,7 @@ from agent_framework import Message
 from ...records import Turn, Usage
 from . import codec, waiting
 from .codec import StoredMessage
-from .cursor import Cursor
+from .cursor import Cursor, StoredSessions
 from .transcript import TranscriptEntry, entries_of
 
 
@@ -39,6 +39,9 @@ class RunState(codec.Checkpointed):
 
     def with_open_turns(self, change: waiting.Change) -> "RunState":
         return RunState(self.transcript, self.turns, waiting.changed(self.cursor, change))
+
+    def with_sessions(self, sessions: StoredSessions) -> "RunState":
+        return RunState(self.transcript, self.turns, replace(self.cursor, sessions=sessions))
 
     def to_dict(self) -> dict[str, Any]:
         stored = _StoredState(self.history, self.turns, self.cursor.to_dict())
