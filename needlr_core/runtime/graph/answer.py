@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from agent_framework import Message
+from agent_framework import Content, Message
 
 from ...records import StopReason
 from ..behaviours import Behaviours
@@ -43,7 +43,8 @@ def answer_messages(state: GraphState) -> list[Message]:
 
 def as_output(author: str, text: str, said: Iterable[Message]) -> tuple[Message, ...]:
     """One message with the text, and the images and files in `said`. No message if it is empty."""
-    contents = [text, *media_in(said)] if text.strip() else media_in(said)
+    spoken = [Content.from_text(text)] if text.strip() else []
+    contents = [*spoken, *media_in(said)]
     return (Message("assistant", contents, author_name=author),) if contents else ()
 
 
