@@ -29,6 +29,10 @@ class Behaviours(NamedTuple):
     """JSON in a code fence is an output. JSON with too many levels is sent back."""
     any_middleware_refuses: bool = True
     """Chat and function middleware can refuse a run, as agent middleware can."""
+    checks_tool_calls: bool = True
+    """A reply's calls have limits, and a stop condition can tell that a call failed."""
+    sends_idempotency_keys: bool = True
+    """The request of a call holds its key. Its size decides when the next call may start."""
 
 
 NEWEST = Behaviours()
@@ -39,6 +43,8 @@ _FORMAT_2 = Behaviours(
     answers_only_the_user=False,
     keeps_sessions=False,
     unwraps_json=False,
+    checks_tool_calls=False,
+    sends_idempotency_keys=False,
     holds_back_unfinished_work=False,
     guards_effects=False,
 )

@@ -40,6 +40,9 @@ class CallWrapper(Protocol):
     def now(self) -> datetime:
         """The current time, with a time zone."""
 
+    def new_run_id(self) -> str:
+        """An id that no other run of a graph has."""
+
     def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
         """Return the participant that takes this agent's turns."""
 
@@ -124,6 +127,7 @@ def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
             if isinstance(participant, AgentParticipant):
                 engine.participants[agent_id] = wrapper.wrap_agent(Key(path, agent_id), participant)
         if isinstance(engine, Graph):
+            engine.new_run_id = wrapper.new_run_id
             steps = engine.plan.functions.items()
             engine.callers = {
                 key: wrapper.wrap_function(Key(path, key), each) for key, each in steps

@@ -13,6 +13,7 @@ from .conversation import Conversation, ConversationRun
 from .graph.answer import as_output
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
+from .idempotency import key_from
 from .output_guard import OutputGuard
 from .reply_json import json_in
 from .result import State, answering_turn, joined_text
@@ -102,6 +103,10 @@ class SubworkflowTurn:
         engine, inner = self._subworkflow.engine, self._start.earlier.inner
         if inner is None:
             state = engine.begin(tuple(self._view), self._prompt())
+            if isinstance(state, GraphState) and self._start.visit_key:
+                # A checkpoint from before this visit must lead to the same idempotency keys.
+                run_id = key_from(self._start.visit_key, len(self._start.earlier.earlier_tries))
+                state = replace(state, cursor=replace(state.cursor, run_id=run_id))
         else:
             state = engine.resume(inner.history, inner.turns, inner.cursor)
         if isinstance(engine, Graph):

@@ -5,6 +5,8 @@ from collections import Counter
 
 from temporalio import exceptions, workflow
 
+from ..runtime.behaviours import behaviours_of
+from ..runtime.idempotency import idempotency_key
 from ..runtime.run_context import current_visit
 from . import wire
 from .limits import CallGate, ResultSize
@@ -58,6 +60,7 @@ class Dispatcher:
         self.workflow_name = run["workflow"]
         self._setup = setup
         self._header: Header = run
+        self._sends_keys = behaviours_of(run["format"]).sends_idempotency_keys
         self._gate = CallGate(run)
         self._result_size = result_size
         self._counts: Counter[str] = Counter()
@@ -86,6 +89,8 @@ class Dispatcher:
         self, activity: str, target: str, request: CallRequest, policy: CallPolicy, copies: int
     ) -> object:
         call_id = self._next_id(f"{request['agent_id']}/{target}")
+        if self._sends_keys and activity in (wire.TOOL_CALL, wire.FUNCTION_CALL):
+            request["idempotency_key"] = idempotency_key()
         payload = wire.pack(request, f"The request of {call_id}", self._header)
         size = round(len(payload.payload.data) * wire.growth_of(self._header))
         async with self._gate.admitted(size, call_id):

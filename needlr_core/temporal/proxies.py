@@ -6,6 +6,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cache
+from itertools import count
 from typing import Any
 
 from agent_framework import (
@@ -33,6 +34,7 @@ from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
 from ..runtime.graph.interruption import LostCallError
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
+from ..runtime.idempotency import key_from
 from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.run_context import current_visit
@@ -56,9 +58,14 @@ class ProxyWrapper:
         self.behaviours = behaviours_of(run_format)
         self.edits: list[dict[str, Any]] = []
         """The arguments of the tool calls that people have edited."""
+        self._graph_runs = count()
 
     def now(self) -> datetime:
         return workflow.now()
+
+    def new_run_id(self) -> str:
+        # Not from `workflow.uuid4`, which would change the ids of an older run's requests.
+        return key_from(workflow.info().run_id, next(self._graph_runs))
 
     def wrap_function(self, key: Key, step: FunctionStep, /) -> Caller:
         async def call(arguments: FunctionCall) -> str:

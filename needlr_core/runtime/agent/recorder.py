@@ -111,7 +111,7 @@ class TurnRecorder:
 
     def record_reply(self, reply: ChatResponse[Any]) -> None:
         calls = unanswered_calls(reply.messages)
-        if calls and self._behaviours.holds_back_unfinished_work:
+        if calls and self._behaviours.checks_tool_calls:
             check_number_of_calls(calls)
             drop_deep_arguments(reply.messages)
         self.last_reply, self.has_final_reply = reply, not calls

@@ -311,7 +311,7 @@ class AgentTurn:
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
         handoff_tools, progress = self._participant.handoffs.targets, self.progress
         calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
-        if self._context.host.behaviours.holds_back_unfinished_work:
+        if self._context.host.behaviours.checks_tool_calls:
             return calls
         return {position: replace(call, failed=False) for position, call in calls.items()}
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
+from uuid import uuid4
 
 from agent_framework import Message
 from pydantic import BaseModel
@@ -40,6 +41,8 @@ class Graph:
     conditions: Conditions
     callers: dict[str, Caller] = field(default_factory=dict)
     """For the functions that a host calls somewhere else."""
+    new_run_id: Callable[[], object] = uuid4
+    """A host that replays runs gives its own, which returns the same ids in each replay."""
     is_endless: ClassVar[bool] = False
 
     def begin(
@@ -47,7 +50,7 @@ class Graph:
     ) -> GraphState:
         """A graph starts at its roots, whoever had the conversation."""
         ledger = Ledger(self.plan.topology.name, prompt, edges=self.plan.edge_keys)
-        return GraphState(history, ledger)
+        return GraphState(history, replace(ledger, run_id=str(self.new_run_id())))
 
     def resume(
         self, history: tuple[Message, ...], turns: tuple[Turn, ...], ledger: Cursor | Ledger | None
@@ -70,7 +73,8 @@ class Graph:
                 f"{name!r}, changed or removed. Use the graph as it was, or give a new message."
             )
         check_maps(self.plan, ledger)
-        ledger = replace(ledger, edges=self.plan.edge_keys)
+        run_id = ledger.run_id or str(self.new_run_id())  # Format 2 has none.
+        ledger = replace(ledger, edges=self.plan.edge_keys, run_id=run_id)
         return GraphState(history, ledger)
 
     def check_message(self, model: BaseModel) -> None:

@@ -199,7 +199,8 @@ class Scheduler:
                 if key not in self._visits:
                     self._visits[key] = self._begin_visit(key, item)
                 is_answer = part.id in self._plan.answer_from
-                task = VisitTask(part, self._visits[key], item, self._context, is_answer=is_answer)
+                visit, run_id = self._visits[key], self._state.cursor.run_id
+                task = VisitTask(part, visit, item, self._context, run_id, is_answer=is_answer)
                 task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
                 work.running.append(task)
                 self._running[task] = None

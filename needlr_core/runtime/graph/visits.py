@@ -7,12 +7,13 @@ from functools import partial
 
 from ...records import Turn
 from ..attempts import run_attempt
+from ..idempotency import key_from, using_key
 from ..messages import finished_calls
 from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..state.cursor import OpenTurn, Visit
 from ..state.reminders import calls_of
 from ..stop import Stop
-from .functions import FunctionTurn
+from .functions import Caller, FunctionCall, FunctionTurn
 from .graph import Graph, GraphObserver
 from .inputs import Inputs
 from .interruption import CallWatch
@@ -28,15 +29,28 @@ def place_of(visit: Visit, context: RunContext, *, is_answer: bool = False) -> T
     )
 
 
+async def _call_with_key(key: str, caller: Caller, call: FunctionCall) -> str:
+    with using_key(key):
+        return await caller(call)
+
+
 class VisitTask:
     """A visit that is under way. `outcome` stays None if it is cancelled."""
 
     def __init__(
-        self, part: Part, visit: Visit, item: object, context: RunContext, *, is_answer: bool
+        self,
+        part: Part,
+        visit: Visit,
+        item: object,
+        context: RunContext,
+        run_id: str,
+        *,
+        is_answer: bool,
     ) -> None:
         self.part = part
         self.visit = visit
         self._item = item
+        self._key = key_from(run_id, *visit.key)
         self._context = context
         self.place = place_of(visit, context, is_answer=is_answer)
         self.reporter = context.reporter(self.place, visit.open_turn)
@@ -112,7 +126,8 @@ class VisitTask:
             call = inputs.function_call(part, step, self._item, context.tool_kwargs)
             asks = not graph.plan.nodes[part.id].node.is_repeatable
             self._watch = CallWatch(step, self.visit, self._item, asks=asks)
-            caller = partial(self._watch.call, partial(graph.callers.get(part.id, step.call), call))
+            keyed = partial(_call_with_key, self._key, graph.callers.get(part.id, step.call), call)
+            caller = partial(self._watch.call, keyed)
             return FunctionTurn(
                 self.place, caller, step.types[part.id], earlier, context, self.reporter
             )
@@ -120,5 +135,5 @@ class VisitTask:
             view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
         else:
             view, earlier_runs = inputs.item_view(part, self._item), 0
-        start = TurnStart(self.place, earlier, context, self.reporter, earlier_runs)
+        start = TurnStart(self.place, earlier, context, self.reporter, earlier_runs, self._key)
         return graph.participants[part.id].attempt(view, start)

@@ -218,6 +218,8 @@ class Ledger:
     """The graph's edges. Without them, one that was added later would look ruled out."""
     sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
     maps: tuple[MapItems, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    run_id: str = field(default="", compare=False, metadata=OMIT_DEFAULT)
+    """The idempotency keys of its visits are made from this."""
 
     def check(self) -> Self:
         """Raise `ValueError` if no run could have left this ledger."""
