@@ -61,8 +61,9 @@ def _check_turn(engine: Engine, agent_id: str, turn: OpenTurn) -> None:
     elif turn.question:
         if not isinstance(participant, Person):
             raise _misfit(f"the turn of {agent_id}, who is no longer a person")
-    elif turn.requests and not turn.messages and participant is None:
-        return  # A function node asks whether to run again.
+    elif turn.requests and not turn.session:  # A function node asks whether to run again.
+        if participant is not None:
+            raise _misfit(f"{agent_id}, which is no longer a function")
     elif turn.messages or turn.requests:
         if not isinstance(participant, AgentParticipant):
             raise _misfit(f"the turn of {agent_id}, which is no longer an agent")

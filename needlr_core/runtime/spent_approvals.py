@@ -70,10 +70,9 @@ class SpentApprovals:
 
 def _lets_a_call_run(turn: OpenTurn) -> bool:
     """Even a denial does, if it frees a call of the same reply that was approved earlier."""
-    denied = {
-        *turn.denied,
-        *(key for key, is_approved in turn.decisions.items() if not is_approved),
-    }
+    if turn.undecided:
+        return False
+    calls = (call.id or "" for call in unanswered_calls(turn.messages))
     return any(turn.decisions.values()) or any(
-        call.id not in denied for call in unanswered_calls(turn.messages)
+        call_id not in turn.decisions and call_id not in turn.denied for call_id in calls
     )

@@ -103,9 +103,8 @@ class WorkflowRuntime:
         abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
         reminders = reminders_after(previous.turns, cursor, len(previous.history))
         history = (*previous.history, *abandoned, *reminders, *prompt)
-        return self.engine.begin(history, prompt, _current_speaker(previous)).with_sessions(
-            previous._sessions
-        )
+        state = self.engine.begin(history, prompt, _current_speaker(previous))
+        return state.with_sessions(previous._sessions)
 
     def _question_for_a_message(self, previous: WorkflowResult) -> Question | None:
         """The question that a plain message answers. With None, the message starts a new run."""
@@ -119,8 +118,10 @@ class WorkflowRuntime:
             engine.participants.get(question.agent_id) for _, engine in engines_in(self.engine)
         )
         person = next((found for found in named if isinstance(found, Person)), None)
-        if person is None or person.is_user:  # Nobody could answer for a person who has left.
-            return person and question
+        if person is None:  # They have left the workflow, so nobody could answer.
+            return None
+        if person.is_user:
+            return question
         raise ConflictError(
             f"The run waits for {question.agent_id}, and a plain message answers only a person "
             "declared with @human(is_user=True). Give the answer in `answers`."

@@ -102,7 +102,9 @@ class DurableWorkflow:
             built = self.setup.build(request["workflow"], with_tool_instances=False)
         if prompt and not guards_of(built).input:  # No result may hold what a guard has not passed.
             history = (*self._partial_result.history, *prompt)
-            self._partial_result = replace(wire.NO_RESULT, history=history)
+            self._partial_result = replace(
+                wire.NO_RESULT, history=history, _sessions=self._partial_result._sessions
+            )
         result_size = ResultSize(request)
         proxies = ProxyWrapper(Dispatcher(self.setup, request, result_size), request["format"])
         wrap_calls(built, proxies)

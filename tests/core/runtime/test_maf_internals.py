@@ -328,6 +328,15 @@ async def test_function_middleware_can_tell_an_approved_call(is_gated):
     assert seen == [is_gated]
 
 
+async def test_the_tool_loop_keeps_its_state_under_the_known_keys():
+    clerk = Agent(adding_client(), tools=[gated_add])
+    session = clerk.create_session()
+    await clerk.run("2 + 3?", session=session)
+    keys = session.state.keys() - {"in_memory"}
+    assert "tool_approval" in keys
+    assert keys <= set(maf_internals.TOOL_LOOP_STATE_KEYS)
+
+
 async def test_an_approved_call_runs_with_the_arguments_in_the_session():
     clerk = Agent(adding_client(), tools=[gated_add])
     session = clerk.create_session()

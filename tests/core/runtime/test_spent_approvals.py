@@ -173,6 +173,28 @@ async def test_an_approval_deep_in_nested_work_is_used_once():
     assert desk.paid == [120]
 
 
+async def test_an_interrupted_function_runs_again_once_for_each_approval():
+    starts = []
+
+    @graph_node("g", timeout=0.01)
+    async def pay() -> None:
+        starts.append("pay")
+        await asyncio.sleep(60 if len(starts) < 3 else 0)
+
+    factory = WorkflowFactory(ScriptedChatClient({}), agents=[pay])
+
+    def run(*message, **arguments):
+        return run_workflow(factory.create_graph_workflow("g"), *message, **arguments)
+
+    first = await run(previous=await failure_of(run("Go.")))
+    second = await run(previous=await failure_of(run(**approve_all(first))))
+    await run(**approve_all(second))
+    for paused in (first, second):
+        with pytest.raises(ConflictError):
+            await run(**approve_all(paused))
+    assert len(starts) == 3
+
+
 async def test_the_factories_of_svcs_share_what_is_spent():
     desk, registry = Desk(REFUND, "Done."), svcs.Registry()
     using_agent_framework(registry, desk.client)
