@@ -42,6 +42,12 @@ class Usage:
     """The tokens that the model wrote."""
     total_tokens: int = 0
     """The input and output tokens together."""
+    # A guess for the calls with no reported counts. Only budgets read it.
+    _estimated_tokens: int = field(default=0, repr=False, compare=False, metadata=OMIT_DEFAULT)
+
+    @property
+    def _spent(self) -> int:
+        return self.total_tokens + self._estimated_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
         """Add two usages, count by count."""
@@ -51,6 +57,7 @@ class Usage:
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             total_tokens=self.total_tokens + other.total_tokens,
+            _estimated_tokens=self._estimated_tokens + other._estimated_tokens,
         )
 
     def __sub__(self, other: "Usage") -> "Usage":
@@ -61,6 +68,7 @@ class Usage:
             input_tokens=self.input_tokens - other.input_tokens,
             output_tokens=self.output_tokens - other.output_tokens,
             total_tokens=self.total_tokens - other.total_tokens,
+            _estimated_tokens=self._estimated_tokens - other._estimated_tokens,
         )
 
 

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -232,7 +231,7 @@ class TokenBudgetTerminationCondition:
     """Stops the run when it has used a number of tokens.
 
     The turn that reaches the budget is finished first, so a run can use more than the budget.
-    The condition gives a warning if the provider reports no token counts.
+    If the provider reports no token counts, they are estimated from the length of the text.
 
     Args:
         max_tokens: The budget for the whole run: input and output tokens together.
@@ -252,16 +251,7 @@ class TokenBudgetTerminationCondition:
         Args:
             context: The turn that just ended, and the run so far.
         """
-        turn = context._turn or next(reversed(context.turns), None)
-        latest = turn.usage if turn else context.usage
-        had_model = not (turn and turn._has_no_model)
-        if had_model and not latest.total_tokens:
-            warnings.warn(
-                f"The model of {context.agent_id} reported no token usage, "
-                f"so {self!r} cannot count its turns.",
-                stacklevel=2,
-            )
-        return context.usage.total_tokens >= self._max_tokens
+        return context.usage._spent >= self._max_tokens
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._max_tokens})"

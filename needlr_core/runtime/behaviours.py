@@ -33,12 +33,18 @@ class Behaviours(NamedTuple):
     """A reply's calls have limits, and a stop condition can tell that a call failed."""
     sends_idempotency_keys: bool = True
     """The request of a call holds its key. Its size decides when the next call may start."""
+    needs_normal_end: bool = True
+    """A refusal fails the run, and so does a finish reason that is not known to be normal."""
+    estimates_tokens: bool = True
+    """A budget counts an estimate for a model call that has no token counts."""
 
 
 NEWEST = Behaviours()
 
 # A behaviour that changes what a run schedules is turned off in the formats from before it.
 _FORMAT_2 = Behaviours(
+    needs_normal_end=False,
+    estimates_tokens=False,
     any_middleware_refuses=False,
     answers_only_the_user=False,
     keeps_sessions=False,

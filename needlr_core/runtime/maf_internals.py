@@ -347,10 +347,23 @@ async def call_ollama(context: ChatContext) -> ChatResponse[Any]:
     return cast(ChatResponse[Any], await twin._middleware_handler(context))
 
 
-def _twin(client: object, **overrides: object) -> Any:
-    """An object that shares all the client's state, but whose class has these attributes."""
-    twin: object = object.__new__(type(type(client).__name__, (type(client),), overrides))
-    twin.__dict__ = client.__dict__
+def checked_tools(tools: Iterable[Any], check: Callable[[], None]) -> list[Any]:
+    """The same tools, but `check` is called before each of them runs."""
+
+    def checked(tool: FunctionTool) -> Any:
+        async def invoke(_: object, **arguments: Any) -> Any:
+            check()
+            return await tool.invoke(**arguments)
+
+        return _twin(tool, invoke=invoke)
+
+    return [checked(tool) if isinstance(tool, FunctionTool) else tool for tool in tools]
+
+
+def _twin(original: object, **overrides: object) -> Any:
+    """An object that shares all the original's state, but whose class has these attributes."""
+    twin: object = object.__new__(type(type(original).__name__, (type(original),), overrides))
+    twin.__dict__ = original.__dict__
     return twin
 
 

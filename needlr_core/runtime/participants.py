@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, assert_never
 
-from agent_framework import Agent, SupportsAgentRun
+from agent_framework import RawAgent, SupportsAgentRun
 
 from ..errors import TopologyError
 from ..marks import description_of, shares_tool_results
@@ -15,6 +15,7 @@ from .agent.build import AgentBuilder
 from .agent.handoffs import Offer, TargetTools
 from .agent.participant import AgentParticipant
 from .agent.tool_names import check_tools, repeated_names, tools_of
+from .provider.clients import takes_middleware
 from .run_context import Participant
 
 Stage = type | SupportsAgentRun
@@ -35,7 +36,12 @@ class AgentParticipants:
         member = self._members[agent_id]
         is_class = isinstance(member, type)
         agent = self._builder.build(member) if is_class else member
-        if isinstance(agent, Agent):
+        if isinstance(agent, RawAgent) and not takes_middleware(agent):
+            raise TypeError(
+                f"{agent_id} is a {type(agent).__name__}, which takes no middleware, so a run "
+                "cannot record or limit its calls. Use Agent or FoundryAgent."
+            )
+        if takes_middleware(agent):
             if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
             check_tools(agent_id, agent)

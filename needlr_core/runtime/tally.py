@@ -31,6 +31,11 @@ class Tally:
         return Counts(self._turns_started, self._model_calls, self._tool_calls)
 
     @property
+    def model_calls_left(self) -> int | None:
+        most = self._limits.model_calls
+        return None if most is None else most - self._model_calls
+
+    @property
     def usage(self) -> Usage:
         return self._earlier_usage + self._new_usage
 
@@ -75,7 +80,7 @@ class Tally:
         most, most_tokens = getattr(self._limits, limit), self._limits.tokens
         if most is not None and count >= most:
             raise StopSignal(self.stop_at(limit, agent_id))
-        if most_tokens is not None and self.usage.total_tokens >= most_tokens:
+        if most_tokens is not None and self.usage._spent >= most_tokens:
             raise StopSignal(self.stop_at("tokens", agent_id))
         if self.is_out_of_time():
             raise StopSignal(self.stop_at("seconds", agent_id))

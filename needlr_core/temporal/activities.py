@@ -10,6 +10,7 @@ from uuid import uuid4
 from agent_framework import (
     Agent,
     ChatResponse,
+    FinishReason,
     FunctionInvocationContext,
     FunctionTool,
     Message,
@@ -26,8 +27,8 @@ from ..runtime.agent.call_limits import drop_deep_arguments
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.idempotency import key_from, using_key
 from ..runtime.messages import unanswered_calls, usage_of
-from ..runtime.provider.adapter import ProviderAdapter, as_incomplete_reply
-from ..runtime.provider.single_call import call_once
+from ..runtime.provider.adapter import as_incomplete_reply
+from ..runtime.provider.single_call import PAUSES, CountingAdapter, OutOfCallsError, call_once
 from . import wire
 from .failures import to_activity_failure
 from .function_calls import from_request
@@ -194,7 +195,8 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
         options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
     messages = list(map(Message.from_dict, request["messages"]))
     try:
-        response = await _get_response(agent, request["agent_id"], messages, options)
+        adapter = CountingAdapter(request["agent_id"], request.get("calls_left"))
+        response = await _get_response(agent, adapter, messages, options)
     except Exception as error:
         if incomplete := as_incomplete_reply(error):
             raise incomplete from None
@@ -211,15 +213,20 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
 
 
 async def _get_response(
-    agent: Agent[Any], agent_id: str, messages: list[Message], options: Mapping[str, Any]
+    agent: Agent[Any], adapter: CountingAdapter, messages: list[Message], options: Mapping[str, Any]
 ) -> ChatResponse[Any]:
     """One model call, compacted and fitted to the provider as in one process."""
-    adapter = ProviderAdapter(agent_id)
     settings = {"compaction_strategy": agent.compaction_strategy, "tokenizer": agent.tokenizer}
     arguments: dict[str, Any] = {key: each for key, each in settings.items() if each is not None}
-    response: ChatResponse[Any] = await call_once(
-        agent.client, adapter, messages, options, stream=False, **arguments
-    )
+    response: ChatResponse[Any]
+    try:
+        response = await call_once(
+            agent.client, adapter, messages, options, stream=False, **arguments
+        )
+    except OutOfCallsError:  # The workflow counts the pauses, and so stops at its limit.
+        response = ChatResponse(messages=[], finish_reason=FinishReason("pause_turn"))
+    if adapter.pauses:
+        response.additional_properties[PAUSES] = adapter.pauses
     # The client's middleware may have thrown replies away, and their tokens count too.
     if (usage := adapter.usage).total_tokens > usage_of(response.usage_details).total_tokens:
         response.usage_details = {

@@ -80,6 +80,8 @@ class ModelRequest(CallRequest):
     options: OptionDiff
     tools: list[str | int]
     """A function tool by its name; a tool that the provider runs by its position among those."""
+    calls_left: NotRequired[int]
+    """How many more model calls the run's limit allows, if it has one."""
 
 
 class ModelReply(TypedDict):

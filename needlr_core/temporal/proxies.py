@@ -37,6 +37,7 @@ from ..runtime.hosting import Key
 from ..runtime.idempotency import key_from
 from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
+from ..runtime.provider.single_call import CallsElsewhere
 from ..runtime.run_context import current_visit
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
@@ -137,6 +138,7 @@ class _CallWatcher(ChatMiddlewareLayer[Any]):
 
 
 class _ProxyClient(
+    CallsElsewhere,
     TakesSeparateMessages,
     FunctionInvocationLayer[Any],
     _CallWatcher,
@@ -184,12 +186,17 @@ class _ProxyClient(
         return super().get_response(messages, **arguments)
 
     def _inner_get_response(
-        self, *, messages: Sequence[Message], stream: bool, options: Mapping[str, Any], **_: Any
+        self,
+        *,
+        messages: Sequence[Message],
+        stream: bool,
+        options: Mapping[str, Any],
+        **keywords: Any,
     ) -> Awaitable[ChatResponse[Any]]:
-        return self._call_model(messages, options)
+        return self._call_model(messages, options, keywords.get("calls_left"))
 
     async def _call_model(
-        self, messages: Sequence[Message], options: Mapping[str, Any]
+        self, messages: Sequence[Message], options: Mapping[str, Any], calls_left: int | None
     ) -> ChatResponse[Any]:
         settings = {key: value for key, value in options.items() if key != "tools"}
         request = ModelRequest(
@@ -200,6 +207,8 @@ class _ProxyClient(
             options=self._require_json(diff_options(self._declared_options, settings), "An option"),
             tools=list(map(self._key_of, options.get("tools") or ())),
         )
+        if calls_left is not None:
+            request["calls_left"] = calls_left
         try:
             reply = await self._dispatcher.call_model(request, is_typed=self._is_typed)
         except CallFailedError as failure:

@@ -73,7 +73,5 @@ def test_agent_id_matches_exactly():
 def test_token_budget():
     budget = TokenBudgetTerminationCondition(10)
     assert [fires(budget, usage=Usage(total_tokens=n)) for n in (9, 10)] == [False, True]
-    with pytest.warns(UserWarning, match="Reviewer reported no token usage"):
-        assert not fires(budget)
     with pytest.raises(ValueError, match="at least 1"):
         TokenBudgetTerminationCondition(0)

@@ -79,6 +79,20 @@ async def test_a_hidden_tool_loop_fails_before_its_first_tool(service, run):
     assert tools_run == [("find_invoice", 7)]
 
 
+@only(OpenAIChat)
+async def test_a_wrapper_that_drops_the_middleware_may_talk_but_runs_no_tool(service, run):
+    class Dropping(Forwarding):
+        def get_response(self, messages, *, stream, options, **_):
+            return self.inner.get_response(messages, stream=stream, options=options)
+
+    service.play(say("Hello."), call("find_invoice", number=7))
+    workflow = pipeline(service, Dropping(service.client))
+    assert (await run(workflow, "Go.")).text == "Hello."
+    with pytest.raises(WorkflowRunError, match="Dropping drops the middleware"):
+        await run(workflow, "Go.")
+    assert tools_run == []
+
+
 @only(Anthropic)
 async def test_each_request_after_a_pause_is_a_model_call(service, run):
     service.mock.play(lambda _: say("Searching.", finish="pause_turn", think=False))

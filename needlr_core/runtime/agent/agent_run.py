@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from copy import copy
 from functools import partial
 from itertools import takewhile
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from agent_framework import (
@@ -24,7 +23,14 @@ from ...errors import IncompleteReplyError, NeedlrError
 from ...records import NO_USAGE, StopReason
 from .. import maf_internals
 from ..messages import is_one_text, usage_of
-from ..provider.clients import AGENT_OPTION, AgentAwareClient, provider_of
+from ..provider import a2a
+from ..provider.clients import (
+    AGENT_OPTION,
+    AgentAwareClient,
+    is_wrapper,
+    provider_of,
+    takes_middleware,
+)
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
 from ..result import dump_result, load_result
@@ -48,8 +54,6 @@ if TYPE_CHECKING:
     from .participant import AgentParticipant
 
 OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
-
-_TOTAL = attrgetter("total_tokens")
 
 
 class AgentRun:
@@ -84,8 +88,15 @@ class AgentRun:
             can_replay=participant.takes_chat_middleware,
         )
         # Not a method: a client caches its last middleware, which must not keep the agent alive.
-        self._check_reply = partial(_check_reply, agent_id, is_structured=participant.is_structured)
-        self.adapter = ModelEntry(agent_id, context.tally)
+        self._check_reply = partial(
+            _check_reply,
+            agent_id,
+            is_structured=participant.is_structured,
+            needs_normal_end=context.host.behaviours.needs_normal_end,
+        )
+        self.adapter = ModelEntry(
+            agent_id, context.tally, estimates_tokens=context.host.behaviours.estimates_tokens
+        )
         self.catcher = HandoffCatcher(participant.handoffs)
         self.session: AgentSession | None = None
         self._cleanup = ExitStack()
@@ -125,7 +136,8 @@ class AgentRun:
         finally:
             # The adapter misses replies that middleware made up, and the response those it dropped.
             reported = usage_of(self._response.usage_details if self._response else None)
-            self.usage = max(reported, self.adapter.usage, self._inner_call.usage, key=_TOTAL)
+            seen = reported, self.adapter.usage, self._inner_call.usage
+            self.usage = max(seen, key=lambda usage: usage._spent)
             self._context.tally.add_usage(self.usage - self.adapter.usage)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
@@ -140,9 +152,9 @@ class AgentRun:
             arguments["function_invocation_kwargs"] = self._context.tool_kwargs
         if self._earlier.requests:
             self.session, messages = approvals.resume(agent, self._earlier, messages)
-        elif not isinstance(agent, Agent) or _may_use_tools(agent):
+        elif not takes_middleware(agent) or _may_use_tools(agent):
             self.session = agent.create_session()
-        if isinstance(agent, Agent):  # Other agents take no middleware.
+        if takes_middleware(agent):
             self._take_kept_state(agent)
             arguments |= self._agent_arguments(agent)
             if on_update or self._needs_middleware(agent):
@@ -150,8 +162,14 @@ class AgentRun:
         if not ("middleware" in arguments and self.recorder.can_replay):
             # Our chat middleware will not run, so do its work here.
             tally.start_model_call(self._agent_id)
-            if isinstance(agent, Agent) and not isinstance(agent.client, TakesSeparateMessages):
+            if a2a.is_a2a(agent):
+                messages = [a2a.as_one_message(messages, self._agent_id)]
+            elif takes_middleware(agent) and not isinstance(agent.client, TakesSeparateMessages):
                 messages = fit(messages, self._agent_id)
+        elif takes_middleware(agent) and is_wrapper(agent.client):
+            messages = fit(messages, self._agent_id)
+            if not (self._earlier.requests or self.recorder.reply_to_replay):
+                agent = self._behind_wrapper(agent, arguments)
 
         if on_update is None:
             self._response = await agent.run(messages, session=self.session, **arguments)
@@ -160,6 +178,13 @@ class AgentRun:
             self._response = await self._read_stream(stream, on_update)
         if self.recorder.holds:  # A handoff ended the tool loop before its next model call.
             raise StopSignal(first_of(self.recorder.holds))
+        if not (self.adapter.has_run or usage_of(self._response.usage_details).total_tokens):
+            self.adapter.add_uncounted(
+                [*messages, *self._response.messages],
+                {"instructions": self._participant.instructions},
+            )
+        if a2a.is_a2a(agent):
+            a2a.check_task(self._response, self.session)
         if self._judges_replies:
             self._check_response(self._response, is_streamed=on_update is not None)
         return self._response
@@ -206,11 +231,23 @@ class AgentRun:
             arguments["tools"] = tools
         return arguments
 
+    def _behind_wrapper(self, agent: Agent[Any], arguments: dict[str, Any]) -> Agent[Any]:
+        """The agent to run if its client may or may not pass our middleware on."""
+        self.adapter.count_first_call()
+        check = partial(self.adapter.require_run, type(agent.client).__name__)
+        if "tools" in arguments:
+            arguments["tools"] = maf_internals.checked_tools(arguments["tools"], check)
+        agent = copy(agent)
+        tools = maf_internals.checked_tools(agent.default_options.get("tools") or (), check)
+        agent.default_options = {**agent.default_options, "tools": tools}
+        return agent
+
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
         """An agent that only talks makes one model call, which is much cheaper without it."""
         return bool(
             self._participant.added_tools
             or provider_of(agent.client)  # The adapter knows its rules.
+            or is_wrapper(agent.client)
             or _may_use_tools(agent)
             or agent.compaction_strategy
             or getattr(agent.client, "compaction_strategy", None)
@@ -266,8 +303,9 @@ class AgentRun:
 
     def _check_response(self, response: AgentResponse[Any], *, is_streamed: bool) -> None:
         """Check the last reply as middleware left it, since middleware may have replaced it."""
-        if is_one_text(response.messages) and response.finish_reason in (None, "stop"):
-            return _check_tool_loop(response.messages[0].contents[0].text or "")
+        is_plain = is_one_text(response.messages) and response.finish_reason in (None, "stop")
+        if is_plain and not maf_internals.is_refusal(content := response.messages[0].contents[0]):
+            return _check_tool_loop(content.text or "")
         reply = list(takewhile(lambda each: each.role != "tool", reversed(response.messages)))[::-1]
         _check_tool_loop(reply[-1].text if reply else "")
         ends_on_results = response.messages and not reply and not self.recorder.has_final_reply
@@ -284,10 +322,10 @@ def _check_tool_loop(last_text: str) -> None:
 
 
 def _check_reply(
-    agent_id: str, messages: Sequence[Message], finish_reason: str | None, *, is_structured: bool
+    agent_id: str, messages: Sequence[Message], finish_reason: str | None, **rules: bool
 ) -> None:
     spoken = [as_speech(message, agent_id) for message in messages]
-    check_reply(spoken, finish_reason, is_structured=is_structured)
+    check_reply(spoken, finish_reason, **rules)
 
 
 def _count_call(

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from agent_framework import (
-    Agent,
     AgentSession,
     Content,
     FunctionTool,
@@ -19,6 +18,7 @@ from agent_framework import (
 from ...errors import NeedlrError
 from .. import maf_internals
 from ..messages import arguments_of, unanswered_calls, with_contents
+from ..provider.clients import takes_middleware
 from ..provider.request import function_tools
 from ..state.cursor import OpenTurn
 from .tool_names import tools_of
@@ -61,7 +61,7 @@ def resume(
             for request in paused.requests
         ],
     )
-    if stored.service_session_id is not None or not isinstance(agent, Agent):
+    if stored.service_session_id is not None or not takes_middleware(agent):
         return stored, [answers]  # The service keeps the conversation.
 
     # With the history in the session, a context provider's messages would come between a call
@@ -105,7 +105,7 @@ def flaws_of(
     A pause stores these, to tell a model's own mistake from a later change to the tool.
     """
     agent = participant.agent
-    if not isinstance(agent, Agent):
+    if not takes_middleware(agent):
         return {}
     tools = {named.name: named.tool for named in tools_of(agent)}
     tools |= {tool.name: tool for tool in participant.added_tools}

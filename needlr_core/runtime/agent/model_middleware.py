@@ -1,6 +1,6 @@
 """The chat middleware that a turn puts around an agent's own, and inside it."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from copy import copy, deepcopy
 from itertools import takewhile
 from typing import Any
@@ -13,13 +13,16 @@ from agent_framework import (
     Content,
     FunctionTool,
     Message,
+    MiddlewareFailure,
     ResponseStream,
 )
 
 from ...records import Usage
 from ..messages import unanswered_calls
 from ..provider.adapter import ProviderAdapter
+from ..provider.estimate import estimated_usage
 from ..provider.request import tool_mode
+from ..provider.single_call import PAUSES, CallsElsewhere
 from ..stop import StopSignal, first_of
 from ..tally import Tally
 from .agent_middleware import note_result
@@ -104,14 +107,44 @@ class ReplyRecorder(ChatMiddleware):
 class ModelEntry(ProviderAdapter):
     """Inside the agent's own middleware, so that the limits see every real model call."""
 
-    def __init__(self, agent_id: str, tally: Tally) -> None:
+    def __init__(self, agent_id: str, tally: Tally, *, estimates_tokens: bool) -> None:
         super().__init__(agent_id)
         self._tally = tally
+        self._estimates_tokens = estimates_tokens
+        self._is_counted = False
+        self.has_run = False
+
+    def count_first_call(self) -> None:
+        """Count it now, as a wrapper around the client may never run this middleware."""
+        self.start_request()
+        self._is_counted = True
+
+    def require_run(self, client_name: str) -> None:
+        """Before a tool runs: a wrapper that dropped this middleware dropped the others too."""
+        if not self.has_run:
+            raise MiddlewareFailure(
+                f"{client_name} drops the middleware that records tool calls. Its get_response "
+                "must pass on all keyword arguments, to a client that has ChatMiddlewareLayer."
+            )
 
     async def process(self, context: ChatContext, call_next: Next) -> None:
-        self._tally.start_model_call(self.agent_id)
+        if not self._is_counted:
+            self.start_request()
+        self.has_run, self._is_counted = True, False
+        if isinstance(context.client, CallsElsewhere):
+            context.kwargs = {**context.kwargs, "calls_left": self._tally.model_calls_left}
         await super().process(context, call_next)
+        if isinstance(context.result, ChatResponse):
+            for _ in range(context.result.additional_properties.pop(PAUSES, 0)):
+                self.start_request()
         note_result(context)
+
+    def start_request(self) -> None:
+        self._tally.start_model_call(self.agent_id)
+
+    def add_uncounted(self, messages: Sequence[Message], options: Mapping[str, Any]) -> None:
+        if self._estimates_tokens:
+            self.add_usage(estimated_usage(messages, options))
 
     def add_usage(self, usage: Usage) -> None:
         super().add_usage(usage)

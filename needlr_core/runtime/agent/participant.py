@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from agent_framework import Agent, ChatMiddlewareLayer, FunctionTool, Message, SupportsAgentRun
+from agent_framework import ChatMiddlewareLayer, FunctionTool, Message, SupportsAgentRun
 
+from ..provider.clients import is_wrapper, takes_middleware
 from ..run_context import TurnStart
 from ..values import ValueType, is_model, value_type
 from .agent_middleware import reads_replies
@@ -33,7 +34,9 @@ class AgentParticipant(NamedTuple):
 
     @property
     def takes_chat_middleware(self) -> bool:
-        return isinstance(self.agent, Agent) and isinstance(self.agent.client, ChatMiddlewareLayer)
+        if not takes_middleware(self.agent):
+            return False
+        return isinstance(self.agent.client, ChatMiddlewareLayer) or is_wrapper(self.agent.client)
 
     @property
     def can_stream(self) -> bool:

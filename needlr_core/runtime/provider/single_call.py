@@ -11,6 +11,34 @@ from .clients import AGENT_OPTION, AgentAwareClient, is_wrapper
 from .fitting import TakesSeparateMessages, fit
 from .request import function_tools, with_locked_tools
 
+PAUSES = "needlr_pauses"
+"""In a reply's properties: how often the provider paused it, and needed another request."""
+
+
+class CallsElsewhere:
+    """A stand-in client whose real client is on a worker, where the run's limits are not known.
+
+    It gets the keyword `calls_left`, and its reply says under `PAUSES` how many more it needed.
+    """
+
+
+class OutOfCallsError(BaseException):
+    """No call is left for the rest of a paused reply. Middleware must not take it for a failure."""
+
+
+class CountingAdapter(ProviderAdapter):
+    """The adapter on such a worker."""
+
+    def __init__(self, agent_id: str, calls_left: int | None) -> None:
+        super().__init__(agent_id)
+        self._calls_left = calls_left
+        self.pauses = 0
+
+    def start_request(self) -> None:
+        self.pauses += 1
+        if self._calls_left is not None and self.pauses > self._calls_left:
+            raise OutOfCallsError
+
 
 def call_once(
     client: object,
