@@ -33,8 +33,9 @@ def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
     """For a reply that failed, the client of OpenAI's Responses API gives no reason."""
     if reply.finish_reason:
         return FinishReason(reply.finish_reason)
-    status = getattr(reply.raw_representation, "status", None)
-    return FinishReason(status) if status in ("failed", "cancelled", "incomplete") else None
+    raw: Any = reply.raw_representation
+    status = raw.status if getattr(raw, "object", None) == "response" else None
+    return FinishReason(status) if status not in (None, "completed") else None
 
 
 def check_stream_end(
