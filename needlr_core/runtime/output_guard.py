@@ -119,7 +119,7 @@ def _replace_text(reply: list[Message], text: str) -> None:
     """Put the text where the reply's own text began, and remove the rest of that."""
     replacement = [Content.from_text(text)] if text else []
     for message in reply:
-        contents = []
+        contents: list[Content] = []
         for content in message.contents:
             if content.type == "text":
                 contents, replacement = contents + replacement, []

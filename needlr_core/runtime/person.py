@@ -68,7 +68,7 @@ class PersonTurn:
         if (answer := earlier.answer) is None:
             return Stop(StopReason.AWAITING_INPUT)
         output_type = self._person.output_type
-        output = output_type and output_type.store_reply(answer)
+        output = output_type.store_reply(answer) if output_type else None
         if guard := OutputGuard.of_turn(place, context):
             answer, output = await guard.pass_output(answer, output, output_type)
         said = Message("assistant", [answer], author_name=place.agent_id)

@@ -17,17 +17,8 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate
+from tests.support.guards import mask, no_cards
 from tests.support.runs import build, results_in, seen, stored
-
-
-def no_cards(text):
-    if "4111" in text:
-        raise RefusedError("a card number")
-    return text
-
-
-async def mask(text):
-    return text.replace("secret", "[hidden]")
 
 
 class Card(BaseModel):

@@ -18,7 +18,6 @@ from pydantic import BaseModel, Field
 
 from needlr_core import (
     KeywordTerminationCondition,
-    RefusedError,
     Returns,
     StoppedBy,
     StopReason,
@@ -35,17 +34,8 @@ from needlr_core import (
     subworkflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
+from tests.support.guards import mask, no_cards
 from tests.support.runs import approve_all, stored
-
-
-def no_cards(text):
-    if "4111" in text:
-        raise RefusedError("a card number")
-    return text
-
-
-async def mask(text):
-    return text.replace("secret", "[hidden]")
 
 
 def crash(text):
