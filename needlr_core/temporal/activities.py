@@ -28,7 +28,7 @@ from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.idempotency import key_from, using_key
 from ..runtime.messages import unanswered_calls, usage_of
 from ..runtime.provider.adapter import as_incomplete_reply
-from ..runtime.provider.single_call import PAUSES, CountingAdapter, OutOfCallsError, call_once
+from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
 from . import wire
 from .failures import to_activity_failure
 from .function_calls import from_request
@@ -205,11 +205,10 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
     for call in unanswered_calls(response.messages):
         # The tool loop would draw another id in each replay, and idempotency keys come from it.
         call.id = call.id or f"af-call-{uuid4().hex}"
-    return wire.pack(
-        ModelReply(response=response.to_dict()),
-        f"The reply to {request['agent_id']}",
-        request,
-    )
+    reply = ModelReply(response=response.to_dict())
+    if adapter.pauses:
+        reply["pauses"] = adapter.pauses
+    return wire.pack(reply, f"The reply to {request['agent_id']}", request)
 
 
 async def _get_response(
@@ -225,8 +224,6 @@ async def _get_response(
         )
     except OutOfCallsError:  # The workflow counts the pauses, and so stops at its limit.
         response = ChatResponse(messages=[], finish_reason=FinishReason("pause_turn"))
-    if adapter.pauses:
-        response.additional_properties[PAUSES] = adapter.pauses
     # The client's middleware may have thrown replies away, and their tokens count too.
     if (usage := adapter.usage).total_tokens > usage_of(response.usage_details).total_tokens:
         response.usage_details = {

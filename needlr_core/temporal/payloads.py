@@ -88,6 +88,8 @@ class ModelReply(TypedDict):
     """The output of the model activity."""
 
     response: Serialized
+    pauses: NotRequired[int]
+    """How often the provider paused the reply, so that it needed one more request."""
 
 
 class ToolRequest(CallRequest):

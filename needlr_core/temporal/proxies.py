@@ -37,7 +37,7 @@ from ..runtime.hosting import Key
 from ..runtime.idempotency import key_from
 from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
-from ..runtime.provider.single_call import CallsElsewhere
+from ..runtime.provider.single_call import PAUSES, CallsElsewhere
 from ..runtime.run_context import current_visit
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
@@ -216,6 +216,7 @@ class _ProxyClient(
                 raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
+        response.additional_properties[PAUSES] = reply.get("pauses", 0)
         return response
 
     def _key_of(self, tool: object) -> str | int:
