@@ -26,7 +26,8 @@ def call_text(name: str, arguments: Mapping[str, object]) -> str:
 
 def tool_line(call: ToolCall) -> str:
     result = safe_text(" ".join(call.result.split()))
-    return f"tool {_shortened(call_text(call.name, call.arguments))} -> {_shortened(result)}"
+    outcome = "failed:" if call.failed else "->"
+    return f"tool {_shortened(call_text(call.name, call.arguments))} {outcome} {_shortened(result)}"
 
 
 def _shortened(text: str) -> str:

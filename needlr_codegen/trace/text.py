@@ -69,8 +69,9 @@ class _Lines:
         room = max(self.width - len(indent) - 11, 20)
         for each in turn.tool_calls:
             call = _cut(words.call(each.name, each.arguments), room * 2 // 3)
+            outcome = "failed:" if each.failed else "->"
             yield click.style(
-                f"{indent}  | tool: {_cut(f'{call} -> {each.result}', room)}", dim=True
+                f"{indent}  | tool: {_cut(f'{call} {outcome} {each.result}', room)}", dim=True
             )
         if turn.text.strip():
             yield click.style(f"{indent}  | said: {_cut(turn.text, room)}", dim=True)

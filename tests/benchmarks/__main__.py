@@ -6,7 +6,16 @@ import sys
 from importlib import import_module
 from importlib.metadata import version
 
-SUITES = ["generator", "server", "workflows", "graphs", "flows", "conditions", "recordings"]
+SUITES = [
+    "generator",
+    "server",
+    "workflows",
+    "graphs",
+    "flows",
+    "conditions",
+    "recordings",
+    "tool_calls",
+]
 VERSIONS = [
     *("agent-framework-core", "agent-framework-orchestrations", "langgraph", "openai-agents"),
     *("pydantic-graph", "burr", "libcst", "ruff"),

@@ -1,7 +1,6 @@
 from agent_framework import tool
 
-from needlr_core import agent, handoffs_to
-from needlr_core.temporal import idempotency_key
+from needlr_core import agent, handoffs_to, idempotency_key
 
 
 @tool(approval_mode="always_require")

@@ -30,6 +30,11 @@ class Delegations:
     def has_started(self, call: Content) -> bool:
         return call.id in self._started
 
+    def is_unfinished(self, call_id: str, task: str) -> bool:
+        """Whether the delegate's turn ended with no output."""
+        turn = self._records[call_id, task].turn
+        return turn is not None and turn.error is not None
+
     def in_call_order(self, messages: Sequence[Message]) -> tuple[Delegation, ...]:
         if not self._records:
             return ()
@@ -97,9 +102,13 @@ class DelegationCatcher(FunctionMiddleware):
         task = dict(context.arguments).get("task")
         if target is None:
             return await call_next()
+        call = self._recorder.call_of(context)
         if not isinstance(task, str) or not task.strip():
             context.result = "Error: give the task as text that is not blank."
+            self._recorder.mark_failed(call)
             return None
-        call = self._recorder.call_of(context)
-        context.result = await self._delegations.run(call.id or call.call_id or "", target, task)
+        call_id = call.id or call.call_id or ""
+        context.result = await self._delegations.run(call_id, target, task)
+        if self._delegations.is_unfinished(call_id, task):
+            self._recorder.mark_failed(call)
         return None

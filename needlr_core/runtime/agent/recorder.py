@@ -56,6 +56,7 @@ class TurnRecorder:
         self._early_results = {id(call): result for call, result in replayed if result}
         # The calls with no final result, by their own id and by the provider's.
         self._open_calls: dict[str | None, Content] | None = None
+        self._failed: set[int] = set()
         self._first_tries: dict[str, str] = {}
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
@@ -136,10 +137,16 @@ class TurnRecorder:
             content.exception = maf_internals.TOOL_FAILED
         self._early_results[id(call)] = self._with_decision(call, content)
 
+    def mark_failed(self, call: Content) -> None:
+        """For a call that did not do its work, although it gives a result and does not raise."""
+        self._failed.add(id(call))
+
     def _with_decision(self, call: Content, result: Content) -> Content:
         """Tell the model what a person decided. In place, as the tool loop sends this object."""
         if result.exception is None and (early := self._early_results.get(id(call))):
             result.exception = early.exception  # A replayed result has only the failure's text.
+        if id(call) in self._failed:
+            result.exception = maf_internals.TOOL_FAILED
         if refusal := self.refusal_of(call):
             result.result, result.items = refusal, [Content.from_text(refusal)]
         elif (edit := self.edit_of(call)) is not None:

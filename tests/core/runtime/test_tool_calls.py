@@ -9,7 +9,10 @@ from typing import Any
 
 import pytest
 from agent_framework import chat_middleware, tool
+from click.testing import CliRunner
 
+from needlr_codegen.cli.commands import main
+from needlr_codegen.run.wording import tool_line
 from needlr_core import (
     IncompleteReplyError,
     Limits,
@@ -23,6 +26,7 @@ from needlr_core import (
     graph_node,
     run_workflow,
     stream_workflow,
+    subworkflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.support.runs import approve_all, results_in, run_streamed, stored
@@ -63,6 +67,41 @@ async def test_a_call_says_whether_it_failed(run):
     calls = stored(await run(clerk([divide], [CALLS, "Done."]), "Go.")).turns[0].tool_calls
     assert [call.failed for call in calls] == [False, True, True, True]
     assert len({call.id for call in calls} - {""}) == 4
+
+
+@whole_and_streamed
+@pytest.mark.parametrize(("task", "failed"), [("Help.", False), ("Argue.", True), (" ", True)])
+async def test_a_delegation_that_gives_no_answer_has_failed(run, task, failed):
+    @graph_node("work")
+    def read(task: str) -> str:
+        return task
+
+    @graph_node("work", after=edge_from(read).when(lambda task: task == "Help."))
+    def answer(task: str) -> str:
+        return "Here."
+
+    @subworkflow(graph="work")
+    class Team: ...
+
+    @agent
+    @delegates_to(Team)
+    class Boss: ...
+
+    client = ScriptedChatClient({Boss: [delegate(Team, task), "Done."]})
+    factory = WorkflowFactory(client, agents=[read, answer, Team, Boss])
+    result = await run(factory.create_delegation_workflow(Boss), "Go.")
+    assert [call.failed for call in result.turns[-1].tool_calls] == [failed]
+
+
+async def test_a_trace_and_a_live_run_mark_a_failed_call(tmp_path):
+    result = await run_workflow(clerk([divide], [CALLS[:2], "Done."]), "Go.")
+    (path := tmp_path / "run.json").write_text(result.to_json())
+    shown = [
+        CliRunner().invoke(main, ["trace", str(path), "--format", style]).stdout
+        for style in ("text", "html")
+    ]
+    shown.append("\n".join(map(tool_line, result.turns[0].tool_calls)))
+    assert [text.count("failed: Error") for text in shown] == [1, 1, 1]
 
 
 async def test_events_have_the_id_and_the_failure():
