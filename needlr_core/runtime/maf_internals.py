@@ -46,11 +46,7 @@ WorkflowT = TypeVar("WorkflowT", bound=Workflow)
 TOOL_LOOP_GAVE_UP = "Function invocation limit reached before a final answer could be produced."
 """What the tool loop says in the model's place, when the model will not stop calling tools."""
 
-TOOL_LOOP_STATE_KEYS = (
-    "tool_approval",
-    "_function_invocation_budget_state",
-    "_agent_framework_service_history_coverage",
-)
+TOOL_LOOP_STATE_KEYS = ("tool_approval", "_function_invocation_budget_state")
 """What Agent Framework puts in a session's state to go on with one run of an agent."""
 
 TOOL_FAILED = "Error: Function failed."

@@ -20,6 +20,9 @@ from agent_framework import (
 
 from . import maf_internals
 
+_OUR_PROVIDERS = "needlr_"
+"""How the ids of the providers that a turn adds begin. They keep no state."""
+
 
 class Sessions:
     """The sessions of one run, in all its branches and nested work."""
@@ -47,7 +50,8 @@ class Sessions:
             for key in before.keys() - session.state.keys():
                 kept.state.pop(key, None)
             for key, value in session.state.items():
-                if key not in left_out and (key not in before or value is not before[key]):
+                is_new = key not in before or value is not before[key]
+                if is_new and key not in left_out and not key.startswith(_OUR_PROVIDERS):
                     kept.state[key] = value
             self.stored = {**self.stored, agent_id: _as_data(kept)}
 
