@@ -342,6 +342,13 @@ async def test_a_graph_passes_on_no_refused_or_invalid_answer(run, name):
         await run(graph(name, mask), "secretsecret")
 
 
+async def test_a_function_whose_guard_failed_does_not_run_again_unasked():
+    with pytest.raises(WorkflowRunError, match="output guard") as caught:
+        await run_workflow(graph("g", crash), "Hi.")
+    waiting = await run_workflow(graph("g", mask), previous=stored(caught.value.result))
+    assert {request.tool_name for request in waiting.pending} == {"noted", "echoed"}
+
+
 def keys_of(value):
     if isinstance(value, dict):
         return {key: None if key == "arguments" else keys_of(item) for key, item in value.items()}
