@@ -61,7 +61,8 @@ class EdgeFrom(Generic[T]):
 
         Args:
             items: Gives the items, from the source's output. The same output must always give the
-                same items in the same order, because a resumed run asks again.
+                same items in the same order, because a resumed run asks again. There may be
+                100,000 at most.
             limit: How many items run at the same time.
         """
         require_function(items, "each")

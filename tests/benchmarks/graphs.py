@@ -1,4 +1,4 @@
-"""Graphs: crossed branches, wide fan-outs, a large map, and how that map grows."""
+"""Graphs: crossed branches, wide fan-outs, a large map, and how maps and loops grow."""
 
 import asyncio
 import tracemalloc
@@ -33,13 +33,17 @@ def large_map():
     report(f"Map of {ITEMS:,} items", time["ours"], "bare `gather` of `agent.run`", time["bare"])
 
 
-def growth():
-    async def share_done(items):
-        return await our_graphs.mapped(items) / items
+def growth(name, unit, run, other_turns):
+    """Compares a usual size with ten times that. `run` takes one turn for each unit."""
 
-    def sizes(items):
+    async def share_done(size):
+        turns = len((await run(size)).turns)
+        our_graphs.replies.take_count()
+        return (turns - other_turns) / size
+
+    def sizes(size):
         tracemalloc.start()
-        result = asyncio.run(our_graphs.run_map(items))
+        result = asyncio.run(run(size))
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         our_graphs.replies.take_count()
@@ -49,8 +53,8 @@ def growth():
         return f"{size / 1e3:,.0f} kB"
 
     few, many = ITEMS // 2, ITEMS * 5
-    work, against = f"Map of {many:,} items", f"{few:,} items"
-    time = seconds({items: partial(share_done, items) for items in (few, many)}, 3, expect=1)
+    work, against = name.format(f"{many:,} {unit}"), f"{few:,} {unit}"
+    time = seconds({size: partial(share_done, size) for size in (few, many)}, 3, expect=1)
     report(f"{work}, time", time[many], against, time[few])
     for what, large, small in zip(("memory", "stored JSON"), sizes(many), sizes(few), strict=True):
         report(f"{work}, {what}", large, against, small, kilobytes)
@@ -61,4 +65,6 @@ def main():
     for width in (10, 100, 1000):
         fan_out(width)
     large_map()
-    growth()
+    growth("Map of {}", "items", our_graphs.run_map, other_turns=1)
+    growth("Map of {} with a stop condition", "items", our_graphs.run_watched_map, other_turns=1)
+    growth("Loop of {}", "rounds", our_graphs.run_loop, other_turns=0)

@@ -63,6 +63,7 @@ class Writer:
             self.pick(["join='all'", "join='race'", "timeout=2 ** 3"]),
             self.pick(["route='all'", "route='first'", "route='one'"]),
             self.pick(["optional=False", "optional=True"]),
+            self.pick(["repeatable=False", "repeatable=True"]),
             self.pick(["answer=False", "answer=True"]),
             f"sees=[{', '.join(sees * self.pick([0, 1]))}]",
         ]

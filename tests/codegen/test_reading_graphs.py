@@ -142,6 +142,7 @@ def test_a_bad_parameter_is_pointed_at(project, parameter, code):
     [
         (node("A, join='any'"), "NDL203", 0),
         (node("A, optional=1"), "NDL203", 0),
+        (node("A, repeatable=1"), "NDL203", 0),
         (node("A, answer=bool(1)"), "NDL201", 0),
         (node("A, sees=['A']"), "NDL203", 0),
         ("@loops_to('g', 'A', when=len, max_rounds=2)\n" + node("A"), "NDL203", 0),
@@ -233,3 +234,9 @@ def test_a_node_that_cannot_be_read_is_not_also_called_unused(project, arguments
         '@agent\n@graph_node("g")\nclass Later: ...\n'
     )
     assert [problem["code"] for problem in project.problems()] == [code]
+
+
+def test_only_a_function_can_be_repeatable(project):
+    project.declare("@agent\n@graph_node('g', repeatable=True)\nclass Payer: ...")
+    checked = project.gen("generate")
+    assert "NDL305 `repeatable` has nothing to apply to" in checked.output

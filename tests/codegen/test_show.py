@@ -86,7 +86,7 @@ class Planner(Returns[Plan]): ...
 @agent(name="Fast")
 @graph_node("g", after=edge_from(Planner).when(lambda plan: plan.easy, order=2), optional=True)
 class Quick: ...
-@graph_node("g", after=edge_from(Planner).otherwise())
+@graph_node("g", after=edge_from(Planner).otherwise(), repeatable=True)
 def slow() -> "list[int]": ...
 @graph_node("g", after=edge_from(slow).each(sorted))
 async def square(number: int) -> int | None: ...
@@ -103,7 +103,7 @@ def test_a_graph_as_text(project):
         "  Planner gives Plan [route: first]",
         "  Fast gives str [optional]",
         "    after Planner, when plan.easy (order 2)",
-        "  slow() gives list[int]",
+        "  slow() gives list[int] [repeatable]",
         "    after Planner, otherwise",
         "  square() gives int | None",
         "    after slow, for each of sorted",

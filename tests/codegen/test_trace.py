@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from needlr_codegen.cli.commands import main
-from needlr_core import WorkflowResult, run_workflow
-from needlr_core.testing import ScriptedChatClient
-from tests.support.graphs import broken, graph, step
+from needlr_core import WorkflowResult, agent, delegates_to, handoffs_to, run_workflow, subworkflow
+from needlr_core.testing import ScriptedChatClient, delegate, tool_call
+from tests.support.graphs import broken, graph, node, step
 from tests.support.projects import REPOSITORY
 from tests.support.runs import failure_of
 
@@ -238,3 +238,26 @@ def test_a_bad_file_gets_one_message(tmp_path, content, cause):
     [line] = done.stderr.splitlines()
     assert line.startswith(f"Cannot trace {path}: ")
     assert cause in line
+
+
+async def test_the_calls_of_an_earlier_try_are_shown(trace):
+    def pay() -> str:
+        return "Receipt 81"
+
+    reporter = agent(type("Reporter", (), {}))
+    payer = agent(tools=[pay])(handoffs_to(reporter)(type("Payer", (), {})))
+    payment = subworkflow(handoff=payer, output_from=reporter)(node()(type("Payment", (), {})))
+    client = ScriptedChatClient({payer: [tool_call("pay"), "I forgot to hand off."]})
+    failed = await failure_of(run_workflow(graph(payer, reporter, payment, client=client), "Go."))
+    assert "Receipt 81" in trace(failed.to_json(), "html")
+
+
+async def test_the_calls_of_a_failed_delegate_are_shown(trace):
+    def pay() -> str:
+        return "Receipt 81"
+
+    payer = agent(tools=[pay])(type("Payer", (), {}))
+    clerk = agent(delegates_to(payer)(node(optional=True)(type("Clerk", (), {}))))
+    script = {clerk: [delegate(payer, "Pay.")], payer: [tool_call("pay"), OSError("down")]}
+    result = await run_workflow(graph(payer, clerk, client=ScriptedChatClient(script)), "Go.")
+    assert "Receipt 81" in trace(result.to_json(), "html")

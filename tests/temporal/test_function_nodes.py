@@ -1,9 +1,12 @@
 """Function nodes as activities, and many visits at once."""
 
 import asyncio
+from dataclasses import replace
+from datetime import timedelta
 
 import pytest
 from temporalio.client import WorkflowFailureError
+from temporalio.common import RetryPolicy
 
 from needlr_core.temporal import limits
 from needlr_core.testing import ScriptedChatClient, tool_call
@@ -230,6 +233,31 @@ async def test_a_timeout_fails_its_node(start):
     source = '@graph_node("g", timeout=0.1)\nasync def late() -> str: await hang("late")'
     run = await start(HANG + source, **NO_GRACE)
     await failure_of(run.result(), "late failed .* over 0.1 seconds")
+
+
+@pytest.mark.parametrize("cause", ["the node's timeout", "the activity's timeout"])
+async def test_an_interrupted_function_asks_before_it_runs_again(cluster, project, shop, cause):
+    is_node = cause == "the node's timeout"
+    source = f"""
+@graph_node("g", timeout={2 if is_node else None})
+async def pay() -> str:
+    if not calls:
+        await hang("pay")
+    return "paid"
+"""
+    graph = add_graphs(project, HEAD + HANG + source).claims
+    policy = replace(
+        TWICE, timeout=timedelta(seconds=1), retry_policy=RetryPolicy(maximum_attempts=1)
+    )
+    tools = {} if is_node else {"pay": policy}
+    await cluster.serve(ScriptedChatClient({}), workflows=[graph], tools=tools, **NO_GRACE)
+    failed = await failure_of((await cluster.start(graph, "Go")).result(), "TimeoutError")
+
+    run = await cluster.start(graph, previous=failed)
+    (request,) = await run.pending()
+    assert request.tool_name == "pay"
+    await run.decide({request.id: True})
+    assert (await run.result()).text == "paid"
 
 
 async def test_an_output_is_kept_when_no_worker_saw_it_before_the_timeout(cluster, project, shop):

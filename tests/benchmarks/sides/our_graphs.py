@@ -4,7 +4,15 @@ import asyncio
 
 from agent_framework import Agent
 
-from needlr_core import WorkflowFactory, agent, edge_from, graph_node, run_workflow
+from needlr_core import (
+    KeywordTerminationCondition,
+    WorkflowFactory,
+    agent,
+    edge_from,
+    graph_node,
+    loops_to,
+    run_workflow,
+)
 
 from .model import PROMPT, InstantClient, replies
 
@@ -73,6 +81,22 @@ async def run_map(items):
 async def mapped(items):
     await run_map(items)
     return replies.take_count()
+
+
+async def run_watched_map(items):
+    conditions = [KeywordTerminationCondition("never")]
+    workflow = map_factory.create_graph_workflow("map", termination_conditions=conditions)
+    return await run_workflow(workflow, str(items))
+
+
+async def run_loop(rounds):
+    @graph_node("loop")
+    @loops_to("loop", when=bool, max_rounds=rounds)
+    async def poll() -> bool:
+        return True
+
+    factory = WorkflowFactory(client, agents=[poll])
+    return await run_workflow(factory.create_graph_workflow("loop"), PROMPT)
 
 
 async def bare_map(items):

@@ -121,7 +121,7 @@ async def test_a_race_goes_on_after_a_failure_and_spares_a_loser_that_is_needed(
     assert (speakers(result), result.text) == (["fast", "needed", "race", "user"], "fast")
 
 
-async def test_a_loser_is_cancelled_but_its_tokens_count():
+async def test_a_loser_is_cancelled_but_its_calls_and_tokens_count():
     is_stuck = asyncio.Event()
 
     def look() -> str:
@@ -137,7 +137,9 @@ async def test_a_loser_is_cancelled_but_its_tokens_count():
     race = step("race", after=[slow, fast], join="race")
     workflow = graph(slow, fast, race, client=AnsweringClient(answer))
     *events, last = [event async for event in stream_workflow(workflow, "Go.")]
-    assert speakers(last.result) == ["fast", "race"]
+    assert speakers(last.result) == ["Slow", "fast", "race"]
+    lost = last.result.turns[0]
+    assert (lost.error, lost.tool_calls[0].result) == ("It lost a race.", "seen")
     assert last.result.usage.output_tokens == 1
     assert [each.agent_id for each in events if each.type == "turn_cancelled"] == ["Slow"]
 

@@ -203,7 +203,7 @@ async def test_a_subworkflow_that_times_out_keeps_its_finished_nodes(run):
     async def first() -> None:
         ran.append("first")
 
-    @graph_node("inner", after=first)
+    @graph_node("inner", after=first, repeatable=True)
     async def second() -> None:
         ran.append("second")
         if ran.count("second") == 1:
