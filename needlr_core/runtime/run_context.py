@@ -40,13 +40,14 @@ class TurnPlace(NamedTuple):
         )
 
     def turn(self, **outcome: Any) -> Turn:
+        may_hold_calls = outcome.get("tool_calls") or outcome.get("error")
         return Turn(
             agent_id=self.agent_id,
             parent=self.parent,
             round=self.round,
             item=self.item,
             is_public=self.is_public,
-            _item_digest=self.item_digest,
+            _item_digest=self.item_digest if may_hold_calls else "",
             **outcome,
         )
 

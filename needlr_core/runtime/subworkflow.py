@@ -18,7 +18,7 @@ from .output_guard import OutputGuard
 from .reply_json import json_in
 from .result import State, answering_turn, joined_text
 from .run_context import RunContext, TurnStart
-from .state.abandoned import unfinished_in
+from .state.abandoned import LEFT_UNFINISHED, unfinished_in
 from .state.cursor import InnerRun, OpenTurn
 from .state.graph_state import GraphState
 from .state.run_state import RunState
@@ -95,7 +95,8 @@ class SubworkflowTurn:
 
     def _with_unfinished_turns(self, state: State) -> OpenTurn:
         """A condition may end the run in the middle of turns whose tools have run."""
-        unfinished = unfinished_in(state.cursor, self._start.place.turn(text=""))
+        caller = self._start.place.turn(text="", error=LEFT_UNFINISHED)
+        unfinished = unfinished_in(state.cursor, caller)
         inner = InnerRun(state.history, (*state.all_turns, *unfinished), state.usage, state.cursor)
         return replace(self.progress, inner=inner)
 

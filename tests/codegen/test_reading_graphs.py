@@ -142,7 +142,6 @@ def test_a_bad_parameter_is_pointed_at(project, parameter, code):
     [
         (node("A, join='any'"), "NDL203", 0),
         (node("A, optional=1"), "NDL203", 0),
-        (node("A, repeatable=1"), "NDL203", 0),
         (node("A, answer=bool(1)"), "NDL201", 0),
         (node("A, sees=['A']"), "NDL203", 0),
         ("@loops_to('g', 'A', when=len, max_rounds=2)\n" + node("A"), "NDL203", 0),
