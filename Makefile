@@ -1,15 +1,23 @@
 PYTHON ?= python3
-VENV ?= .venv
+# A Python that is named on the command line gets an environment of its own.
+VENV ?= $(if $(filter command line,$(origin PYTHON)),.tools/venv-$(notdir $(PYTHON)),.venv)
 GROUP := dev
 BIN := $(abspath $(VENV))/bin
 PIP := pip==26.3.1
 EXTRAS := .[lsp,openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
 TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temporal))
+PYTHON_314 := $(or $(shell command -v python3.14),$(abspath .tools/python3.14/bin/python3.14))
+NEEDED_PYTHON := $(if $(filter python3.14,$(PYTHON)),$(PYTHON_314))
+# The tests whose subject differs between versions of Python: annotations, syntax and imports.
+VERSION_TESTS := $(addprefix tests/,core/test_type_hints.py core/test_discovery.py \
+	core/test_importable.py core/test_decorators.py core/graph/test_values.py \
+	core/graph/test_exact_values.py codegen/test_limits.py codegen/test_syntax.py)
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 
 .PHONY: demo demo-temporal devui test test-temporal lint format docs bench test-oldest
+.PHONY: test-python3.14 test-version
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -36,6 +44,13 @@ test: lint
 test-temporal: $(VENV)/.installed $(TEMPORAL)
 	$(WITH_TEMPORAL) $(BIN)/pytest -m temporal -n 2
 
+test-python3.14:
+	$(MAKE) PYTHON=python3.14 test-version
+
+test-version: $(VENV)/.installed
+	$(BIN)/python -m compileall -q needlr_core needlr_codegen
+	$(BIN)/pytest -n 2 $(VERSION_TESTS)
+
 lint: $(VENV)/.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -61,8 +76,8 @@ test-oldest:
 		temporalio==1.38.0 watchfiles==1.1.0 pygls==3.0.0
 	.tools/oldest/bin/pytest -n auto
 
-$(VENV)/.installed: pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/.installed: pyproject.toml | $(NEEDED_PYTHON)
+	$(or $(NEEDED_PYTHON),$(PYTHON)) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet $(PIP)
 	$(BIN)/python -m pip install --quiet --editable '$(EXTRAS)' --group $(GROUP)
 	@touch $@
@@ -71,3 +86,8 @@ $(TEMPORAL):
 	$(if $(CONDA),,$(error Put Temporal's CLI on PATH, or micromamba, mamba or conda to install it))
 	$(CONDA) create --quiet --yes --prefix $(abspath .tools/temporal) \
 		--override-channels --channel conda-forge temporalio-cli
+
+$(PYTHON_314):
+	$(if $(CONDA),,$(error Put python3.14 on PATH, or micromamba, mamba or conda to install it))
+	$(CONDA) create --quiet --yes --prefix $(abspath .tools/python3.14) \
+		--override-channels --channel conda-forge python=3.14

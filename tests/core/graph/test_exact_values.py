@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from types import new_class
 from typing import Annotated, Any
 
 import pytest
@@ -14,13 +15,15 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, SecretStr
 
-from needlr_core import WorkflowResult, WorkflowRunError, run_workflow
+from needlr_core import Returns, WorkflowResult, WorkflowRunError, human, run_workflow
 from tests.support.graphs import graph, node
 from tests.support.runs import stored
 
 pytestmark = pytest.mark.reflected_only
 
 PICTURE = b"\x89PNG\r\n\x1a\n\x00\xff"
+
+SCAN_DATA = {"Picture": PICTURE, "best": math.inf}
 
 
 class Town(BaseModel):
@@ -180,6 +183,44 @@ async def test_a_model_given_as_the_message_arrives_equal_or_is_refused(run):
     assert (await run(graph(start), scan)).output_of(start) == scan
     with pytest.raises(ValueError, match="'password' is a secret"):
         await run(graph(start), Login(password="hunter2"))
+
+
+async def test_a_subclass_given_as_the_message_does_not_lose_its_fields(run):
+    @node()
+    def start(town: Town) -> str:
+        return town.name
+
+    with pytest.raises(ValueError, match="start would get this Port as a Town"):
+        await run(graph(start), Port(name="Bergen", berths=12))
+
+
+def person(model):
+    return human(node()(new_class("Expert", (Returns[model],))))
+
+
+@pytest.mark.parametrize("answer", [Scan(Picture=PICTURE, best=math.inf), SCAN_DATA])
+async def test_a_persons_answer_arrives_equal(run, answer):
+    expert = person(Scan)
+    paused = stored(await run(graph(expert), "Go."))
+    result = await run(graph(expert), previous=paused, answers={paused.questions[0].id: answer})
+    assert stored(result).output_of(expert) == Scan(**SCAN_DATA)
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "problem"),
+    [
+        (Login, Login(password="hunter2"), "'password' is a secret"),
+        (Login, {"password": SecretStr("hunter2")}, "'password' is a secret"),
+        (Order, Order(cents=1, discount=1), "'discount' changes"),
+        (Town, Port(name="Bergen", berths=1), "Port would be read back from JSON as Town"),
+        (Loose, {"details": lists(100)}, "at most 100 levels"),
+    ],
+)
+async def test_an_answer_that_would_change_is_refused(model, answer, problem):
+    workflow = graph(person(model))
+    paused = await run_workflow(workflow, "Go.")
+    with pytest.raises(ValueError, match=problem):
+        await run_workflow(workflow, previous=paused, answers={paused.questions[0].id: answer})
 
 
 async def test_an_output_that_format_2_stored_with_a_loss_loads_as_it_did():
