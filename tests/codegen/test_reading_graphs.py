@@ -238,4 +238,4 @@ def test_a_node_that_cannot_be_read_is_not_also_called_unused(project, arguments
 def test_only_a_function_can_be_repeatable(project):
     project.declare("@agent\n@graph_node('g', repeatable=True)\nclass Payer: ...")
     checked = project.gen("generate")
-    assert "NDL305 `repeatable` has nothing to apply to" in checked.output
+    assert "NDL305 warning: `repeatable` has nothing to apply to" in checked.output

@@ -119,7 +119,7 @@ def test_a_graph_as_mermaid(project):
     lines = project.declare(GRAPH).gen("show", "--format=mermaid").stdout.splitlines()
     assert set(map(str.strip, lines)) >= {
         'n1("<b>Fast</b><br>gives str<br><i>optional</i>")',
-        'n2[["<b>slow()</b><br>gives list#91;int#93;"]]',
+        'n2[["<b>slow()</b><br>gives list#91;int#93;<br><i>repeatable</i>"]]',
         'n0 -->|"otherwise"| n2',
         'n2 ==>|"for each of sorted"| n3',
         'n4 -.->|"when not text"| n4',
