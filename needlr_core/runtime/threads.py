@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import copy_context
-from functools import partial
+from contextvars import Context, copy_context
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -20,7 +19,7 @@ async def in_own_thread(function: Callable[[], T]) -> T:
     loop = asyncio.get_running_loop()
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
     # The thread outlives this call by a moment, and must not keep the function's objects alive.
-    job = [partial(copy_context().run, function)]
+    job = [(copy_context(), function)]
 
     def deliver(outcome: tuple[Any, BaseException | None]) -> None:
         if not done.cancelled():
@@ -29,7 +28,7 @@ async def in_own_thread(function: Callable[[], T]) -> T:
     def work() -> None:
         outcome: tuple[Any, BaseException | None]
         try:
-            outcome = job.pop()(), None
+            outcome = Context.run(*job.pop()), None
         except BaseException as error:
             outcome = None, error
         with suppress(RuntimeError):  # The caller has left, and the loop has closed since.

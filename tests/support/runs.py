@@ -1,6 +1,7 @@
 """Short ways to look at runs, and the agents that many tests share."""
 
 import pytest
+from agent_framework import chat_middleware
 
 from needlr_core import Question, StopReason, WorkflowResult, WorkflowRunError, stream_workflow
 from needlr_core.testing import tool_call
@@ -93,6 +94,15 @@ def assert_well_formed(client):
 async def run_streamed(workflow, *arguments, **options):
     events = [event async for event in stream_workflow(workflow, *arguments, **options)]
     return events[-1].result
+
+
+@chat_middleware
+async def give_one_id(context, call_next):
+    """As a provider that uses one id for all its calls."""
+    await call_next()
+    for content in context.result.messages[0].contents:
+        if content.type == "function_call":
+            content.call_id = "same"
 
 
 def stored(result):

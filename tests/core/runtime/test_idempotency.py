@@ -4,7 +4,7 @@ import asyncio
 from uuid import UUID
 
 import pytest
-from agent_framework import InMemoryCheckpointStorage, chat_middleware, tool
+from agent_framework import InMemoryCheckpointStorage, tool
 
 from needlr_core import (
     Approve,
@@ -17,7 +17,7 @@ from needlr_core import (
     subworkflow,
 )
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.support.runs import approve_all, failure_of, run_streamed, stored
+from tests.support.runs import approve_all, failure_of, give_one_id, run_streamed, stored
 
 
 def clerk(pay, replies, middleware=()):
@@ -25,14 +25,6 @@ def clerk(pay, replies, middleware=()):
     class Clerk: ...
 
     return WorkflowFactory(ScriptedChatClient({Clerk: replies})).create_sequential_workflow(Clerk)
-
-
-@chat_middleware
-async def give_one_id(context, call_next):
-    await call_next()
-    for content in context.result.messages[0].contents:
-        if content.type == "function_call":
-            content.call_id = "same"
 
 
 def pay_sync() -> str:

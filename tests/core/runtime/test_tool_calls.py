@@ -8,7 +8,7 @@ import threading
 from typing import Any
 
 import pytest
-from agent_framework import chat_middleware, tool
+from agent_framework import tool
 from click.testing import CliRunner
 
 from needlr_codegen.cli.commands import main
@@ -29,7 +29,7 @@ from needlr_core import (
     subworkflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
-from tests.support.runs import approve_all, results_in, run_streamed, stored
+from tests.support.runs import approve_all, give_one_id, results_in, run_streamed, stored
 
 whole_and_streamed = pytest.mark.parametrize("run", [run_workflow, run_streamed])
 
@@ -40,14 +40,6 @@ def clerk(tools, replies, middleware=(), **options):
 
     client = ScriptedChatClient(replies if callable(replies) else {Clerk: replies})
     return WorkflowFactory(client).create_sequential_workflow(Clerk, **options)
-
-
-@chat_middleware
-async def give_one_id(context, call_next):
-    await call_next()
-    for content in context.result.messages[0].contents:
-        if content.type == "function_call":
-            content.call_id = "same"
 
 
 def divide(by: int) -> str:
