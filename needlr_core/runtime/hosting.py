@@ -43,6 +43,9 @@ class CallWrapper(Protocol):
     def new_run_id(self) -> str:
         """An id that no other run of a graph has."""
 
+    def is_full(self) -> bool:
+        """Whether the run has reached a limit of the host."""
+
     def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
         """Return the participant that takes this agent's turns."""
 
@@ -118,7 +121,9 @@ def spend_seconds(workflow: Workflow, seconds: float) -> None:
 def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     runtime = runtime_of(workflow)
-    runtime.host = Host(wrapper.now, wrapper.behaviours, hides_cancellations=True)
+    runtime.host = Host(
+        wrapper.now, wrapper.behaviours, is_full=wrapper.is_full, hides_cancellations=True
+    )
     runtime.spent_approvals = SpentApprovals()  # A replay uses the same approvals again.
     sides = runtime.guards._asdict().items()
     runtime.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))

@@ -125,6 +125,8 @@ class Host(NamedTuple):
     now: Callable[[], datetime] = wall_clock
     behaviours: Behaviours = NEWEST
     """Those of the release on which the run began."""
+    is_full: Callable[[], bool] = lambda: False
+    """Whether the run has reached a limit of the host, so that every further call would fail."""
     hides_cancellations: bool = False
     """A task that the host has cancelled may not say so in `cancelling()`."""
 

@@ -65,6 +65,10 @@ class Dispatcher:
         self._result_size = result_size
         self._counts: Counter[str] = Counter()
 
+    @property
+    def is_full(self) -> bool:
+        return self._gate.is_history_full or self._result_size.overflow is not None
+
     async def call_model(self, request: ModelRequest, *, is_typed: bool) -> ModelReply:
         policy, copies = self._setup.model_policy, _model_copies(is_typed=is_typed)
         reply = await self._call(wire.MODEL_CALL, "model", request, policy, copies)

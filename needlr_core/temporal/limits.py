@@ -30,6 +30,7 @@ class CallGate:
         self._waits = run["format"] > 1  # Format 1 fails instead, and its histories must replay.
         self._line = asyncio.Lock()
         self._pending = 0
+        self.is_history_full = False
         # The calls of one batch are scheduled while the history has the same length.
         self._batch_history_length = 0
         self._batch_bytes = 0
@@ -41,7 +42,7 @@ class CallGate:
             async with self._line:
                 await self._wait_for_room(size)
         batch_bytes = self._current_batch_bytes() + size
-        _check_history(batch_bytes if self._waits else size)
+        self._check_history(batch_bytes if self._waits else size)
         self._batch_bytes = batch_bytes
         if batch_bytes > MAX_BATCH_BYTES:
             raise DurabilityError(
@@ -67,16 +68,16 @@ class CallGate:
             self._batch_history_length, self._batch_bytes = history_length, 0
         return self._batch_bytes
 
-
-def _check_history(added: int) -> None:
-    info = workflow.info()
-    size, events = info.get_current_history_size() + added, info.get_current_history_length()
-    if size > MAX_HISTORY_BYTES or events > MAX_HISTORY_EVENTS:
-        raise DurabilityError(
-            f"The run's history has {size:,} bytes in {events:,} events, and the limits on "
-            f"Temporal are {MAX_HISTORY_BYTES:,} and {MAX_HISTORY_EVENTS:,}. "
-            "To go on, start a new run with previous=error.result."
-        )
+    def _check_history(self, added: int) -> None:
+        info = workflow.info()
+        size, events = info.get_current_history_size() + added, info.get_current_history_length()
+        if size > MAX_HISTORY_BYTES or events > MAX_HISTORY_EVENTS:
+            self.is_history_full = True
+            raise DurabilityError(
+                f"The run's history has {size:,} bytes in {events:,} events, and the limits on "
+                f"Temporal are {MAX_HISTORY_BYTES:,} and {MAX_HISTORY_EVENTS:,}. "
+                "To go on, start a new run with previous=error.result."
+            )
 
 
 class ResultSize:
@@ -86,7 +87,7 @@ class ResultSize:
         self._run = run
         self._bytes = wire.initial_result_size(run)
         self._visits = {""}
-        self._overflow: str | None = None
+        self.overflow: str | None = None
 
     @property
     def room(self) -> int:
@@ -95,8 +96,8 @@ class ResultSize:
 
     def before_call(self, visit: str, call_id: str) -> None:
         """Other branches go on after a failure. They must not pay for replies that cannot stay."""
-        if self._overflow and self._run["format"] > 1:
-            raise DurabilityError(self._overflow)
+        if self.overflow and self._run["format"] > 1:
+            raise DurabilityError(self.overflow)
         if visit not in self._visits:
             self._visits.add(visit)
             self.add(_VISIT_BYTES, call_id)
@@ -107,6 +108,6 @@ class ResultSize:
             what = f"With the answer to {call_id}, the run's result"
             wire.check_size(self._bytes + size, what, self._run)
         except DurabilityError as error:
-            self._overflow = self._overflow or str(error)
+            self.overflow = self.overflow or str(error)
             raise
         self._bytes += size

@@ -68,6 +68,9 @@ class ProxyWrapper:
         # Not from `workflow.uuid4`, which would change the ids of an older run's requests.
         return key_from(workflow.info().run_id, next(self._graph_runs))
 
+    def is_full(self) -> bool:
+        return self._dispatcher.is_full
+
     def wrap_function(self, key: Key, step: FunctionStep, /) -> Caller:
         async def call(arguments: FunctionCall) -> str:
             request = to_request(self._dispatcher.workflow_name, key.path, step, arguments)

@@ -309,7 +309,7 @@ async def page(number: int) -> list[str]:
     calls.append(number)
     return ["x" * 100_000]
 """
-    run = await start(NUMBERS + source, "9")
+    run = await start(NUMBERS + source, "10000")
     result = await failure_of(run.result(), "page#4:page/function/1, the run's result needs")
     assert [turn.item for turn in result.turns] == [None, 0, 1, 2, 3]
     assert shop.module.calls == [0, 1, 2, 3, 4]

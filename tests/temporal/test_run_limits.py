@@ -106,3 +106,24 @@ async def test_seconds_cancel_what_is_under_way(cluster, serve):
     factory = WorkflowFactory(ScriptedChatClient({}), packages="shop")
     replayer = create_replayer(factory, workflows=[team.limited])
     await replayer.replay_workflow(await run.handle.fetch_history())
+
+
+async def test_a_large_map_stops_at_a_limit(cluster, shop, project):
+    source = """
+from needlr_core import *
+
+@graph_node("g")
+async def count() -> int:
+    return 30_000
+
+@agent(instructions="Go.")
+@graph_node("g", after=edge_from(count).each(range))
+class Item: ...
+
+def mapped(factory):
+    return factory.create_graph_workflow("g", limits=Limits(model_calls=5))
+"""
+    mapped, model = add_graphs(project, source).mapped, ScriptedChatClient(lambda request: "Ok.")
+    await cluster.serve(model, workflows=[mapped])
+    result = await cluster.run(mapped, "Go")
+    assert (result.stop_reason, len(model.requests), len(result.turns)) == (StopReason.LIMIT, 5, 6)

@@ -237,7 +237,10 @@ class Scheduler:
                 each.cancel()
         else:
             work.holds[task.visit.key] = stop
-            if stop.reason is StopReason.LIMIT and self._context.host.behaviours.guards_effects:
+            host = self._context.host
+            if (
+                stop.reason is StopReason.LIMIT or host.is_full()
+            ) and host.behaviours.guards_effects:
                 self._reach_limit(part, task.visit.key)
 
     def _reach_limit(self, part: Part, key: VisitKey) -> None:
