@@ -33,6 +33,7 @@ from ..provider.clients import (
 )
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
+from ..provider.single_call import CallsElsewhere
 from ..result import dump_result, load_result
 from ..run_call import RunCall
 from ..run_context import RunContext
@@ -248,6 +249,7 @@ class AgentRun:
             self._participant.added_tools
             or provider_of(agent.client)  # The adapter knows its rules.
             or is_wrapper(agent.client)
+            or isinstance(agent.client, CallsElsewhere)
             or _may_use_tools(agent)
             or agent.compaction_strategy
             or getattr(agent.client, "compaction_strategy", None)

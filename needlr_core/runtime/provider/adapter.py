@@ -82,7 +82,7 @@ class ProviderAdapter(ChatMiddleware):
             stream.with_result_hook(partial(self._check_stream, context.client))
             context.result = unwrapped_stream(stream) if is_wrapped else stream
             context.result.with_result_hook(restore_format)
-        elif (reply := context.result) is not None:
+        elif isinstance(reply := context.result, ChatResponse):
             count_rest(reply)
             reply.finish_reason = finish_reason_of(reply)
             _mark([part for message in reply.messages for part in message.contents], api, digest)

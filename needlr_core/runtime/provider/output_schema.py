@@ -6,6 +6,7 @@ Where the provider's SDK can make that form, it does. The provider's client has 
 import json
 import sys
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -51,9 +52,9 @@ def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFor
 
 def _with_root_in_place(schema: Schema) -> Schema:
     """The root of a recursive model is only a reference to its definition."""
-    schema = json.loads(json.dumps(schema))  # The steps after this one change it in place.
+    schema = deepcopy(schema)  # The steps after this one change it in place.
     while "$ref" in schema:
-        schema |= json.loads(json.dumps(_definition(schema.pop("$ref"), schema)))
+        schema |= deepcopy(_definition(schema.pop("$ref"), schema))
     return schema
 
 
