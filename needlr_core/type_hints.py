@@ -9,14 +9,12 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
-    _KEEP_UNKNOWN_NAMES = {"annotation_format": Format.FORWARDREF}
-else:
-    _KEEP_UNKNOWN_NAMES: dict[str, Any] = {}
-
 
 def signature_of(function: Callable[..., object]) -> inspect.Signature:
     """The signature, even if an annotation names a type that only type checkers import."""
-    return inspect.signature(function, **_KEEP_UNKNOWN_NAMES)
+    if sys.version_info >= (3, 14):
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def annotation_of(function: Callable[..., object], name: str) -> Any:
