@@ -23,8 +23,6 @@ _KINDS = {
     specs.LOOPS_TO.name: Kind.GRAPH,
 }
 _UNRELATED = {*sys.stdlib_module_names, "agent_framework", "needlr_core"}
-# Imports that lead to each other can make a dotted name grow without end.
-_MAX_PARTS = 30
 
 # These patterns start with plain text, which makes a search fast.
 _CALLS = {
@@ -73,25 +71,27 @@ class Joiners:
         for reached in paths:  # The loop appends to the list.
             if kind := _KINDS.get(reached.rpartition(".")[2]):
                 yield kind
-            elif reached.partition(".")[0] not in _UNRELATED and reached.count(".") < _MAX_PARTS:
+            elif reached.partition(".")[0] not in _UNRELATED:
                 paths += self._origins(reached) - seen
                 seen |= self._origins(reached)
 
     def _find_origins(self, path: str) -> set[str]:
         """The dotted names that this one is imported from, or is made of."""
-        origins: set[str] = set()
-        parts = path.split(".")
-        for length in range(1, len(parts)):
-            module, (name, *rest) = ".".join(parts[:length]), parts[length:]
-            if self._spec(module) is None:
-                break
-            imports = self._imports(module)
-            starred = [f"{origin.removesuffix('*')}{name}" for origin in imports.get("*", ())]
-            imported = imports.get(name) or starred
-            origins.update(".".join([origin, *rest]) for origin in imported)
-            if name not in imports and (not rest or self._spec(f"{module}.{name}") is None):
-                origins.update(f"{module}.{used}" for used in self._names_in(module, name))
-        return origins
+        module, *names = path.split(".")
+        while len(names) > 1 and self._spec(f"{module}.{names[0]}"):
+            module += f".{names.pop(0)}"
+        if not names:
+            return set()
+        name, *attributes = names
+        imports = self._imports(module)
+        used = set() if name in imports else set(self._names_in(module, name))
+        starred = [origin.removesuffix("*") + name for origin in imports.get("*", ())]
+        return {f"{module}.{other}" for other in used} | {
+            ".".join([origin, *attributes])
+            for origin in imports.get(name, starred)
+            # Only real modules are followed, so that a circle of imports cannot grow a name.
+            if "." not in origin or self._spec(origin.rpartition(".")[0])
+        }
 
     def _names_in(self, module: str, name: str) -> Iterator[str]:
         """The dotted names in the statements that define a name of the module."""

@@ -289,6 +289,12 @@ class TestStale:
         with pytest.warns(StaleGeneratedCodeWarning, match="Editor"):
             assert chat() == ["Writer", "Reviewer", "Editor"]
 
+    def test_the_search_ends_in_a_web_of_star_imports(self, shop):
+        stars = "".join(f"from shop.web.{name} import *\n" for name in [*"abcd", "gone"])
+        shop.write({f"shop/web/{name}.py": stars for name in ["__init__", *"abcd"]})
+        shop.write({"shop/user.py": "from .web.a import b\n@b.c.register\nclass User: ..."})
+        assert chat() == ["Writer", "Reviewer"]
+
     def test_a_module_that_cannot_join_is_not_imported(self, shop):
         other = """
             from dataclasses import dataclass
