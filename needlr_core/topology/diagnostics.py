@@ -46,9 +46,10 @@ def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:
     from difflib import get_close_matches  # Slow to import, and only failures need it.
 
     names = {candidate.casefold(): candidate for candidate in sorted(known)}
-    # A high cutoff rules out most names quickly, and a typing mistake passes it.
-    matches = (get_close_matches(name.casefold(), names, 1, cutoff) for cutoff in (0.9, 0.5))
-    closest = next(filter(None, matches), None)
+    wanted, half = name.casefold(), (len(name) - 1) // 2
+    # To score every name is slow, and one typing mistake leaves the start or the end whole.
+    likely = [key for key in names if key.startswith(wanted[:half]) or key.endswith(wanted[-half:])]
+    closest = get_close_matches(wanted, likely, 1, 0.9) or get_close_matches(wanted, names, 1, 0.5)
     guess = f"did you mean {names[closest[0]]!r}? " if closest else ""
     listed = ", ".join(map(repr, list(names.values())[:_NAMES_SHOWN])) or "none"
     if len(names) > _NAMES_SHOWN:
