@@ -136,7 +136,7 @@ def test_a_generated_module_of_format_1_is_used(project):
         (PAUSED[:200], "not valid JSON"),
         (b"\x80\x04pickle", "not valid JSON"),
         ("[]", "no format number"),
-        ('{"format": 3}', "format 3, and this release reads up to 2"),
+        ('{"format": 4}', "format 4, and this release reads up to 3"),
         (PAUSED.replace('"turns"', '"other"'), "damaged: 'turns' is missing"),
         (PAUSED.replace('"awaiting_approval"', "7"), "'stop_reason' must be str"),
     ],
@@ -147,7 +147,7 @@ def test_damaged_or_newer_json_gets_a_clear_error(text, problem):
         WorkflowResult.from_json(text)
 
 
-@pytest.mark.parametrize("name", ["v1/awaiting_approval", "v2/handoff", "v2/graph"])
+@pytest.mark.parametrize("name", ["v1/awaiting_approval", "v2/handoff", "v2/graph", "v3/mapped"])
 @given(st.data(), st.sampled_from([None, 7, "text", [], [7], {}, {"type": 7}]))
 def test_no_damage_gives_any_other_error(name, data, junk):
     parent = document = json.loads((FIXTURES / f"result_{name}.json").read_text())

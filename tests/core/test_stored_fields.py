@@ -1,6 +1,7 @@
 """Each stored field is in a fixture, and still has its effect when that fixture goes on.
 
-The fixtures were made with the agents below, so keep their names and edges.
+The fixtures of format 2 were made with the agents below, so keep their names and edges.
+Those of format 3 come from `record_runs.py`, and go on in `test_stored_fields_v3.py`.
 """
 
 import asyncio
@@ -14,9 +15,12 @@ from pydantic import BaseModel
 from needlr_core import (
     Approve,
     KeywordTerminationCondition,
+    Question,
     Returns,
     StopReason,
+    ToolCall,
     Turn,
+    Usage,
     WorkflowFactory,
     WorkflowResult,
     WorkflowRunError,
@@ -38,6 +42,7 @@ from tests.support.projects import REPOSITORY
 from tests.support.runs import results_in, seen, speakers
 
 RESULTS = REPOSITORY / "tests/fixtures/result_v2"
+ALL_RESULTS = sorted(REPOSITORY.glob("tests/fixtures/result_v[2-9]/*.json"))
 calls = []
 
 
@@ -150,19 +155,20 @@ def keys_in(data):
 
 
 def test_every_stored_field_is_in_a_fixture():
-    records = [Turn, result_module._StoredResult] + [
+    records = [Turn, ToolCall, Question, Usage, result_module._StoredResult] + [
         each
         for each in vars(cursor).values()
         if isinstance(each, type) and dataclasses.is_dataclass(each) and each is not cursor.Cursor
     ]
     stored = {field.name for record in records for field in dataclasses.fields(record)}
-    fixtures = [json.loads(path.read_text()) for path in RESULTS.glob("*.json")]
+    fixtures = [json.loads(path.read_text()) for path in ALL_RESULTS]
     assert stored - set(keys_in(fixtures)) == set()
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.glob("*.json")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", ALL_RESULTS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_result_is_written_again_as_it_was(path):
-    assert json.loads(opened(path.stem).to_json()) == json.loads(path.read_text())
+    stored = path.read_text()
+    assert json.loads(WorkflowResult.from_json(stored).to_json()) == json.loads(stored)
 
 
 async def test_a_note_shared_results_a_denial_and_a_correction():

@@ -16,16 +16,17 @@ from tempfile import TemporaryDirectory
 
 from temporalio.client import Client
 
-from needlr_core import WorkflowFactory
+from needlr_core import RefusedError, WorkflowFactory
 from needlr_core.temporal import create_worker, start_workflow, wire
 from tests.support.openai_server import OpenAIServer
 from tests.support.providers import OpenAIChat, Reply, call, say
 from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
-from tests.temporal import graphs, teams, unfinished
+from tests.temporal import graphs, screened, teams, unfinished
 from tests.temporal.support import FLOWS
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / f"history_v{wire.FORMAT}"
+GRAPHS = graphs.SOURCE + teams.SOURCE + unfinished.SOURCE + screened.SOURCE
 
 # The workflow and the model's replies of each run. The formats take different paths through them.
 RUNS = {
@@ -58,6 +59,13 @@ async def answer_wrongly_and_then_well(run):
     await run.decide(**said)
 
 
+async def answer_with_a_card_and_then_cash(run):
+    (question,) = await run.questions()
+    with suppress(RefusedError):
+        await run.decide(answers={question.id: "By card"})
+    await run.decide(answers={question.id: "Cash"})
+
+
 async def record(client, name):
     if name == "graph":
         function, server = import_module("shop.graphs").claims, OpenAIServer(graphs.reply_to)
@@ -65,6 +73,9 @@ async def record(client, name):
     elif name == "team":
         function, server = import_module("shop.graphs").case, OpenAIServer(teams.reply_to)
         arguments = {"message": "Refund"}
+    elif name == "screened":
+        function, server = import_module("shop.graphs").screened, Lenient(screened.REPLIES)
+        arguments = {"message": "Go"}
     elif name in unfinished.NAMES:
         function = getattr(import_module("shop.graphs"), name)
         server, arguments = OpenAIServer(unfinished.reply_to), {"message": "Go"}
@@ -80,6 +91,8 @@ async def record(client, name):
             run = await start_workflow(client, function, id=name, task_queue=name, **arguments)
             if name == "team":
                 await answer_wrongly_and_then_well(run)
+            if name == "screened":
+                await answer_with_a_card_and_then_cash(run)
             while (requests := await run.pending()) and name != "paused":
                 await run.decide({request.id: True for request in requests})
             history = await run.handle.fetch_history()
@@ -94,7 +107,7 @@ def write_shop(root):
     (root / "shop/__init__.py").touch()
     (root / "shop/agents.py").write_text("from needlr_core import *\n" + DESK)
     (root / "shop/flows.py").write_text(FLOWS)
-    (root / "shop/graphs.py").write_text(graphs.SOURCE + teams.SOURCE + unfinished.SOURCE)
+    (root / "shop/graphs.py").write_text(GRAPHS)
     subprocess.run(["needlr-gen", "generate"], cwd=root, check=True)
     sys.path.insert(0, str(root))
 
@@ -105,7 +118,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in [*RUNS, "graph", "team", *unfinished.NAMES]:
+        for name in [*RUNS, "graph", "team", "screened", *unfinished.NAMES]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

@@ -7,8 +7,8 @@ import pytest
 
 from needlr_core.temporal import wire
 from tests.support.projects import REPOSITORY
-from tests.temporal import graphs, teams, unfinished
-from tests.temporal.record_histories import RUNS
+from tests.temporal import unfinished
+from tests.temporal.record_histories import GRAPHS, RUNS
 from tests.temporal.support import add_graphs, replay
 
 FIXTURES = REPOSITORY / "tests/fixtures"
@@ -16,7 +16,7 @@ FIXTURES = REPOSITORY / "tests/fixtures"
 
 @pytest.fixture(autouse=True)
 def with_graph(shop, project):
-    add_graphs(project, graphs.SOURCE + teams.SOURCE + unfinished.SOURCE)
+    add_graphs(project, GRAPHS)
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 31337])
@@ -25,6 +25,7 @@ def test_under_any_hash_seed_and_with_no_call(shop, project, seed):
     names += [f"history_v{number + 1}/{name}" for number in range(wire.FORMAT) for name in RUNS]
     for number in range(2, wire.FORMAT + 1):
         names += [f"history_v{number}/{name}" for name in ("graph", "team", *unfinished.NAMES)]
+    names += [f"history_v{number}/screened" for number in range(3, wire.FORMAT + 1)]
     names.append("history_v2/fenced")  # That release asked again for JSON in a code fence.
     replayed = dict.fromkeys(names, "NoneType")
     assert replay(project, FIXTURES, seed) == {**replayed, "calls": "0"}
