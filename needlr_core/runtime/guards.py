@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from agent_framework import Content, Message
@@ -10,6 +11,7 @@ from pydantic import BaseModel
 
 from ..type_hints import signature_of
 from .messages import with_contents
+from .threads import in_own_thread
 from .values import text_of_answer, value_type
 
 Guard = Callable[..., str | Awaitable[str]]
@@ -52,7 +54,8 @@ class _TextGuard:
 
     async def __call__(self, text: str, request_data: RequestData) -> str:
         given = {name: request_data[name] for name in self.keywords if name in request_data}
-        passed = self._function(text, **given)
+        call = partial(self._function, text, **given)
+        passed = call() if inspect.iscoroutinefunction(call) else await in_own_thread(call)
         if inspect.isawaitable(passed):
             passed = await passed
         if not isinstance(passed, str):

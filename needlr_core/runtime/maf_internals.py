@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 from agent_framework import (
     Agent,
     ChatContext,
+    ChatMiddlewareLayer,
     ChatResponse,
     CheckpointStorage,
     CompactionStrategy,
@@ -67,6 +68,21 @@ class SelectiveAgent(WorkflowAgent):
 def middleware_kinds(middleware: Sequence[Any]) -> set[str]:
     """Which of "agent", "chat" and "function" Agent Framework takes these for."""
     return {kind for kind, found in categorize_middleware(middleware).items() if found}
+
+
+def middleware_of(client: object) -> tuple[Sequence[Any], Sequence[Any]]:
+    """The client's own chat middleware and function middleware."""
+    chat = client.chat_middleware if isinstance(client, ChatMiddlewareLayer) else ()
+    return chat, client.function_middleware if isinstance(client, FunctionInvocationLayer) else ()
+
+
+def with_middleware(client: object, *, chat: list[Any], function: list[Any]) -> Any:
+    """The client as an object that has this middleware in place of its own."""
+    return _twin(
+        client,
+        chat_middleware=property(lambda _: chat),
+        function_middleware=property(lambda _: function),
+    )
 
 
 def new_agent(*arguments: Any, **settings: Any) -> Agent[Any]:

@@ -16,9 +16,12 @@ from agent_framework import (
     CompactionProvider,
     HistoryProvider,
     InMemoryHistoryProvider,
+    MiddlewareTermination,
 )
 
+from ..records import StopReason
 from . import maf_internals
+from .stop import StopSignal
 
 _OUR_PROVIDERS = "needlr_"
 """How the ids of the providers that a turn adds begin. They keep no state."""
@@ -31,10 +34,15 @@ class Sessions:
         self.stored = dict(stored)
         """Each session as plain data, by agent id. It is replaced, and never changed in place."""
         self._live: dict[str, AgentSession] = {}
+        self._refused: set[str] = set()
 
     @contextmanager
     def lend(self, agent_id: str, agent: Agent[Any], own: AgentSession) -> Iterator[AgentSession]:
-        """Give the turn's own session with the kept state, and keep what the turn makes of it."""
+        """Give the turn's own session with the kept state, and keep what the turn makes of it.
+
+        Nothing of a refused turn is kept, because a provider may have noted the refused text.
+        """
+        earlier = self.stored.get(agent_id)
         kept, left_out = self._session_of(agent_id), _keys_of_one_turn(agent)
         for provider in agent.context_providers:
             if provider.source_id not in left_out:  # Turns that run at once share this dict.
@@ -46,6 +54,10 @@ class Sessions:
         session.state = own.state | before
         try:
             yield session
+        except (StopSignal, MiddlewareTermination) as error:
+            if not isinstance(error, StopSignal) or error.stop.reason is StopReason.REFUSED:
+                self._go_back(agent_id, earlier)
+            raise
         finally:
             for key in before.keys() - session.state.keys():
                 kept.state.pop(key, None)
@@ -53,7 +65,14 @@ class Sessions:
                 is_new = key not in before or value is not before[key]
                 if is_new and key not in left_out and not key.startswith(_OUR_PROVIDERS):
                     kept.state[key] = value
-            self.stored = {**self.stored, agent_id: _as_data(kept)}
+            if agent_id not in self._refused:
+                self.stored = {**self.stored, agent_id: _as_data(kept)}
+
+    def _go_back(self, agent_id: str, earlier: dict[str, Any] | None) -> None:
+        """The run is ending, and the agent's other turns share the state, so none may store it."""
+        self._refused.add(agent_id)
+        others = {key: data for key, data in self.stored.items() if key != agent_id}
+        self.stored = {**others, agent_id: earlier} if earlier else others
 
     def _session_of(self, agent_id: str) -> AgentSession:
         if agent_id not in self._live:

@@ -24,11 +24,13 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from ..errors import RefusedError
 from ..runtime import maf_internals
 from ..runtime.agent.call_limits import drop_deep_arguments
+from ..runtime.agent.client_middleware import catching_refusals
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.idempotency import key_from, using_key
 from ..runtime.messages import unanswered_calls, usage_of
 from ..runtime.provider.adapter import as_incomplete_reply
-from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
+from ..runtime.provider.single_call import REFUSAL, CountingAdapter, OutOfCallsError, call_once
+from ..runtime.stop import StopSignal
 from . import wire
 from .failures import to_activity_failure
 from .function_calls import from_request
@@ -218,10 +220,12 @@ async def _get_response(
     settings = {"compaction_strategy": agent.compaction_strategy, "tokenizer": agent.tokenizer}
     arguments: dict[str, Any] = {key: each for key, each in settings.items() if each is not None}
     response: ChatResponse[Any]
+    client = catching_refusals(agent.client, adapter.agent_id)
     try:
-        response = await call_once(
-            agent.client, adapter, messages, options, stream=False, **arguments
-        )
+        response = await call_once(client, adapter, messages, options, stream=False, **arguments)
+    except StopSignal as signal:
+        refusal = {REFUSAL: signal.stop.guard_message}
+        response = ChatResponse(messages=[], additional_properties=refusal)
     except OutOfCallsError:  # The workflow counts the pauses, and so stops at its limit.
         response = ChatResponse(messages=[], finish_reason=FinishReason("pause_turn"))
     # The client's middleware may have thrown replies away, and their tokens count too.

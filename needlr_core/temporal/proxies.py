@@ -37,8 +37,9 @@ from ..runtime.hosting import Key
 from ..runtime.idempotency import key_from
 from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
-from ..runtime.provider.single_call import PAUSES, CallsElsewhere
+from ..runtime.provider.single_call import PAUSES, REFUSAL, CallsElsewhere
 from ..runtime.run_context import current_visit
+from ..runtime.stop import Stop, StopSignal
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
 from .option_diffs import diff_options
@@ -219,6 +220,8 @@ class _ProxyClient(
                 raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
+        if (reason := response.additional_properties.get(REFUSAL)) is not None:
+            raise StopSignal(Stop.refused(self._agent_id, RefusedError(reason)))
         response.additional_properties[PAUSES] = reply.get("pauses", 0)
         return response
 

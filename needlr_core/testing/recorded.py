@@ -18,6 +18,7 @@ from agent_framework import (
 )
 
 from ..runtime import maf_internals
+from ..runtime.agent.client_middleware import catching_refusals
 from ..runtime.provider.adapter import ProviderAdapter
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
@@ -107,9 +108,8 @@ class RecordedChatClient(
                 lambda: self._recording.reply_to(request).to_response(), stream=stream
             )
         options = {key: each for key, each in options.items() if key != AGENT_OPTION}
-        response = call_once(
-            self._real, ProviderAdapter(request.agent), messages, options, stream=stream
-        )
+        real = catching_refusals(self._real, request.agent)
+        response = call_once(real, ProviderAdapter(request.agent), messages, options, stream=stream)
 
         # With a conversation id, the next request would leave out what the provider has stored.
         def record(reply: ChatResponse) -> ChatResponse:

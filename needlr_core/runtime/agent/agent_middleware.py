@@ -38,6 +38,12 @@ def reads_replies(middleware: Iterable[Any]) -> bool:
     return bool(middleware_kinds(others) - {"function"})
 
 
+def reads_whole_response(middleware: Iterable[Any]) -> bool:
+    """Whether any of this middleware gets the model's replies only when the agent's run ends."""
+    others = [item for item in middleware if not isinstance(item, ToolApprovalMiddleware)]
+    return "agent" in middleware_kinds(others)
+
+
 def watched(middleware: Iterable[Any], *, is_held: bool) -> Iterator[Any]:
     """The agent's own middleware, with a watcher inside each one.
 
@@ -49,7 +55,7 @@ def watched(middleware: Iterable[Any], *, is_held: bool) -> Iterator[Any]:
         if "agent" in kinds:
             yield _AgentWatcher(is_held)
         if "chat" in kinds:
-            yield _ChatWatcher(is_held)
+            yield ChatWatcher(is_held)
 
 
 def note_result(context: Context) -> None:
@@ -78,7 +84,7 @@ class _Watcher:
 class _AgentWatcher(_Watcher, AgentMiddleware): ...
 
 
-class _ChatWatcher(_Watcher, ChatMiddleware): ...
+class ChatWatcher(_Watcher, ChatMiddleware): ...
 
 
 class _RefusalCatcher(_Watcher):

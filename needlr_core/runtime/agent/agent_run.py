@@ -44,6 +44,7 @@ from ..stop import Stop, StopSignal, first_of
 from ..tally import Tally
 from . import approvals, context_providers
 from .agent_middleware import AgentEntry, AgentRefusalCatcher, ChatRefusalCatcher, watched
+from .client_middleware import catching_refusals
 from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
 from .model_middleware import ModelEntry, PassReply, ReplyRecorder
@@ -278,6 +279,10 @@ class AgentRun:
             inner.insert(
                 1, DelegationCatcher(participant.delegates.targets, delegations, self.recorder)
             )
+        client = catching_refusals(agent.client, self._agent_id)
+        if any_kind_refuses and client is not agent.client:
+            agent = copy(agent)
+            agent.client = client
         if not (agent.middleware or agent.context_providers):
             return agent, [*outer, *inner, self.adapter]
         agent = copy(agent)

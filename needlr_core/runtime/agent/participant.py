@@ -7,7 +7,7 @@ from agent_framework import ChatMiddlewareLayer, FunctionTool, Message, Supports
 from ..provider.clients import is_wrapper, takes_middleware
 from ..run_context import TurnStart
 from ..values import ValueType, is_model, value_type
-from .agent_middleware import reads_replies
+from .agent_middleware import reads_replies, reads_whole_response
 from .build import STREAMS_LIVE
 from .handoffs import NO_TARGETS, TargetTools
 from .turn import AgentTurn
@@ -44,6 +44,12 @@ class AgentParticipant(NamedTuple):
         if getattr(self.agent, "additional_properties", {}).get(STREAMS_LIVE):
             return True
         return not reads_replies(getattr(self.agent, "middleware", None) or ())
+
+    @property
+    def is_checked_at_end(self) -> bool:
+        """Whether middleware must pass its text, and sees none if the turn ends early."""
+        middleware = getattr(self.agent, "middleware", None) or ()
+        return reads_whole_response(middleware) and not self.can_stream
 
     @property
     def is_structured(self) -> bool:

@@ -61,7 +61,7 @@ class ToolRecorder(FunctionMiddleware):
             if isinstance(error, MiddlewareTermination):
                 if has_run:
                     recorder.record_tool(call, context.result)
-                elif self._refuse and context.result is None and error.result is None:
+                elif self._refuse and _is_refusal(error, context):
                     raise StopSignal(self._refuse(error)) from error
             elif isinstance(error, Exception) and not isinstance(error, MiddlewareFailure):
                 recorder.record_tool(call, maf_internals.TOOL_FAILED)
@@ -71,6 +71,26 @@ class ToolRecorder(FunctionMiddleware):
         else:
             if not (isinstance(context.result, Content) and context.result.user_input_request):
                 recorder.record_tool(call, context.result)
+
+
+class ToolRefusalCatcher(FunctionMiddleware):
+    """Goes around a client's own function middleware, which `ToolRecorder` is inside of."""
+
+    def __init__(self, agent_id: str) -> None:
+        self._agent_id = agent_id
+
+    async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        try:
+            await call_next()
+        except MiddlewareTermination as termination:
+            if _is_refusal(termination, context):
+                raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
+            raise
+
+
+def _is_refusal(termination: MiddlewareTermination, context: FunctionInvocationContext) -> bool:
+    has_result = context.result is not None or termination.result is not None
+    return not (has_result or _REACHED_TOOL in context.metadata)
 
 
 class ToolEntry(FunctionMiddleware):

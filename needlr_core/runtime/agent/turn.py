@@ -171,14 +171,19 @@ class AgentTurn:
                 await stream.report_calls(self._tool_calls([*earlier, *new[:count]]))
 
     def _with_passed_text(self, progress: OpenTurn, error: BaseException) -> OpenTurn:
-        """A turn that ended early keeps no text that was refused, or that its guards never got."""
+        """A turn that ended early keeps no text that was refused, or that was never checked."""
         messages = progress.messages
         if isinstance(error, StopSignal) and error.stop.reason is StopReason.REFUSED:
             replies = [message for message in messages if message.role == "assistant"]
             return replace(progress, messages=without_text(messages, replies))
         if self._guard:
-            return replace(progress, messages=self._guard.without_unpassed(messages))
-        return progress
+            messages = self._guard.without_unpassed(messages)
+        behaviours = self._context.host.behaviours
+        if behaviours.any_middleware_refuses and self._participant.is_checked_at_end:
+            passed = {message.text for message in self.progress.messages}
+            unseen = [m for m in messages if m.role == "assistant" and m.text not in passed]
+            messages = without_text(messages, unseen)
+        return replace(progress, messages=messages)
 
     def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         earlier, recorder = self.progress, agent_run.recorder

@@ -1,5 +1,8 @@
 """Middleware that refuses stops the run, and a stream shows only what middleware has passed."""
 
+import asyncio
+import threading
+
 import pytest
 from agent_framework import (
     AgentResponse,
@@ -14,6 +17,7 @@ from agent_framework import (
 )
 
 from needlr_core import (
+    Limits,
     StoppedBy,
     StopReason,
     WorkflowFactory,
@@ -311,3 +315,59 @@ async def test_a_stream_hook_can_refuse():
 
     _, factory = factory_of({Clerk: ["SECRET"]}, hooks, streams_live=True)
     assert (await events_of(factory))[-1].result.stop_reason is StopReason.REFUSED
+
+
+@pytest.mark.parametrize("shape", ["pipeline", "graph"])
+@pytest.mark.parametrize(("kind", "after"), [("chat", False), ("chat", True), ("function", False)])
+async def test_the_middleware_of_a_client_refuses_too(run, shape, kind, after):
+    client, factory = factory_of({Drafter: [["SECRET", tool_call("look")]]})
+    getattr(client, f"{kind}_middleware").append(refusing(kind, after=after))
+    result = stored(await run(SHAPES[shape](factory), "Go."))
+    assert (result.stop_reason, result.text, result.history) == (StopReason.REFUSED, "", ())
+    assert result.stopped_by == StoppedBy(agent_id="Drafter", condition="not allowed")
+    assert "SECRET" not in result.to_json()
+
+
+@pytest.mark.parametrize("shape", ["pipeline", "graph"])
+async def test_a_context_provider_keeps_nothing_of_a_refused_turn(run, shape):
+    class Notes(ContextProvider):
+        async def after_run(self, *, context, state, **_):
+            state.setdefault("said", []).append(context.response.text)
+
+    @agent_middleware
+    async def no_secrets(context, call_next):
+        await call_next()
+        if "SECRET" in context.result.text:
+            raise MiddlewareTermination("a secret")
+
+    script = {Drafter: ["A.", "B."], Clerk: ["Fine.", "SECRET"]}
+    _, factory = factory_of(script, no_secrets, context_providers=[Notes("notes")])
+    first = await run(SHAPES[shape](factory), "Go.")
+    refused = await run(SHAPES[shape](factory), "More.", previous=first)
+    assert refused.stop_reason is StopReason.REFUSED
+    assert '"said":["Fine."]' in "".join(refused.to_json().split())
+    assert "SECRET" not in refused.to_json() + first.to_json()
+
+
+async def test_text_that_agent_middleware_never_saw_is_not_kept(run):
+    script = {Clerk: [["SECRET", tool_call("look")], ["SECRET", tool_call("look")], "Done."]}
+    _, factory = factory_of(script, no_cards)
+    workflow = factory.create_sequential_workflow(Clerk, limits=Limits(tool_calls=1))
+    stopped = stored(await run(workflow, "Go."))
+    assert stopped.stop_reason is StopReason.LIMIT
+    assert "SECRET" not in stopped.to_json()
+    result = await run(factory.create_sequential_workflow(Clerk), previous=stopped)
+    assert (result.text, len(result.turns[-1].tool_calls)) == ("Done.", 2)
+
+
+async def test_sync_guards_of_two_runs_wait_at_the_same_time():
+    both = threading.Barrier(2, timeout=10)
+
+    def moderate(text):
+        both.wait()
+        return text
+
+    client = ScriptedChatClient(lambda request: "Hello.")
+    factory = WorkflowFactory(client, agents=[Drafter], input_guards=[moderate])
+    runs = [run_workflow(factory.create_sequential_workflow(Drafter), "Hi.") for _ in range(2)]
+    assert [result.text for result in await asyncio.gather(*runs)] == ["Hello.", "Hello."]
