@@ -54,7 +54,9 @@ def reflect_on(project, example):
     return set()
 
 
-@pytest.mark.parametrize("code", [code for code in RULES if code[3] == "1" and code != "NDL104"])
+@pytest.mark.parametrize(
+    "code", [code for code in RULES if code[3] == "1" and code not in {"NDL104", *SKETCHED}]
+)
 def test_the_factory_agrees(project, code):
     assert reflect_on(project, RULES[code].wrong) == {code}
     project.forget_modules()
