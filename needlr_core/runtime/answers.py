@@ -118,7 +118,7 @@ class Answers:
 
     def _check_not_gone(self, agent_id: str, turn: OpenTurn, call: Content) -> None:
         for participant in self._named(agent_id):
-            if isinstance(participant, AgentParticipant) and call.id not in turn.flaws:
+            if isinstance(participant, AgentParticipant) and call.id not in (turn.flaws or ()):
                 flaw = flaws_of(participant, turn).get(call.id or "")
                 if flaw is not None:
                     raise WorkflowChangedError(

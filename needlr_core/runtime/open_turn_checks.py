@@ -79,9 +79,12 @@ def _check_approved_calls(agent_id: str, participant: AgentParticipant, turn: Op
     if not turn.requests or turn.undecided:
         return
     denied = approvals.denied_calls(turn)
-    flaws = approvals.flaws_of(participant, turn, is_format_1=turn.started_at is None)
+    # Without stored flaws, arguments that the tool refuses may be the model's own mistake.
+    flaws = approvals.flaws_of(
+        participant, turn, is_format_1=turn.started_at is None, validates=turn.flaws is not None
+    )
     for call_id, flaw in flaws.items():
-        if call_id not in denied and flaw != turn.flaws.get(call_id):
+        if call_id not in denied and flaw != (turn.flaws or {}).get(call_id):
             raise _changed(f"That run waits for a call of {agent_id}, but {flaw}")
 
 

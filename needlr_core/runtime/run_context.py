@@ -148,6 +148,8 @@ class RunContext(NamedTuple):
     reminders: Reminders
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
+    tried_before: frozenset[str] = frozenset()
+    """The ids of those who took a turn in an earlier try of a subworkflow around this work."""
 
     @property
     def parent(self) -> str | None:

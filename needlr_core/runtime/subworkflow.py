@@ -69,6 +69,7 @@ class SubworkflowTurn:
             participants=engine.participants,
             conditions=engine.conditions.fresh_copy(),
             reminders=outer.reminders.with_calls_of(earlier.earlier_tries),
+            tried_before=outer.tried_before | {turn.agent_id for turn in earlier.earlier_tries},
             within=place,
         )
         run = self._inner_run(context)
@@ -105,8 +106,8 @@ class SubworkflowTurn:
         if inner is None:
             state = engine.begin(tuple(self._view), self._prompt())
             if isinstance(state, GraphState) and self._start.visit_key:
-                # A checkpoint from before this visit must lead to the same idempotency keys.
-                run_id = key_from(self._start.visit_key, len(self._start.earlier.earlier_tries))
+                # Each try of this visit, also from a checkpoint, has the same idempotency keys.
+                run_id = key_from(self._start.visit_key)
                 state = replace(state, cursor=replace(state.cursor, run_id=run_id))
         else:
             state = engine.resume(inner.history, inner.turns, inner.cursor)

@@ -108,24 +108,26 @@ class WorkflowRuntime:
 
     def _question_for_a_message(self, previous: WorkflowResult) -> Question | None:
         """The question that a plain message answers. With None, the message starts a new run."""
-        if previous.pending or len(previous.questions) != 1:
-            return None
-        (question,) = previous.questions
+        questions = () if previous.pending else previous.questions
         if not self.host.behaviours.answers_only_the_user:
-            return question
-        # Asked of the declaration, because older pauses do not say who the user is.
-        named = (
-            engine.participants.get(question.agent_id) for _, engine in engines_in(self.engine)
-        )
-        person = next((found for found in named if isinstance(found, Person)), None)
-        if person is None:  # They have left the workflow, so nobody could answer.
-            return None
-        if person.is_user:
-            return question
-        raise ConflictError(
-            f"The run waits for {question.agent_id}, and a plain message answers only a person "
-            "declared with @human(is_user=True). Give the answer in `answers`."
-        )
+            return questions[0] if len(questions) == 1 else None
+        # Asked of the declarations, because older pauses do not say who the user is.
+        people = {
+            agent_id: participant
+            for _, engine in (engines_in(self.engine) if questions else ())
+            for agent_id, participant in engine.participants.items()
+            if isinstance(participant, Person)
+        }
+        # Nobody could answer for a person who has left the workflow.
+        waiting = [question for question in questions if question.agent_id in people]
+        for_user = [question for question in waiting if people[question.agent_id].is_user]
+        if waiting and not for_user:
+            names = ", ".join(dict.fromkeys(question.agent_id for question in waiting))
+            raise ConflictError(
+                f"The run waits for {names}, and a plain message answers only a person "
+                "declared with @human(is_user=True). Give the answer in `answers`."
+            )
+        return for_user[0] if len(for_user) == 1 and len(waiting) == len(questions) else None
 
     def resume(
         self,

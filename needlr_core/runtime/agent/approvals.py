@@ -98,11 +98,16 @@ def undeclared_schemas(
 
 
 def flaws_of(
-    participant: "AgentParticipant", paused: OpenTurn, *, is_format_1: bool = False
+    participant: "AgentParticipant",
+    paused: OpenTurn,
+    *,
+    is_format_1: bool = False,
+    validates: bool = True,
 ) -> dict[str, str]:
     """Why the agent's tools could not make each waiting call, by its id. Good calls are left out.
 
     A pause stores these, to tell a model's own mistake from a later change to the tool.
+    Without `validates`, the only bad arguments are those that the tool would silently drop.
     """
     agent = participant.agent
     if not takes_middleware(agent):
@@ -116,19 +121,24 @@ def flaws_of(
             continue
         was_gained = call.name in paused.schemas or is_format_1  # That format lists no schemas.
         if isinstance(tool := tools.get(call.name), FunctionTool):
-            if flaw := _flaw_in(paused.edits.get(call.id or "") or arguments_of(call), tool):
+            arguments = paused.edits.get(call.id or "") or arguments_of(call)
+            if flaw := _dropped_by(tool, arguments) or (validates and _refused_by(tool, arguments)):
                 flaws[call.id or ""] = flaw
         elif tool is None and not (gains_tools and was_gained):
             flaws[call.id or ""] = f"its tool {call.name!r} is gone"
     return flaws
 
 
-def _flaw_in(arguments: Mapping[str, Any], tool: FunctionTool) -> str | None:
+def _dropped_by(tool: FunctionTool, arguments: Mapping[str, Any]) -> str | None:
     schema = tool.parameters()
     unknown = sorted(arguments.keys() - schema.get("properties", arguments).keys())
     if unknown and not schema.get("additionalProperties"):
         return f"its tool {tool.name!r} no longer takes {unknown}"
-    if missing := sorted(set(schema.get("required", ())) - arguments.keys()):
+    return None
+
+
+def _refused_by(tool: FunctionTool, arguments: Mapping[str, Any]) -> str | None:
+    if missing := sorted(set(tool.parameters().get("required", ())) - arguments.keys()):
         return f"its tool {tool.name!r} now needs {missing}"
     try:
         maf_internals.check_tool_arguments(tool, arguments)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ...errors import NeedlrError
 from ...marks import agent_id_of
 from ...records import Turn
 from ...topology.graph import FilledBy
@@ -15,6 +16,10 @@ from ..run_context import Reporter, RunContext, TurnPlace
 from ..state.cursor import OpenTurn
 from ..threads import in_own_thread
 from ..values import ValueType, text_of_output
+
+
+class LostCallError(NeedlrError):
+    """The cause of an error after which a function has no output, but may have taken effect."""
 
 
 class Parameter(NamedTuple):
@@ -84,7 +89,12 @@ class FunctionStep:
             value = self._function(*positional, **named)
         else:
             value = await in_own_thread(lambda: self._function(*positional, **named))
-        return self.types[self.id].store(await value if inspect.isawaitable(value) else value)
+        if inspect.isawaitable(value):
+            value = await value
+        try:
+            return self.types[self.id].store(value)
+        except Exception as error:
+            raise error from LostCallError("The function has run, but its output is not valid.")
 
     def _load(self, output: Any) -> object:
         return self.types[output.node_id].load(output.json)

@@ -1,4 +1,4 @@
-"""Keeps an interrupted function from running again until a person has approved that."""
+"""Keeps a function that may have taken effect from running again until a person approves."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -11,11 +11,7 @@ from pydantic_core import to_jsonable_python
 from ...errors import NeedlrError
 from ...topology.graph import FilledBy
 from ..state.cursor import OpenTurn, Visit
-from .functions import FunctionStep
-
-
-class LostCallError(NeedlrError):
-    """A host gives this as an error's cause if it does not know how a function's call ended."""
+from .functions import FunctionStep, LostCallError
 
 
 class CallWatch:
@@ -34,7 +30,7 @@ class CallWatch:
         self._has_begun = self._is_under_way = True
         if not all(self._visit.open_turn.decisions.values()):  # A retry asks again.
             reason = "".join(f" {text}" for text in self._visit.open_turn.refusals.values())
-            raise NeedlrError(f"it was interrupted, and running it again was denied.{reason}")
+            raise NeedlrError(f"it may have taken effect, and a repeat was denied.{reason}")
         try:
             return await function()
         except Exception as error:
@@ -53,7 +49,11 @@ class CallWatch:
             return progress
         if progress.requests:  # That decision is used up.
             progress = replace(progress, requests=(), session=None, decisions={}, refusals={})
-        if not (self._is_under_way and self._asks):
+        return self.asking(progress) if self._is_under_way else progress
+
+    def asking(self, progress: OpenTurn) -> OpenTurn:
+        """The open turn with a request to run the function again, unless it is repeatable."""
+        if not self._asks:
             return progress
         self._request = self._request or self._new_request()
         return replace(progress, requests=(self._request,), session={})

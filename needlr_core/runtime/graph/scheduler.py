@@ -23,7 +23,7 @@ from .inputs import Inputs
 from .progress import Part, Progress
 from .routes import NO_CHOICE, RouteError, choose, items_of
 from .visit_table import VisitTable
-from .visits import VisitTask, place_of
+from .visits import VisitTask, place_of, watch_of
 
 
 @dataclass
@@ -129,7 +129,7 @@ class Scheduler:
             items = {(part.id, rounds, index): item for index, item in enumerate(listed)}
         work = self._work[part] = _NodeWork(list(items), node.each.limit if node.each else 1)
         for key, item in items.items():
-            visit = self._visits.get(key)
+            visit = self._visits.get(key) or self._repeated_visit(key, item)
             if visit and visit.choice:
                 continue
             work.unfinished += 1
@@ -139,6 +139,16 @@ class Scheduler:
                 work.queued.append((key, item))
         self._has_room.append(part)
         self._finish_if_done(part)
+
+    def _repeated_visit(self, key: VisitKey, item: object) -> Visit | None:
+        """A visit that asks first, for a function that ran before its subworkflow began again."""
+        node_id = key[0]
+        if node_id not in self._context.tried_before or node_id not in self._plan.functions:
+            return None
+        visit = self._begin_visit(key, item)
+        if watch := watch_of(self._graph, visit, item):
+            visit = self._visits[key] = replace(visit, open_turn=watch.asking(NEW_TURN))
+        return visit
 
     def _is_repeatable(self, part: Part) -> bool:
         return part.id in self._plan.functions and self._plan.nodes[part.id].node.is_repeatable

@@ -10,7 +10,7 @@ from ..attempts import run_attempt
 from ..idempotency import key_from, using_key
 from ..messages import finished_calls
 from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
-from ..state.cursor import OpenTurn, Visit
+from ..state.cursor import NEW_TURN, OpenTurn, Visit
 from ..state.reminders import calls_of
 from ..stop import Stop
 from .functions import Caller, FunctionCall, FunctionTurn
@@ -27,6 +27,13 @@ def place_of(visit: Visit, context: RunContext, *, is_answer: bool = False) -> T
         item=place.item if visit.item is None else visit.item,
         item_digest=visit.item_digest or place.item_digest,
     )
+
+
+def watch_of(graph: Graph, visit: Visit, item: object) -> CallWatch | None:
+    """None if the node is no function."""
+    if (step := graph.plan.functions.get(visit.node_id)) is None:
+        return None
+    return CallWatch(step, visit, item, asks=not graph.plan.nodes[step.id].node.is_repeatable)
 
 
 async def _call_with_key(key: str, caller: Caller, call: FunctionCall) -> str:
@@ -67,6 +74,8 @@ class VisitTask:
 
     def without_output(self) -> OpenTurn:
         """The finished turn as an open one, which a retry asks for a new output."""
+        if self._watch:
+            return self._watch.asking(NEW_TURN)
         if turn := self.visit.turn:  # It finished in an earlier call, which kept only its turns.
             if turn.tool_calls:
                 return OpenTurn(messages=calls_of(turn, "retry"), usage=self.visit.total_usage)
@@ -83,6 +92,7 @@ class VisitTask:
         observer: GraphObserver,
         when_done: Callable[["VisitTask"], None],
     ) -> None:
+        self._watch = watch_of(graph, self.visit, self._item)
         self.task = asyncio.create_task(self._run(graph, inputs, observer))
         self.task.add_done_callback(lambda _: when_done(self))
 
@@ -122,10 +132,9 @@ class VisitTask:
 
     def _make_attempt(self, graph: Graph, inputs: Inputs) -> Attempt:
         part, context, earlier = self.part, self._context, self.visit.open_turn
-        if step := graph.plan.functions.get(part.id):
+        if self._watch:
+            step = graph.plan.functions[part.id]
             call = inputs.function_call(part, step, self._item, context.tool_kwargs)
-            asks = not graph.plan.nodes[part.id].node.is_repeatable
-            self._watch = CallWatch(step, self.visit, self._item, asks=asks)
             keyed = partial(_call_with_key, self._key, graph.callers.get(part.id, step.call), call)
             caller = partial(self._watch.call, keyed)
             return FunctionTurn(

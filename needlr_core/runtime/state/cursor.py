@@ -55,8 +55,11 @@ class OpenTurn:
     """For each call whose arguments a person changed, by its id, all the arguments."""
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """To check edits: the parameters of waiting tools that only a run knows, such as MCP tools."""
-    flaws: dict[str, str] = field(default_factory=dict, metadata=OMIT_DEFAULT)
-    """For each waiting call that did not fit its tool even at the pause, by its id, why not."""
+    flaws: dict[str, str] | None = field(default=None, metadata=OMIT_DEFAULT)
+    """For each waiting call that did not fit its tool even at the pause, by its id, why not.
+
+    None in a pause of format 1 or 2.
+    """
     is_cleared: bool = field(default=False, metadata=OMIT_DEFAULT)
     """The last reply's calls are past their approvals, so those that were held back may run."""
     corrections: int = field(default=0, metadata=OMIT_DEFAULT)

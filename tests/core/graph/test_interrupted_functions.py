@@ -4,17 +4,20 @@ import asyncio
 
 import pytest
 from agent_framework import InMemoryCheckpointStorage
+from pydantic import BaseModel
 
 from needlr_core import (
     Approve,
     ConflictError,
     Deny,
     Limits,
+    Returns,
     StopReason,
     WorkflowFactory,
     WorkflowRunError,
     edge_from,
     graph_node,
+    idempotency_key,
     subworkflow,
 )
 from needlr_core.testing import ScriptedChatClient
@@ -114,6 +117,59 @@ async def test_a_function_that_raised_runs_again_unasked(run):
 
     failed = await failure_of(run(graph(step("pay", flaky)), "Go."))
     assert (await run(graph(step("pay", flaky)), previous=failed)).text == "pay"
+
+
+class Receipt(BaseModel):
+    number: int
+
+
+def wasteful_graph(fault, keys, **options):
+    """The first output of its function `pay` is of no use."""
+    in_subworkflow = fault.endswith("subworkflow")
+    route = {"route": "one"} if fault == "route" else {}
+
+    @graph_node("inner" if in_subworkflow else "g", **route, **options)
+    def pay() -> int if fault == "type" else str:
+        keys.append(idempotency_key())
+        good = '{"number": 7}' if in_subworkflow else "7"
+        return good if len(keys) > 1 else "paid"
+
+    if fault == "route":
+        return graph(pay, step("next", after=edge_from(pay).when(str.isdigit)))
+    if not in_subworkflow:
+        return graph(pay)
+    is_deep = fault == "deep subworkflow"
+
+    @subworkflow(graph="middle" if is_deep else "inner")
+    @node()
+    class Team(Returns[Receipt]): ...
+
+    @subworkflow(graph="inner")
+    @graph_node("middle")
+    class Middle: ...
+
+    return graph(pay, Team, *[Middle] * is_deep)
+
+
+FAULTS = ["type", "route", "subworkflow", "deep subworkflow"]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_a_function_whose_output_was_of_no_use_asks_too(run, fault):
+    keys = []
+    failed = await failure_of(run(wasteful_graph(fault, keys), "Go."))
+    paused = stored(await run(wasteful_graph(fault, keys), previous=stored(failed)))
+    assert ([request.tool_name for request in paused.pending], len(keys)) == (["pay"], 1)
+    result = await run(wasteful_graph(fault, keys), **approve_all(paused))
+    assert (result.stop_reason, keys) == (StopReason.COMPLETED, [keys[0]] * 2)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+async def test_a_repeatable_function_gives_a_new_output_unasked(run, fault):
+    keys = []
+    workflow = wasteful_graph(fault, keys, repeatable=True)
+    result = await run(workflow, previous=await failure_of(run(workflow, "Go.")))
+    assert (result.stop_reason, keys) == (StopReason.COMPLETED, [keys[0]] * 2)
 
 
 async def test_a_function_that_hides_its_cancellation_in_an_error_asks_too(run):

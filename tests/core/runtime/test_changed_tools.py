@@ -1,5 +1,7 @@
 """A stored run whose tools or output types have changed is refused before anything runs."""
 
+import json
+
 import pytest
 from agent_framework import ToolApprovalMiddleware, tool
 from pydantic import BaseModel
@@ -107,6 +109,25 @@ async def test_a_call_whose_tool_is_gone_can_be_denied():
 async def test_a_models_own_mistake_is_not_a_change(arguments):
     paused = await run_workflow(office([tool_call("refund", **arguments)]), "Go.")
     assert (await run_workflow(office(["Done."]), **approve_all(paused))).text == "Done."
+
+
+def in_format_2(paused):
+    data = json.loads(paused.to_json()) | {"format": 2}
+    del data["cursor"]["flaws"]
+    return type(paused).from_json(json.dumps(data))
+
+
+@pytest.mark.parametrize("arguments", [{}, {"euros": "many"}])
+async def test_an_older_pause_sends_a_models_mistake_back_to_it(arguments):
+    paused = in_format_2(await run_workflow(office([tool_call("refund", **arguments)]), "Go."))
+    result = await run_workflow(office(["Done."]), **approve_all(paused))
+    assert (result.text, result.turns[0].tool_calls[0].failed) == ("Done.", True)
+
+
+async def test_an_older_pause_never_runs_without_an_approved_argument():
+    paused = in_format_2(await run_workflow(office([REFUND]), "Go."))
+    with pytest.raises(WorkflowChangedError, match="no longer takes"):
+        await run_workflow(office([], with_another_name), **approve_all(paused))
 
 
 class Town(BaseModel):

@@ -124,6 +124,23 @@ async def test_a_message_abandons_two_questions(office, run):
     assert ["interrupted" in each for each in results_in(client.requests[-1])] == [True, True]
 
 
+async def test_a_message_drops_no_questions_of_other_people(run):
+    members = person_node("Manager"), person_node("Lawyer")
+    paused = stored(await run(graph(*members), "Go."))
+    with pytest.raises(ConflictError, match=r"Manager, Lawyer|Lawyer, Manager"):
+        await run(graph(*members), "Hello?", previous=paused)
+
+
+async def test_a_message_answers_the_user_while_another_person_is_asked(run):
+    members = person_node("Manager"), person_node("Caller", is_user=True)
+    paused = stored(await run(graph(*members), "Go."))
+    later = stored(await run(graph(*members), "Invoice 7.", previous=paused))
+    (question,) = later.questions
+    assert question in paused.questions
+    result = await run(graph(*members), previous=later, answers={question.id: "Yes."})
+    assert list(map(result.output_of, members)) == ["Yes.", "Invoice 7."]
+
+
 async def test_a_question_comes_back_after_a_failure_beside_it(office, run):
     reply = [delegate("Customer", "Who?"), delegate("Clerk", "File.")]
     client = ScriptedChatClient({"Boss": [reply], "Clerk": [OSError("down"), "Filed."]})
