@@ -25,6 +25,7 @@ from ..errors import RefusedError
 from ..runtime import maf_internals
 from ..runtime.agent.call_limits import drop_deep_arguments
 from ..runtime.agent.client_middleware import catching_refusals
+from ..runtime.graph.functions import LostCallError
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.idempotency import key_from, using_key
 from ..runtime.messages import unanswered_calls, usage_of
@@ -97,6 +98,8 @@ class Activities:
         except Exception as error:
             fatal = isinstance(error, DurabilityError)
             kind = wire.FATAL if fatal else None
+            if isinstance(error.__cause__, LostCallError):
+                kind = wire.LOST + type(error).__name__
             failure = to_activity_failure(
                 error,
                 [payload.get("kwargs")],

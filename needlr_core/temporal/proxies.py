@@ -30,8 +30,7 @@ from ..errors import IncompleteReplyError, RefusedError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
 from ..runtime.behaviours import behaviours_of
-from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep
-from ..runtime.graph.interruption import LostCallError
+from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCallError
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
 from ..runtime.idempotency import key_from
@@ -45,7 +44,7 @@ from .function_calls import to_request
 from .option_diffs import diff_options
 from .payloads import GuardReply, GuardRequest, ModelRequest, OptionDiff, ToolRequest
 from .tracing import spans_dropped
-from .wire import DurabilityError, is_json
+from .wire import LOST, DurabilityError, is_json
 from .worker_setup import require_chat_agent, tools_of
 
 # The provider's id for the tool call that this task is making.
@@ -79,7 +78,9 @@ class ProxyWrapper:
                 return (await self._dispatcher.call_function(request))["output"]
             except CallFailedError as failure:
                 # The node's error names the exception's class, as it does in one process.
-                raise _error_class_named(failure.kind or "Exception")(str(failure)) from None
+                kind = failure.kind or "Exception"
+                cause = LostCallError("The function has run.") if kind.startswith(LOST) else None
+                raise _error_class_named(kind.removeprefix(LOST))(str(failure)) from cause
             except TimeoutError as error:  # The activity timed out, or its worker died.
                 raise error from LostCallError("The function may have taken effect.")
 

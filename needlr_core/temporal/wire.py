@@ -34,6 +34,8 @@ NOT_STARTED = {
 }
 """The errors of a run that did nothing, by failure type. Its client raises them as they are."""
 RUN_FAILED = "WorkflowRunError"
+LOST = "needlr.InvalidOutput."
+"""Stands before the kind of an error that came after a function had returned."""
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
 FATAL = "DurabilityError"
 # The detail that marks a failure as raised by the call itself. Temporal reports a worker's

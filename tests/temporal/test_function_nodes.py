@@ -260,6 +260,20 @@ async def pay() -> str:
     assert (await run.result()).text == "paid"
 
 
+async def test_a_function_with_an_invalid_output_asks_before_a_retry(cluster, project):
+    source = """
+@graph_node("g")
+async def pay() -> int:
+    return "paid"
+"""
+    graph = add_graphs(project, HEAD + source).claims
+    policy = replace(TWICE, retry_policy=RetryPolicy(maximum_attempts=1))
+    await cluster.serve(ScriptedChatClient({}), workflows=[graph], tools={"pay": policy})
+    failed = await failure_of((await cluster.start(graph, "Go")).result(), "with ValidationError")
+    (request,) = await (await cluster.start(graph, previous=failed)).pending()
+    assert request.tool_name == "pay"
+
+
 async def test_an_output_is_kept_when_no_worker_saw_it_before_the_timeout(cluster, project, shop):
     source = """
 from temporalio import activity

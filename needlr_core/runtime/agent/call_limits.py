@@ -1,10 +1,10 @@
 """The limits on the tool calls of one reply."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any
 
-from agent_framework import Content, Message
+from agent_framework import Message
 
 from ...errors import IncompleteReplyError
 
@@ -12,7 +12,7 @@ MAX_CALLS = 1_000
 MAX_LEVELS = 100
 
 
-def check_number_of_calls(calls: list[Content]) -> None:
+def check_number_of_calls(calls: Sized) -> None:
     if len(calls) > MAX_CALLS:
         raise IncompleteReplyError(
             f"The model's reply has {len(calls):,} tool calls, and at most {MAX_CALLS:,} are "

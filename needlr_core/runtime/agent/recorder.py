@@ -4,6 +4,7 @@ A failed `Agent.run` returns nothing, although its tools may have run. A retry n
 so that it does not run them again.
 """
 
+import asyncio
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -57,6 +58,7 @@ class TurnRecorder:
         # The calls with no final result, by their own id and by the provider's.
         self._open_calls: dict[str | None, Content] | None = None
         self._failed: set[int] = set()
+        self._arriving: list[Content] = []
         self._first_tries: dict[str, str] = {}
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
@@ -119,6 +121,20 @@ class TurnRecorder:
         self.is_cleared, self._open_calls = False, None
         # Copies, because the tool loop goes on to add to these very messages.
         self._messages += [with_contents(each, each.contents) for each in reply.messages]
+
+    async def check_lone_call(self, call: Content) -> None:
+        """Apply the limits of a reply where no chat middleware shows us the reply.
+
+        The tool loop starts all the calls of a reply at once, so they can be counted here.
+        """
+        if self.can_replay or not self._behaviours.checks_tool_calls:
+            return
+        drop_deep_arguments([Message("assistant", [call])])
+        arriving = self._arriving
+        arriving.append(call)
+        await asyncio.sleep(0)
+        self._arriving = []
+        check_number_of_calls(arriving)
 
     def record_results(self, contents: Iterable[Content]) -> None:
         """Record the final results of the calls that are waiting for one."""

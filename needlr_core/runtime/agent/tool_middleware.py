@@ -10,6 +10,7 @@ from agent_framework import (
     MiddlewareTermination,
 )
 
+from ...errors import IncompleteReplyError
 from .. import maf_internals
 from ..idempotency import using_key
 from ..messages import INTERRUPTED
@@ -25,7 +26,8 @@ class ToolRecorder(FunctionMiddleware):
     """Outermost. Records each result as soon as there is one, or holds the call back.
 
     `count` raises `StopSignal` if a limit does not let the call start. `refuse` gives the stop for
-    middleware that ends a call before its tool has run, with no result.
+    middleware that ends a call before its tool has run, with no result. `fail` gives the
+    stop for a reply with too many calls.
     """
 
     def __init__(
@@ -33,7 +35,9 @@ class ToolRecorder(FunctionMiddleware):
         recorder: TurnRecorder,
         count: Callable[[Content], None],
         refuse: Callable[[Exception], Stop] | None,
+        fail: Callable[[Exception], Stop],
     ) -> None:
+        self._fail = fail
         self._recorder = recorder
         self._count = count
         self._refuse = refuse
@@ -41,6 +45,10 @@ class ToolRecorder(FunctionMiddleware):
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
         recorder = self._recorder
         call, recorder.is_cleared = recorder.call_of(context), True
+        try:
+            await recorder.check_lone_call(call)
+        except IncompleteReplyError as error:  # The tool loop would tell the model, and go on.
+            raise StopSignal(self._fail(error)) from error
         if (known := recorder.known_result(call)) is not None:
             context.result = known
             return

@@ -8,7 +8,14 @@ import threading
 from typing import Any
 
 import pytest
-from agent_framework import tool
+from agent_framework import (
+    BaseChatClient,
+    ChatResponse,
+    Content,
+    FunctionInvocationLayer,
+    Message,
+    tool,
+)
 from click.testing import CliRunner
 
 from needlr_codegen.cli.commands import main
@@ -265,3 +272,42 @@ async def test_the_calls_of_one_reply_take_linear_work(run, call):
     await running(1)
     few, many = [await lines_run(running(calls)) for calls in (20, 200)]
     assert many < 10.5 * few
+
+
+class BareClient(FunctionInvocationLayer, BaseChatClient):
+    """Takes no chat middleware. It calls the tool `note` once for each of `arguments`."""
+
+    def __init__(self, arguments):
+        super().__init__()
+        self._arguments = arguments
+
+    async def _inner_get_response(self, *, messages, **_):
+        calls = [
+            Content.from_function_call(str(number), "note", arguments=arguments)
+            for number, arguments in enumerate(self._arguments)
+        ]
+        reply = ["Done."] if messages[-1].role == "tool" else calls
+        return ChatResponse(messages=Message("assistant", reply))
+
+
+def bare_workflow(arguments, notes):
+    def note(items: list) -> None:
+        notes.append(items)
+
+    @agent(tools=[note])
+    class Writer: ...
+
+    return WorkflowFactory(BareClient(arguments), agents=[]).create_sequential_workflow(Writer)
+
+
+async def test_a_client_without_chat_middleware_has_the_limit_on_calls():
+    notes = []
+    with pytest.raises(WorkflowRunError, match="1,001 tool calls"):
+        await run_workflow(bare_workflow(['{"items": []}'] * 1001, notes), "Go.")
+    assert notes == []
+
+
+async def test_a_client_without_chat_middleware_has_the_limit_on_levels():
+    notes, deep = [], '{"items": ' + "[" * 101 + "]" * 101 + "}"
+    result = await run_workflow(bare_workflow([deep, '{"items": [1]}'], notes), "Go.")
+    assert (result.text, notes) == ("Done.", [[1]])
