@@ -118,7 +118,8 @@ class BaseExecutor(Executor):
 
         def reporter(place: TurnPlace, earlier: OpenTurn) -> Reporter:
             if turns is not None:
-                return Reporter() if place.parent else OutputReporter(turns, place.agent_id)
+                is_hidden = place.parent or (call.shows_only_public and not place.is_public)
+                return Reporter() if is_hidden else OutputReporter(turns, place.agent_id)
             return EventReporter(ctx, place, earlier) if call.streams_events else Reporter()
 
         return self.runtime.context(state, call.tool_kwargs, reporter)

@@ -22,6 +22,8 @@ class RunCall:
     is_plain: bool = False
     """Report through Agent Framework's outputs and `request_info` events."""
     streams_events: bool = False
+    shows_only_public: bool = False
+    """Leave the turns that no output guard checks out of the outputs."""
     retries: WorkflowResult | None = None
     """An unfinished run to go on from, in place of the messages of a plain run."""
     earlier_usage: Usage = NO_USAGE

@@ -55,6 +55,9 @@ def echo(factory):
 def idle(factory):
     return factory.create_sequential_workflow(Idle)
 
+def plain(factory):
+    return factory.create_sequential_workflow(Clerk)
+
 def mute(factory):
     return factory.create_sequential_workflow(Mute)
 """
@@ -89,3 +92,15 @@ async def test_function_and_chat_middleware_refuse(cluster, shop, project):
         result = await cluster.run(workflow, "Hi")
         assert (result.stop_reason, result.text, result.history) == (StopReason.REFUSED, "", ())
         assert result.stopped_by.condition == reason
+
+
+@pytest.mark.parametrize(("kind", "name"), [("chat", "no_replies"), ("function", "no_tools")])
+async def test_the_middleware_of_a_client_refuses(cluster, shop, project, kind, name):
+    flows = add_graphs(project, SOURCE)
+    model = ScriptedChatClient({"Clerk": [["A secret", tool_call("look")]]})
+    getattr(model, f"{kind}_middleware").append(getattr(flows, name))
+    await cluster.serve(model, workflows=[flows.plain])
+    result = await cluster.run(flows.plain, "Hi")
+    assert (result.stop_reason, result.text, result.history) == (StopReason.REFUSED, "", ())
+    assert result.stopped_by.condition == name.replace("_", " ")
+    assert "secret" not in result.to_json()

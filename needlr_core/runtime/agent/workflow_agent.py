@@ -10,6 +10,7 @@ from typing import Any
 from agent_framework import (
     AgentResponse,
     AgentResponseUpdate,
+    Content,
     Message,
     ResponseStream,
     UsageDetails,
@@ -30,7 +31,8 @@ from ..stop import Stop
 class AnswerAgent(maf_internals.SelectiveAgent):
     """Its response is the workflow's answer, not the text of every turn.
 
-    A stream still shows every turn as it happens, and a session still keeps them all.
+    A stream still shows every turn as it happens, and a session still keeps them all. With output
+    guards, a stream leaves out the turns that they do not check.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class AnswerAgent(maf_internals.SelectiveAgent):
         call = RunCall(function_invocation_kwargs or {}, is_plain=True)
         if not stream:
             return self.run_call(call, messages, **arguments)
+        call.shows_only_public = bool(self._guards.output)
         run_stream = partial(super().run, stream=True, **arguments)
         everything: Any = None
 
@@ -65,6 +68,11 @@ class AnswerAgent(maf_internals.SelectiveAgent):
                 finally:
                     if call.stream is not None:
                         await call.stream.close()
+            result = call.result
+            if call.shows_only_public and result and result.text and not result._has_public_text:
+                yield AgentResponseUpdate(
+                    role="assistant", contents=[Content.from_text(result.text)]
+                )
 
         async def answer(_: object) -> AgentResponse[Any]:
             return _answer(await everything.get_final_response(), call)

@@ -383,3 +383,22 @@ async def test_a_workflows_agent_can_leave_a_run_out_of_its_session(remembers):
     session = agent.create_session()
     await agent.run("Remember me.", session=session)
     assert ("Remember me." in str(session.to_dict())) == remembers
+
+
+async def test_a_client_can_run_with_other_middleware_and_stay_as_it_is():
+    seen = []
+
+    @function_middleware
+    async def notes(context, call_next):
+        seen.append(context.function.name)
+        await call_next()
+
+    def look() -> str:
+        return "found"
+
+    client = ScriptedChatClient(lambda request: "Done." if seen else tool_call("look"))
+    changed = maf_internals.with_middleware(client, chat=[], function=[notes])
+    await Agent(changed, tools=[look]).run("Go.")
+    assert seen == ["look"]
+    assert maf_internals.middleware_of(changed) == ([], [notes])
+    assert maf_internals.middleware_of(client) == ([], [])

@@ -70,6 +70,10 @@ class Manager: ...
 class Helper: ...
 
 
+@agent
+class Last: ...
+
+
 @agent(tools=[look, pay])
 @delegates_to(Helper)
 @delegates_to(Customer)
@@ -377,3 +381,17 @@ async def test_the_last_event_has_the_answer_but_no_arguments():
     assert paused.to_dict()["result"]["pending"][0]["arguments"] == {}
     *_, finished = await events_of(clerk(["Hello."]), "Go.")
     assert finished.to_dict()["result"]["text"] == "Hello."
+
+
+@pytest.mark.parametrize("ends_early", [False, True])
+async def test_the_stream_of_as_agent_shows_only_guarded_text(ends_early):
+    client = ScriptedChatClient({Helper: ["A secret draft."], Last: ["A secret answer."]})
+    factory = WorkflowFactory(
+        client, agents=[Helper, Last], output_guards=[lambda text: text.replace("secret", "long")]
+    )
+    conditions = [KeywordTerminationCondition("draft")] if ends_early else []
+    workflow = factory.create_sequential_workflow(Helper, Last, termination_conditions=conditions)
+    stream = workflow.as_agent().run("Go.", stream=True)
+    shown = "".join([update.text async for update in stream])
+    assert shown == ("A long draft." if ends_early else "A long answer.")
+    assert (await stream.get_final_response()).text == shown
