@@ -30,7 +30,7 @@ from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.idempotency import key_from, using_key
 from ..runtime.messages import unanswered_calls, usage_of
 from ..runtime.provider.adapter import as_incomplete_reply
-from ..runtime.provider.single_call import REFUSAL, CountingAdapter, OutOfCallsError, call_once
+from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
 from ..runtime.stop import StopSignal
 from . import wire
 from .failures import to_activity_failure
@@ -202,6 +202,9 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
     try:
         adapter = CountingAdapter(request["agent_id"], request.get("calls_left"))
         response = await _get_response(agent, adapter, messages, options)
+    except StopSignal as signal:
+        refused = ModelReply(response={}, refusal=signal.stop.guard_message or "")
+        return wire.pack(refused, f"The reply to {request['agent_id']}", request)
     except Exception as error:
         if incomplete := as_incomplete_reply(error):
             raise incomplete from None
@@ -226,9 +229,6 @@ async def _get_response(
     client = catching_refusals(agent.client, adapter.agent_id)
     try:
         response = await call_once(client, adapter, messages, options, stream=False, **arguments)
-    except StopSignal as signal:
-        refusal = {REFUSAL: signal.stop.guard_message}
-        response = ChatResponse(messages=[], additional_properties=refusal)
     except OutOfCallsError:  # The workflow counts the pauses, and so stops at its limit.
         response = ChatResponse(messages=[], finish_reason=FinishReason("pause_turn"))
     # The client's middleware may have thrown replies away, and their tokens count too.

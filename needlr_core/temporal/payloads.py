@@ -90,6 +90,8 @@ class ModelReply(TypedDict):
     response: Serialized
     pauses: NotRequired[int]
     """How often the provider paused the reply, so that it needed one more request."""
+    refusal: NotRequired[str]
+    """Why the client's own middleware refused. The response is then empty."""
 
 
 class ToolRequest(CallRequest):

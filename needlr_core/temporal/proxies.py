@@ -36,7 +36,7 @@ from ..runtime.hosting import Key
 from ..runtime.idempotency import key_from
 from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
-from ..runtime.provider.single_call import PAUSES, REFUSAL, CallsElsewhere
+from ..runtime.provider.single_call import PAUSES, CallsElsewhere
 from ..runtime.run_context import current_visit
 from ..runtime.stop import Stop, StopSignal
 from .dispatch import CallFailedError, Dispatcher
@@ -220,9 +220,9 @@ class _ProxyClient(
             if failure.kind == IncompleteReplyError.__name__:
                 raise IncompleteReplyError(str(failure)) from None
             raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
+        if "refusal" in reply:
+            raise StopSignal(Stop.refused(self._agent_id, RefusedError(reply["refusal"])))
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
-        if (reason := response.additional_properties.get(REFUSAL)) is not None:
-            raise StopSignal(Stop.refused(self._agent_id, RefusedError(reason)))
         response.additional_properties[PAUSES] = reply.get("pauses", 0)
         return response
 

@@ -14,9 +14,6 @@ from .request import function_tools, with_locked_tools
 PAUSES = "needlr_pauses"
 """In a reply's properties: how often the provider paused it, and needed another request."""
 
-REFUSAL = "needlr_refusal"
-"""In the properties of a worker's empty reply: why the client's middleware refused."""
-
 
 class CallsElsewhere:
     """A stand-in client whose real client is on a worker, where the run's limits are not known.
