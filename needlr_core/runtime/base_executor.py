@@ -83,8 +83,11 @@ class BaseExecutor(Executor):
         if runtime.slot.call:
             runtime.slot.call.earlier_usage = state.usage
         runtime.paused = state if _open_requests(state) else None
-        if runtime.paused is None:
-            await self._take_step(state, ctx)
+        if runtime.paused is None:  # A checkpoint of a pause can be continued twice too.
+            with runtime.spent_approvals.spending(
+                state.cursor, lambda: runtime.paused.cursor if runtime.paused else None
+            ):
+                await self._take_step(state, ctx)
 
     async def on_checkpoint_save(self) -> dict[str, Any]:
         paused = self.runtime.paused

@@ -33,13 +33,13 @@ class SpentApprovals:
 
     @contextmanager
     def spending(
-        self, cursor: Cursor | Ledger, latest: Callable[[], Cursor | Ledger]
+        self, cursor: Cursor | Ledger, latest: Callable[[], Cursor | Ledger | None]
     ) -> Iterator[None]:
         """Take the approvals for one run, and at its end give back those that it did not use.
 
         Args:
             cursor: Where the run starts, with its decisions.
-            latest: Returns where the run stands.
+            latest: Returns where the run stands. With None, all count as used.
         """
         with self._lock:
             self.check(cursor)
@@ -56,7 +56,7 @@ class SpentApprovals:
                     for key in taken & self._usable_keys(last):
                         self._spent.pop(key, None)
 
-    def _usable_keys(self, cursor: Cursor | Ledger) -> set[str]:
+    def _usable_keys(self, cursor: Cursor | Ledger | None) -> set[str]:
         turns = (turn for _, turn in all_open_turns(cursor) if _lets_a_call_run(turn))
         return {key for turn in turns for key in self._keys_of(turn)}
 

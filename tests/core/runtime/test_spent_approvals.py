@@ -6,7 +6,7 @@ from threading import Barrier
 
 import pytest
 import svcs
-from agent_framework import ContextProvider, ToolApprovalMiddleware, tool
+from agent_framework import ContextProvider, InMemoryCheckpointStorage, ToolApprovalMiddleware, tool
 
 from needlr_core import (
     ConflictError,
@@ -20,7 +20,7 @@ from needlr_core import (
 )
 from needlr_core.svcs import using_agent_framework
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
-from tests.support.runs import approve_all, failure_of, stored
+from tests.support.runs import approve_all, failure_of, responses_to, stored
 
 REFUND = tool_call("refund", euros=120)
 TWO_REFUNDS = [REFUND, tool_call("refund", euros=5)]
@@ -219,3 +219,31 @@ async def test_a_factory_forgets_its_oldest_approvals(monkeypatch):
     with pytest.raises(ConflictError):
         await run_workflow(desk.workflow(), **approve_all(newest))
     assert (await run_workflow(desk.workflow(), **approve_all(oldest))).text == "Done."
+
+
+@pytest.mark.parametrize("is_graph", [False, True])
+async def test_the_checkpoint_of_a_pause_pays_once(is_graph):
+    paid, storage = [], InMemoryCheckpointStorage()
+
+    @tool(approval_mode="always_require")
+    def pay() -> None:
+        paid.append(True)
+
+    @agent(tools=[pay])
+    @graph_node("g")
+    class Payer: ...
+
+    client = ScriptedChatClient({Payer: [tool_call("pay"), "Paid."]})
+    factory = WorkflowFactory(client, agents=[Payer])
+
+    def build():
+        if is_graph:
+            return factory.create_graph_workflow("g", checkpoint_storage=storage)
+        return factory.create_sequential_workflow(Payer, checkpoint_storage=storage)
+
+    responses = responses_to(await build().run("Go."), None)
+    pause = await storage.get_latest(workflow_name=build().name)
+    await build().run(checkpoint_id=pause.checkpoint_id, responses=responses)
+    with pytest.raises(ConflictError):
+        await build().run(checkpoint_id=pause.checkpoint_id, responses=responses)
+    assert paid == [True]
