@@ -155,12 +155,12 @@ async def test_a_stage_with_no_text_to_pass_on_stops_the_pipeline(desk, run):
 @pytest.mark.parametrize(
     ("outcomes", "expected"),
     [
-        ({}, NodeOutcome.SUCCESS),
-        ({StopReason.COMPLETED: NodeOutcome.HALT}, NodeOutcome.HALT),
-        ({StopReason.INCOMPLETE: NodeOutcome.RETRY}, NodeOutcome.RETRY),
+        ({}, NodeOutcome.RETRY),
+        ({StopReason.COMPLETED: NodeOutcome.HALT}, NodeOutcome.RETRY),
+        ({StopReason.INCOMPLETE: NodeOutcome.SUCCESS}, NodeOutcome.SUCCESS),
     ],
 )
-async def test_in_a_flow_incomplete_follows_completed(desk, outcomes, expected):
+async def test_in_a_flow_incomplete_is_a_retry(desk, outcomes, expected):
     node = workflow_node(
         lambda factory: factory.create_sequential_workflow(desk.module.Tech),
         WorkflowFactory(ScriptedChatClient({"Tech": [""]})),

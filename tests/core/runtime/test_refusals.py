@@ -371,3 +371,20 @@ async def test_sync_guards_of_two_runs_wait_at_the_same_time():
     factory = WorkflowFactory(client, agents=[Drafter], input_guards=[moderate])
     runs = [run_workflow(factory.create_sequential_workflow(Drafter), "Hi.") for _ in range(2)]
     assert [result.text for result in await asyncio.gather(*runs)] == ["Hello.", "Hello."]
+
+
+async def test_text_before_a_delegates_pause_is_never_shown_unchecked(run):
+    @human
+    class Manager: ...
+
+    @agent(middleware=[no_cards])
+    @delegates_to(Manager)
+    class Asker: ...
+
+    client = ScriptedChatClient({Asker: [["SECRET", delegate(Manager, "May I?")], "Done."]})
+    factory = WorkflowFactory(client, agents=[Asker, Manager])
+    paused = stored(await run(factory.create_delegation_workflow(Asker), "Go."))
+    answers = {paused.questions[0].id: "Yes."}
+    result = await run(factory.create_delegation_workflow(Asker), previous=paused, answers=answers)
+    assert result.text == "Done."
+    assert "SECRET" not in paused.to_json() + result.to_json()
