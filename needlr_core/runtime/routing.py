@@ -54,7 +54,13 @@ class Routing(NamedTuple):
 
     def may_answer(self, node_id: str) -> bool:
         """Whether the node speaks to the user. In a pipeline, only the last stage does."""
-        return self.kind is not Kind.SEQUENTIAL or node_id not in self.edges
+        match self.kind:
+            case Kind.SEQUENTIAL:
+                return node_id not in self.edges
+            case Kind.HANDOFF | Kind.GROUP_CHAT | Kind.DELEGATION | Kind.GRAPH:
+                return True
+            case _:
+                assert_never(self.kind)
 
     def opening_node(self, holder: str | None) -> str:
         """Where a new message goes, given the agent that held the conversation before it."""

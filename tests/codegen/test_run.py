@@ -214,7 +214,7 @@ def test_code_that_exits_is_a_failure_and_loses_nothing(shop):
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
     assert "Warning: \\x1b[2J\n" in done.stderr
     assert "called sys.exit(0) (at " in done.stderr
-    assert (stored(shop).stop_reason, stored(shop).text) == (StopReason.FAILED, "leave")
+    assert (stored(shop).stop_reason, stored(shop).turns[0].text) == (StopReason.FAILED, "leave")
 
 
 def test_a_run_of_another_workflow_is_refused_before_any_question(shop, typed):
@@ -489,7 +489,7 @@ def test_keys_that_were_typed_before_an_approval_do_not_answer_it(shop):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(shop, number):
+def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(shop, typed, number):
     script(shop, f"{{'First': [{MARKUP!r}]}}")
     with on_a_terminal(shop, "slow", "Hi") as (process, terminal):
         seen = read_until(terminal, b"stall")
@@ -501,8 +501,10 @@ def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(sho
     assert stored(shop).stop_reason is StopReason.FAILED
     assert "The run was interrupted." in shop.gen("trace", "run.json").stdout
 
+    typed.append("y")  # The function was interrupted, so it runs again only if approved.
     done = script(shop, "{}").write({"go": ""}).gen("run", "slow", "--resume", "run.json")
-    assert (done.exit_code, done.stdout.splitlines()[0]) == (0, "stall: at last")
+    assert (done.exit_code, typed) == (0, [])
+    assert "stall: at last" in done.stdout.splitlines()
 
 
 def test_sigterm_saves_the_run_even_if_async_code_blocks(shop):
@@ -511,7 +513,7 @@ def test_sigterm_saves_the_run_even_if_async_code_blocks(shop):
         process.terminate()
         assert b"Traceback" not in read_until(terminal, b"--resume run.json")
         assert process.wait(60) == 143
-    assert stored(shop).text == "block"
+    assert stored(shop).turns[0].text == "block"
 
 
 def test_other_commands_load_neither_rich_nor_the_runtime(shop):

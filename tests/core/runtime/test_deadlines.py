@@ -95,7 +95,9 @@ async def test_a_deadline_cancels_every_branch_and_keeps_the_finished_ones(run):
     held = await run(workflow, "Go.")
     assert (limit_of(held), speakers(held)) == ("Limits(seconds=60)", ["Quick"])
     asked, is_slow = [], False
-    result = await run(workflow, previous=stored(held))
+    paused = await run(workflow, previous=stored(held))
+    assert [request.tool_name for request in paused.pending] == ["function"]
+    result = await run(workflow, **approve_all(paused))
     assert (result.text, sorted(asked)) == ("Done.", ["Last", "Slow", "function"])
 
 
