@@ -10,9 +10,9 @@ TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temp
 PYTHON_314 := $(or $(shell command -v python3.14),$(abspath .tools/python3.14/bin/python3.14))
 NEEDED_PYTHON := $(if $(filter python3.14,$(PYTHON)),$(PYTHON_314))
 # The tests whose subject differs between versions of Python: annotations, syntax and imports.
-VERSION_TESTS := $(addprefix tests/,core/test_type_hints.py core/test_discovery.py \
-	core/test_importable.py core/test_decorators.py core/graph/test_values.py \
-	core/graph/test_exact_values.py codegen/test_limits.py codegen/test_syntax.py)
+VERSION_TESTS := $(addprefix tests/,core/decorators/test_type_hints.py core/discovery/test_discovery.py \
+	core/discovery/test_importable.py core/decorators/test_decorators.py core/runtime/graph/test_values.py \
+	core/runtime/graph/test_exact_values.py codegen/scan/test_limits.py codegen/scan/test_syntax.py)
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
         subworkflow,
         workflow_run_termination_condition,
     )
+    from .decorators.outputs import Returns
+    from .decorators.wiring import edge_from, output_of, outputs_of, sent_back
     from .errors import (
         ConflictError,
         FormatError,
@@ -31,9 +33,8 @@ if TYPE_CHECKING:
     )
     from .factory import WorkflowFactory
     from .options import WorkflowOptions
-    from .outputs import Returns
     from .records import ApprovalRequest, Question, StoppedBy, StopReason, ToolCall, Turn, Usage
-    from .runtime.agent.build import AgentOverrides
+    from .runtime.build.agents import AgentOverrides
     from .runtime.events import (
         HandedOff,
         RunEvent,
@@ -45,9 +46,9 @@ if TYPE_CHECKING:
         TurnStarted,
     )
     from .runtime.guards import by_line
-    from .runtime.idempotency import idempotency_key
     from .runtime.result import WorkflowResult, WorkflowRunError
     from .runtime.run import run_workflow, stream_workflow
+    from .runtime.turns.idempotency import idempotency_key
     from .termination import (
         KeywordTerminationCondition,
         RegexTerminationCondition,
@@ -56,7 +57,6 @@ if TYPE_CHECKING:
         TokenBudgetTerminationCondition,
         ToolCallTerminationCondition,
     )
-    from .wiring import edge_from, output_of, outputs_of, sent_back
 
 __all__ = [
     "AgentOverrides",
@@ -124,15 +124,15 @@ __all__ = [
 _PROVIDERS = (
     "errors",
     "decorators",
-    "outputs",
-    "wiring",
+    "decorators.outputs",
+    "decorators.wiring",
     "records",
     "controls",
     "termination",
-    "runtime.idempotency",
+    "runtime.turns.idempotency",
     "runtime.guards",
     "runtime.result",
-    "runtime.agent.build",
+    "runtime.build.agents",
     "factory",
     "runtime.events",
     "runtime.run",

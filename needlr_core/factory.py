@@ -12,21 +12,21 @@ from agent_framework import (
     Workflow,
 )
 
-from .assembly import Assembly, GraphPlans
 from .controls import NO_LIMITS
+from .decorators.marks import agent_id_of
+from .decorators.wiring import Member
 from .discovery.catalog import Catalog, LiveTopology
 from .errors import TopologyError
-from .marks import agent_id_of
 from .options import WorkflowOptions, check_options, require
-from .runtime.agent.build import AgentBuilder, Configure, Resolve
+from .runtime.build.agents import AgentBuilder, Configure, Resolve
+from .runtime.build.assembly import Assembly, GraphPlans
+from .runtime.build.participants import Stage
+from .runtime.build.validation import check_agent_class
 from .runtime.guards import Guard, Guards
-from .runtime.participants import Stage
-from .runtime.spent_approvals import SpentApprovals
-from .runtime.validation import check_agent_class
+from .runtime.resume.spent_approvals import SpentApprovals
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
-from .wiring import Member
 
 
 class WorkflowFactory:

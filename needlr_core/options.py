@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from agent_framework import CheckpointStorage
 
 from .controls import Limits
-from .runtime.agent.build import Configure, Resolve
+from .runtime.build.agents import Configure, Resolve
 from .runtime.guards import Guard
 from .termination import TerminationCondition
 

@@ -6,10 +6,10 @@ from typing import Any
 from agent_framework import SupportsChatGetResponse
 from svcs import Container, Registry
 
+from .decorators.wiring import Member
 from .factory import WorkflowFactory
-from .runtime.agent.build import Configure, Resolve
+from .runtime.build.agents import Configure, Resolve
 from .runtime.guards import Guard
-from .wiring import Member
 
 __all__ = ["using_agent_framework"]
 

@@ -10,11 +10,11 @@ import click
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError
+from ..diagrams.formats import describe
 from ..project.config import is_factory_name
 from ..project.layout import select
 from ..run.options import Options, Target
 from .lookup import find_workflow
-from .show import describe
 
 
 def options_of(

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 
-from needlr_core.topology import graph_rules, rules, team_rules
+from needlr_core.topology import rules
 from needlr_core.topology.declarations import Site
 from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.rules import graphs as graph_rules
+from needlr_core.topology.rules import teams as team_rules
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.sources import Sources

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import assert_never
 
-from needlr_core.topology import graph_rules
 from needlr_core.topology.declarations import (
     ClassRef,
     Declaration,
@@ -19,6 +18,7 @@ from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.naming import helper_name
 from needlr_core.topology.nesting import Nesting
+from needlr_core.topology.rules import graphs as graph_rules
 
 from ..project.sources import Sources
 from ..scan.analysis import Analysis

@@ -13,7 +13,7 @@ from typing import Any, assert_never
 from agent_framework import SupportsChatGetResponse, Workflow
 
 from needlr_core import AgentOverrides, Limits, WorkflowFactory
-from needlr_core.runtime.agent.build import Configure
+from needlr_core.runtime.build.agents import Configure
 from needlr_core.testing import RecordedChatClient
 from needlr_core.testing.recording import Recording
 from needlr_core.topology.kinds import Kind

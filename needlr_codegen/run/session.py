@@ -17,11 +17,11 @@ from needlr_core import (
     WorkflowRunError,
     stream_workflow,
 )
-from needlr_core.runtime.base_executor import runtime_of
 from needlr_core.runtime.graph.graph import Graph
 from needlr_core.runtime.result import result_of
-from needlr_core.runtime.run_call import RunCall
 from needlr_core.runtime.stop import RESUMABLE, WAITING, Failure, Stop
+from needlr_core.runtime.workflow.base_executor import runtime_of
+from needlr_core.runtime.workflow.run_call import RunCall
 
 from ..escaping import safe_text, terminal
 from ..trace import words

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from needlr_core.discovery.modules import is_within
-from needlr_core.topology import rules, team_rules
+from needlr_core.topology import rules
 from needlr_core.topology.assemble import Assembler
 from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.project import check_project
+from needlr_core.topology.rules import teams as team_rules
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache

@@ -2,9 +2,10 @@
 
 import re
 
-from needlr_core.topology import graph_rules, rules
+from needlr_core.topology import rules
 from needlr_core.topology.declarations import GraphNode, Signature, Site
 from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.rules import graphs as graph_rules
 
 from .resolve.definitions import ReadStatement
 from .resolve.reader import ScannedClasses

@@ -3,8 +3,10 @@
 Scripts read the command line's lines and columns, so those stay as they are.
 """
 
-from needlr_core.topology import graph_rules, rules, team_rules
+from needlr_core.topology import rules
 from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.rules import graphs as graph_rules
+from needlr_core.topology.rules import teams as team_rules
 
 from .resolve.definitions import ReadStatement
 

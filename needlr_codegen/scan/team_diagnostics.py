@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from needlr_core.topology import rules, team_rules
+from needlr_core.topology import rules
 from needlr_core.topology.declarations import Delegation, Membership, Subworkflow
 from needlr_core.topology.diagnostics import Diagnostic
+from needlr_core.topology.rules import teams as team_rules
 
 from .resolve.definitions import ReadStatement
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from needlr_core.records import Turn
-from needlr_core.runtime.messages import tool_calls_of
 from needlr_core.runtime.result import WorkflowResult
 from needlr_core.runtime.state.cursor import Cursor, Ledger, OpenTurn, Work
+from needlr_core.runtime.state.messages import tool_calls_of
 from needlr_core.runtime.stop import ABRUPT
 
 Status = Literal["done", "failed", "incomplete", "waiting", "unfinished"]

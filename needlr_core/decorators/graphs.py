@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
-from ..marking import marker
 from ..topology import decorator_specs as specs
-from ..wiring import DeclaredEdge, Member, require_integer
+from .marking import marker
+from .wiring import DeclaredEdge, Member, require_integer
 
 MemberT = TypeVar("MemberT", bound=Member)
 

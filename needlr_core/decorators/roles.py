@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from ..keyword_hints import with_keyword_hints
-from ..marking import marker, require_boolean
 from ..topology import decorator_specs as specs
-from ..wiring import Member, require_integer
+from .hints import with_keyword_hints
+from .marking import marker, require_boolean
+from .wiring import Member, require_integer
 
 if TYPE_CHECKING:
     from agent_framework import (

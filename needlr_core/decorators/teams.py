@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from ..marking import marker
 from ..topology import decorator_specs as specs
+from .marking import marker
 
 ClassT = TypeVar("ClassT", bound=type)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import TypeVar
 
+from ..decorators.wiring import Member
 from ..errors import TopologyError
 from ..topology import rules
 from ..topology.assemble import Assembler, members_by_workflow
@@ -13,7 +14,6 @@ from ..topology.diagnostics import Diagnostic, suggest
 from ..topology.kinds import Kind
 from ..topology.project import check_project
 from ..topology.topology import Topology, pipeline
-from ..wiring import Member
 from .classes import LiveClasses
 from .live import LiveSubworkflow as LiveSubworkflow
 from .live import LiveTopology as LiveTopology

@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from ..marks import NodeUse, marks_of, node_uses_in
+from ..decorators.marks import NodeUse, marks_of, node_uses_in
+from ..decorators.wiring import Member
 from ..topology.declarations import ClassRef, Declaration, Kind
-from ..wiring import Member
 from .modules import is_discoverable, is_within
 from .package import Package
 from .reflection import ClassReflector, declared_members

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ..marks import role_arguments_of
+from ..decorators.marks import role_arguments_of
 from ..topology.assemble import Assembler
 from ..topology.declarations import ClassRef
 from ..topology.nesting import Nesting

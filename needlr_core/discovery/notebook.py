@@ -4,10 +4,10 @@ import inspect
 import sys
 from collections.abc import Iterable, Iterator
 
-from ..marks import marks_of
+from ..decorators.marks import marks_of
+from ..decorators.wiring import Member, is_member
 from ..topology import rules
 from ..topology.diagnostics import Diagnostic, diagnose
-from ..wiring import Member, is_member
 
 
 def in_notebook() -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, assert_never
 
-from ..marks import Mark, marks_of
+from ..decorators.marks import Mark, marks_of
+from ..decorators.wiring import Member, is_member, parameters_in
 from ..topology.declarations import (
     AfterEdge,
     ClassRef,
@@ -16,7 +17,6 @@ from ..topology.declarations import (
 )
 from ..topology.decorator_specs import Takes
 from ..type_hints import signature_of
-from ..wiring import Member, is_member, parameters_in
 
 
 def declared_members(module: ModuleType) -> list[Member]:

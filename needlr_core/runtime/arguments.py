@@ -7,11 +7,11 @@ from agent_framework import Message
 from pydantic import BaseModel
 
 from ..controls import Approve, Decision, Deny
-from .messages import unanswered_calls, without_approvals
 from .result import WorkflowResult
 from .state import codec
+from .state.messages import unanswered_calls, without_approvals
 from .state.waiting import pending_of
-from .values import text_of_model
+from .values.value_type import text_of_model
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
 

@@ -10,9 +10,9 @@ from agent_framework import Content, Message
 from pydantic import BaseModel
 
 from ..type_hints import signature_of
-from .messages import with_contents
+from .state.messages import with_contents
 from .threads import in_own_thread
-from .values import text_of_answer, value_type
+from .values.value_type import text_of_answer, value_type
 
 Guard = Callable[..., str | Awaitable[str]]
 RequestData = Mapping[str, Any]

@@ -9,17 +9,17 @@ from pydantic_core import to_jsonable_python
 
 from ..controls import Approve, Decision
 from .agent.participant import AgentParticipant
-from .base_executor import runtime_of
-from .behaviours import Behaviours
 from .graph.functions import Caller, FunctionStep
 from .graph.graph import Graph
 from .guards import GuardChain, Guards
-from .person import Person
 from .result import WorkflowResult
-from .run_context import Host
-from .spent_approvals import SpentApprovals
+from .resume.spent_approvals import SpentApprovals
 from .state.waiting import all_open_turns
 from .subworkflow import engines_in
+from .turns.behaviours import Behaviours
+from .turns.context import Host
+from .turns.person import Person
+from .workflow.base_executor import runtime_of
 
 
 class Key(NamedTuple):

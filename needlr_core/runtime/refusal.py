@@ -6,14 +6,14 @@ from dataclasses import replace
 from agent_framework import Message
 
 from ..records import Turn
-from .messages import tool_calls_of
-from .person import Person
 from .result import State, WorkflowResult, result_of
 from .state import codec
+from .state.messages import tool_calls_of
 from .state.run_state import RunState
 from .state.waiting import all_open_turns
 from .stop import Stop
 from .subworkflow import Engine, engines_in
+from .turns.person import Person
 
 
 def refused_result(state: State, stop: Stop, engine: Engine) -> WorkflowResult:

@@ -7,11 +7,11 @@ from typing import Any, overload
 
 from agent_framework import Message
 
+from ..decorators.marks import agent_id_of
+from ..decorators.outputs import Returns
+from ..decorators.wiring import Member, ModelT, T, require_member
 from ..errors import FormatError, NeedlrError
-from ..marks import agent_id_of
-from ..outputs import Returns
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
-from ..wiring import Member, ModelT, T, require_member
 from .state import codec
 from .state.abandoned import unfinished_in
 from .state.codec import StoredMessage
@@ -20,7 +20,7 @@ from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.waiting import pending_of, questions_of
 from .stop import RESUMABLE, WAITING, Stop
-from .values import has_output, output_type_of, read_output
+from .values.value_type import has_output, output_type_of, read_output
 
 State = RunState | GraphState
 

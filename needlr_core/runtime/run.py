@@ -8,13 +8,13 @@ from agent_framework import Workflow
 
 from ..controls import Decision
 from .arguments import MessageInput, check_arguments, models_in
-from .base_executor import runtime_of
 from .events import RunEvent, RunFinished, TurnCancelled, TurnCompleted, TurnStarted
 from .graph.graph import Graph
-from .reporters import RUN_EVENT
 from .result import WorkflowResult
-from .run_call import RunCall
 from .run_watchers import watched_run
+from .turns.reporters import RUN_EVENT
+from .workflow.base_executor import runtime_of
+from .workflow.run_call import RunCall
 
 
 async def run_workflow(

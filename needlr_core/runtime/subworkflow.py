@@ -9,22 +9,22 @@ from agent_framework import Message
 
 from ..errors import NeedlrError
 from ..records import StopReason, Turn
-from .conversation import Conversation, ConversationRun
+from .conversation.engine import Conversation, ConversationRun
 from .graph.answer import as_output
 from .graph.graph import Graph, GraphObserver
 from .graph.scheduler import Scheduler
-from .idempotency import key_from
-from .output_guard import OutputGuard
-from .reply_json import json_in
 from .result import State, answering_turn, joined_text
-from .run_context import RunContext, TurnStart
 from .state.abandoned import LEFT_UNFINISHED, unfinished_in
 from .state.cursor import InnerRun, OpenTurn
 from .state.graph_state import GraphState
 from .state.run_state import RunState
 from .state.transcript import CONTINUE
 from .stop import ABRUPT, RESUMABLE, Stop
-from .values import ValueType
+from .turns.context import RunContext, TurnStart
+from .turns.idempotency import key_from
+from .turns.output_guard import OutputGuard
+from .values.reply_json import json_in
+from .values.value_type import ValueType
 
 Engine = Conversation | Graph
 

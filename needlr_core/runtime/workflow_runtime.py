@@ -11,16 +11,12 @@ from agent_framework import Content, Message
 from ..controls import Decision, Limits
 from ..errors import ConflictError
 from ..records import Question
-from .answers import Answers, answer_in
 from .graph.graph import Graph
 from .guards import Guards
-from .open_turn_checks import check_open_turns, check_outputs
-from .person import Person
 from .result import State, WorkflowResult
-from .run_call import RunCallSlot
-from .run_context import Host, Reporter, RunContext, TurnPlace
-from .sessions import Sessions
-from .spent_approvals import SpentApprovals
+from .resume.answers import Answers, answer_in
+from .resume.fit import check_open_turns, check_outputs
+from .resume.spent_approvals import SpentApprovals
 from .state.cursor import Cursor, OpenTurn
 from .state.labels import Labels
 from .state.reminders import Reminders, reminders_after
@@ -28,7 +24,11 @@ from .state.transcript import entries_of
 from .state.waiting import abandoned_messages
 from .stop import ABRUPT
 from .subworkflow import Engine, engines_in
-from .tally import Tally
+from .turns.context import Host, Reporter, RunContext, TurnPlace
+from .turns.person import Person
+from .turns.sessions import Sessions
+from .turns.tally import Tally
+from .workflow.run_call import RunCallSlot
 
 
 @dataclass

@@ -7,7 +7,7 @@ if find_spec("temporalio") is None:
         "needlr_core.temporal needs temporalio: install the `temporal` extra.", name="temporalio"
     )
 
-from ..runtime.idempotency import idempotency_key
+from ..runtime.turns.idempotency import idempotency_key
 from .client import DurableRun, get_run
 from .policy import CallPolicy
 from .start import start_workflow

@@ -27,11 +27,11 @@ from ..runtime.agent.call_limits import drop_deep_arguments
 from ..runtime.agent.client_middleware import catching_refusals
 from ..runtime.graph.functions import LostCallError
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
-from ..runtime.idempotency import key_from, using_key
-from ..runtime.messages import unanswered_calls, usage_of
 from ..runtime.provider.adapter import as_incomplete_reply
 from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
+from ..runtime.state.messages import unanswered_calls, usage_of
 from ..runtime.stop import StopSignal
+from ..runtime.turns.idempotency import key_from, using_key
 from . import wire
 from .failures import to_activity_failure
 from .function_calls import from_request

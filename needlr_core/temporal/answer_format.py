@@ -11,8 +11,8 @@ from pydantic_core import to_jsonable_python
 
 from ..controls import Approve, Decision, Deny
 from ..runtime.arguments import check_answers, check_decisions
-from ..runtime.person import Person
-from ..runtime.values import text_of_answer
+from ..runtime.turns.person import Person
+from ..runtime.values.value_type import text_of_answer
 
 # How the id of a question begins. That of an approval has only hex digits.
 TEXT_QUESTION = "text-"

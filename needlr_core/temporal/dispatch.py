@@ -5,9 +5,9 @@ from collections import Counter
 
 from temporalio import exceptions, workflow
 
-from ..runtime.behaviours import behaviours_of
-from ..runtime.idempotency import idempotency_key
-from ..runtime.run_context import current_visit
+from ..runtime.turns.behaviours import behaviours_of
+from ..runtime.turns.context import current_visit
+from ..runtime.turns.idempotency import idempotency_key
 from . import wire
 from .limits import CallGate, ResultSize
 from .payloads import (

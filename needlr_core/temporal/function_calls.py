@@ -6,7 +6,7 @@ from typing import Any
 from agent_framework import Message
 
 from ..runtime.graph.functions import FunctionCall, FunctionStep, StoredOutput
-from ..runtime.values import UnstorableError, value_type
+from ..runtime.values.value_type import UnstorableError, value_type
 from .payloads import FunctionRequest
 from .wire import DurabilityError, encode
 

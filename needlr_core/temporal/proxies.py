@@ -29,16 +29,16 @@ from temporalio import workflow
 from ..errors import IncompleteReplyError, RefusedError
 from ..runtime import maf_internals
 from ..runtime.agent.participant import AgentParticipant
-from ..runtime.behaviours import behaviours_of
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCallError
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
-from ..runtime.idempotency import key_from
-from ..runtime.messages import INTERRUPTED, arguments_of
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.provider.single_call import PAUSES, CallsElsewhere
-from ..runtime.run_context import current_visit
+from ..runtime.state.messages import INTERRUPTED, arguments_of
 from ..runtime.stop import Stop, StopSignal
+from ..runtime.turns.behaviours import behaviours_of
+from ..runtime.turns.context import current_visit
+from ..runtime.turns.idempotency import key_from
 from .dispatch import CallFailedError, Dispatcher
 from .function_calls import to_request
 from .option_diffs import diff_options

@@ -11,8 +11,8 @@ from typing import Any
 from agent_framework import ChatResponse, Content, FinishReason, FunctionTool, Message, UsageDetails
 
 from ..records import NO_USAGE, Usage
-from ..runtime.messages import arguments_of, has_malformed_arguments, usage_of
 from ..runtime.provider.clients import AGENT_OPTION
+from ..runtime.state.messages import arguments_of, has_malformed_arguments, usage_of
 
 Normalize = Callable[[str], str]
 

@@ -12,8 +12,8 @@ from typing import Self
 
 from ..atomic import replace_files
 from ..errors import FormatError
-from ..runtime.exact_json import MAX_LEVELS, has_more_levels
 from ..runtime.state import codec
+from ..runtime.values.exact_json import MAX_LEVELS, has_more_levels
 from .recorded_calls import RecordedCall, RecordedCalls, RequestKey
 from .recorded_forms import RecordedReply, RecordedRequest
 from .replies import ScriptError

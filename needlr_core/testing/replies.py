@@ -14,8 +14,8 @@ from agent_framework import (
 )
 from pydantic import BaseModel
 
+from ..decorators.marks import agent_id_of
 from ..errors import NeedlrError
-from ..marks import agent_id_of
 from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
 from ..runtime.provider.error_text import ShowsPrompt
 

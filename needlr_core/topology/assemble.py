@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, assert_never
 
-from . import rules, team_rules
+from . import rules
 from .checker import Checker
 from .declarations import Declaration, Site
 from .diagnostics import repeats, suggest
-from .graph_edge_checks import check_decorators, check_edges
-from .graph_nodes import declared_nodes, graph_topology, with_sources
-from .graph_path_checks import check_paths
+from .graph.edge_checks import check_decorators, check_edges
+from .graph.nodes import declared_nodes, graph_topology, with_sources
+from .graph.path_checks import check_paths
 from .kinds import Kind
+from .rules import teams as team_rules
 from .topology import Edge, Node, Topology, group_chat, moderated_chat, nodes_for, pipeline
 
 _NO_MEMBERS = (

@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
-from . import rules, team_rules
+from . import rules
 from .declarations import Classes, ClassRef, Declaration, Delegation, Handoff, Site
 from .diagnostics import Diagnostic, diagnose, repeats, suggest
+from .rules import teams as team_rules
 
 LinkT = TypeVar("LinkT", Handoff, Delegation)
 Targets = dict[ClassRef, tuple[Site, LinkT]]

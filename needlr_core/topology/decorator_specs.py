@@ -19,7 +19,7 @@ from .declarations import (
     StopCondition,
     Subworkflow,
 )
-from .graph import Join, Route
+from .graph.terms import Join, Route
 from .kinds import Kind
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from needlr_core import edge_from, graph_node, loops_to, sent_back
-from needlr_core.runtime.run_context import current_visit
+from needlr_core.runtime.turns.context import current_visit
 from needlr_core.testing import tool_call
 from tests.support.graphs import AnsweringClient, agent_node, graph
 

@@ -6,10 +6,10 @@ from inspect import signature
 from typing import assert_never
 
 from needlr_core import decorators
-from needlr_core.keyword_hints import keyword_hint
+from needlr_core.decorators.hints import keyword_hint
 from needlr_core.topology.declarations import AfterEdge, ClassRef, Statement
 from needlr_core.topology.decorator_specs import DECORATORS, Takes
-from needlr_core.topology.graph import Join, Route
+from needlr_core.topology.graph.terms import Join, Route
 
 from ..parse import forms
 from ..parse.forms import Argument, Expr, source_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from needlr_core import wiring
+from needlr_core.decorators import wiring
 from needlr_core.topology.declarations import AfterEdge, ClassRef, Parameter
-from needlr_core.topology.graph import EdgeKind, FilledBy
+from needlr_core.topology.graph.terms import EdgeKind, FilledBy
 
 from ..parse import forms, summary
 from ..parse.forms import Argument, Expr, last_name, source_of

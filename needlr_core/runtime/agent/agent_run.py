@@ -22,7 +22,6 @@ from agent_framework import (
 from ...errors import IncompleteReplyError, NeedlrError
 from ...records import NO_USAGE, StopReason
 from .. import maf_internals
-from ..messages import is_one_text, usage_of
 from ..provider import a2a
 from ..provider.clients import (
     AGENT_OPTION,
@@ -34,14 +33,16 @@ from ..provider.clients import (
 from ..provider.fitting import TakesSeparateMessages, fit
 from ..provider.replies import check_reply
 from ..provider.single_call import CallsElsewhere
+from ..provider.speech import as_speech
 from ..result import dump_result, load_result
-from ..run_call import RunCall
-from ..run_context import RunContext
-from ..sessions import has_lasting_state
-from ..speech import as_speech
 from ..state.cursor import OpenTurn
+from ..state.messages import is_one_text, usage_of
 from ..stop import Stop, StopSignal, first_of
-from ..tally import Tally
+from ..turns.context import RunContext
+from ..turns.sessions import has_lasting_state
+from ..turns.tally import Tally
+from ..workflow.as_agent import AnswerAgent
+from ..workflow.run_call import RunCall
 from . import approvals, context_providers
 from .agent_middleware import AgentEntry, AgentRefusalCatcher, ChatRefusalCatcher, watched
 from .client_middleware import catching_refusals
@@ -50,7 +51,6 @@ from .handoffs import HandoffCatcher
 from .model_middleware import ModelEntry, PassReply, ReplyRecorder
 from .recorder import TurnRecorder
 from .tool_middleware import ToolEntry, ToolRecorder
-from .workflow_agent import AnswerAgent
 
 if TYPE_CHECKING:
     from .participant import AgentParticipant

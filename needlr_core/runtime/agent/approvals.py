@@ -17,10 +17,10 @@ from agent_framework import (
 
 from ...errors import NeedlrError
 from .. import maf_internals
-from ..messages import arguments_of, unanswered_calls, with_contents
 from ..provider.clients import takes_middleware
 from ..provider.request import function_tools
 from ..state.cursor import OpenTurn
+from ..state.messages import arguments_of, unanswered_calls, with_contents
 from .tool_names import tools_of
 
 if TYPE_CHECKING:

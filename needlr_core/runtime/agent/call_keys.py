@@ -9,7 +9,7 @@ from typing import Any
 
 from agent_framework import Content, Message
 
-from ..messages import arguments_of, calls_and_results, was_interrupted
+from ..state.messages import arguments_of, calls_and_results, was_interrupted
 
 _EDIT_NOTE = re.compile(r"A person changed the arguments to (.*)\.", re.DOTALL)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from agent_framework import ChatMiddleware, CompactionProvider, ContextProvider, SessionContext
 
-from ..messages import detached
+from ..state.messages import detached
 from .model_middleware import PassReply
 
 

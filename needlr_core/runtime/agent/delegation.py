@@ -6,12 +6,12 @@ from dataclasses import replace
 from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, Message
 
 from ...records import Turn
-from ..attempts import ReportedTurn
-from ..messages import calls_and_results, media_in
-from ..run_context import RunContext, TurnPlace, current_visit
 from ..state.cursor import NEW_TURN, Delegation
+from ..state.messages import calls_and_results, media_in
 from ..state.transcript import shared_among, shared_results
 from ..stop import Stop, StopSignal
+from ..turns.attempts import ReportedTurn
+from ..turns.context import RunContext, TurnPlace, current_visit
 from .recorder import TurnRecorder
 
 

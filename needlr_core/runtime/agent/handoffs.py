@@ -16,7 +16,7 @@ from agent_framework import (
 
 from ...topology.naming import agent_stem
 from .. import maf_internals
-from ..messages import calls_and_results
+from ..state.messages import calls_and_results
 
 HANDOFF_PROPERTY = "needlr_handoff_to"
 DELEGATE_PROPERTY = "needlr_delegate_to"

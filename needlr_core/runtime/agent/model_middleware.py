@@ -18,13 +18,13 @@ from agent_framework import (
 )
 
 from ...records import Usage
-from ..messages import unanswered_calls
 from ..provider.adapter import ProviderAdapter
 from ..provider.estimate import estimated_usage
 from ..provider.request import tool_mode
 from ..provider.single_call import PAUSES, CallsElsewhere
+from ..state.messages import unanswered_calls
 from ..stop import StopSignal, first_of
-from ..tally import Tally
+from ..turns.tally import Tally
 from .agent_middleware import note_result
 from .recorder import TurnRecorder
 

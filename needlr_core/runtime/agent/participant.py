@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from agent_framework import ChatMiddlewareLayer, FunctionTool, Message, SupportsAgentRun
 
+from ..build.agents import STREAMS_LIVE
 from ..provider.clients import is_wrapper, takes_middleware
-from ..run_context import TurnStart
-from ..values import ValueType, is_model, value_type
+from ..turns.context import TurnStart
+from ..values.value_type import ValueType, is_model, value_type
 from .agent_middleware import reads_replies, reads_whole_response
-from .build import STREAMS_LIVE
 from .handoffs import NO_TARGETS, TargetTools
 from .turn import AgentTurn
 

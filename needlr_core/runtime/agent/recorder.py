@@ -12,17 +12,17 @@ from typing import Any
 from agent_framework import ChatResponse, Content, FunctionInvocationContext, Message
 
 from .. import maf_internals
-from ..behaviours import Behaviours
-from ..idempotency import key_from
-from ..messages import (
+from ..state.cursor import OpenTurn
+from ..state.messages import (
     calls_and_results,
     has_malformed_arguments,
     split_off_unanswered_reply,
     unanswered_calls,
     with_contents,
 )
-from ..state.cursor import OpenTurn
 from ..stop import Stop
+from ..turns.behaviours import Behaviours
+from ..turns.idempotency import key_from
 from .call_keys import repeated_calls
 from .call_limits import check_number_of_calls, drop_deep_arguments
 

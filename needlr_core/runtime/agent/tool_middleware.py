@@ -12,9 +12,9 @@ from agent_framework import (
 
 from ...errors import IncompleteReplyError
 from .. import maf_internals
-from ..idempotency import using_key
-from ..messages import INTERRUPTED
+from ..state.messages import INTERRUPTED
 from ..stop import ABRUPT, Stop, StopSignal
+from ..turns.idempotency import using_key
 from .recorder import HELD, TurnRecorder
 
 Next = Callable[[], Awaitable[None]]

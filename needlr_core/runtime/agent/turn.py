@@ -11,7 +11,12 @@ from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError, NeedlrError
 from ...records import StopReason, ToolCall, Turn
-from ..messages import (
+from ..provider.adapter import as_incomplete_reply
+from ..provider.replies import reached_token_limit
+from ..provider.speech import as_speech
+from ..state.copying import copy_with
+from ..state.cursor import NEW_TURN, OpenTurn
+from ..state.messages import (
     finished_calls,
     held_calls,
     is_one_text,
@@ -23,16 +28,11 @@ from ..messages import (
     without_approvals,
     without_unanswered,
 )
-from ..output_guard import MADE_INVALID, OutputGuard, without_text
-from ..provider.adapter import as_incomplete_reply
-from ..provider.replies import reached_token_limit
-from ..reply_json import json_in
-from ..run_context import TurnStart
-from ..speech import as_speech
-from ..state.copying import copy_with
-from ..state.cursor import NEW_TURN, OpenTurn
 from ..state.transcript import CONTINUE, as_private, marked_as_continued, marked_as_shared
 from ..stop import Stop, StopSignal
+from ..turns.context import TurnStart
+from ..turns.output_guard import MADE_INVALID, OutputGuard, without_text
+from ..values.reply_json import json_in
 from . import approvals
 from .agent_run import AgentRun
 from .call_limits import drop_deep_arguments

@@ -6,9 +6,9 @@ from copy import copy
 from agent_framework import AgentResponseUpdate, Content, Message
 
 from ...records import ToolCall
-from ..output_guard import OutputGuard
-from ..run_context import Reporter
-from ..speech import SpeechFilter
+from ..provider.speech import SpeechFilter
+from ..turns.context import Reporter
+from ..turns.output_guard import OutputGuard
 from .recorder import HELD
 
 

@@ -6,12 +6,12 @@ from itertools import accumulate
 from agent_framework import Content, Message
 
 from ...records import StopReason
-from ..behaviours import Behaviours
-from ..messages import media_in
 from ..result import joined_text
 from ..state.cursor import Visit
 from ..state.graph_state import GraphState
+from ..state.messages import media_in
 from ..stop import Stop
+from ..turns.behaviours import Behaviours
 from .plan import GraphPlan
 from .progress import Round, Status
 

@@ -5,17 +5,17 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ...decorators.marks import agent_id_of
+from ...decorators.wiring import Member, parameters_of
 from ...errors import NeedlrError
-from ...marks import agent_id_of
 from ...records import Turn
-from ...topology.graph import FilledBy
+from ...topology.graph.terms import FilledBy
 from ...type_hints import annotation_of, without_alias
-from ...wiring import Member, parameters_of
-from ..output_guard import OutputGuard
-from ..run_context import Reporter, RunContext, TurnPlace
 from ..state.cursor import OpenTurn
 from ..threads import in_own_thread
-from ..values import ValueType, text_of_output
+from ..turns.context import Reporter, RunContext, TurnPlace
+from ..turns.output_guard import OutputGuard
+from ..values.value_type import ValueType, text_of_output
 
 
 class LostCallError(NeedlrError):

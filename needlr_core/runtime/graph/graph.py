@@ -10,12 +10,12 @@ from pydantic import BaseModel
 
 from ...errors import WorkflowChangedError
 from ...records import Turn
-from ...topology.graph import FilledBy
-from ..conditions import Conditions
-from ..run_context import Participant
+from ...topology.graph.terms import FilledBy
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.graph_state import GraphState
-from ..values import is_model
+from ..turns.conditions import Conditions
+from ..turns.context import Participant
+from ..values.value_type import is_model
 from .digests import check_maps
 from .functions import Caller
 from .plan import GraphPlan

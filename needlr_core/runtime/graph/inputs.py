@@ -7,10 +7,10 @@ from typing import Any
 
 from agent_framework import Message
 
-from ...topology.graph import FilledBy, Join
+from ...topology.graph.terms import FilledBy, Join
 from ..state.cursor import Visit, VisitKey
 from ..state.transcript import TranscriptEntry, ending_on_user, labelled, shared_results, view_of
-from ..values import is_model, text_of_data, value_type
+from ..values.value_type import is_model, text_of_data, value_type
 from .functions import FunctionCall, FunctionStep, Parameter, StoredOutput
 from .plan import GraphPlan
 from .progress import Part

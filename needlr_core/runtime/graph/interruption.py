@@ -9,7 +9,7 @@ from agent_framework import Content
 from pydantic_core import to_jsonable_python
 
 from ...errors import NeedlrError
-from ...topology.graph import FilledBy
+from ...topology.graph.terms import FilledBy
 from ..state.cursor import OpenTurn, Visit
 from .functions import FunctionStep, LostCallError
 

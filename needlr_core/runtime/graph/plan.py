@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from types import NoneType
 from typing import Any, NamedTuple
 
-from ...marks import agent_id_of, graph_node_of, loops_of
-from ...topology.graph import EdgeKind, FilledBy
-from ...topology.graph_shape import GraphShape, Scope
+from ...decorators.marks import agent_id_of, graph_node_of, loops_of
+from ...decorators.wiring import DeclaredEdge, Member
+from ...topology.graph.shape import GraphShape, Scope
+from ...topology.graph.terms import EdgeKind, FilledBy
 from ...topology.topology import Edge, Node, Topology
-from ...wiring import DeclaredEdge, Member
 from ..state.cursor import Visit
-from ..values import ValueType, value_type
+from ..values.value_type import ValueType, value_type
 from .functions import FunctionStep
 from .type_checks import check_parameter_types, checked_output_type
 

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from ...topology.graph import Join
-from ...topology.graph_shape import Scope
+from ...topology.graph.shape import Scope
+from ...topology.graph.terms import Join
 from ...topology.topology import Edge
 from ..state.cursor import Visit
 from .plan import GraphPlan

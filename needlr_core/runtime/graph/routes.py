@@ -8,10 +8,10 @@ from typing import Any
 
 from ...errors import NeedlrError
 from ...records import Turn
-from ...topology.graph import EdgeKind, Route
-from ..behaviours import Behaviours
+from ...topology.graph.terms import EdgeKind, Route
 from ..state.cursor import Choice
-from ..values import read_output
+from ..turns.behaviours import Behaviours
+from ..values.value_type import read_output
 from .plan import GraphPlan, NodePlan
 
 NO_CHOICE = Choice()

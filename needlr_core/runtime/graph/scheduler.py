@@ -9,13 +9,13 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
-from ..run_context import RunContext
 from ..state.abandoned import LEFT_UNFINISHED, LOST_RACE, closed
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
 from ..stop import ABRUPT, WAITING, Stop, first_of
+from ..turns.context import RunContext
 from .answer import answer_messages, answer_positions, as_output, missing_answer
 from .digests import check_same_items, digest_of
 from .graph import Graph, GraphObserver

@@ -7,16 +7,16 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from agent_framework import Message
 from pydantic import PydanticUserError
 
+from ...decorators.wiring import Member
 from ...errors import TopologyError
 from ...topology import rules
 from ...topology.declarations import Site
 from ...topology.diagnostics import Diagnostic, diagnose
-from ...topology.graph import FilledBy, Join
-from ...topology.graph_shape import GraphShape
+from ...topology.graph.shape import GraphShape
+from ...topology.graph.terms import FilledBy, Join
 from ...topology.topology import Node, Topology
 from ...type_hints import without_alias
-from ...wiring import Member
-from ..values import ValueType, is_model, output_type_of
+from ..values.value_type import ValueType, is_model, output_type_of
 from .functions import FunctionStep, Parameter
 
 # An alias may hold itself, so a comparison must end somewhere.

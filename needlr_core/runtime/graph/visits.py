@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 
 from ...records import Turn
-from ..attempts import run_attempt
-from ..idempotency import key_from, using_key
-from ..messages import finished_calls
-from ..run_context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..state.cursor import NEW_TURN, OpenTurn, Visit
+from ..state.messages import finished_calls
 from ..state.reminders import calls_of
 from ..stop import Stop
+from ..turns.attempts import run_attempt
+from ..turns.context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
+from ..turns.idempotency import key_from, using_key
 from .functions import Caller, FunctionCall, FunctionTurn
 from .graph import Graph, GraphObserver
 from .inputs import Inputs

@@ -19,7 +19,7 @@ from agent_framework import (
 from ...errors import IncompleteReplyError
 from ...records import NO_USAGE, Usage
 from .. import maf_internals
-from ..messages import usage_of
+from ..state.messages import usage_of
 from .clients import api_of, provider_of
 from .compaction import Compactor
 from .fitting import TakesSeparateMessages

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_framework import CompactionStrategy, Message, TokenizerProtocol, apply_compaction
 
-from ..messages import detached
+from ..state.messages import detached
 from ..state.transcript import continue_message
 
 

@@ -7,7 +7,7 @@ from copy import copy
 
 from agent_framework import Content
 
-from ..messages import with_json_arguments
+from ..state.messages import with_json_arguments
 
 _NO_OUTPUT = "(no output)"
 _NOT_IN_A_NAME = re.compile("[^a-zA-Z0-9_-]")

@@ -11,11 +11,11 @@ from operator import attrgetter
 
 from agent_framework import GROUP_ANNOTATION_KEY, Content, Message
 
-from ..messages import detached, with_contents
-from ..speech import THINK_BLOCK, as_speech, has_prefix
+from ..state.messages import detached, with_contents
 from ..state.transcript import CONTINUE, continue_message
 from .contents import acceptable, encodable, is_blank
 from .reasoning_source import is_from_another_api
+from .speech import THINK_BLOCK, as_speech, has_prefix
 from .tool_history import with_unique_call_ids
 
 _AFTER_TOOL_RESULT = "Noted."

@@ -8,7 +8,7 @@ from agent_framework import ChatResponse, ChatResponseUpdate, Content, FinishRea
 
 from ...errors import IncompleteReplyError
 from ..maf_internals import is_refusal
-from ..messages import unanswered_calls, with_contents
+from ..state.messages import unanswered_calls, with_contents
 from .clients import api_of
 
 _TOKEN_LIMIT = ("length", "model_context_window_exceeded", "max_tokens", "model_length")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 from agent_framework import FunctionTool, Message, MiddlewareFailure
 
 from .. import maf_internals
-from ..values import is_model
+from ..values.value_type import is_model
 from .clients import api_of, provider_of
 from .contents import encodable
 from .fitting import fit

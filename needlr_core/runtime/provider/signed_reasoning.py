@@ -12,7 +12,7 @@ from typing import Any
 
 from agent_framework import Content, FunctionTool, Message
 
-from ..messages import arguments_of, with_contents
+from ..state.messages import arguments_of, with_contents
 
 _REQUEST_DIGEST = "needlr_request_digest"
 

@@ -6,7 +6,7 @@ from copy import copy
 
 from agent_framework import Content, Message
 
-from ..messages import arguments_of, calls_and_results, with_contents
+from ..state.messages import arguments_of, calls_and_results, with_contents
 
 
 def with_unique_call_ids(messages: list[Message]) -> list[Message]:

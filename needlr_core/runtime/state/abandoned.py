@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...records import Turn
-from ..messages import tool_calls_of
 from .cursor import Cursor, Ledger, OpenTurn, Visit
+from .messages import tool_calls_of
 
 LOST_RACE = "It lost a race."
 LEFT_UNFINISHED = "It was left unfinished."

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 from agent_framework import Content, Message
 
-from ..messages import with_contents
+from .messages import with_contents
 from .transcript import PRIVATE
 
 _QUOTE = "> "

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from agent_framework import Content, Message
 
 from ...records import ToolCall, Turn
-from ..messages import calls_and_results, detached, text_of
+from .messages import calls_and_results, detached, text_of
 
 CONTINUE = "needlr_continue"
 """The property of our "Continue." message, which no history keeps, and of the reply to it."""

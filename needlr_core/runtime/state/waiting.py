@@ -7,8 +7,8 @@ from typing import TypeVar, cast
 from agent_framework import Content, Message
 
 from ...records import ApprovalRequest, Question
-from ..messages import INTERRUPTED, arguments_of, calls_and_results, split_off_unanswered_reply
 from .cursor import Cursor, Ledger, OpenTurn, Work
+from .messages import INTERRUPTED, arguments_of, calls_and_results, split_off_unanswered_reply
 
 _NOT_APPROVED = "Error: the call was not approved, so it was not made."
 _NOT_MADE = "Error: the run was interrupted before this call, so it was not made."

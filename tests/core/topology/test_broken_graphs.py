@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from needlr_core import edge_from, graph_node, loops_to, output_of
 from needlr_core.discovery.classes import LiveClasses
 from needlr_core.topology.assemble import Assembler, members_by_workflow
-from needlr_core.topology.graph_shape import GraphShape
+from needlr_core.topology.graph.shape import GraphShape
 from needlr_core.topology.kinds import Kind
 
 EDGES = [

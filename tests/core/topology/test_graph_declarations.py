@@ -6,10 +6,10 @@ import importlib
 import pytest
 
 from needlr_core import TopologyError, agent, edge_from, graph_node, loops_to, output_of, outputs_of
+from needlr_core.decorators.marks import graph_node_of, loops_of
 from needlr_core.discovery.catalog import Catalog
-from needlr_core.marks import graph_node_of, loops_of
-from needlr_core.topology.graph import EdgeKind, Join
-from needlr_core.topology.graph_shape import GraphShape
+from needlr_core.topology.graph.shape import GraphShape
+from needlr_core.topology.graph.terms import EdgeKind, Join
 from needlr_core.topology.kinds import Kind
 
 

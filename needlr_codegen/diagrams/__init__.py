@@ -1,0 +1,1 @@
+"""`needlr-gen show`: each workflow as text, Mermaid or JSON."""

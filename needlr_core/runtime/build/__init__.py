@@ -1,0 +1,1 @@
+"""Builds an engine and its participants from a checked topology."""

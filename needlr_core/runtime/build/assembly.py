@@ -1,0 +1,122 @@
+"""Puts a workflow together: from a checked topology and its options to an engine that runs it."""
+
+from collections.abc import Iterator, Sequence
+from typing import assert_never
+
+from agent_framework import CheckpointStorage, Workflow
+
+from ...controls import Limits
+from ...decorators.marks import is_person, role_arguments_of
+from ...decorators.wiring import is_member
+from ...discovery.catalog import LiveTopology
+from ...termination import TerminationCondition
+from ...topology.kinds import Kind
+from ..conversation.engine import Conversation
+from ..conversation.routing import Routing
+from ..graph.graph import Graph
+from ..graph.plan import GraphPlan
+from ..guards import Guards
+from ..resume.spent_approvals import SpentApprovals
+from ..subworkflow import Engine, Subworkflow, engines_in
+from ..turns.conditions import Conditions
+from ..turns.context import Participant
+from ..turns.person import Person
+from ..values.value_type import output_type_of
+from ..workflow.executor import build_conversation_workflow
+from ..workflow.graph_executor import build_graph_workflow
+from ..workflow_runtime import WorkflowRuntime
+from .agents import AgentBuilder
+from .participants import AgentParticipants, warn_of_unknown_tools
+
+
+class GraphPlans:
+    """The plans of one factory's graphs, each made once."""
+
+    def __init__(self) -> None:
+        self._plans: dict[str, GraphPlan] = {}
+
+    def of(self, live: LiveTopology) -> GraphPlan:
+        topology, plan = live.topology, self._plans.get(live.topology.name)
+        if plan is None or plan.topology is not topology:
+            members = {node.id: live.classes[node.id] for node in topology.nodes}
+            plan = self._plans[topology.name] = GraphPlan(topology, members)
+        return plan
+
+
+class Assembly:
+    """Builds one workflow. Its subworkflows get the same agent settings and given conditions."""
+
+    def __init__(
+        self,
+        live: LiveTopology,
+        builder: AgentBuilder,
+        given: Sequence[TerminationCondition],
+        plans: GraphPlans,
+    ) -> None:
+        self._live = live
+        self._builder = builder
+        self._given = given
+        self._plans = plans
+        self._agent_ids = list(dict.fromkeys(_agent_ids(live)))
+
+    def workflow(
+        self,
+        limits: Limits,
+        guards: Guards,
+        spent_approvals: SpentApprovals,
+        storage: CheckpointStorage | None,
+        max_turns: int | None,
+        *,
+        previous_only: bool,
+    ) -> Workflow:
+        engine = self._engine(self._live, max_turns, previous_only=previous_only)
+        everyone = (each for _, inner in engines_in(engine) for each in inner.participants.items())
+        warn_of_unknown_tools(self._given, everyone)
+        runtime = WorkflowRuntime(
+            engine, limits, guards, spent_approvals, is_checkpointed=storage is not None
+        )
+        if isinstance(engine, Graph):
+            return build_graph_workflow(engine, runtime, storage)
+        return build_conversation_workflow(
+            self._live.topology.name, engine.routing, runtime, storage
+        )
+
+    def _engine(
+        self, live: LiveTopology, max_turns: int | None, *, previous_only: bool = False
+    ) -> Engine:
+        topology = live.topology
+        conditions = Conditions(
+            {key: each for key, each in live.classes.items() if is_member(each)},
+            self._given,
+            self._agent_ids,
+            is_chat=topology.kind.uses_chat_conditions,
+            is_subworkflow=live is not self._live,
+        )
+        participants = dict(self._participants(live))
+        match topology.kind:
+            case Kind.GRAPH:
+                return Graph(self._plans.of(live), participants, conditions)
+            case Kind.HANDOFF | Kind.GROUP_CHAT:
+                return Conversation(Routing.of(topology, max_turns), participants, conditions)
+            case Kind.SEQUENTIAL | Kind.DELEGATION:
+                routing = Routing.of(topology, previous_only=previous_only)
+                return Conversation(routing, participants, conditions)
+            case _:
+                assert_never(topology.kind)
+
+    def _participants(self, live: LiveTopology) -> Iterator[tuple[str, Participant]]:
+        agents = AgentParticipants(live.topology, live.classes, self._builder)
+        for agent_id, member in live.classes.items():
+            if declared := live.subworkflows.get(agent_id):
+                engine = self._engine(declared.live, declared.max_iterations)
+                yield agent_id, Subworkflow(engine, declared.output_from, output_type_of(member))
+            elif isinstance(member, type) and is_person(member):
+                yield agent_id, Person(output_type_of(member), role_arguments_of(member)["is_user"])
+            elif isinstance(member, type) or not is_member(member):  # A function is in the plan.
+                yield agent_id, agents.build(agent_id)
+
+
+def _agent_ids(live: LiveTopology) -> Iterator[str]:
+    yield from live.classes
+    for declared in live.subworkflows.values():
+        yield from _agent_ids(declared.live)

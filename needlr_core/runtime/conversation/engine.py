@@ -1,0 +1,143 @@
+"""A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
+
+from dataclasses import dataclass
+
+from agent_framework import Message
+
+from ...errors import WorkflowChangedError
+from ...records import StopReason, Turn
+from ..state.copying import copy_with
+from ..state.cursor import NEW_TURN, Cursor, Ledger
+from ..state.run_state import RunState
+from ..state.transcript import entries_of, note_for
+from ..state.waiting import abandoned_messages
+from ..stop import ABRUPT, Stop
+from ..turns.attempts import ReportedTurn
+from ..turns.conditions import Conditions
+from ..turns.context import Participant, RunContext, TurnPlace
+from .routing import Routing
+
+
+@dataclass
+class Conversation:
+    routing: Routing
+    participants: dict[str, Participant]
+    conditions: Conditions
+
+    @property
+    def is_endless(self) -> bool:
+        return self.routing.is_endless
+
+    def begin(
+        self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None = None
+    ) -> RunState:
+        """`history` ends with `prompt`. `speaker` had the conversation before it."""
+        node_id = self.routing.opening_node(speaker)
+        return RunState(
+            entries_of(history), (), Cursor(node_id, self.routing.nodes[node_id], prompt)
+        )
+
+    def resume(
+        self, history: tuple[Message, ...], turns: tuple[Turn, ...], cursor: Cursor | Ledger | None
+    ) -> RunState:
+        """`turns` are those of a result, so they end with the open turn's nested ones."""
+        nodes = self.routing.nodes
+        place = None
+        if not isinstance(cursor, Cursor):
+            place = "in a graph"
+        elif nodes.get(cursor.node_id) != cursor.agent_id:
+            place = f"at {cursor.node_id}"
+        elif cursor.awaits_conditions and not turns:
+            place = f"after {cursor.node_id}"
+        elif cursor.awaits_conditions and turns[-1].handoff_to not in (None, *nodes):
+            place = f"at a handoff to {turns[-1].handoff_to}"
+        if place:
+            raise WorkflowChangedError(
+                f"That run stopped {place}, and cannot go on in a workflow of "
+                f"{', '.join(nodes)}. Use the workflow that it ran on, or give a new message."
+            )
+        assert isinstance(cursor, Cursor)
+        finished = turns[: len(turns) - len(cursor.open_turn.nested_turns)]
+        return RunState(entries_of(history), finished, cursor)
+
+
+class ConversationRun:
+    """Moves a run along. `state` is right however a step ends, even if it is cancelled."""
+
+    def __init__(self, conversation: Conversation, state: RunState, context: RunContext) -> None:
+        self._routing = conversation.routing
+        self._context = context
+        self.state = state
+
+    async def run(self) -> Stop:
+        while (stop := await self.step()) is None:
+            pass
+        return stop
+
+    async def step(self) -> Stop | None:
+        """Take the turn at the cursor, and move to the next node. Or return why the run stops."""
+        if not self.state.cursor.awaits_conditions and (stop := await self._take_turn()):
+            return stop
+        state, routing, context = self.state, self._routing, self._context
+        turns, last = state.turns, state.turns[-1]
+        if stop := await context.conditions.check(
+            last, context.tally, lambda: (turns, state.usage)
+        ):
+            return stop
+        node_id = routing.next_node(state.cursor.node_id, last)
+        if node_id is None:
+            return Stop.at_the_end(turns)
+        if routing.previous_only and not (
+            last.text.strip() or not context.host.behaviours.checks_replies
+        ):
+            stop = Stop.at_the_end(turns)
+            no_text = "it gave the next stage no text"
+            return (
+                stop
+                if stop.stopped_by
+                else Stop.because(StopReason.INCOMPLETE, last.agent_id, no_text)
+            )
+        if routing.is_out_of_turns(node_id, turns, context.parent):
+            return Stop(StopReason.MAX_ITERATIONS)
+        cursor = Cursor(
+            node_id,
+            routing.nodes[node_id],
+            state.cursor.prompt,
+            counts=state.cursor.counts,
+            sessions=state.cursor.sessions,
+        )
+        self.state = RunState(state.transcript, turns, cursor)
+        return None
+
+    async def _take_turn(self) -> Stop | None:
+        state, context, cursor = self.state, self._context, self.state.cursor
+        turn_id = cursor.turn_id or context.tally.new_turn_id()
+        may_answer = self._routing.may_answer(cursor.node_id)
+        place = context.place_of(cursor.agent_id, turn_id, may_answer=may_answer)
+        participant, view = context.participants[cursor.agent_id], self._routing.view(state)
+        turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
+        outcome = None
+        try:
+            outcome = await turn.run()
+        finally:
+            self._record(outcome, turn, place)
+        return outcome if isinstance(outcome, Stop) else None
+
+    def _record(self, outcome: Turn | Stop | None, turn: ReportedTurn, place: TurnPlace) -> None:
+        transcript, turns, progress = self.state.transcript, self.state.turns, turn.progress
+        is_over = isinstance(outcome, Turn)
+        cursor = copy_with(
+            self.state.cursor,
+            open_turn=NEW_TURN if is_over else progress,
+            awaits_conditions=is_over,
+            turn_id=place.turn_id,
+            counts=self._context.tally.counts,
+            sessions=self._context.sessions_to_store,
+        )
+        if isinstance(outcome, Turn):
+            turns = (*turns, *progress.nested_turns, outcome)
+            transcript += entries_of([*progress.messages, *note_for(outcome)])
+        elif outcome is not None and outcome.reason in ABRUPT:
+            # The run is over, but a later one must know of the tools that ran.
+            transcript += entries_of(abandoned_messages(cursor))
+        self.state = RunState(transcript, turns, cursor)

@@ -1,0 +1,1 @@
+"""What every turn has, whoever takes it: its context, limits, conditions and reports."""

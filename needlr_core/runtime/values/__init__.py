@@ -1,0 +1,1 @@
+"""Typed outputs, and their JSON."""

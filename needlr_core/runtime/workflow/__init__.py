@@ -1,0 +1,1 @@
+"""The adapter to Agent Framework's `Workflow`: plain runs, checkpoints and `as_agent()`."""

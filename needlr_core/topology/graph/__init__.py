@@ -1,0 +1,1 @@
+"""The shape of a graph, and the checks of that shape."""
