@@ -7,8 +7,6 @@ from functools import cache, partial
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import Site
 from needlr_core.topology.diagnostics import Diagnostic
-from needlr_core.topology.rules import graphs as graph_rules
-from needlr_core.topology.rules import teams as team_rules
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.sources import Sources
@@ -50,14 +48,14 @@ def _attempts(
         rules.MISSING_AGENT.code: partial(add_agent, analysis),
         rules.NOT_AN_AGENT.code: partial(add_agent, analysis),
         rules.UNKNOWN_TARGET.code: names.target,
-        team_rules.UNKNOWN_SUBWORKFLOW.code: names.subworkflow,
-        team_rules.UNKNOWN_OUTPUT.code: names.output,
+        rules.UNKNOWN_SUBWORKFLOW.code: names.subworkflow,
+        rules.UNKNOWN_OUTPUT.code: names.output,
         rules.LONE_MEMBER.code: names.membership,
         rules.CASE_VARIANT.code: names.membership,
         rules.MISSPELT_NAME.code: names.membership,
-        team_rules.LONE_MODERATOR.code: names.membership,
-        graph_rules.NOT_IN_GRAPH.code: names.membership,
-        graph_rules.LOOP_WITHOUT_NODE.code: names.membership,
+        rules.LONE_MODERATOR.code: names.membership,
+        rules.NOT_IN_GRAPH.code: names.membership,
+        rules.LOOP_WITHOUT_NODE.code: names.membership,
     }
     for found in analysis.assembler.diagnostics:
         if (site := found.site) and (mend := menders.get(found.code)):

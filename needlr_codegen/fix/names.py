@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import assert_never
 
+from needlr_core.topology import rules
 from needlr_core.topology.declarations import (
     ClassRef,
     Declaration,
@@ -18,7 +19,6 @@ from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.naming import helper_name
 from needlr_core.topology.nesting import Nesting
-from needlr_core.topology.rules import graphs as graph_rules
 
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
@@ -33,7 +33,7 @@ _SUBWORKFLOW_PARAMETERS = {
 }
 _CLASS_NAME = re.compile(rb"class\s+([\w\x80-\xff]+)")
 _NAME_PARAMETERS = ("group_name", "pipeline_name", "graph_name")
-_ABOUT_A_GRAPH = (graph_rules.NOT_IN_GRAPH.code, graph_rules.LOOP_WITHOUT_NODE.code)
+_ABOUT_A_GRAPH = (rules.NOT_IN_GRAPH.code, rules.LOOP_WITHOUT_NODE.code)
 
 
 class Names:

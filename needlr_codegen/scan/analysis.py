@@ -9,7 +9,6 @@ from needlr_core.topology.assemble import Assembler
 from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.project import check_project
-from needlr_core.topology.rules import teams as team_rules
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
@@ -30,9 +29,9 @@ _MISSING_CODES = {
         rules.UNKNOWN_TARGET,
         rules.LONE_MEMBER,
         rules.UNUSED_AGENT,
-        team_rules.UNKNOWN_SUBWORKFLOW,
-        team_rules.UNKNOWN_OUTPUT,
-        team_rules.LONE_MODERATOR,
+        rules.UNKNOWN_SUBWORKFLOW,
+        rules.UNKNOWN_OUTPUT,
+        rules.LONE_MODERATOR,
     )
 }
 

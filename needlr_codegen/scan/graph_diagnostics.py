@@ -5,12 +5,12 @@ import re
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import GraphNode, Signature, Site
 from needlr_core.topology.diagnostics import Diagnostic
-from needlr_core.topology.rules import graphs as graph_rules
+from needlr_core.topology.rules import graphs
 
 from .resolve.definitions import ReadStatement
 from .resolve.reader import ScannedClasses
 
-_CODES = {rule.code for rule in graph_rules.ALL}
+_CODES = {rule.code for rule in vars(graphs).values() if isinstance(rule, rules.Rule)}
 _UNREAD_DECORATOR = {
     rules.FORWARD_REFERENCE.code,
     rules.UNREADABLE_ARGUMENT.code,
@@ -18,17 +18,17 @@ _UNREAD_DECORATOR = {
 }
 # The rules whose message names the source of an edge, a parameter, or a parameter's source.
 _ABOUT_AN_EDGE = {
-    graph_rules.NOT_IN_GRAPH.code,
-    graph_rules.REPEATED_EDGE.code,
-    graph_rules.CONDITION_ON_MAP.code,
-    graph_rules.LONE_OTHERWISE.code,
-    graph_rules.TIED_EDGES.code,
+    rules.NOT_IN_GRAPH.code,
+    rules.REPEATED_EDGE.code,
+    rules.CONDITION_ON_MAP.code,
+    rules.LONE_OTHERWISE.code,
+    rules.TIED_EDGES.code,
 }
-_ABOUT_A_PARAMETER = {graph_rules.UNFILLED_PARAMETER.code, graph_rules.NOT_A_HEAD.code}
+_ABOUT_A_PARAMETER = {rules.UNFILLED_PARAMETER.code, rules.NOT_A_HEAD.code}
 _ABOUT_A_DEFAULT = {
-    graph_rules.NOT_UPSTREAM.code,
-    graph_rules.UNSURE_OUTPUT.code,
-    graph_rules.OUTPUT_OF_MAP.code,
+    rules.NOT_UPSTREAM.code,
+    rules.UNSURE_OUTPUT.code,
+    rules.OUTPUT_OF_MAP.code,
 }
 
 
@@ -44,7 +44,7 @@ def node_id_of(found: Diagnostic, read: ReadStatement) -> int:
             names = [each.source.name if each.source else None for each in parameters]
     words = set(re.findall(r"\w+", found.message))
     named = [position for position, name in enumerate(names) if name in words]
-    if found.code == graph_rules.REPEATED_EDGE.code:
+    if found.code == rules.REPEATED_EDGE.code:
         named = [position for position in named if names[position] in names[:position]]
     return read.part_node_ids[named[0]] if len(named) == 1 else read.node_id
 

@@ -5,8 +5,6 @@ Scripts read the command line's lines and columns, so those stay as they are.
 
 from needlr_core.topology import rules
 from needlr_core.topology.diagnostics import Diagnostic
-from needlr_core.topology.rules import graphs as graph_rules
-from needlr_core.topology.rules import teams as team_rules
 
 from .resolve.definitions import ReadStatement
 
@@ -18,16 +16,16 @@ _PARAMETERS = {
     for parameters, broken in {
         ("target",): (
             *(rules.UNKNOWN_TARGET, rules.AMBIGUOUS_TARGET, rules.NOT_AN_AGENT),
-            *(rules.SELF_HANDOFF, rules.REPEATED_HANDOFF, team_rules.MISPLACED_SUBWORKFLOW),
+            *(rules.SELF_HANDOFF, rules.REPEATED_HANDOFF, rules.MISPLACED_SUBWORKFLOW),
         ),
         _NAMES: (
             *(rules.LONE_MEMBER, rules.REPEATED_ID, rules.BLANK_NAME, rules.HELPER_COLLISION),
             *(rules.IMPOSSIBLE_HELPER, rules.CASE_VARIANT, rules.MISSPELT_NAME),
-            graph_rules.LOOP_WITHOUT_NODE,
+            rules.LOOP_WITHOUT_NODE,
         ),
         ("order",): (rules.TIED_ORDER,),
-        ("after", "head"): (graph_rules.NOT_IN_GRAPH, graph_rules.MAP_WITH_OTHER_EDGES),
-        ("sees", "head"): (graph_rules.NOT_UPSTREAM, graph_rules.BYPASSED_HEAD),
+        ("after", "head"): (rules.NOT_IN_GRAPH, rules.MAP_WITH_OTHER_EDGES),
+        ("sees", "head"): (rules.NOT_UPSTREAM, rules.BYPASSED_HEAD),
     }.items()
     for rule in broken
 }

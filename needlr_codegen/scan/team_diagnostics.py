@@ -5,7 +5,6 @@ from typing import NamedTuple
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import Delegation, Membership, Subworkflow
 from needlr_core.topology.diagnostics import Diagnostic
-from needlr_core.topology.rules import teams as team_rules
 
 from .resolve.definitions import ReadStatement
 
@@ -14,10 +13,10 @@ _ABOUT_A_NAME = {
     rules.UNKNOWN_TARGET.code,
     rules.AMBIGUOUS_TARGET.code,
     rules.NOT_AN_AGENT.code,
-    team_rules.NESTING_CYCLE.code,
-    team_rules.REPEATED_DELEGATION.code,
-    team_rules.UNKNOWN_SUBWORKFLOW.code,
-    team_rules.LONE_MODERATOR.code,
+    rules.NESTING_CYCLE.code,
+    rules.REPEATED_DELEGATION.code,
+    rules.UNKNOWN_SUBWORKFLOW.code,
+    rules.LONE_MODERATOR.code,
 }
 
 
@@ -32,7 +31,7 @@ def argument_of(found: Diagnostic, read: ReadStatement) -> NamingArgument | None
     """The argument that the diagnostic is about. None if it is about the whole decorator."""
     value: object
     match read.statement:
-        case Subworkflow(output_from=value) if found.code == team_rules.UNKNOWN_OUTPUT.code:
+        case Subworkflow(output_from=value) if found.code == rules.UNKNOWN_OUTPUT.code:
             parameter = "output_from"
         case _ if found.code not in _ABOUT_A_NAME:
             return None

@@ -11,7 +11,6 @@ from .graph.edge_checks import check_decorators, check_edges
 from .graph.nodes import declared_nodes, graph_topology, with_sources
 from .graph.path_checks import check_paths
 from .kinds import Kind
-from .rules import teams as team_rules
 from .topology import Edge, Node, Topology, group_chat, moderated_chat, nodes_for, pipeline
 
 _NO_MEMBERS = (
@@ -152,7 +151,7 @@ class Assembler(Checker):
         agent = first.agent.ref.name
         for other in others:
             self.report(
-                team_rules.TWO_MODERATORS,
+                rules.TWO_MODERATORS,
                 other.site,
                 related=first.site,
                 name=name,
@@ -161,10 +160,10 @@ class Assembler(Checker):
             )
         for member in members:
             if member.agent is first.agent:
-                rule = team_rules.MODERATOR_IS_MEMBER
+                rule = rules.MODERATOR_IS_MEMBER
                 self.report(rule, member.site, related=first.site, agent=agent, name=name)
         if not members:
-            self.report(team_rules.LONE_MODERATOR, first.site, agent=agent, name=name)
+            self.report(rules.LONE_MODERATOR, first.site, agent=agent, name=name)
 
     def _check_pipeline(self, name: str, members: Sequence[Member]) -> None:
         for first, again in repeats(members, key=lambda member: member.order):

@@ -6,7 +6,6 @@ from typing import TypeVar
 from . import rules
 from .declarations import Classes, ClassRef, Declaration, Delegation, Handoff, Site
 from .diagnostics import Diagnostic, diagnose, repeats, suggest
-from .rules import teams as team_rules
 
 LinkT = TypeVar("LinkT", Handoff, Delegation)
 Targets = dict[ClassRef, tuple[Site, LinkT]]
@@ -49,7 +48,7 @@ class Checker:
         elif not agent.agent_id.strip():
             self.report(rules.BLANK_NAME, agent.agent_site, thing="agent")
         for site in list(agent.roles)[1:]:
-            self.report(team_rules.TWO_ROLES, site, related=agent.agent_site, name=agent.ref.name)
+            self.report(rules.TWO_ROLES, site, related=agent.agent_site, name=agent.ref.name)
         if agent.is_person or agent.subworkflow:
             self._check_without_model(agent)
 
@@ -63,11 +62,11 @@ class Checker:
                 self.refuse_subworkflow(agent, site, f"in a {membership.kind.noun}")
         role = "a person" if agent.is_person else "a subworkflow"
         for site, action in actions.items():
-            self.report(team_rules.NO_MODEL, site, name=agent.ref.name, role=role, action=action)
+            self.report(rules.NO_MODEL, site, name=agent.ref.name, role=role, action=action)
 
     def refuse_subworkflow(self, agent: Declaration, site: Site, place: str) -> None:
         if agent.subworkflow:
-            self.report(team_rules.MISPLACED_SUBWORKFLOW, site, name=agent.ref.name, place=place)
+            self.report(rules.MISPLACED_SUBWORKFLOW, site, name=agent.ref.name, place=place)
 
     def check_ids(self, agents: Iterable[Declaration], workflow: str) -> None:
         distinct = sorted(set(agents), key=lambda agent: agent.ref)
@@ -135,7 +134,7 @@ class Checker:
     def delegates(self, agent: Declaration) -> Targets[Delegation]:
         """The agents that this one delegates to."""
         if agent.ref not in self._delegates:
-            found = self._find_targets(agent.delegations, team_rules.REPEATED_DELEGATION)
+            found = self._find_targets(agent.delegations, rules.REPEATED_DELEGATION)
             self._delegates[agent.ref] = {
                 target: (site, agent.delegations[site]) for target, site in found
             }

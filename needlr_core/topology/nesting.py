@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from . import rules
 from .assemble import Assembler
 from .declarations import ClassRef, Declaration, Site, Subworkflow
 from .diagnostics import suggest
 from .kinds import Kind
-from .rules import teams as rules
 from .topology import Topology
 
 

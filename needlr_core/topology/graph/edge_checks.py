@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from .. import rules
 from ..declarations import AfterEdge, Classes, ClassRef, Declaration
 from ..diagnostics import Diagnostic, diagnose, repeats
-from ..rules import graphs as rules
 from .nodes import DeclaredNode, GraphNodes
 from .terms import EdgeKind, FilledBy, Route
 

@@ -5,9 +5,9 @@ from functools import cached_property
 from graphlib import CycleError
 from itertools import combinations
 
+from .. import rules
 from ..declarations import ClassRef, Site
 from ..diagnostics import Diagnostic, diagnose
-from ..rules import graphs as rules
 from ..topology import Edge, Topology
 from .ancestry import Ancestry
 from .exclusion import Exclusions

@@ -1,5 +1,6 @@
-"""The rules about graphs. `rules` says how to write one, and lists these with its own."""
+"""The rules about graphs."""
 
+from .examples import COUNT, module
 from .rule import Rule
 
 # The functions and constants from here to the first rule build the examples.
@@ -26,12 +27,8 @@ def _when(source: str, text: str, order: int | None = None) -> str:
     return f'edge_from({source}).when(lambda text: "{text}" in text{last})'
 
 
-def _module(*parts: str) -> str:
-    return "\n".join(parts)
-
-
 def _first_route(order: int) -> str:
-    return _module(
+    return module(
         _agent("Writer", 'route="first"'),
         _agent("Lawyer", f"after={_when('Writer', 'LAW', 1)}, answer=True"),
         _agent("Editor", f"after={_when('Writer', 'TYPO', order)}, answer=True"),
@@ -39,7 +36,7 @@ def _first_route(order: int) -> str:
 
 
 def _review(head: str) -> str:
-    return _module(
+    return module(
         _agent("Planner"),
         _agent("Writer", "after=Planner"),
         _agent("Critic", "after=[Planner, Writer]", _loop(head)),
@@ -48,12 +45,12 @@ def _review(head: str) -> str:
 
 _WRITER = _agent("Writer")
 _EDITOR = _agent("Editor", "after=Writer")
-_CHAIN = _module(_WRITER, _EDITOR)
-_LOOP = _module(_WRITER, _agent("Critic", "after=Writer", _loop()))
-_LAWYER = _module(_WRITER, _agent("Lawyer", f"after={_when('Writer', 'LAW')}"))
+_CHAIN = module(_WRITER, _EDITOR)
+_LOOP = module(_WRITER, _agent("Critic", "after=Writer", _loop()))
+_LAWYER = module(_WRITER, _agent("Lawyer", f"after={_when('Writer', 'LAW')}"))
 _EACH_LINE = "edge_from(Writer).each(str.splitlines)"
-_MAP = _module(_WRITER, _agent("Checker", f"after={_EACH_LINE}"))
-_PUBLISH = _module(_WRITER, _function("publish(draft: str) -> str", "after=Writer"))
+_MAP = module(_WRITER, _agent("Checker", f"after={_EACH_LINE}"))
+_PUBLISH = module(_WRITER, _function("publish(draft: str) -> str", "after=Writer"))
 _DRAFT = _function("draft(notes: list[str] = sent_back()) -> str")
 
 NOT_IN_GRAPH = Rule(
@@ -69,7 +66,7 @@ REPEATED_NODE = Rule(
     "A node is declared twice in one graph",
     "{node} is a node of graph {name!r} twice",
     "keep one @graph_node, and list all the edges in its `after`",
-    wrong=_module(_WRITER, _agent("Editor", "after=Writer", _node("after=Writer"))),
+    wrong=module(_WRITER, _agent("Editor", "after=Writer", _node("after=Writer"))),
     right=_CHAIN,
 )
 REPEATED_EDGE = Rule(
@@ -77,7 +74,7 @@ REPEATED_EDGE = Rule(
     "A node has two edges from one source",
     "{node} has two edges from {source}",
     "keep one; join two conditions with `or`",
-    wrong=_module(_WRITER, _agent("Editor", "after=[Writer, Writer]")),
+    wrong=module(_WRITER, _agent("Editor", "after=[Writer, Writer]")),
     right=_CHAIN,
 )
 CYCLE = Rule(
@@ -85,18 +82,18 @@ CYCLE = Rule(
     "The `after` edges of a graph form a cycle",
     "these nodes would wait for each other: {cycle}",
     "use @loops_to for the edge that goes back",
-    wrong=_module(
+    wrong=module(
         "@agent\nclass Writer: ...\n", _EDITOR, 'graph_node("news", after=Editor)(Writer)\n'
     ),
-    right=_module(_WRITER, _agent("Editor", "after=Writer", _loop())),
+    right=module(_WRITER, _agent("Editor", "after=Writer", _loop())),
 )
 NOT_UPSTREAM = Rule(
     "NDL123",
     "`output_of`, `outputs_of`, `sees` or `@loops_to` names a node that is not upstream",
     "{where} names {source}, which is not upstream of {node} in graph {name!r}",
     "name a node from which `after` edges lead to this one, or add such an edge",
-    wrong=_module(_WRITER, _function("publish(draft: str = output_of(Writer)) -> str")),
-    right=_module(
+    wrong=module(_WRITER, _function("publish(draft: str = output_of(Writer)) -> str")),
+    right=module(
         _WRITER, _function("publish(draft: str = output_of(Writer)) -> str", "after=Writer")
     ),
 )
@@ -105,11 +102,11 @@ UNSURE_OUTPUT = Rule(
     "`output_of` names a node that may have no output",
     "{node} can start when {source} has no output",
     "use outputs_of, whose list may be empty; the node may be skipped, be optional or lose a race",
-    wrong=_module(
+    wrong=module(
         _LAWYER,
         _function("publish(advice: str = output_of(Lawyer)) -> str", "after=[Writer, Lawyer]"),
     ),
-    right=_module(
+    right=module(
         _LAWYER,
         _function(
             "publish(advice: list[str] = outputs_of(Lawyer)) -> str", "after=[Writer, Lawyer]"
@@ -121,10 +118,10 @@ OUTPUT_OF_MAP = Rule(
     "`output_of` names a mapped node",
     "{source} is mapped, so it has one output for each item",
     "use outputs_of, which gives them all",
-    wrong=_module(
+    wrong=module(
         _MAP, _function("report(check: str = output_of(Checker)) -> str", "after=Checker")
     ),
-    right=_module(
+    right=module(
         _MAP, _function("report(checks: list[str] = outputs_of(Checker)) -> str", "after=Checker")
     ),
 )
@@ -133,8 +130,8 @@ MAP_WITH_OTHER_EDGES = Rule(
     "A mapped node has other edges",
     "{node} has an `each` edge, which must be its only edge",
     "join the other edges in a node before this one, or show an agent more with `sees`",
-    wrong=_module(_agent("Planner"), _WRITER, _agent("Checker", f"after=[Planner, {_EACH_LINE}]")),
-    right=_module(
+    wrong=module(_agent("Planner"), _WRITER, _agent("Checker", f"after=[Planner, {_EACH_LINE}]")),
+    right=module(
         _agent("Planner"),
         _agent("Writer", "after=Planner"),
         _agent("Checker", f"after={_EACH_LINE}, sees=[Planner]"),
@@ -145,8 +142,8 @@ CONDITION_ON_MAP = Rule(
     "An edge that leaves a mapped node is not plain",
     "{source} is mapped, so it has no single output for {what}",
     "gather its outputs in a node after it, and use that node's output",
-    wrong=_module(_MAP, _agent("Editor", f"after={_when('Checker', 'WRONG')}")),
-    right=_module(
+    wrong=module(_MAP, _agent("Editor", f"after={_when('Checker', 'WRONG')}")),
+    right=module(
         _MAP,
         _function("report(checks: list[str]) -> str", "after=Checker"),
         _agent("Editor", f"after={_when('report', 'WRONG')}"),
@@ -158,8 +155,8 @@ LONE_OTHERWISE = Rule(
     "no `when` edge leaves {source}, so `otherwise` is always taken",
     "add a `when` edge, or use a plain edge; only a node with @loops_to and no plain edge may have "
     "`otherwise` alone",
-    wrong=_module(_WRITER, _agent("Editor", "after=edge_from(Writer).otherwise()")),
-    right=_module(_LAWYER, _agent("Editor", "after=[Lawyer, edge_from(Writer).otherwise()]")),
+    wrong=module(_WRITER, _agent("Editor", "after=edge_from(Writer).otherwise()")),
+    right=module(_LAWYER, _agent("Editor", "after=[Lawyer, edge_from(Writer).otherwise()]")),
 )
 TIED_EDGES = Rule(
     "NDL129",
@@ -174,7 +171,7 @@ LOOP_WITHOUT_NODE = Rule(
     "`@loops_to` is on something that is not in that graph",
     "{node} has @loops_to for graph {name!r}, but no @graph_node for it",
     "add @graph_node, or check the spelling of the graph's name",
-    wrong=_module(_WRITER, _agent("Critic", "after=Writer", _loop(graph="nwes"))),
+    wrong=module(_WRITER, _agent("Critic", "after=Writer", _loop(graph="nwes"))),
     right=_LOOP,
 )
 REPEATED_LOOP = Rule(
@@ -182,7 +179,7 @@ REPEATED_LOOP = Rule(
     "A node loops to the same head twice",
     "{node} loops to {head} twice",
     "keep one; join the two conditions with `or`",
-    wrong=_module(_WRITER, _agent("Critic", "after=Writer", _loop() + _loop(text="AGAIN"))),
+    wrong=module(_WRITER, _agent("Critic", "after=Writer", _loop() + _loop(text="AGAIN"))),
     right=_LOOP,
 )
 BYPASSED_HEAD = Rule(
@@ -198,8 +195,8 @@ NOT_A_HEAD = Rule(
     "`sent_back` is in a function that is not the head of a loop",
     "{parameter} is sent_back(), but no loop of graph {name!r} goes back to {node}",
     "remove the parameter, or name this function in a @loops_to",
-    wrong=_module(_DRAFT, _agent("Critic", "after=draft")),
-    right=_module(_DRAFT, _agent("Critic", "after=draft", _loop("draft"))),
+    wrong=module(_DRAFT, _agent("Critic", "after=draft")),
+    right=module(_DRAFT, _agent("Critic", "after=draft", _loop("draft"))),
 )
 NO_RETURN_TYPE = Rule(
     "NDL134",
@@ -218,14 +215,22 @@ UNFILLED_PARAMETER = Rule(
     wrong=_PUBLISH.replace("draft: str", "draft: str, user: str"),
     right=_PUBLISH.replace("draft: str", "draft: str, *, user: str"),
 )
+WRONG_TYPE = Rule(
+    "NDL150",
+    "The factory finds a type in a graph that cannot fit",
+    "{node} {problem}",
+    "give a parameter the type that its source returns, and return what pydantic can store",
+    wrong=COUNT + '@graph_node("words", after=count)\ndef report(n: list[int]) -> str: ...\n',
+    right=COUNT + '@graph_node("words", after=count)\ndef report(n: int) -> str: ...\n',
+)
 
 SEVERAL_ENDS = Rule(
     "NDL304",
     "A graph's answer joins the outputs of several end nodes",
     "the end nodes {other} and {node} of graph {name!r} can both run, so their text is joined",
     "put answer=True on each node whose output belongs in the answer, or join them in one node",
-    wrong=_module(_CHAIN, _agent("Lawyer", "after=Writer")),
-    right=_module(
+    wrong=module(_CHAIN, _agent("Lawyer", "after=Writer")),
+    right=module(
         _WRITER, _agent("Editor", "after=Writer, answer=True"), _agent("Lawyer", "after=Writer")
     ),
     is_error=False,
@@ -235,9 +240,7 @@ IDLE_ARGUMENT = Rule(
     "An argument of `@graph_node` has nothing to apply to",
     "`{argument}` has nothing to apply to: {reason}",
     "put `route` on the source of the `when` edges, `sees` on an agent, `repeatable` on a function",
-    wrong=_module(_WRITER, _agent("Lawyer", f'after={_when("Writer", "LAW")}, route="first"')),
+    wrong=module(_WRITER, _agent("Lawyer", f'after={_when("Writer", "LAW")}, route="first"')),
     right=_LAWYER.replace('"news")', '"news", route="first")', 1),
     is_error=False,
 )
-
-ALL = [value for value in list(globals().values()) if isinstance(value, Rule)]

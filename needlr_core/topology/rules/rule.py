@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
-    """Something that a project must get right, with the text that tells the user so."""
+    """Something that a project must get right, with the text that tells the user so.
+
+    Its two examples run as tests, and `explain` and the docs show them. An example is the body
+    of `shop/agents.py`, with `needlr_core`'s names imported. A comment line that holds only a path
+    starts another file. Codes are stable: never renumber or reuse one.
+    """
 
     code: str
     title: str
@@ -18,5 +23,5 @@ class Rule(NamedTuple):
 
     @property
     def can_be_ignored(self) -> bool:
-        """The NDL0xx rules cannot: they are about files that the generator needs."""
+        """Whether `ignore` can turn it off. The NDL0xx rules guard files that are needed."""
         return not self.code.startswith("NDL0")
