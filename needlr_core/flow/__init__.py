@@ -1,11 +1,17 @@
 """A small deterministic state machine for plan/execute loops, using only the standard library."""
 
-from .embodied import embodied_agent_flow
-from .graph import FlowGraph, FlowGraphError, Guard, Node
+from .graph import FlowGraph, FlowGraphError, Guard, Node, embodied_agent_flow
+from .nodes import (
+    FunctionInvoker,
+    RunArguments,
+    ToolCallRequest,
+    ToolCallResult,
+    ToolInvoker,
+    tool_call_node,
+    workflow_node,
+)
 from .records import FlowResult, FlowStatus, NodeOutcome, NodeResult, StepResult, TraceEvent
 from .stepping import FlowRunner, FlowStepError, FlowStepper
-from .tools import FunctionInvoker, ToolCallRequest, ToolCallResult, ToolInvoker, tool_call_node
-from .workflows import RunArguments, workflow_node
 
 __all__ = [
     "FlowGraph",

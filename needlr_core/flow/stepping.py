@@ -1,15 +1,52 @@
-"""Runs a graph: to its end, or one node at a time."""
+"""Runs a graph: to its end, or one node at a time from a position that can be stored."""
 
 import asyncio
 from collections.abc import Callable, Mapping
 from inspect import isawaitable
 from time import monotonic
-from typing import Any, Generic
+from typing import Any, Generic, NamedTuple
 
-from ..errors import NeedlrError
-from . import snapshot as stored
+from ..errors import FormatError, NeedlrError, check_format
 from .graph import CompiledNode, FlowGraph
 from .records import FlowResult, FlowStatus, NodeOutcome, NodeResult, S, StepResult, TraceEvent
+
+_SNAPSHOT_FORMAT = 1
+
+
+class _Position(NamedTuple):
+    """Where a flow is: its current node, the steps taken, and its status if it has ended."""
+
+    node_id: str
+    steps: int
+    status: FlowStatus | None
+
+
+def _dump_position(position: _Position) -> dict[str, Any]:
+    node_id, steps, status = position
+    return {
+        "format": _SNAPSHOT_FORMAT,
+        "node_id": node_id,
+        "steps": steps,
+        "status": status and status.value,
+    }
+
+
+def _load_position(snapshot: Mapping[str, Any]) -> _Position:
+    check_format(snapshot, "flow snapshot", _SNAPSHOT_FORMAT)
+    node_id, steps = snapshot.get("node_id"), snapshot.get("steps")
+    status = snapshot.get("status", ...)
+    if not isinstance(node_id, str):
+        raise _damaged("'node_id' must be a string")
+    if type(steps) is not int or steps < 0:
+        raise _damaged("'steps' must be a count")
+    if status not in (None, *FlowStatus):
+        raise _damaged(f"'status' must be null or one of {', '.join(FlowStatus)}")
+    return _Position(node_id, steps, None if status is None else FlowStatus(status))
+
+
+def _damaged(problem: str) -> FormatError:
+    return FormatError(f"This flow snapshot is damaged: {problem}")
+
 
 OnEvent = Callable[[TraceEvent], object]
 
@@ -31,7 +68,7 @@ class FlowStepError(NeedlrError, RuntimeError):
 class _FlowRun(Generic[S]):
     """One run of a graph: its position, and the loop that both the runner and the stepper use."""
 
-    def __init__(self, nodes: Mapping[str, CompiledNode[S]], position: stored.Position) -> None:
+    def __init__(self, nodes: Mapping[str, CompiledNode[S]], position: _Position) -> None:
         self.node_id, self.steps, self.status = position
         self.error: Exception | None = None
         self._nodes = nodes
@@ -115,7 +152,7 @@ class FlowRunner(Generic[S]):
 
     def __init__(self, graph: FlowGraph[S]) -> None:
         self._nodes = graph._compile()
-        self._start = stored.Position(graph.start_node_id, 0, None)
+        self._start = _Position(graph.start_node_id, 0, None)
 
     async def run(
         self, state: S, max_steps: int = 100, *, on_event: OnEvent | None = None
@@ -170,7 +207,7 @@ class FlowStepper(Generic[S]):
     """
 
     def __init__(self, graph: FlowGraph[S]) -> None:
-        self._run = _FlowRun(graph._compile(), stored.Position(graph.start_node_id, 0, None))
+        self._run = _FlowRun(graph._compile(), _Position(graph.start_node_id, 0, None))
         self._is_stepping = False
 
     @classmethod
@@ -185,7 +222,7 @@ class FlowStepper(Generic[S]):
             FormatError: The snapshot is damaged, or comes from a newer release.
             FlowGraphError: The graph lacks that node.
         """
-        position = stored.load(snapshot)
+        position = _load_position(snapshot)
         stepper = cls(graph)
         graph._require(position.node_id, "The snapshot does not fit the graph: it stands at")
         stepper._run.node_id, stepper._run.steps, stepper._run.status = position
@@ -228,4 +265,4 @@ class FlowStepper(Generic[S]):
 
     def snapshot(self) -> dict[str, Any]:
         """The position, as versioned JSON-ready data. It holds neither the state nor the trace."""
-        return stored.dump(stored.Position(self.current_node_id, self._run.steps, self.status))
+        return _dump_position(_Position(self.current_node_id, self._run.steps, self.status))

@@ -8,11 +8,10 @@ if find_spec("temporalio") is None:
     )
 
 from ..runtime.turns.idempotency import idempotency_key
-from .client import DurableRun, get_run
-from .policy import CallPolicy
-from .start import start_workflow
+from .client import DurableRun, get_run, start_workflow
 from .wire import DurabilityError
 from .worker import create_replayer, create_worker
+from .worker_setup import CallPolicy
 
 __all__ = [
     "CallPolicy",

@@ -33,9 +33,8 @@ from ..runtime.state.messages import unanswered_calls, usage_of
 from ..runtime.stop import StopSignal
 from ..runtime.turns.idempotency import key_from, using_key
 from . import wire
-from .failures import to_activity_failure
-from .function_calls import from_request
-from .option_diffs import apply_diff
+from .call_arguments import apply_diff, from_request
+from .failures import is_permanent, retry_delay, to_activity_failure
 from .payloads import (
     CallRequest,
     FunctionReply,
@@ -47,7 +46,6 @@ from .payloads import (
     ToolReply,
     ToolRequest,
 )
-from .retries import is_permanent, retry_delay
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup, require_chat_agent, tools_of
 
@@ -87,7 +85,7 @@ class Activities:
         shape: type[RequestT],
         call: Callable[[Workflow, RequestT], Awaitable[RawValue]],
     ) -> RawValue:
-        """Like `_serve`, for the user's functions that belong to no agent."""
+        """Call a function node or the guards, with heartbeats and safe errors as in `_serve`."""
         try:
             request = wire.unpack(payload, shape)
             with _heartbeats():
@@ -180,7 +178,7 @@ def _heartbeats() -> Iterator[None]:
 
 
 def _raise_quietly_if_abandoned() -> None:
-    """A race's loser may outlive its run. The SDK would log a traceback for it, as for a fault."""
+    """End a call that has outlived its run, such as a race's loser, with no logged traceback."""
     if (details := activity.cancellation_details()) and details.not_found:
         raise ApplicationError(
             "The run no longer waits for this call.", category=ApplicationErrorCategory.BENIGN
@@ -224,7 +222,7 @@ async def _get_response(
 ) -> ChatResponse[Any]:
     """One model call, compacted and fitted to the provider as in one process."""
     settings = {"compaction_strategy": agent.compaction_strategy, "tokenizer": agent.tokenizer}
-    arguments: dict[str, Any] = {key: each for key, each in settings.items() if each is not None}
+    arguments: dict[str, Any] = {key: value for key, value in settings.items() if value is not None}
     response: ChatResponse[Any]
     client = catching_refusals(agent.client, adapter.agent_id)
     try:
@@ -268,7 +266,7 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
         raise DurabilityError(
             f"The tool {function.name!r} adds tools during the run, which cannot work on Temporal."
         )
-    contents = [each.to_dict() for each in maf_internals.contents_of_result(result)]
+    contents = [content.to_dict() for content in maf_internals.contents_of_result(result)]
     what = f"The result of the tool {function.name!r}"
     return wire.pack(ToolReply(contents=contents), what, request)
 
@@ -294,8 +292,8 @@ async def _call_guards(workflow: Workflow, request: GuardRequest) -> RawValue:
 
 def _find_tool(tools: Sequence[Any], key: str | int) -> Any:
     """Look up a key of `ModelRequest.tools`: a function's name, or a provider tool's position."""
-    functions = {each.name: each for each in tools if isinstance(each, FunctionTool)}
-    hosted = dict(enumerate(each for each in tools if not isinstance(each, FunctionTool)))
+    functions = {tool.name: tool for tool in tools if isinstance(tool, FunctionTool)}
+    hosted = dict(enumerate(tool for tool in tools if not isinstance(tool, FunctionTool)))
     found = functions.get(key) if isinstance(key, str) else hosted.get(key)
     if found is None:
         raise DurabilityError(f"On this worker, the agent has no tool {key!r}.")

@@ -1,8 +1,9 @@
-"""Follows a run and answers it, from any process."""
+"""Starts a run, follows it and answers it, from any process."""
 
 import asyncio
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -13,18 +14,28 @@ from temporalio.client import (
     WorkflowFailureError,
     WorkflowHandle,
 )
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError, RPCStatusCode
 
 from ..controls import Decision
 from ..errors import IncompleteReplyError
 from ..records import ApprovalRequest, Question
+from ..runtime.arguments import MessageInput, check_arguments
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.state import codec
 from . import wire
-from .answer_format import check_parts, split, store_answers, store_decisions
-from .answers import Answer, judged_answers, send_answer
-from .payloads import RunReply
+from .answers import (
+    Answer,
+    check_parts,
+    judged_answers,
+    send_answer,
+    split,
+    store_answers,
+    store_decisions,
+)
+from .payloads import RunReply, RunRequest
+from .worker_setup import WorkflowFunction, workflow_name
 
 _WORKER_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.05
@@ -39,7 +50,7 @@ class _Waiting(NamedTuple):
 
     @property
     def ids(self) -> list[str]:
-        return [each.id for each in self.requests] + [each.id for each in self.questions]
+        return [request.id for request in self.requests] + [asked.id for asked in self.questions]
 
 
 class DurableRun:
@@ -173,8 +184,8 @@ class DurableRun:
             questions = await run.memo_value(wire.QUESTIONS, [])
             if requests or questions or not wait:
                 return _Waiting(
-                    tuple(codec.load(ApprovalRequest, each) for each in requests),
-                    tuple(codec.load(Question, each) for each in questions),
+                    tuple(codec.load(ApprovalRequest, request) for request in requests),
+                    tuple(codec.load(Question, question) for question in questions),
                     await run.memo_value(wire.ROOM, wire.MAX_PAYLOAD),
                 )
             await asyncio.sleep(pause)
@@ -239,7 +250,7 @@ def get_run(client: Client, id: str) -> DurableRun:
 
 
 def _cause_of(failure: ApplicationError) -> Exception:
-    """An `IncompleteReplyError` is rebuilt, so that callers can test for it as in one process."""
+    """The cause of a failed run: the failure, or the `IncompleteReplyError` that it stands for."""
     for detail in failure.details:
         if text := wire.unpack(detail, RunReply).get("incomplete_reply"):
             return IncompleteReplyError(text)
@@ -248,3 +259,80 @@ def _cause_of(failure: ApplicationError) -> Exception:
 
 def _result_in(payload: object) -> WorkflowResult:
     return load_result(wire.unpack(payload, RunReply)["result"])
+
+
+async def start_workflow(
+    client: Client,
+    workflow: WorkflowFunction,
+    message: MessageInput | None = None,
+    *,
+    id: str,
+    task_queue: str,
+    previous: WorkflowResult | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    answers: Mapping[str, object] | None = None,
+    function_invocation_kwargs: Mapping[str, Any] | None = None,
+    **start_options: Any,
+) -> DurableRun:
+    """Start a run on Temporal. It is like `run_workflow`, but a worker does the work.
+
+    Temporal stores the messages and the other arguments in the run's history.
+
+    Args:
+        client: A connected Temporal client.
+        workflow: A workflow function that the workers were given, such as a generated helper.
+        message: The user's message. Leave it out to go on from `previous`.
+        id: The run's workflow id on Temporal. `get_run` finds the run by it.
+        task_queue: The queue that the workers serve.
+        previous: An earlier result, to continue its conversation or its unfinished run.
+        decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
+        answers: The answer for each id in `previous.questions`. A worker checks the answers and
+            the edits, and a bad one fails the run before any call.
+        function_invocation_kwargs: Values for the tools' context. They must be JSON.
+        **start_options: Passed to Temporal's `Client.start_workflow`.
+
+    Returns:
+        The run, as soon as Temporal has accepted it.
+
+    Raises:
+        TypeError: `workflow` is not a module-level function, or a value for the tools is not JSON.
+        ValueError: There is nothing to do, or the arguments do not fit together.
+        DurabilityError: The message and its conversation are too large for Temporal.
+
+    Example:
+        ```python
+        run = await start_workflow(
+            temporal, create_triage_handoff_workflow, "Hello", id="ticket-17", task_queue="agents"
+        )
+        print((await run.result()).text)
+        ```
+    """
+    prompt = check_arguments(message, previous, decisions, function_invocation_kwargs, answers)
+    kwargs = dict(function_invocation_kwargs or {})
+    if not_json := [key for key, value in kwargs.items() if not wire.is_json(value)]:
+        raise TypeError(
+            f"On Temporal, function_invocation_kwargs must be JSON; {not_json} are not."
+        )
+    context = WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
+    growth = await wire.measure_growth(client.data_converter.with_context(context))
+    request = RunRequest(
+        workflow=workflow_name(workflow),
+        messages=[part.to_dict() for part in prompt],
+        previous=wire.serialize_result(previous) if previous else None,
+        decisions=store_decisions(decisions) if decisions else None,
+        answers=store_answers(answers) if answers else None,
+        kwargs=kwargs,
+        format=wire.FORMAT,
+        growth=growth,
+    )
+    # Long enough for a worker to replay a long history, and short enough to notice a dead worker.
+    start_options.setdefault("task_timeout", timedelta(seconds=20))
+    payload = wire.pack(request, "The message with its conversation", request)
+    wire.check_size(
+        wire.initial_result_size(request), "With this message, the run's result", request
+    )
+    started = await client.start_workflow(
+        wire.WORKFLOW, payload, id=id, task_queue=task_queue, **start_options
+    )
+    # Pinned to this run id, as a later run of the conversation may reuse the workflow id.
+    return DurableRun(client, id, started.result_run_id)

@@ -23,10 +23,9 @@ from .payloads import (
     ToolReply,
     ToolRequest,
 )
-from .policy import CallPolicy
 from .tracing import spans_kept
 from .wire import DurabilityError
-from .worker_setup import WorkerSetup
+from .worker_setup import CallPolicy, WorkerSetup
 
 # How many times the run's result repeats a reply. A finished visit is in the result's turns and
 # again in what a retry needs. Each time, a typed output is there as text and as JSON.
@@ -35,7 +34,7 @@ _FUNCTION_COPIES = 4
 
 
 def _model_copies(*, is_typed: bool) -> int:
-    """The one that is added is for the reply's messages, which a history or a loop keeps."""
+    """How many times the result repeats a model's reply, with one copy for its messages."""
     visit = current_visit.get()
     copies = (2 if visit else 1) * (2 if is_typed else 1) + 1
     # A delegation is named "Target:turn". Its reply is the result of its caller's tool too.
@@ -85,7 +84,7 @@ class Dispatcher:
         return wire.unpack(reply, FunctionReply)
 
     async def call_guards(self, request: GuardRequest) -> GuardReply:
-        """A guard has no effect, so it is tried as often as a model call."""
+        """Run the guards. They have no effect, so they are retried like a model call."""
         reply = await self._call(wire.GUARD_CALL, "guards", request, self._setup.model_policy, 0)
         return wire.unpack(reply, GuardReply)
 
@@ -118,9 +117,9 @@ class Dispatcher:
         return reply
 
     def _next_id(self, series: str) -> str:
-        """Names the visit, the agent and what it calls, so a replay notices calls that moved.
+        """Make an activity id from the visit, the agent and what it calls.
 
-        With Temporal's default ids, plain numbers, each would silently get the other's reply.
+        Temporal's own ids are numbers, so in a replay two swapped calls would swap their replies.
         """
         if visit := current_visit.get():
             series = f"{visit.removeprefix('/')}:{series}"
@@ -129,7 +128,7 @@ class Dispatcher:
 
 
 async def _wait_or_cancel(running: workflow.ActivityHandle[object]) -> None:
-    """Unlike `await running`, this keeps a reply that arrives together with a timeout.
+    """Wait for an activity, and keep a reply that arrives together with a timeout.
 
     That happens when no worker saw the reply in time. Only a function may keep it, because its
     visit ends there. An agent would go on past the timeout.

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 
 from temporalio import workflow
 
+from ..runtime.turns.behaviours import behaviours_of
 from . import wire
 from .payloads import RunRequest
 from .wire import DurabilityError
@@ -27,7 +28,7 @@ class CallGate:
     """Lets calls start in the order in which they came, as soon as Temporal can take them."""
 
     def __init__(self, run: RunRequest) -> None:
-        self._waits = run["format"] > 1  # Format 1 fails instead, and its histories must replay.
+        self._waits = behaviours_of(run["format"]).waits_for_room
         self._line = asyncio.Lock()
         self._pending = 0
         self.is_history_full = False
@@ -95,15 +96,18 @@ class ResultSize:
         return int(wire.MAX_PAYLOAD / wire.growth_of(self._run)) - self._bytes
 
     def before_call(self, visit: str, call_id: str) -> None:
-        """Other branches go on after a failure. They must not pay for replies that cannot stay."""
-        if self.overflow and self._run["format"] > 1:
+        """Count a new visit, or refuse the call if the result is full.
+
+        Other branches go on after a failure, and must not pay for replies that cannot be kept.
+        """
+        if self.overflow and behaviours_of(self._run["format"]).stops_calls_when_full:
             raise DurabilityError(self.overflow)
         if visit not in self._visits:
             self._visits.add(visit)
             self.add(_VISIT_BYTES, call_id)
 
     def add(self, size: int, call_id: str) -> None:
-        """A reply that is refused takes no room, so those of other calls under way may stay."""
+        """Count a reply, or refuse it if it does not fit. A refused reply takes no room."""
         try:
             what = f"With the answer to {call_id}, the run's result"
             wire.check_size(self._bytes + size, what, self._run)

@@ -25,7 +25,7 @@ class Header(TypedDict):
     """What a run's request sets for all the payloads of that run. `wire.pack` copies it."""
 
     format: NotRequired[int]
-    """A run keeps the format that it began with, so older workers can serve it to its end."""
+    """A run keeps the format that it began with, which decides its `Behaviours`."""
     growth: NotRequired[float]
     """How many times larger the payload codec makes a payload. Format 1 has none, which means 1."""
 

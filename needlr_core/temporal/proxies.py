@@ -39,9 +39,8 @@ from ..runtime.stop import Stop, StopSignal
 from ..runtime.turns.behaviours import behaviours_of
 from ..runtime.turns.context import current_visit
 from ..runtime.turns.idempotency import key_from
+from .call_arguments import diff_options, to_request
 from .dispatch import CallFailedError, Dispatcher
-from .function_calls import to_request
-from .option_diffs import diff_options
 from .payloads import GuardReply, GuardRequest, ModelRequest, OptionDiff, ToolRequest
 from .tracing import spans_dropped
 from .wire import LOST, DurabilityError, is_json
@@ -179,8 +178,8 @@ class _ProxyClient(
         self._edits = edits
         self._latest_calls = {}
         self.tools = [
-            self._proxy_tool(each) if isinstance(each, FunctionTool) else each
-            for each in tools_of(key.id, real)
+            self._proxy_tool(tool) if isinstance(tool, FunctionTool) else tool
+            for tool in tools_of(key.id, real)
         ]
 
     def get_response(self, messages: Sequence[Message], **arguments: Any) -> Any:
@@ -229,7 +228,7 @@ class _ProxyClient(
     def _key_of(self, tool: object) -> str | int:
         """The key by which an activity finds this tool among those that the agent declares."""
         if isinstance(tool, FunctionTool):
-            if any(tool is each for each in (*self.tools, *self._added_tools)):
+            if any(tool is known for known in (*self.tools, *self._added_tools)):
                 return tool.name
         elif tool in (hosted := [t for t in self.tools if not isinstance(t, FunctionTool)]):
             return hosted.index(tool)
@@ -264,7 +263,7 @@ class _ProxyClient(
         for name, value in given.items():
             if isinstance(value, FunctionInvocationContext):
                 kwargs = maf_internals.tool_keywords_of(value)
-                metadata = {key: each for key, each in value.metadata.items() if is_json(each)}
+                metadata = {key: entry for key, entry in value.metadata.items() if is_json(entry)}
             else:
                 arguments[name] = value
         keywords = diff_options(self._declared_keywords, kwargs)

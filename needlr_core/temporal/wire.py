@@ -15,7 +15,7 @@ from ..records import StopReason
 from ..runtime.result import WorkflowResult, dump_result
 from .payloads import Header, RunRequest, Serialized
 
-# `runtime/behaviours.py` says how the runs of each format differ.
+# `Behaviours` says how the runs of each format differ.
 FORMAT = 3
 
 WORKFLOW = "needlr.run"
@@ -35,7 +35,7 @@ NOT_STARTED = {
 """The errors of a run that did nothing, by failure type. Its client raises them as they are."""
 RUN_FAILED = "WorkflowRunError"
 LOST = "needlr.InvalidOutput."
-"""Stands before the kind of an error that came after a function had returned."""
+"""A prefix of a failure's type. It says that the error came after the function had returned."""
 # An activity failure of this type ends the run. Any other failure of a tool is shown to the model.
 FATAL = "DurabilityError"
 # The detail that marks a failure as raised by the call itself. Temporal reports a worker's
@@ -94,7 +94,7 @@ async def measure_growth(converter: DataConverter) -> float:
     sample = encode(b85encode(os.urandom(_SAMPLE_BYTES)).decode())
     plain = Payload(metadata={"encoding": b"json/plain"}, data=sample)
     encoded = await converter.payload_codec.encode([plain])
-    return max(1, round(sum(each.ByteSize() for each in encoded) / len(sample), 2))
+    return max(1, round(sum(payload.ByteSize() for payload in encoded) / len(sample), 2))
 
 
 def growth_of(header: Header) -> float:
@@ -102,7 +102,7 @@ def growth_of(header: Header) -> float:
 
 
 def unpack(data: object, shape: type[PayloadT]) -> PayloadT:
-    """Check a decoded payload's format number, which is what guarantees its shape."""
+    """Return a decoded payload as `shape`. Only its format number is checked."""
     return cast(PayloadT, check_format(data, "Temporal payload", FORMAT))
 
 
@@ -120,21 +120,15 @@ def is_json(value: object) -> bool:
     return True
 
 
-def serialize_result(result: WorkflowResult, run_format: int = FORMAT) -> Serialized:
+def serialize_result(result: WorkflowResult) -> Serialized:
     """The stored form of a result, without `text`: that repeats a turn, and space is short."""
-    stored = {key: value for key, value in dump_result(result).items() if key != "text"}
-    if run_format > 1 or result.stop_reason is StopReason.LIMIT:
-        return stored
-    # The client that started the run may read only format 1. It skips the keys that came later.
-    if result.stop_reason is StopReason.INCOMPLETE:
-        stored |= {"stop_reason": StopReason.COMPLETED.value, "stopped_by": None}
-    return stored | {"format": 1}
+    return {key: value for key, value in dump_result(result).items() if key != "text"}
 
 
 def size_in_result(content: Mapping[str, object]) -> int:
     """The most bytes that these stored decisions and answers add to a run's result."""
-    said = (each for each in content.values() if not isinstance(each, bool))
-    return _ANSWER_COPIES * sum(len(encode(each)) for each in said)
+    said = (answer for answer in content.values() if not isinstance(answer, bool))
+    return _ANSWER_COPIES * sum(len(encode(answer)) for answer in said)
 
 
 def initial_result_size(request: RunRequest) -> int:

@@ -20,8 +20,7 @@ from ..errors import TopologyError
 from ..factory import WorkflowFactory
 from ..runtime.hosting import functions_of, participants_of
 from .activities import HEARTBEATS_PER_TIMEOUT, Activities
-from .policy import CallPolicy
-from .worker_setup import WorkerSetup, WorkflowFunction, require_chat_agent, tools_of
+from .worker_setup import CallPolicy, WorkerSetup, WorkflowFunction, require_chat_agent, tools_of
 from .workflow import DurableWorkflow
 
 _logger = logging.getLogger(__name__)
@@ -126,7 +125,7 @@ def _warm_up(setup: WorkerSetup) -> None:
             unknown -= {key.id for key in functions_of(built)}
             for key, participant in participants_of(built).items():
                 tools = tools_of(key.id, require_chat_agent(key.id, participant.agent))
-                unknown -= {getattr(each, "name", None) for each in tools}
+                unknown -= {getattr(tool, "name", None) for tool in tools}
         except TopologyError:
             raise
         except Exception as error:  # Only a warning: an MCP server may be opened later, say.

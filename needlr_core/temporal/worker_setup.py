@@ -1,15 +1,58 @@
-"""What a worker was given: the factory, the workflow functions and the call policies."""
+"""Timeouts and retries for model calls and tool calls."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 
 from agent_framework import Agent, FunctionTool, SupportsAgentRun, Workflow
+from temporalio.common import RetryPolicy
 
 from ..factory import WorkflowFactory
 from ..runtime.hosting import is_checkpointed
-from .policy import MODEL_RETRIES, TOOL_RETRIES, CallPolicy, with_default_retries
 from .wire import DurabilityError
+
+MODEL_RETRIES = RetryPolicy(maximum_attempts=6, maximum_interval=timedelta(seconds=30))
+TOOL_RETRIES = RetryPolicy(maximum_attempts=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallPolicy:
+    """The timeouts and retries of calls to models, tools or function nodes, for `create_worker`.
+
+    Raises:
+        ValueError: A timeout is not a `timedelta` above zero.
+        TypeError: `retry_policy` is not a `temporalio.common.RetryPolicy`.
+
+    Example:
+        ```python
+        CallPolicy(timeout=timedelta(seconds=30), retry_policy=RetryPolicy(maximum_attempts=5))
+        ```
+    """
+
+    timeout: timedelta = timedelta(minutes=10)
+    """How long one attempt may take."""
+    heartbeat_timeout: timedelta = timedelta(seconds=15)
+    """If the worker sends no heartbeat for this long, Temporal treats the attempt as failed."""
+    retry_policy: RetryPolicy | None = None
+    """Temporal's retry policy. None gives a model six attempts with back-off, and a tool one."""
+
+    def __post_init__(self) -> None:
+        for name in ("timeout", "heartbeat_timeout"):
+            if not isinstance(span := getattr(self, name), timedelta) or span <= timedelta(0):
+                raise ValueError(f"{name} must be a timedelta above zero, not {span!r}")
+        if not isinstance(self.retry_policy, RetryPolicy | None):
+            raise TypeError(
+                f"retry_policy must be a temporalio.common.RetryPolicy, not {self.retry_policy!r}"
+            )
+
+
+def with_default_retries(policy: CallPolicy | None, retries: RetryPolicy) -> CallPolicy:
+    if not isinstance(policy, CallPolicy | None):
+        raise TypeError(f"Expected a CallPolicy, not {policy!r}")
+    policy = policy or CallPolicy()
+    return replace(policy, retry_policy=policy.retry_policy or retries)
+
 
 WorkflowFunction = Callable[[WorkflowFactory], Workflow]
 
@@ -35,7 +78,8 @@ class WorkerSetup:
         self.model_policy = with_default_retries(model_calls, MODEL_RETRIES)
         self._tool_policy = with_default_retries(tool_calls, TOOL_RETRIES)
         self.named_policies = {
-            name: with_default_retries(each, TOOL_RETRIES) for name, each in (tools or {}).items()
+            name: with_default_retries(policy, TOOL_RETRIES)
+            for name, policy in (tools or {}).items()
         }
         self._factory = factory
         # Its tool classes are never instantiated, as the workflow needs only the tools' schemas.
@@ -44,7 +88,7 @@ class WorkerSetup:
     @property
     def shortest_heartbeat_timeout(self) -> timedelta:
         policies = (self.model_policy, self._tool_policy, *self.named_policies.values())
-        return min(each.heartbeat_timeout for each in policies)
+        return min(policy.heartbeat_timeout for policy in policies)
 
     def tool_policy(self, name: str) -> CallPolicy:
         return self.named_policies.get(name, self._tool_policy)
@@ -98,9 +142,9 @@ def tools_of(agent_id: str, agent: Agent[Any]) -> list[Any]:
                 "open it as the worker starts, without progressive disclosure."
             )
         tools += server.functions
-    for each in tools:
-        if isinstance(each, FunctionTool) and each.declaration_only:
+    for tool in tools:
+        if isinstance(tool, FunctionTool) and tool.declaration_only:
             raise DurabilityError(
-                f"The tool {each.name!r} of {agent_id} has no function for an activity to call."
+                f"The tool {tool.name!r} of {agent_id} has no function for an activity to call."
             )
     return tools

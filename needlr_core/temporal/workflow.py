@@ -1,31 +1,115 @@
-"""The one Temporal workflow, which runs any of the user's Agent Framework workflows."""
+"""The one Temporal workflow, which runs any of the user's workflows, and its wait for people."""
 
 import asyncio
+import json
+from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from agent_framework import Message
+from agent_framework import Message, Workflow
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
-from ..errors import IncompleteReplyError
+from ..controls import Decision
+from ..errors import IncompleteReplyError, RefusedError
 from ..records import StopReason
-from ..runtime.hosting import edited_arguments, guards_of, spend_seconds, wrap_calls
+from ..runtime.hosting import (
+    check_resume,
+    edited_arguments,
+    guards_of,
+    has_typed_answer,
+    spend_seconds,
+    wrap_calls,
+)
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
 from ..runtime.run import run_workflow
 from . import wire
-from .answer_format import check_content, load_decisions
+from .answers import (
+    TEXT_QUESTION,
+    TYPED_QUESTION,
+    check_content,
+    load_decisions,
+    needs_verdict,
+    split,
+)
 from .dispatch import Dispatcher
 from .failures import describe_failure, describe_refusal
 from .limits import SHORTEST_TIMER_SECONDS, ResultSize
-from .pause import Pause
-from .payloads import Header, RunReply, RunRequest
+from .payloads import Header, RunReply, RunRequest, Verdict
 from .proxies import ProxyWrapper
 from .tracing import spans_dropped
 from .wire import DurabilityError
 from .worker_setup import WorkerSetup
+
+
+class Pause:
+    """Shows what a run waits for, and takes the first valid answer.
+
+    The result's own ids are random, so they change on replay. Users get stable ids instead.
+    """
+
+    def __init__(
+        self, built: Workflow, paused: WorkflowResult, header: RunRequest, result_size: ResultSize
+    ) -> None:
+        self._header = header
+        self._result_size = result_size
+        self._taken_bytes = 0
+        self._built = built
+        self._paused = paused
+        self._requests = {workflow.uuid4().hex: request for request in paused.pending}
+        self._questions = {
+            self._question_id(question.agent_id): question for question in paused.questions
+        }
+        self._taken: tuple[dict[str, Decision], dict[str, object]] | None = None
+
+    @property
+    def open_ids(self) -> list[str]:
+        return [] if self._taken else [*self._requests, *self._questions]
+
+    async def wait(self) -> tuple[dict[str, Decision], dict[str, object]]:
+        """Return the decisions and the answers, by the result's own ids."""
+        # Unlike a query, a memo can be read while no worker is alive.
+        memo = {
+            wire.PENDING: [asdict(replace(v, id=key)) for key, v in self._requests.items()],
+            wire.QUESTIONS: [asdict(replace(v, id=key)) for key, v in self._questions.items()],
+            wire.ROOM: self._result_size.room,
+        }
+        # Temporal's own converter writes a memo, and it escapes all that is not ASCII.
+        size = len(json.dumps(memo, default=str))
+        wire.check_size(size, "The list of what the run asks", self._header)
+        workflow.upsert_memo(memo)
+        await workflow.wait_condition(lambda: self._taken is not None)
+        self._result_size.add(self._taken_bytes, "what the run asked")
+        assert self._taken is not None
+        return self._taken
+
+    async def offer(self, content: Mapping[str, Any]) -> None:
+        """Take an answer that has passed `check_content`, unless the user's code refuses it."""
+        decided, answered = split(content)
+        decisions = {self._requests[key].id: decision for key, decision in decided.items()}
+        answers = {self._questions[key].id: answer for key, answer in answered.items()}
+        memo: dict[str, object] = {}
+        verdict = Verdict(refusal=None)
+        if needs_verdict(content):
+            try:
+                admitted = await guards_of(self._built).admit_answers(
+                    answers, self._header["kwargs"]
+                )
+                check_resume(self._built, self._paused, decisions, admitted)
+            except Exception as error:  # A validator may raise anything.
+                by_guard = isinstance(error, RefusedError)
+                verdict = Verdict(refusal=describe_refusal(error), by_guard=by_guard)
+            memo[wire.VERDICT] = verdict
+        if verdict["refusal"] is None:
+            self._taken, self._taken_bytes = (decisions, answers), wire.size_in_result(content)
+            memo |= {wire.PENDING: [], wire.QUESTIONS: []}
+        workflow.upsert_memo(memo)
+
+    def _question_id(self, agent_id: str) -> str:
+        needs_worker = guards_of(self._built).input or has_typed_answer(self._built, agent_id)
+        return (TYPED_QUESTION if needs_worker else TEXT_QUESTION) + workflow.uuid4().hex
 
 
 # No sandbox: it would import the user's modules again for each run, and their classes would then
@@ -73,7 +157,7 @@ class DurableWorkflow:
 
     @workflow.update(name=wire.DECIDE)
     async def decide(self, decisions: dict[str, Any]) -> None:
-        """Take decisions from a client of format 1."""
+        """Take decisions as an update. Histories of format 1 hold such updates."""
         await self.answer(decisions)
 
     @decide.validator
@@ -124,7 +208,7 @@ class DurableWorkflow:
                     function_invocation_kwargs=request["kwargs"],
                 )
             if not (previous.pending or previous.questions):
-                if self._pause and request["format"] > 1:
+                if self._pause and proxies.behaviours.lets_cancellation_in:
                     await _let_cancellation_in(step)
                 return previous
             spend_seconds(built, workflow.time() - began)
@@ -133,7 +217,7 @@ class DurableWorkflow:
             message, (decisions, answers) = None, await self._pause.wait()
 
     def _pack_result(self, result: WorkflowResult, cause: BaseException | None = None) -> RawValue:
-        reply = RunReply(result=wire.serialize_result(result, self._header["format"]))
+        reply = RunReply(result=wire.serialize_result(result))
         if isinstance(cause, IncompleteReplyError):
             reply["incomplete_reply"] = str(cause)
         return wire.pack(reply, "The run's result", self._header)

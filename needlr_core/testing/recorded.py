@@ -26,7 +26,7 @@ from ..runtime.provider.single_call import call_once
 from ..runtime.run_watchers import RunWatcher
 from .recorded_forms import recorded_reply, recorded_request
 from .recording import Recording
-from .streaming import Response, as_response
+from .replies import Response, as_response
 
 
 class RecordedChatClient(
@@ -92,7 +92,7 @@ class RecordedChatClient(
 
     @contextmanager
     def _calling_model(self) -> Iterator[None]:
-        """Outside the run functions, an error of the model is the only sign of a failure."""
+        """Keep the old recording if the model fails. A plain run gives no other sign of failure."""
         try:
             yield
         except Exception:
@@ -107,7 +107,7 @@ class RecordedChatClient(
             return as_response(
                 lambda: self._recording.reply_to(request).to_response(), stream=stream
             )
-        options = {key: each for key, each in options.items() if key != AGENT_OPTION}
+        options = {key: value for key, value in options.items() if key != AGENT_OPTION}
         real = catching_refusals(self._real, request.agent)
         response = call_once(real, ProviderAdapter(request.agent), messages, options, stream=stream)
 

@@ -71,7 +71,7 @@ def recorded_request(
     return RecordedRequest(
         agent=str(options.get(AGENT_OPTION, "")),
         instructions=normalize(str(options.get("instructions") or "")),
-        tools=tuple(normalize(_tool_line(each)) for each in options.get("tools") or ()),
+        tools=tuple(normalize(_tool_line(tool)) for tool in options.get("tools") or ()),
         messages=tuple(shown),
     )
 
@@ -81,8 +81,8 @@ def recorded_reply(
 ) -> RecordedReply:
     # A stream keeps no message for an empty reply.
     has_message = reply.messages or (stream and reply.finish_reason)
-    contents = (each for message in reply.messages for each in message.contents)
-    parts = [_reply_part(each) for each in contents if each.type != "usage"]
+    contents = (content for message in reply.messages for content in message.contents)
+    parts = [_reply_part(content) for content in contents if content.type != "usage"]
     return RecordedReply(
         contents=tuple(_normalized(_with_text_joined(parts), normalize)) if has_message else None,
         finish_reason=str(reply.finish_reason) if reply.finish_reason else None,
@@ -101,8 +101,8 @@ def _tool_line(tool: object) -> str:
 
 
 def _request_parts(messages: Iterable[Message], *, joins_text: bool) -> Iterator[object]:
-    contents = (each for message in messages for each in message.contents)
-    parts = (_request_part(each) for each in contents if each.type not in _NOT_MATCHED)
+    contents = (content for message in messages for content in message.contents)
+    parts = (_request_part(content) for content in contents if content.type not in _NOT_MATCHED)
     return filter(None, _with_text_joined(parts) if joins_text else parts)
 
 
@@ -112,7 +112,7 @@ def _request_part(content: Content) -> object:
     if content.type == "function_call":
         return {"call": content.name, "arguments": arguments_of(content)}
     if content.type == "function_result":
-        others = [_request_part(each) for each in content.items or () if each.type != "text"]
+        others = [_request_part(item) for item in content.items or () if item.type != "text"]
         return {"result": str(content.result or ""), **({"with": others} if others else {})}
     if content.uri:
         return {"type": content.media_type, "uri": content.uri}
@@ -135,7 +135,7 @@ def _reply_part(content: Content) -> object:
     if content.type == "function_call" and not (content.informational_only or content.hosted):
         arguments = content.arguments if has_malformed_arguments(content) else arguments_of(content)
         return {"call": content.name, "arguments": arguments, "call_id": content.call_id}
-    part = {key: each for key, each in content.to_dict().items() if key not in _PROVIDER_KEYS}
+    part = {key: value for key, value in content.to_dict().items() if key not in _PROVIDER_KEYS}
     return part | {"id": content.id} if content.user_input_request else part  # An answer names it.
 
 
@@ -158,8 +158,8 @@ def _with_text_joined(parts: Iterable[Any]) -> Iterator[Any]:
 def _normalized(parts: Iterable[Any], normalize: Normalize) -> list[Any]:
     return [
         {
-            key: each if key in _NAMING_KEYS else _all_texts(each, normalize)
-            for key, each in part.items()
+            key: value if key in _NAMING_KEYS else _all_texts(value, normalize)
+            for key, value in part.items()
         }
         if isinstance(part, dict)
         else normalize(part)
@@ -169,8 +169,8 @@ def _normalized(parts: Iterable[Any], normalize: Normalize) -> list[Any]:
 
 def _all_texts(value: Any, normalize: Normalize) -> Any:
     if isinstance(value, dict):
-        return {key: _all_texts(each, normalize) for key, each in value.items()}
+        return {key: _all_texts(item, normalize) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_all_texts(each, normalize) for each in value]
+        return [_all_texts(item, normalize) for item in value]
     is_text = isinstance(value, str) and not _INLINE_FILE.match(value)
     return normalize(value) if is_text else value

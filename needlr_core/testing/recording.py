@@ -1,23 +1,103 @@
-"""The file of a recording: each model call with its reply."""
+"""A recording: its model calls with their replies, and the file that holds them."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
+from difflib import SequenceMatcher, unified_diff
+from itertools import islice
 from os import SEEK_END
 from pathlib import Path
 from threading import Lock
-from typing import Self
+from typing import Any, Self
 
 from ..atomic import replace_files
 from ..errors import FormatError
+from ..records import OMIT_DEFAULT
 from ..runtime.state import codec
 from ..runtime.values.exact_json import MAX_LEVELS, has_more_levels
-from .recorded_calls import RecordedCall, RecordedCalls, RequestKey
 from .recorded_forms import RecordedReply, RecordedRequest
 from .replies import ScriptError
-from .request_diff import difference
+
+
+@dataclass(frozen=True)
+class Opening:
+    """The first `messages` messages of the request of an earlier call. Calls count from 0."""
+
+    call: int
+    messages: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordedCall:
+    continues: Opening | None = field(default=None, metadata=OMIT_DEFAULT)
+    request: RecordedRequest
+    """It has only the messages that follow those of `continues`."""
+    reply: RecordedReply
+
+
+RequestKey = tuple[str, str, tuple[str, ...], Opening | None]
+
+
+class RecordedCalls:
+    """The calls in their order. Their messages form a tree, in which each node is an `Opening`."""
+
+    def __init__(self) -> None:
+        self.calls: list[RecordedCall] = []
+        self._children: dict[tuple[Opening | None, str], Opening] = {}
+        self._last_messages: dict[Opening, tuple[Opening | None, dict[str, Any]]] = {}
+        self._replies: dict[RequestKey, list[RecordedReply]] = {}
+
+    def add(self, call: RecordedCall) -> None:
+        """Keep the call, without the messages that an earlier request also starts with."""
+        if call.continues and call.continues not in self._last_messages:
+            raise ValueError(f"call {len(self.calls)} continues messages that no earlier call has")
+        shared, own = self._split(call.request, call.continues)
+        opening = shared
+        for message in own:
+            longer = Opening(len(self.calls), (opening.messages if opening else 0) + 1)
+            self._children[opening, _text_of(message)] = longer
+            self._last_messages[longer] = opening, message
+            opening = longer
+        self._replies.setdefault(_key_of(call.request, opening), []).append(call.reply)
+        request = replace(call.request, messages=own)
+        self.calls.append(RecordedCall(continues=shared, request=request, reply=call.reply))
+
+    def replies_to(self, request: RecordedRequest) -> tuple[RequestKey, list[RecordedReply]]:
+        """The key that equal requests share, and their replies in the recorded order."""
+        opening, unknown = self._split(request, None)
+        key = _key_of(request, opening)
+        return key, [] if unknown else self._replies.get(key, [])
+
+    def requests(self) -> Iterator[RecordedRequest]:
+        """Each request, with all its messages."""
+        for call in self.calls:
+            opening, earlier = call.continues, []
+            while opening:
+                opening, message = self._last_messages[opening]
+                earlier.append(message)
+            yield replace(call.request, messages=(*reversed(earlier), *call.request.messages))
+
+    def _split(
+        self, request: RecordedRequest, opening: Opening | None
+    ) -> tuple[Opening | None, tuple[dict[str, Any], ...]]:
+        """The longest known start of the messages that follow `opening`, and the rest of them."""
+        for position, message in enumerate(request.messages):
+            if (longer := self._children.get((opening, _text_of(message)))) is None:
+                return opening, request.messages[position:]
+            opening = longer
+        return opening, ()
+
+
+def _key_of(request: RecordedRequest, messages: Opening | None) -> RequestKey:
+    return request.agent, request.instructions, request.tools, messages
+
+
+def _text_of(message: dict[str, Any]) -> str:
+    return json.dumps(message, sort_keys=True, default=str)
+
 
 FORMAT = 2
 _MOST_LEVELS = 2 * MAX_LEVELS  # A call's arguments, and room for what holds them.
@@ -138,3 +218,24 @@ def _in_file(calls: Iterable[RecordedCall]) -> bytes:
     )
     text = "    " + ",\n".join(texts).replace("\n", "\n    ")
     return text.encode(errors="backslashreplace")  # That is also JSON's form of a lone surrogate.
+
+
+_MOST_LINES = 60
+# An error's text has a limit. So a long text is shown in pieces, and only those near a change.
+_PIECE = re.compile(r".{1,100}?(?:\\n|\. |$)|.{1,100}", re.MULTILINE)
+
+
+def difference(request: RecordedRequest, recorded: Iterable[RecordedRequest]) -> str:
+    """A unified diff. The agent's own requests are preferred."""
+    recorded, lines = list(recorded), _lines_of(request)
+    candidates = [other for other in recorded if other.agent == request.agent] or recorded
+    nearest = max(
+        map(_lines_of, candidates),
+        key=lambda other: SequenceMatcher(None, other, lines).quick_ratio(),
+    )
+    diff = unified_diff(nearest, lines, "the nearest recorded request", "this request", lineterm="")
+    return "\n".join(islice(diff, _MOST_LINES))
+
+
+def _lines_of(request: RecordedRequest) -> list[str]:
+    return _PIECE.findall(json.dumps(asdict(request), indent=2, ensure_ascii=False, default=str))

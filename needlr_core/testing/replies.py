@@ -1,7 +1,11 @@
-"""What a script is made of."""
+"""What a script is made of, and how a ready-made reply is given whole or as a stream."""
 
+import re
 from collections.abc import (
+    AsyncIterator,
+    Awaitable,
     Callable,
+    Iterator,
     Mapping,
     Sequence,
 )
@@ -9,8 +13,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from agent_framework import (
+    ChatResponse,
+    ChatResponseUpdate,
+    Content,
     FinishReasonLiteral,
     Message,
+    ResponseStream,
 )
 from pydantic import BaseModel
 
@@ -128,3 +136,34 @@ class ScriptedRequest:
 
 def id_of(agent: type | str) -> str:
     return agent if isinstance(agent, str) else agent_id_of(agent)
+
+
+Response = Awaitable[ChatResponse] | ResponseStream[ChatResponseUpdate, ChatResponse]
+
+
+def as_response(make_reply: Callable[[], ChatResponse], *, stream: bool) -> Response:
+    """Give a reply whole or word by word. `make_reply` runs only when the response is read."""
+
+    async def respond() -> ChatResponse:
+        return make_reply()
+
+    async def updates() -> AsyncIterator[ChatResponseUpdate]:
+        reply = make_reply()
+        for piece in _pieces(reply):
+            yield ChatResponseUpdate(role="assistant", contents=[piece])
+        # In a stream, a finish reason with no content means an empty message, not a missing one.
+        reason = reply.finish_reason if reply.messages else None
+        yield ChatResponseUpdate(finish_reason=reason, model=reply.model)
+
+    return ResponseStream(updates(), finalizer=ChatResponse.from_updates) if stream else respond()
+
+
+def _pieces(reply: ChatResponse) -> Iterator[Content]:
+    for message in reply.messages:
+        for content in message.contents:
+            if content.type == "text":
+                yield from map(Content.from_text, re.findall(r"\S+\s*|\s+", content.text or ""))
+            else:
+                yield content
+    if reply.usage_details:
+        yield Content.from_usage(reply.usage_details)

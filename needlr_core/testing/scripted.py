@@ -37,9 +37,9 @@ from .replies import (
     ScriptError,
     Stopped,
     TargetCall,
+    as_response,
     id_of,
 )
-from .streaming import as_response
 
 
 class ScriptedChatClient(
@@ -105,12 +105,12 @@ class ScriptedChatClient(
 
     def _reply(self, messages: Sequence[Message], options: Mapping[str, Any]) -> ChatResponse:
         agent_id = self._caller(options)
-        tools = [each for each in options.get("tools") or () if isinstance(each, FunctionTool)]
+        tools = [tool for tool in options.get("tools") or () if isinstance(tool, FunctionTool)]
         request = ScriptedRequest(
             agent_id=agent_id,
             messages=tuple(messages),
             instructions=options.get("instructions"),
-            tool_names=tuple(each.name for each in tools),
+            tool_names=tuple(tool.name for tool in tools),
             options={key: value for key, value in options.items() if key != AGENT_OPTION},
         )
         self.requests.append(request)
@@ -123,10 +123,10 @@ class ScriptedChatClient(
         reply = reply.reply if isinstance(reply, Stopped) else reply
         parts = [reply] if isinstance(reply, str) or not isinstance(reply, Sequence) else reply
         parts = [
-            each.model_dump_json(by_alias=True, round_trip=True)
-            if isinstance(each, BaseModel)
-            else each
-            for each in parts
+            part.model_dump_json(by_alias=True, round_trip=True)
+            if isinstance(part, BaseModel)
+            else part
+            for part in parts
         ]
         contents = [self._content(part, agent_id, tools) for part in parts]
         read = sum(len(message.text.split()) for message in messages)
@@ -149,7 +149,7 @@ class ScriptedChatClient(
             raise ScriptError(f"There is no script for {agent_id}, only for {list(self._replies)}.")
         for reply in self._replies[agent_id]:
             return reply
-        calls = sum(each.agent_id == agent_id for each in self.requests)
+        calls = sum(request.agent_id == agent_id for request in self.requests)
         raise ScriptError(f"The script for {agent_id} ran out: it has no reply {calls}.")
 
     def _caller(self, options: Mapping[str, Any]) -> str:
@@ -178,7 +178,7 @@ class ScriptedChatClient(
 def _tool_name(call: TargetCall, agent_id: str, tools: Sequence[FunctionTool]) -> str:
     target, key = call.target, call.tool_property
     verb = "hand off" if key == HANDOFF_PROPERTY else "delegate"
-    names = {(each.additional_properties or {}).get(key): each.name for each in tools}
+    names = {(tool.additional_properties or {}).get(key): tool.name for tool in tools}
     if target not in names:
         offered = [name for name in names if name is not None]
         raise ScriptError(f"{agent_id} cannot {verb} to {target}; its targets here are {offered}.")

@@ -37,6 +37,12 @@ class Behaviours(NamedTuple):
     """A refusal fails the run, and so does a finish reason that is not known to be normal."""
     estimates_tokens: bool = True
     """A budget counts an estimate for a model call that has no token counts."""
+    waits_for_room: bool = True
+    """A call waits while too many calls or bytes are under way. Otherwise the run fails."""
+    stops_calls_when_full: bool = True
+    """No call starts once a reply did not fit in the run's result."""
+    lets_cancellation_in: bool = True
+    """A run does not end in the step in which it took an answer, so a cancellation can win."""
 
 
 NEWEST = Behaviours()
@@ -54,7 +60,12 @@ _FORMAT_2 = Behaviours(
     holds_back_unfinished_work=False,
     guards_effects=False,
 )
-_FORMAT_1 = _FORMAT_2._replace(checks_replies=False)
+_FORMAT_1 = _FORMAT_2._replace(
+    checks_replies=False,
+    waits_for_room=False,
+    stops_calls_when_full=False,
+    lets_cancellation_in=False,
+)
 
 
 def behaviours_of(history_format: int) -> Behaviours:

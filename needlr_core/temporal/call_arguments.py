@@ -1,14 +1,40 @@
-"""The arguments of a function node, on their way to its activity and as they arrive."""
+"""How a call's options and a function node's arguments travel to an activity.
+
+A declared option may hold a class, which is not JSON, or an API key, which must stay out of the
+history. So the workflow sends only how the options differ from the declared ones, and the activity
+applies that to the options that its own worker declares.
+"""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from agent_framework import Message
 
 from ..runtime.graph.functions import FunctionCall, FunctionStep, StoredOutput
 from ..runtime.values.value_type import UnstorableError, value_type
-from .payloads import FunctionRequest
+from .payloads import FunctionRequest, OptionDiff
 from .wire import DurabilityError, encode
+
+
+def diff_options(declared: Mapping[str, Any], actual: Mapping[str, Any]) -> OptionDiff:
+    diff = OptionDiff(kept=[], set={}, inner={})
+    for key, value in actual.items():
+        if key in declared and value == declared[key]:
+            diff["kept"].append(key)
+        elif isinstance(value, Mapping) and isinstance(declared.get(key), Mapping):
+            diff["inner"][key] = diff_options(declared[key], value)
+        else:
+            diff["set"][key] = value
+    return diff
+
+
+def apply_diff(declared: Mapping[str, Any], diff: OptionDiff) -> dict[str, Any]:
+    kept = {key: declared[key] for key in diff["kept"] if key in declared}
+    inner = {
+        key: apply_diff(declared.get(key, {}), nested) for key, nested in diff["inner"].items()
+    }
+    return {**kept, **inner, **diff["set"]}
 
 
 def to_request(
@@ -18,32 +44,36 @@ def to_request(
         workflow=workflow_name,
         agent_id=step.id,
         path=path,
-        outputs={name: each for name, each in call.outputs.items() if not isinstance(each, list)},
-        output_lists={name: each for name, each in call.outputs.items() if isinstance(each, list)},
-        values={name: _store_exactly(step, name, each) for name, each in call.values.items()},
+        outputs={
+            name: output for name, output in call.outputs.items() if not isinstance(output, list)
+        },
+        output_lists={
+            name: output for name, output in call.outputs.items() if isinstance(output, list)
+        },
+        values={name: _store_exactly(step, name, value) for name, value in call.values.items()},
         kwargs=call.request_data,
     )
 
 
 def from_request(step: FunctionStep, request: FunctionRequest) -> FunctionCall:
     outputs: dict[str, StoredOutput | list[StoredOutput]] = {
-        name: StoredOutput(*each) for name, each in request["outputs"].items()
+        name: StoredOutput(*output) for name, output in request["outputs"].items()
     }
     for name, listed in request["output_lists"].items():
-        outputs[name] = [StoredOutput(*each) for each in listed]
+        outputs[name] = [StoredOutput(*output) for output in listed]
     values = {
-        name: _load(_annotation(step, name), each) for name, each in request["values"].items()
+        name: _load(_annotation(step, name), value) for name, value in request["values"].items()
     }
     return FunctionCall(outputs, values, request["kwargs"])
 
 
 def _store_exactly(step: FunctionStep, name: str, value: Any) -> str:
-    """Refuses a value that would reach the function as another one than in one process."""
+    """Return an argument as JSON. Refuse a value that would not come back the same."""
     annotation = _annotation(step, name)
     if annotation is Message:
         return encode(value.to_dict()).decode()
     if annotation == list[Message]:
-        return encode([each.to_dict() for each in value]).decode()
+        return encode([message.to_dict() for message in value]).decode()
     is_untyped = annotation in (Any, object)
     try:
         stored = value_type(annotation).store_exactly(value)
