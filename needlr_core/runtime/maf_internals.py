@@ -273,9 +273,9 @@ def new_workflow(
 
     The builder cannot build a subclass, and its checks take quadratic time.
     """
-    groups = [_inbox_class()(each.id) for each in executors]
+    groups = [_inbox_class()(node.id) for node in executors]
     groups += [SingleEdgeGroup(source, target) for source, target in edges]
-    by_id = {each.id: each for each in executors}
+    by_id = {node.id: node for node in executors}
     context = InProcRunnerContext(storage)
     # The limit counts supersteps. It is our own limit that ends a run.
     return workflow_class(groups, by_id, executors[0], context, name, max_iterations=sys.maxsize)
@@ -308,12 +308,12 @@ def session_with_arguments(session: Any, call: Content, arguments: Mapping[str, 
     An approved call runs as the session remembers it, whatever the answer says.
     """
     if isinstance(session, list):
-        return [session_with_arguments(each, call, arguments) for each in session]
+        return [session_with_arguments(inner, call, arguments) for inner in session]
     if not isinstance(session, dict):
         return session
     if session.get("type") == "function_call" and session.get("id") == call.id:
         return {**session, "arguments": json.dumps(arguments)}
-    return {key: session_with_arguments(each, call, arguments) for key, each in session.items()}
+    return {key: session_with_arguments(inner, call, arguments) for key, inner in session.items()}
 
 
 def check_tool_arguments(tool: FunctionTool, arguments: Mapping[str, Any]) -> None:

@@ -23,8 +23,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..errors import RefusedError
 from ..runtime import maf_internals
-from ..runtime.agent.call_limits import drop_deep_arguments
-from ..runtime.agent.client_middleware import catching_refusals
+from ..runtime.agent.recorder import drop_deep_arguments
+from ..runtime.agent.user_middleware import catching_refusals
 from ..runtime.graph.functions import LostCallError
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of
 from ..runtime.provider.adapter import as_incomplete_reply

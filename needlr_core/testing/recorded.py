@@ -18,7 +18,7 @@ from agent_framework import (
 )
 
 from ..runtime import maf_internals
-from ..runtime.agent.client_middleware import catching_refusals
+from ..runtime.agent.user_middleware import catching_refusals
 from ..runtime.provider.adapter import ProviderAdapter
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from copy import copy
 from functools import partial
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_framework import (
     Agent,
@@ -43,17 +43,26 @@ from ..turns.sessions import has_lasting_state
 from ..turns.tally import Tally
 from ..workflow.as_agent import AnswerAgent
 from ..workflow.run_call import RunCall
-from . import approvals, context_providers
-from .agent_middleware import AgentEntry, AgentRefusalCatcher, ChatRefusalCatcher, watched
-from .client_middleware import catching_refusals
+from . import approvals
 from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
-from .model_middleware import ModelEntry, PassReply, ReplyRecorder
+from .middleware import (
+    ModelEntry,
+    PassReply,
+    ReplyRecorder,
+    ToolEntry,
+    ToolRecorder,
+    with_our_providers,
+)
 from .recorder import TurnRecorder
-from .tool_middleware import ToolEntry, ToolRecorder
-
-if TYPE_CHECKING:
-    from .participant import AgentParticipant
+from .user_middleware import (
+    AgentEntry,
+    AgentRefusalCatcher,
+    ChatRefusalCatcher,
+    catching_refusals,
+    watched,
+)
+from .wired_agent import WiredAgent
 
 OnUpdate = Callable[[AgentResponseUpdate], Awaitable[None]]
 
@@ -68,7 +77,7 @@ class AgentRun:
     def __init__(
         self,
         agent_id: str,
-        participant: "AgentParticipant",
+        wired: WiredAgent,
         earlier: OpenTurn,
         context: RunContext,
         delegations: Delegations | None,
@@ -79,7 +88,7 @@ class AgentRun:
         self._guard = guard
         self._is_held = is_held
         self._agent_id = agent_id
-        self._participant = participant
+        self._wired = wired
         self._earlier = earlier
         self._context = context
         self._delegations = delegations
@@ -87,19 +96,19 @@ class AgentRun:
         self.recorder = TurnRecorder(
             earlier,
             context.host.behaviours,
-            can_replay=participant.takes_chat_middleware,
+            can_replay=wired.takes_chat_middleware,
         )
         # Not a method: a client caches its last middleware, which must not keep the agent alive.
         self._check_reply = partial(
             _check_reply,
             agent_id,
-            is_structured=participant.is_structured,
+            is_structured=wired.is_structured,
             needs_normal_end=context.host.behaviours.needs_normal_end,
         )
         self.adapter = ModelEntry(
             agent_id, context.tally, estimates_tokens=context.host.behaviours.estimates_tokens
         )
-        self.catcher = HandoffCatcher(participant.handoffs)
+        self.catcher = HandoffCatcher(wired.handoffs)
         self.session: AgentSession | None = None
         self._cleanup = ExitStack()
         self._response: AgentResponse[Any] | None = None
@@ -143,7 +152,7 @@ class AgentRun:
             self._context.tally.add_usage(self.usage - self.adapter.usage)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
-        agent, tally = self._participant.agent, self._context.tally
+        agent, tally = self._wired.agent, self._context.tally
         self.recorder.view = view
         messages = [*view, *self.recorder.given]
         if isinstance(agent, AnswerAgent):
@@ -183,7 +192,7 @@ class AgentRun:
         if not (self.adapter.has_run or usage_of(self._response.usage_details).total_tokens):
             self.adapter.add_uncounted(
                 [*messages, *self._response.messages],
-                {"instructions": self._participant.instructions},
+                {"instructions": self._wired.instructions},
             )
         if a2a.is_a2a(agent):
             a2a.check_task(self._response, self.session)
@@ -195,7 +204,7 @@ class AgentRun:
     def model(self) -> str | None:
         """The model that the provider named, or else the one that was asked for."""
         reply = self.recorder.last_reply or (self._response and self._response.raw_representation)
-        options = getattr(self._participant.agent, "default_options", {})
+        options = getattr(self._wired.agent, "default_options", {})
         model = reply.model if isinstance(reply, ChatResponse) else None
         return str(model) if (model := model or options.get("model")) else None
 
@@ -229,7 +238,7 @@ class AgentRun:
         arguments: dict[str, Any] = {}
         if isinstance(agent.client, AgentAwareClient):
             arguments["options"] = {AGENT_OPTION: self._agent_id}
-        if tools := self._participant.added_tools:
+        if tools := self._wired.added_tools:
             arguments["tools"] = tools
         return arguments
 
@@ -247,7 +256,7 @@ class AgentRun:
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
         """An agent that only talks makes one model call, which is much cheaper without it."""
         return bool(
-            self._participant.added_tools
+            self._wired.added_tools
             or provider_of(agent.client)  # The adapter knows its rules.
             or is_wrapper(agent.client)
             or isinstance(agent.client, CallsElsewhere)
@@ -259,12 +268,12 @@ class AgentRun:
 
     def _with_middleware(self, agent: Agent[Any]) -> tuple[Agent[Any], list[Any]]:
         """The agent to run, and the middleware that goes inside its own."""
-        participant, delegations = self._participant, self._delegations
+        wired, delegations = self._wired, self._delegations
         count = partial(
             _count_call,
             self._agent_id,
             self._context.tally,
-            participant.handoffs.targets,
+            wired.handoffs.targets,
             delegations,
         )
         check = self._check_reply if self._judges_replies else None
@@ -276,9 +285,7 @@ class AgentRun:
         ]
         inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
         if delegations is not None:
-            inner.insert(
-                1, DelegationCatcher(participant.delegates.targets, delegations, self.recorder)
-            )
+            inner.insert(1, DelegationCatcher(wired.delegates.targets, delegations, self.recorder))
         client = catching_refusals(agent.client, self._agent_id)
         if any_kind_refuses and client is not agent.client:
             agent = copy(agent)
@@ -293,7 +300,7 @@ class AgentRun:
         if any_kind_refuses:
             outer.append(ChatRefusalCatcher(self._agent_id, self._is_held))
         agent.middleware = [*outer, *watched(own, is_held=self._is_held)]
-        agent.context_providers = context_providers.with_ours(
+        agent.context_providers = with_our_providers(
             agent.context_providers, self.adapter, self._guard
         )
         return agent, inner
@@ -313,7 +320,9 @@ class AgentRun:
         is_plain = is_one_text(response.messages) and response.finish_reason in (None, "stop")
         if is_plain and not maf_internals.is_refusal(content := response.messages[0].contents[0]):
             return _check_tool_loop(content.text or "")
-        reply = list(takewhile(lambda each: each.role != "tool", reversed(response.messages)))[::-1]
+        reply = list(
+            takewhile(lambda message: message.role != "tool", reversed(response.messages))
+        )[::-1]
         _check_tool_loop(reply[-1].text if reply else "")
         ends_on_results = response.messages and not reply and not self.recorder.has_final_reply
         if ends_on_results or response.user_input_requests:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from agent_framework import (
     AgentSession,
@@ -22,9 +22,7 @@ from ..provider.request import function_tools
 from ..state.cursor import OpenTurn
 from ..state.messages import arguments_of, unanswered_calls, with_contents
 from .tool_names import tools_of
-
-if TYPE_CHECKING:
-    from .participant import AgentParticipant
+from .wired_agent import WiredAgent
 
 
 def pause(
@@ -67,7 +65,9 @@ def resume(
     # With the history in the session, a context provider's messages would come between a call
     # and its result. So the whole conversation is sent again, on a session with no history.
     histories = {
-        each.source_id for each in agent.context_providers if isinstance(each, HistoryProvider)
+        provider.source_id
+        for provider in agent.context_providers
+        if isinstance(provider, HistoryProvider)
     }
     histories.add(InMemoryHistoryProvider.DEFAULT_SOURCE_ID)
     session = agent.create_session()
@@ -98,7 +98,7 @@ def undeclared_schemas(
 
 
 def flaws_of(
-    participant: "AgentParticipant",
+    wired: WiredAgent,
     paused: OpenTurn,
     *,
     is_format_1: bool = False,
@@ -109,11 +109,11 @@ def flaws_of(
     A pause stores these, to tell a model's own mistake from a later change to the tool.
     Without `validates`, the only bad arguments are those that the tool would silently drop.
     """
-    agent = participant.agent
+    agent = wired.agent
     if not takes_middleware(agent):
         return {}
     tools = {named.name: named.tool for named in tools_of(agent)}
-    tools |= {tool.name: tool for tool in participant.added_tools}
+    tools |= {tool.name: tool for tool in wired.added_tools}
     gains_tools = None in tools or agent.context_providers or agent.middleware
     flaws = {}
     for call in unanswered_calls(paused.messages):

@@ -24,8 +24,8 @@ class Delegations:
         self._caller = caller
         self._context = context
         # Middleware may send one call twice, with another task.
-        self._records = {(each.call_id, each.task): each for each in earlier}
-        self._started = {each.call_id for each in earlier}
+        self._records = {(record.call_id, record.task): record for record in earlier}
+        self._started = {record.call_id for record in earlier}
 
     def has_started(self, call: Content) -> bool:
         return call.id in self._started
@@ -41,7 +41,9 @@ class Delegations:
         order = {
             call.id: position for position, (call, _) in enumerate(calls_and_results(messages))
         }
-        return tuple(sorted(self._records.values(), key=lambda each: order.get(each.call_id, -1)))
+        return tuple(
+            sorted(self._records.values(), key=lambda record: order.get(record.call_id, -1))
+        )
 
     async def run(self, call_id: str, target: str, task: str) -> list[Content]:
         """Return the tool's result, or raise `StopSignal` if the delegate does not finish."""
@@ -58,7 +60,7 @@ class Delegations:
             if stop := await context.conditions.check(turn, context.tally):
                 raise StopSignal(stop)
             self._records[key] = replace(record, is_checked=True)
-        shared = (each for message in shared_results(record.messages) for each in message.contents)
+        shared = (part for message in shared_results(record.messages) for part in message.contents)
         text = f"Error: {turn.error}." if turn.error else context.labels.quote(turn.text)
         return [*shared, Content.from_text(text), *media_in(record.messages)]
 
@@ -86,7 +88,7 @@ class Delegations:
 
 
 class DelegationCatcher(FunctionMiddleware):
-    """Innermost, so that to the agent's own middleware a delegation is an ordinary tool call."""
+    """Answers a delegation's call. It is inside the user's middleware, like a real tool."""
 
     def __init__(
         self, targets: Mapping[str, str], delegations: Delegations, recorder: TurnRecorder

@@ -59,7 +59,7 @@ class TargetTools:
             stem = re.sub("[^a-z0-9]+", "_", agent_stem(target)).strip("_") or "agent"
             first = f"{prefix}_{stem}"[:_NAME_LENGTH]
             names = (first if number == 1 else f"{first}_{number}" for number in count(1))
-            name = next(each for each in names if each not in self.targets and each not in taken)
+            name = next(free for free in names if free not in self.targets and free not in taken)
             self.targets[name] = target
             self.tools.append(make(name, target, offer))
         return self

@@ -6,31 +6,40 @@ so that it does not run them again.
 
 import asyncio
 import json
-from collections.abc import Iterable, Sequence
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from contextlib import suppress
 from typing import Any
 
 from agent_framework import ChatResponse, Content, FunctionInvocationContext, Message
 
+from ...errors import IncompleteReplyError
 from .. import maf_internals
 from ..state.cursor import OpenTurn
 from ..state.messages import (
+    arguments_of,
     calls_and_results,
     has_malformed_arguments,
     split_off_unanswered_reply,
     unanswered_calls,
+    was_interrupted,
     with_contents,
 )
 from ..stop import Stop
 from ..turns.behaviours import Behaviours
 from ..turns.idempotency import key_from
-from .call_keys import repeated_calls
-from .call_limits import check_number_of_calls, drop_deep_arguments
 
 MALFORMED = "Error: Argument parsing failed."
 HELD = "needlr: this call is held back"
 """The tool loop needs a result for every call. This one is never stored or sent to a model."""
 
 _DENIED = "Error: a person denied this call."
+
+_EDIT_NOTE = re.compile(r"A person changed the arguments to (.*)\.", re.DOTALL)
+# The limits on the tool calls of one reply.
+MAX_CALLS = 1_000
+MAX_LEVELS = 100
 
 
 class TurnRecorder:
@@ -80,7 +89,7 @@ class TurnRecorder:
         return self._earlier.refusals.get(call.id or "")
 
     def refusals_of(self, calls: Iterable[Content]) -> dict[str, str]:
-        return {each.id or "": text for each in calls if (text := self.refusal_of(each))}
+        return {call.id or "": text for call in calls if (text := self.refusal_of(call))}
 
     def edit_of(self, call: Content) -> dict[str, Any] | None:
         return self._earlier.edits.get(call.id or "")
@@ -97,7 +106,7 @@ class TurnRecorder:
             calls = unanswered_calls(self._messages)
             self._open_calls = {call.call_id: call for call in reversed(calls)}
             self._open_calls |= {call.id: call for call in calls if call.id}
-            self._first_tries = repeated_calls([*self.view, *self._messages], self._earlier.edits)
+            self._first_tries = _repeated_calls([*self.view, *self._messages], self._earlier.edits)
         own_id, call_id = maf_internals.occurrence_id_of(context), maf_internals.call_id_of(context)
         call = self._open_calls.get(own_id) or self._open_calls.get(call_id)
         if call is None:  # The reply came from the client's own middleware, in place of the model.
@@ -115,12 +124,12 @@ class TurnRecorder:
     def record_reply(self, reply: ChatResponse[Any]) -> None:
         calls = unanswered_calls(reply.messages)
         if calls and self._behaviours.checks_tool_calls:
-            check_number_of_calls(calls)
+            _check_number_of_calls(calls)
             drop_deep_arguments(reply.messages)
         self.last_reply, self.has_final_reply = reply, not calls
         self.is_cleared, self._open_calls = False, None
         # Copies, because the tool loop goes on to add to these very messages.
-        self._messages += [with_contents(each, each.contents) for each in reply.messages]
+        self._messages += [with_contents(message, message.contents) for message in reply.messages]
 
     async def check_lone_call(self, call: Content) -> None:
         """Apply the limits of a reply where no chat middleware shows us the reply.
@@ -134,12 +143,12 @@ class TurnRecorder:
         arriving.append(call)
         await asyncio.sleep(0)
         self._arriving = []
-        check_number_of_calls(arriving)
+        _check_number_of_calls(arriving)
 
     def record_results(self, contents: Iterable[Content]) -> None:
         """Record the final results of the calls that are waiting for one."""
         results = [
-            each for each in contents if each.type == "function_result" and each.result != HELD
+            part for part in contents if part.type == "function_result" and part.result != HELD
         ]
         waiting = unanswered_calls(self._messages) if results else []
         pairs = calls_and_results([Message("assistant", waiting), Message("tool", results)])
@@ -171,3 +180,88 @@ class TurnRecorder:
                 result.items = [Content.from_text(note), *(result.items or ())]
                 result.result = f"{note}\n{result.result}" if result.result else note
         return result
+
+
+def _repeated_calls(
+    messages: Sequence[Message], edits: Mapping[str, dict[str, Any]]
+) -> dict[str, str]:
+    """For each call that repeats an interrupted one, by id, the id of the first try.
+
+    A repeat has the same tool and arguments. The call stays in doubt until a repeat succeeds.
+    """
+    results = {id(call): result for call, result in calls_and_results(messages) if result}
+    if not any(map(was_interrupted, results.values())):
+        return {}
+    first_tries: dict[str, str] = {}
+    in_doubt: defaultdict[str, deque[str]] = defaultdict(deque)
+    for message in messages:
+        still_in_doubt = []  # The calls of one reply cannot repeat each other.
+        for call in message.contents:
+            if call.type != "function_call" or not call.id:
+                continue
+            result = results.get(id(call))
+            request = _request_of(call, result, edits)
+            if is_repeat := bool(in_doubt[request]):
+                first_tries[call.id] = in_doubt[request].popleft()
+            if result and (was_interrupted(result) or (is_repeat and _is_error(result))):
+                still_in_doubt.append((request, first_tries.get(call.id, call.id)))
+        for request, first_try in still_in_doubt:
+            in_doubt[request].append(first_try)
+    return first_tries
+
+
+def _request_of(call: Content, result: Content | None, edits: Mapping[str, dict[str, Any]]) -> str:
+    """The tool's name and the arguments that it gets, which a person may have changed."""
+    arguments = edits.get(call.id or "") or arguments_of(call)
+    # Of an edit in an earlier run, only the note to the model is left.
+    if result and result.items and (note := _EDIT_NOTE.fullmatch(result.items[0].text or "")):
+        with suppress(ValueError):
+            arguments = json.loads(note[1])
+    return json.dumps([call.name, arguments], sort_keys=True, default=str)
+
+
+def _is_error(result: Content) -> bool:
+    """Whether the call raised, was denied or was never made."""
+    return result.exception is not None or str(result.result).startswith("Error:")
+
+
+def _check_number_of_calls(calls: Sized) -> None:
+    if len(calls) > MAX_CALLS:
+        raise IncompleteReplyError(
+            f"The model's reply has {len(calls):,} tool calls, and at most {MAX_CALLS:,} are "
+            "allowed. None of them was made."
+        )
+
+
+def drop_deep_arguments(messages: Iterable[Message]) -> None:
+    """Make arguments with too many levels malformed, as they could not be copied or stored.
+
+    In place, because the tool loop reads these very calls.
+    """
+    for message in messages:
+        for content in message.contents:
+            if content.type == "function_call" and _is_too_deep(content.arguments):
+                content.arguments = f"(arguments with more than {MAX_LEVELS} levels)"
+
+
+def _is_too_deep(arguments: object) -> bool:
+    if isinstance(arguments, str):
+        if arguments.count("[") + arguments.count("{") <= MAX_LEVELS:
+            return False
+        try:
+            arguments = json.loads(arguments)
+        except RecursionError:
+            return True
+        except ValueError:
+            return False
+    level: list[Any] = [arguments] if isinstance(arguments, Mapping | list) else []
+    for _ in range(MAX_LEVELS):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, Mapping) else outer)
+            if isinstance(inner, Mapping | list)
+        ]
+        if not level:
+            return False
+    return True

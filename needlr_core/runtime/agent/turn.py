@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from itertools import filterfalse
+from typing import Any
 
 from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
 from pydantic import ValidationError
@@ -35,49 +36,48 @@ from ..turns.output_guard import MADE_INVALID, OutputGuard, without_text
 from ..values.reply_json import json_in
 from . import approvals
 from .agent_run import AgentRun
-from .call_limits import drop_deep_arguments
 from .delegation import Delegations
+from .recorder import drop_deep_arguments
 from .turn_stream import TurnStream
-from .typed_output import MAX_CORRECTIONS, with_correction
-
-if TYPE_CHECKING:
-    from .participant import AgentParticipant
+from .wired_agent import WiredAgent
 
 # How often in a row the model may ask for approval of calls that are all refused unseen.
 _MAX_REFUSED_UNSEEN = 4
+
+MAX_CORRECTIONS = 2
+_MOST_PROBLEMS = 10
+_LONGEST_PROBLEM = 300
 
 
 class AgentTurn:
     """Takes the turn from where it was left. `progress` is right however `run` ends."""
 
-    def __init__(
-        self, participant: "AgentParticipant", view: list[Message], start: TurnStart
-    ) -> None:
+    def __init__(self, wired: WiredAgent, view: list[Message], start: TurnStart) -> None:
         self._place, self.progress, self._context, self._reporter, *_ = start
         self._agent_id = start.place.agent_id
-        self._participant = participant
+        self._wired = wired
         self._view = view
         self._delegations = self._stream = None
-        if participant.delegates.tools:
+        if wired.delegates.tools:
             self._delegations = Delegations(start.place, start.earlier.delegations, start.context)
         self._guard = OutputGuard.of_turn(start.place, start.context, start.earlier.messages)
-        self._is_held = start.reporter.streams and not participant.can_stream
+        self._is_held = start.reporter.streams and not wired.can_stream
         if start.reporter.streams:
             self._stream = TurnStream(
                 self._agent_id,
                 start.reporter,
                 self._tool_calls(start.earlier.messages),
                 self._guard,
-                is_typed=participant.output_type is not None,
+                is_typed=wired.output_type is not None,
             )
 
     @property
     def prompt(self) -> list[Message | str]:
-        return [self._participant.instructions, *self._view, *self.progress.messages]
+        return [self._wired.instructions, *self._view, *self.progress.messages]
 
     @property
     def secret_holders(self) -> list[object]:
-        agent = self._participant.agent
+        agent = self._wired.agent
         return [getattr(agent, "client", None), getattr(agent, "default_options", None)]
 
     async def run(self) -> Turn | Stop:
@@ -89,7 +89,7 @@ class AgentTurn:
                 )
             agent_run = AgentRun(
                 self._agent_id,
-                self._participant,
+                self._wired,
                 self.progress,
                 self._context,
                 self._delegations,
@@ -105,7 +105,7 @@ class AgentTurn:
                     output.messages = list(map(as_private, output.messages))
                 await self._reporter.responded(output)
             if turn is not None:
-                if self._stream and self._participant.output_type:
+                if self._stream and self._wired.output_type:
                     await self._reporter.said(turn.text)
                 return turn
             refused_unseen += bool(self.progress.requests)
@@ -160,7 +160,7 @@ class AgentTurn:
         if self._stream:
             await self._stream.end_reply()
         if self._guard:
-            await self._guard.pass_replies(messages, is_typed=self._participant.is_structured)
+            await self._guard.pass_replies(messages, is_typed=self._wired.is_structured)
 
     async def _report_held(
         self, stream: TurnStream, earlier: list[Message], new: list[Message]
@@ -179,7 +179,7 @@ class AgentTurn:
         if self._guard:
             messages = self._guard.without_unpassed(messages)
         behaviours = self._context.host.behaviours
-        if behaviours.any_middleware_refuses and self._participant.is_checked_at_end:
+        if behaviours.any_middleware_refuses and self._wired.is_checked_at_end:
             passed = {message.text for message in self.progress.messages}
             unseen = [m for m in messages if m.role == "assistant" and m.text not in passed]
             messages = without_text(messages, unseen)
@@ -203,7 +203,7 @@ class AgentTurn:
         )
         if not (requests := tuple(response.user_input_requests)):
             return finished
-        agent, adapter = self._participant.agent, agent_run.adapter
+        agent, adapter = self._wired.agent, agent_run.adapter
         session = approvals.pause(self._agent_id, agent, requests, agent_run.session)
         paused = replace(
             finished,
@@ -214,7 +214,7 @@ class AgentTurn:
             schemas=earlier.schemas
             | approvals.undeclared_schemas(agent, messages, adapter.gated_schemas),
         )
-        paused = replace(paused, flaws=approvals.flaws_of(self._participant, paused))
+        paused = replace(paused, flaws=approvals.flaws_of(self._wired, paused))
         return approvals.with_obvious_denials(paused, adapter.offered)
 
     def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
@@ -222,7 +222,7 @@ class AgentTurn:
         messages = self._as_stored(recorder.messages)
         if earlier.requests and len(messages) == len(earlier.messages):
             return earlier  # No decision was carried out, so they all still stand.
-        delegations, handoff_tools = self._delegations, self._participant.handoffs.targets
+        delegations, handoff_tools = self._delegations, self._wired.handoffs.targets
         has_held_calls = (
             isinstance(error, StopSignal | asyncio.CancelledError)
             or recorder.reply_to_replay
@@ -248,19 +248,19 @@ class AgentTurn:
 
     def _finished_turn(self, agent_run: AgentRun) -> Turn | None:
         """None if the output did not validate, and has been sent back."""
-        progress, participant = self.progress, self._participant
-        replies = [each for each in progress.messages if each.role == "assistant"]
+        progress, wired = self.progress, self._wired
+        replies = [message for message in progress.messages if message.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
-        text = text_of(replies[-1:] if participant.is_structured else replies)
+        text = text_of(replies[-1:] if wired.is_structured else replies)
         handoff = agent_run.catcher.handoff(progress.messages)
         output = None
-        if participant.output_type and self._context.host.behaviours.checks_replies:
+        if wired.output_type and self._context.host.behaviours.checks_replies:
             try:
                 found = json_in(text) if self._context.host.behaviours.unwraps_json else text
-                output, text = participant.output_type.store_reply(found), found
+                output, text = wired.output_type.store_reply(found), found
             except ValidationError as error:
                 if handoff is None:
-                    if self._guard and self._guard.has_made_invalid(text, participant.output_type):
+                    if self._guard and self._guard.has_made_invalid(text, wired.output_type):
                         self._drop_last_reply()
                         raise NeedlrError(MADE_INVALID) from error
                     self._send_back(error)
@@ -269,7 +269,7 @@ class AgentTurn:
                 self._drop_last_reply()
                 raise
         calls = {} if is_one_text(progress.messages) else self._tool_calls(progress.messages)
-        if participant.shares_tool_results:
+        if wired.shares_tool_results:
             self.progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
         return self._place.turn(
             text=text,
@@ -290,12 +290,12 @@ class AgentTurn:
         if progress.corrections >= MAX_CORRECTIONS:
             self._drop_last_reply()
             raise error
-        messages = with_correction(progress.messages, self._agent_id, error)
+        messages = _with_correction(progress.messages, self._agent_id, error)
         self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
 
     def _drop_last_reply(self) -> None:
         """A retry keeps the finished tool calls, and gets fresh tries."""
-        kept = finished_calls(self.progress.messages, self._participant.handoffs.targets)
+        kept = finished_calls(self.progress.messages, self._wired.handoffs.targets)
         self.progress = replace(self.progress, messages=kept, corrections=0)
 
     def _as_stored(self, messages: list[Message]) -> list[Message]:
@@ -314,7 +314,7 @@ class AgentTurn:
         )
 
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
-        handoff_tools, progress = self._participant.handoffs.targets, self.progress
+        handoff_tools, progress = self._wired.handoffs.targets, self.progress
         calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
         if self._context.host.behaviours.checks_tool_calls:
             return calls
@@ -340,14 +340,14 @@ def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> l
     seen = [content for message in recorded for content in message.contents]
 
     def call_ids(contents: list[Content], kind: str) -> list[str | None]:
-        return [each.call_id for each in contents if each.type == kind]
+        return [part.call_id for part in contents if part.type == kind]
 
     tool_parts = ("function_call", "function_result")
     if all(len(call_ids(returned, kind)) >= len(call_ids(seen, kind)) for kind in tool_parts):
         return response.messages
 
     def uses_tools(message: Message) -> bool:
-        return any(each.type in tool_parts for each in message.contents)
+        return any(part.type in tool_parts for part in message.contents)
 
     exchanges = list(filter(uses_tools, recorded))
     if not any(map(uses_tools, response.messages)) and not response.user_input_requests:
@@ -355,7 +355,7 @@ def _with_lost_calls(response: AgentResponse[Any], recorded: list[Message]) -> l
         exchanges = [
             with_contents(m, (c for c in m.contents if c.type != "text")) for m in exchanges
         ]
-    return [*exchanges, *(each for each in response.messages if not uses_tools(each))]
+    return [*exchanges, *filterfalse(uses_tools, response.messages)]
 
 
 def _incomplete(replies: list[Message], finish_reason: str | None) -> str | None:
@@ -369,3 +369,24 @@ def _incomplete(replies: list[Message], finish_reason: str | None) -> str | None
             ):
                 return None
     return "it said and did nothing"
+
+
+def _with_correction(
+    messages: tuple[Message, ...], agent_id: str, error: ValidationError
+) -> tuple[Message, ...]:
+    """The turn's messages and a request to try again. No other agent sees the exchange."""
+    problems = [
+        f"- {'.'.join(map(str, problem['loc'])) or 'the reply'}: {problem['msg']}"
+        for problem in error.errors()[:_MOST_PROBLEMS]
+    ]
+    lines = [
+        line if len(line) <= _LONGEST_PROBLEM else f"{line[:_LONGEST_PROBLEM]}..."
+        for line in problems
+    ]
+    if (more := error.error_count() - len(lines)) > 0:
+        lines.append(f"- and {more} more")
+    text = "\n".join(
+        ["That reply is not valid:", *lines, "Reply again, with only the corrected JSON."]
+    )
+    correction = Message("user", [text], author_name=agent_id)
+    return tuple(map(as_private, [*messages, correction]))

@@ -13,7 +13,7 @@ from .recorder import HELD
 
 
 class TurnStream:
-    """With `is_typed`, it reports no text, because a reply may still be sent back as not valid."""
+    """Reports one streamed turn. A typed turn shows no text, as a reply may be sent back."""
 
     def __init__(
         self,

@@ -21,12 +21,10 @@ from ...errors import TopologyError
 from ...topology.declarations import ClassRef, Site
 from .. import maf_internals
 from ..agent.tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
+from ..agent.wired_agent import STREAMS_LIVE
 from ..provider.clients import AGENT_OPTION, AgentAwareClient
 from ..values.value_type import output_type_of
 from .tool_hints import stand_in_for
-
-STREAMS_LIVE = "needlr_streams_live"
-"""The additional property that carries the setting `streams_live` on an `Agent`."""
 
 
 class AgentOverrides(TypedDict, total=False):

@@ -6,7 +6,7 @@ from typing import Any
 from agent_framework import AgentResponse, AgentSession, Content, Message
 
 from ...errors import IncompleteReplyError
-from .contents import encodable
+from .fitting import encodable
 
 _COMPLETED = 3
 # The other values of the protocol's `TaskState`.
@@ -26,7 +26,7 @@ def is_a2a(agent: object) -> bool:
 
 
 def as_one_message(messages: Sequence[Message], agent_id: str) -> Message:
-    """The whole conversation, because an `A2AAgent` sends only the last message that it gets."""
+    """Join the conversation into one message, as an `A2AAgent` sends only its last one."""
     contents: list[Content] = []
     for message in messages:
         if text := encodable(message.text):

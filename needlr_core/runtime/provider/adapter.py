@@ -1,6 +1,6 @@
-"""The last step before a model call, after all other middleware."""
+"""The last step before a model call. It applies the rules for requests, and counts the tokens."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,13 +21,14 @@ from ...records import NO_USAGE, Usage
 from .. import maf_internals
 from ..state.messages import usage_of
 from .clients import api_of, provider_of
-from .compaction import Compactor
 from .fitting import TakesSeparateMessages
-from .reasoning_source import mark_source
+from .output_schema import unwrap, unwrapped_stream
+from .reasoning import mark_reasoning
 from .replies import check_stream_end, finish_reason_of
-from .request import fit_request, function_tools
-from .signed_reasoning import mark
-from .wrapped_output import unwrap, unwrapped_stream
+from .request import Compactor, fit_request, function_tools
+
+_BYTES_PER_TOKEN = 4
+_TOKENS_PER_FILE = 1000  # About what a picture costs.
 
 
 class ProviderAdapter(ChatMiddleware):
@@ -85,7 +86,9 @@ class ProviderAdapter(ChatMiddleware):
         elif isinstance(reply := context.result, ChatResponse):
             count_rest(reply)
             reply.finish_reason = finish_reason_of(reply)
-            _mark([part for message in reply.messages for part in message.contents], api, digest)
+            mark_reasoning(
+                [part for message in reply.messages for part in message.contents], api, digest
+            )
             if is_wrapped:
                 unwrap(reply.messages)
             restore_format(reply)
@@ -100,7 +103,7 @@ class ProviderAdapter(ChatMiddleware):
         """Called with a request and its reply, if the provider gave no token counts for them."""
 
     async def _call(self, context: ChatContext, call_next: Callable[[], Awaitable[None]]) -> None:
-        """For a whole reply, two clients hide facts that they show in a stream."""
+        """Make the model call. Two clients need help to show all the facts of a whole reply."""
         match None if context.stream else provider_of(context.client):
             case "anthropic":
                 context.result = await maf_internals.call_anthropic(context, self._follow)
@@ -110,7 +113,7 @@ class ProviderAdapter(ChatMiddleware):
                 await call_next()
 
     def _follow(self, details: UsageDetails | None, finish_reason: str | None) -> None:
-        """Anthropic's client gives no reply for a cut tool call, and goes on after a pause."""
+        """Count one request of Anthropic's client, which may send several for one model call."""
         self.add_usage(usage := usage_of(details))
         self._call_usage += usage
         if finish_reason == "pause_turn":
@@ -120,7 +123,7 @@ class ProviderAdapter(ChatMiddleware):
         self, api: str | None, digest: str | None, update: ChatResponseUpdate
     ) -> None:
         self._last_update = update
-        _mark(update.contents, api, digest)
+        mark_reasoning(update.contents, api, digest)
         if api == "anthropic":
             counts = (part.usage_details for part in update.contents if part.type == "usage")
             self._follow(next(counts, None), update.finish_reason)
@@ -136,15 +139,27 @@ class ProviderAdapter(ChatMiddleware):
         check_stream_end(client, reply.finish_reason, self._last_update)
 
 
-def _mark(contents: Sequence[Content], api: str | None, digest: str | None) -> None:
-    if api:
-        mark_source(api, contents)
-    if digest:
-        mark(contents, digest)
-
-
 def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:
-    """Anthropic's client notices a cut tool call itself, and raises an error of its own."""
+    """Return our error for the one that Anthropic's client raises on a cut tool call."""
     if isinstance(error, ResponseInvalidatedException):
         return IncompleteReplyError("The model's reply was stopped inside a tool call.")
     return None
+
+
+def estimated_usage(messages: Iterable[Message], options: Mapping[str, Any]) -> Usage:
+    """Guess the tokens of a request and its reply, for a provider that reported none."""
+    size = _size(options.get("instructions"))
+    for tool in function_tools(options).values():
+        size += _size(tool.name, tool.description, tool.parameters())
+    size += sum(_size_of(content) for message in messages for content in message.contents)
+    return Usage(_estimated_tokens=size // _BYTES_PER_TOKEN + 1)
+
+
+def _size_of(content: Content) -> int:
+    if content.type in ("data", "uri", "hosted_file"):
+        return _TOKENS_PER_FILE * _BYTES_PER_TOKEN
+    return _size(content.text, content.arguments, content.result)
+
+
+def _size(*values: object) -> int:
+    return sum(len(str(value).encode(errors="replace")) for value in values if value)

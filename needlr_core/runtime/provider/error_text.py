@@ -47,7 +47,7 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
 def without_secrets(text: str, holders: Iterable[object]) -> str:
     """Hide the secrets in a client, options or request data, and whatever looks like a key."""
     secrets = {secret for holder in holders for secret in _secrets(holder, depth=4)}
-    for secret in sorted(secrets, key=lambda each: (-len(each), each)):
+    for secret in sorted(secrets, key=lambda found: (-len(found), found)):
         text = text.replace(secret, "***")
     return _SECRET_TEXT.sub("***", text)
 

@@ -4,6 +4,8 @@
 request begins with its last one, which signed reasoning and prompt caches depend on.
 """
 
+import json
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from copy import copy
 from itertools import groupby
@@ -11,14 +13,17 @@ from operator import attrgetter
 
 from agent_framework import GROUP_ANNOTATION_KEY, Content, Message
 
-from ..state.messages import detached, with_contents
+from ..state.messages import calls_and_results, detached, with_contents, with_json_arguments
 from ..state.transcript import CONTINUE, continue_message
-from .contents import acceptable, encodable, is_blank
-from .reasoning_source import is_from_another_api
+from .reasoning import is_from_another_api
 from .speech import THINK_BLOCK, as_speech, has_prefix
-from .tool_history import with_unique_call_ids
 
 _AFTER_TOOL_RESULT = "Noted."
+
+_NO_OUTPUT = "(no output)"
+_NOT_IN_A_NAME = re.compile("[^a-zA-Z0-9_-]")
+_LONGEST_NAME = 64
+_MAYBE_NOT_STRICT_JSON = re.compile(r"\\u[dD][89a-fA-F]|NaN|Infinity")
 
 
 class TakesSeparateMessages:
@@ -50,7 +55,7 @@ def fit(
         _append(fitted, message)
         last_role = message.role
     if any(message.role == "tool" for message in fitted):
-        fitted = with_unique_call_ids(fitted)
+        fitted = _with_unique_call_ids(fitted)
     return [*_alternating(fitted), *messages[plain_from:]]
 
 
@@ -118,7 +123,7 @@ def _joined(messages: list[Message]) -> Message:
     everything = (content for message in messages for content in message.contents)
     for is_text, same in groupby(everything, lambda content: content.type == "text"):
         if is_text:
-            contents.append(Content.from_text("\n\n".join(each.text or "" for each in same)))
+            contents.append(Content.from_text("\n\n".join(part.text or "" for part in same)))
         else:
             contents += same
     return with_contents(messages[0], contents)
@@ -144,12 +149,99 @@ def _cleaned(message: Message, agent_id: str, offered: Collection[str], api: str
         ):
             return message
     contents = [
-        acceptable(content, offered)
+        _acceptable(content, offered)
         for content in message.contents
-        if not is_blank(content)
+        if not _is_blank(content)
         and THINK_BLOCK not in content.additional_properties
         and not is_from_another_api(content, api)
     ]
     if all(content.type == "text_reasoning" for content in contents):
         contents = []
     return with_contents(message, contents)
+
+
+def _with_unique_call_ids(messages: list[Message]) -> list[Message]:
+    """Give a new id to each call that repeats an earlier id, which Anthropic would refuse."""
+    seen = set()
+    new_ids: dict[int, str] = {}
+    for position, (call, result) in enumerate(calls_and_results(messages)):
+        if call.call_id in seen and result is not None:
+            # Nine letters and digits, which is the only form that Mistral takes.
+            new_ids[id(call)] = new_ids[id(result)] = f"dup{position:06}"
+        seen.add(call.call_id)
+    if not new_ids:
+        return messages
+
+    def renamed(content: Content) -> Content:
+        changed = copy(content)
+        changed.call_id = new_ids.get(id(content), content.call_id)
+        return changed
+
+    return [with_contents(message, map(renamed, message.contents)) for message in messages]
+
+
+def _acceptable(content: Content, offered: Collection[str]) -> Content:
+    """A copy that every provider takes. `offered` has the names of the agent's tools."""
+    changed = copy(with_json_arguments(content))
+    if content.text:
+        changed.text = encodable(content.text)
+    if content.type == "function_call":
+        _repair_call(changed, offered)
+    elif content.type == "function_result":
+        _repair_result(changed)
+    return changed
+
+
+def encodable(text: str) -> str:
+    """Replace lone surrogates, which no request can be encoded with."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def valid_name(name: str) -> str:
+    """A name that providers take for a tool or a schema."""
+    return _NOT_IN_A_NAME.sub("_", name)[:_LONGEST_NAME]
+
+
+def _repair_call(call: Content, offered: Collection[str]) -> None:
+    if call.name not in offered and not call.informational_only:  # The model made the name up.
+        call.name = valid_name(call.name or "_")
+    given = call.arguments
+    text = given if isinstance(given, str) else json.dumps(dict(given or {}), default=str)
+    if (strict := _strict_json(text)) != text:
+        call.arguments = strict
+
+
+def _repair_result(result: Content) -> None:
+    if result.exception:
+        result.exception = encodable(result.exception)
+    if isinstance(result.result, str):
+        result.result = _strict_json(result.result) if result.result.strip() else _NO_OUTPUT
+    if result.items:
+        items = [copy(item) for item in result.items if not _is_blank(item)]
+        for item in items:
+            item.text = item.text and _strict_json(item.text)
+        result.items = items or [Content.from_text(_NO_OUTPUT)]
+    elif result.result is None:
+        result.result = _NO_OUTPUT
+
+
+def _is_blank(content: Content) -> bool:
+    return content.type == "text" and not (content.text or "").strip()
+
+
+def _strict_json(text: str) -> str:
+    """Return the text without lone surrogates, and without NaN or Infinity if it is JSON.
+
+    Some clients parse JSON text and send its values, so those must be valid too.
+    """
+    if _MAYBE_NOT_STRICT_JSON.search(text):
+        try:
+            # NaN and Infinity become strings, because JSON does not have them.
+            strict = encodable(json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False))
+            if json.loads(strict) != json.loads(text):
+                return strict
+        except (ValueError, RecursionError):
+            pass  # It is plain text.
+    return encodable(text)

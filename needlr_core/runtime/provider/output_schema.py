@@ -1,18 +1,20 @@
 """The schema of a typed output, in the form that each provider takes.
 
-Where the provider's SDK can make that form, it does. The provider's client has already imported it.
+Most providers take only an object, so any other type is wrapped in one, and unwrapped from the
+reply. Where the provider's SDK can make the form, it does. The client has already imported it.
 """
 
 import json
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+from agent_framework import ChatResponse, ChatResponseUpdate, Message, ResponseStream
 from pydantic import BaseModel
 
-from .contents import valid_name
-from .wrapped_output import wrapped
+from .fitting import valid_name
 
 Schema = dict[str, Any]
 
@@ -22,6 +24,9 @@ _BOUNDS = frozenset(
     | {"minLength", "maxLength", "minItems", "maxItems"}
 )
 _TYPE_KEYWORDS = frozenset({"type", "$ref", "anyOf", "oneOf", "allOf", "enum", "const"})
+
+Stream = ResponseStream[ChatResponseUpdate, ChatResponse[Any]]
+_WRAPPED = re.compile(r'\s*(?:```\w*\s*)?\{\s*"value"\s*:(.*)\}\s*(?:```\s*)?', re.DOTALL)
 
 
 class OutputFormat(NamedTuple):
@@ -51,7 +56,7 @@ def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFor
 
 
 def _with_root_in_place(schema: Schema) -> Schema:
-    """The root of a recursive model is only a reference to its definition."""
+    """Return a copy with a root that is no reference, as that of a recursive model is."""
     schema = deepcopy(schema)  # The steps after this one change it in place.
     while "$ref" in schema:
         schema |= deepcopy(_definition(schema.pop("$ref"), schema))
@@ -86,7 +91,7 @@ def _json_schema_format(name: str, schema: Schema, *, strict: bool) -> Schema:
 
 
 def _for_openai(name: str, schema: Schema) -> Schema:
-    """Always a schema: given the class, the SDK also parses replies, and loses bad ones."""
+    """Return a strict schema if possible. Given the class, the SDK would lose bad replies."""
     parts = list(_parts(schema))
     if not all(map(_fits_strict_mode, parts)):
         for part in parts:
@@ -112,7 +117,7 @@ def _fits_strict_mode(part: Schema) -> bool:
 
 
 def _for_anthropic(schema: Schema) -> Schema:
-    """Anthropic refuses bounds, and nested objects that allow other keys."""
+    """Return the schema without bounds or open objects, which Anthropic refuses."""
     # The SDK would make a dict always empty. The provider's error is better than lost data.
     if any(_is_dict(part) or _TYPE_KEYWORDS.isdisjoint(part) for part in _parts(schema)):
         return {"schema": schema}
@@ -120,10 +125,45 @@ def _for_anthropic(schema: Schema) -> Schema:
 
 
 def _for_bedrock(name: str, schema: Schema) -> Schema:
-    """Bedrock refuses bounds. The model can still read them in the description."""
+    """Move the bounds, which Bedrock refuses, into the descriptions."""
     for part in _parts(schema):
         if bounds := {key: part.pop(key) for key in list(part) if key in _BOUNDS}:
             part["description"] = f"{part.get('description', '')} {json.dumps(bounds)}".lstrip()
         if _is_dict(part) and not isinstance(part.get("additionalProperties"), dict):
             part["additionalProperties"] = {}  # Else the client would make it always empty.
     return {"name": name, "schema": schema}
+
+
+def wrapped(schema: dict[str, Any]) -> dict[str, Any]:
+    """The schema of an object whose only field has the given schema."""
+    value = {key: part for key, part in schema.items() if key != "$defs"}
+    definitions = {"$defs": schema["$defs"]} if "$defs" in schema else {}
+    return {"type": "object", "properties": {"value": value}, "required": ["value"], **definitions}
+
+
+def unwrap(pieces: Sequence[Message | ChatResponseUpdate]) -> None:
+    """Replace the text of one reply with the value in it. Any other text stays as it is."""
+    texts = [content for piece in pieces for content in piece.contents if content.type == "text"]
+    if not (match := _WRAPPED.fullmatch("".join(content.text or "" for content in texts))):
+        return
+    try:
+        json.loads(match[1])  # Only a check: the text itself keeps every digit of a number.
+    except (ValueError, RecursionError):
+        return
+    for content in texts:
+        content.text = ""
+    texts[-1].text = match[1].strip()
+
+
+def unwrapped_stream(stream: Stream) -> Stream:
+    """Return a stream of the unwrapped value. Its updates come only when the reply is whole."""
+
+    async def updates() -> AsyncIterator[ChatResponseUpdate]:
+        async with stream:
+            held = [update async for update in stream]
+            await stream.get_final_response()
+        unwrap(held)
+        for update in held:
+            yield update
+
+    return ResponseStream(updates(), finalizer=ChatResponse.from_updates)

@@ -1,21 +1,25 @@
-"""Tells a whole reply from one that was cut, filtered or never given."""
+"""The rules for a reply: they tell a whole one from one that was cut, filtered or never given."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from agent_framework import ChatResponse, ChatResponseUpdate, Content, FinishReason, Message
+from agent_framework import ChatResponse, ChatResponseUpdate, FinishReason, Message
 
 from ...errors import IncompleteReplyError
 from ..maf_internals import is_refusal
-from ..state.messages import unanswered_calls, with_contents
+from ..state.messages import unanswered_calls
 from .clients import api_of
 
 _TOKEN_LIMIT = ("length", "model_context_window_exceeded", "max_tokens", "model_length")
-# Agent Framework's words, and those that servers with OpenAI's API pass on from their models.
+# The finish reasons of a reply that the provider did not stop. Any other one fails the reply,
+# such as "abort", "error" and "repetition" from vLLM.
 _NORMAL_ENDS = frozenset(
-    {"", "stop", "tool_calls", "tool_call", "tool_use", "function_call", *_TOKEN_LIMIT}
-    | {"eos", "eos_token", "end", "end_turn", "stop_sequence", "normal", "complete", "completed"}
+    {"", "stop", "tool_calls", "function_call", *_TOKEN_LIMIT}  # OpenAI, and most servers like it
+    | {"eos"}  # Together
+    | {"eos_token", "stop_sequence"}  # Text Generation Inference
+    | {"end_turn", "tool_use", "complete", "tool_call"}  # Anthropic and Cohere, through a gateway
+    | {"end", "normal", "completed"}  # Other plain words for a normal end
 )
 # What failed a reply in a Temporal run that began before the normal ends were listed.
 _BAD_ENDS = re.compile(
@@ -30,7 +34,7 @@ def reached_token_limit(finish_reason: str | None) -> bool:
 
 
 def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
-    """For a reply that failed, the client of OpenAI's Responses API gives no reason."""
+    """Return why the reply ended. A failed reply of OpenAI's Responses API has only a status."""
     if reply.finish_reason:
         return FinishReason(reply.finish_reason)
     raw: Any = reply.raw_representation
@@ -41,7 +45,7 @@ def finish_reason_of(reply: ChatResponse[Any]) -> FinishReason | None:
 def check_stream_end(
     client: object, finish_reason: str | None, last: ChatResponseUpdate | None
 ) -> None:
-    """The providers' SDKs take a connection that closes early for the end of the reply."""
+    """Raise `IncompleteReplyError` if a stream broke off, which the SDKs take for its end."""
     if finish_reason is not None or (api := api_of(client)) is None:
         return
     # Some compatible servers give no reason, and end with a piece that has only the token counts.
@@ -50,20 +54,6 @@ def check_stream_end(
     )
     if not (api == "openai" and kinds == {"usage"}):
         raise IncompleteReplyError("The model's stream ended before its reply was complete.")
-
-
-def with_refusals_as_text(messages: Sequence[Message]) -> list[Message]:
-    """An older result may hold a refusal. OpenAI's client would send it with no content."""
-
-    def as_text(content: Content) -> Content:
-        return Content.from_text(content.text or "") if is_refusal(content) else content
-
-    return [
-        with_contents(message, map(as_text, message.contents))
-        if any(map(is_refusal, message.contents))
-        else message
-        for message in messages
-    ]
 
 
 def check_reply(

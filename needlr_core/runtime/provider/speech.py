@@ -33,9 +33,9 @@ class SpeechFilter:
                     return ""
                 self._held, self._is_thinking = after, False
             start = self._held.lstrip()
-            prefix = next((each for each in self._prefixes if start.startswith(each)), None)
+            prefix = next((known for known in self._prefixes if start.startswith(known)), None)
             if prefix is None:
-                is_unclear = any(each.startswith(start) for each in self._prefixes)
+                is_unclear = any(known.startswith(start) for known in self._prefixes)
                 return "" if is_unclear else self.flush()
             self._held, self._dropped_prefix = start.removeprefix(prefix), True
             self._is_thinking = prefix == _OPEN
@@ -57,10 +57,10 @@ def as_speech(message: Message, agent_id: str) -> Message:
     """The agent's message without its own label, and with a think block turned into reasoning."""
     if message.role != "assistant":
         return message
-    text = "".join([each.text or "" for each in message.contents if each.type == "text"])
+    text = "".join([part.text or "" for part in message.contents if part.type == "text"])
     if not has_prefix(text, agent_id):
         return message
-    first_text = next(each for each in message.contents if each.type == "text")
+    first_text = next(part for part in message.contents if part.type == "text")
     speech_filter = SpeechFilter(agent_id)
     speech = speech_filter.feed(text) + speech_filter.flush()
     _, opened, thought = text[: len(text) - len(speech)].partition(_OPEN)

@@ -1,8 +1,8 @@
-"""Keeps signed reasoning out of a request in which its signature no longer holds.
+"""Keeps a model's earlier reasoning out of the requests in which a provider would refuse it.
 
-Anthropic signs reasoning together with the instructions, tools and messages before it, and
-refuses it after any of them has changed, for example through compaction. So each piece of
-reasoning is marked with a digest of its request, and goes back only behind the same request.
+Reasoning goes back only to the API that gave it. Anthropic also signs it together with the
+instructions, tools and messages before it. So each piece is marked with its API and a digest of
+its request, and signed reasoning goes back only behind the same request.
 """
 
 import json
@@ -16,11 +16,13 @@ from ..state.messages import arguments_of, with_contents
 
 _REQUEST_DIGEST = "needlr_request_digest"
 
+_SOURCE = "needlr_reasoning_source"
+
 
 def without_void_reasoning(
     messages: Iterable[Message], options: Mapping[str, Any]
 ) -> tuple[list[Message], str]:
-    """The fitted messages that may be sent, and the digest with which to `mark` their reply."""
+    """Drop the reasoning whose signature no longer holds. Also return the digest of the rest."""
     digest = sha256(
         _encoded(options.get("instructions"), *map(_tool_facts, options.get("tools") or ()))
     )
@@ -40,12 +42,6 @@ def without_void_reasoning(
     return kept, digest.hexdigest()[:16]
 
 
-def mark(contents: Iterable[Content], digest: str) -> None:
-    for content in contents:
-        if content.type == "text_reasoning":
-            content.additional_properties[_REQUEST_DIGEST] = digest
-
-
 def _tool_facts(tool: object) -> object:
     if isinstance(tool, FunctionTool):
         return tool.name, tool.description, tool.parameters()
@@ -63,3 +59,20 @@ def _content_facts(content: Content) -> tuple[object, ...]:
 
 def _encoded(*facts: object) -> bytes:
     return json.dumps(facts, default=lambda other: type(other).__name__).encode()
+
+
+def is_from_another_api(content: Content, api: str | None) -> bool:
+    """Whether it is reasoning that a different API gave. An unknown API or host matches any."""
+    if api is None:
+        return False
+    return content.additional_properties.get(_SOURCE, api) not in (api, api.partition("@")[0])
+
+
+def mark_reasoning(contents: Iterable[Content], api: str | None, digest: str | None) -> None:
+    """Note on a reply's reasoning which API gave it, and for which request."""
+    for content in contents:
+        if content.type == "text_reasoning":
+            if api:
+                content.additional_properties[_SOURCE] = api
+            if digest:
+                content.additional_properties[_REQUEST_DIGEST] = digest

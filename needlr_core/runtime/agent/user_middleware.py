@@ -1,4 +1,4 @@
-"""The middleware that watches an agent's own agent middleware and chat middleware."""
+"""Watches the middleware that a user gave to an agent or its client, and catches its refusals."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
@@ -8,18 +8,22 @@ from agent_framework import (
     AgentMiddleware,
     ChatContext,
     ChatMiddleware,
+    FunctionInvocationContext,
+    FunctionMiddleware,
     Message,
     MiddlewareTermination,
     ToolApprovalMiddleware,
 )
 
 from ...errors import NeedlrError
-from ..maf_internals import middleware_kinds
+from .. import maf_internals
 from ..stop import Stop, StopSignal
 
 Next = Callable[[], Awaitable[None]]
 Context = AgentContext | ChatContext
 
+REACHED_TOOL = "needlr_reached_tool"
+"""In the metadata of a tool call: it has passed all middleware."""
 _GIVEN_RESULT = "needlr_given_result"
 _STREAM_HOOKS = (
     "stream_transform_hooks",
@@ -35,13 +39,13 @@ _STREAM_HOOKS = (
 def reads_replies(middleware: Iterable[Any]) -> bool:
     """Whether any of this middleware may change or refuse what the model says."""
     others = [item for item in middleware if not isinstance(item, ToolApprovalMiddleware)]
-    return bool(middleware_kinds(others) - {"function"})
+    return bool(maf_internals.middleware_kinds(others) - {"function"})
 
 
 def reads_whole_response(middleware: Iterable[Any]) -> bool:
     """Whether any of this middleware gets the model's replies only when the agent's run ends."""
     others = [item for item in middleware if not isinstance(item, ToolApprovalMiddleware)]
-    return "agent" in middleware_kinds(others)
+    return "agent" in maf_internals.middleware_kinds(others)
 
 
 def watched(middleware: Iterable[Any], *, is_held: bool) -> Iterator[Any]:
@@ -51,15 +55,15 @@ def watched(middleware: Iterable[Any], *, is_held: bool) -> Iterator[Any]:
     """
     for item in middleware:
         yield item
-        kinds = middleware_kinds([item])
+        kinds = maf_internals.middleware_kinds([item])
         if "agent" in kinds:
             yield _AgentWatcher(is_held)
         if "chat" in kinds:
-            yield ChatWatcher(is_held)
+            yield _ChatWatcher(is_held)
 
 
 def note_result(context: Context) -> None:
-    """Note the result that the middleware further out is given, and so has not set itself."""
+    """Note the result so far, to tell later whether outer middleware has set its own."""
     context.metadata[_GIVEN_RESULT] = context.result
 
 
@@ -84,11 +88,11 @@ class _Watcher:
 class _AgentWatcher(_Watcher, AgentMiddleware): ...
 
 
-class ChatWatcher(_Watcher, ChatMiddleware): ...
+class _ChatWatcher(_Watcher, ChatMiddleware): ...
 
 
 class _RefusalCatcher(_Watcher):
-    """Outermost. Agent Framework would drop a refusal, and go on with whatever result there is."""
+    """Outermost. Turns a refusal into a stop. Agent Framework would drop it and go on."""
 
     def __init__(self, agent_id: str, is_held: bool) -> None:
         super().__init__(is_held)
@@ -124,3 +128,37 @@ class AgentEntry(AgentMiddleware):
 
 def _answers_approvals(message: Message) -> bool:
     return any(content.type == "function_approval_response" for content in message.contents)
+
+
+def catching_refusals(client: Any, agent_id: str) -> Any:
+    """The client, with a catcher around its own middleware, which runs outside all other."""
+    chat, function = maf_internals.middleware_of(client)
+    if not (chat or function):
+        return client
+    watched = [item for own in chat for item in (own, _ChatWatcher(is_held=False))]
+    return maf_internals.with_middleware(
+        client,
+        chat=[ChatRefusalCatcher(agent_id, is_held=False), *watched] if chat else [],
+        function=[_ToolRefusalCatcher(agent_id), *function] if function else [],
+    )
+
+
+class _ToolRefusalCatcher(FunctionMiddleware):
+    """Goes around a client's own function middleware, which `ToolRecorder` is inside of."""
+
+    def __init__(self, agent_id: str) -> None:
+        self._agent_id = agent_id
+
+    async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        try:
+            await call_next()
+        except MiddlewareTermination as termination:
+            if refuses_call(termination, context):
+                raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
+            raise
+
+
+def refuses_call(termination: MiddlewareTermination, context: FunctionInvocationContext) -> bool:
+    """Whether middleware ended a tool call before the tool ran, and gave no result."""
+    has_result = context.result is not None or termination.result is not None
+    return not (has_result or REACHED_TOOL in context.metadata)

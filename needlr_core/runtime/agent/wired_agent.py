@@ -1,0 +1,60 @@
+"""An agent as one workflow uses it."""
+
+from typing import NamedTuple
+
+from agent_framework import ChatMiddlewareLayer, FunctionTool, SupportsAgentRun
+
+from ..provider.clients import is_wrapper, takes_middleware
+from ..values.value_type import ValueType, is_model, value_type
+from .handoffs import NO_TARGETS, TargetTools
+from .user_middleware import reads_replies, reads_whole_response
+
+STREAMS_LIVE = "needlr_streams_live"
+"""The additional property that carries the setting `streams_live` on an `Agent`."""
+
+
+class WiredAgent(NamedTuple):
+    """An agent, with the handoffs and delegates that it has in this workflow."""
+
+    agent: SupportsAgentRun
+    handoffs: TargetTools = NO_TARGETS
+    delegates: TargetTools = NO_TARGETS
+    shares_tool_results: bool = False
+
+    @property
+    def added_tools(self) -> list[FunctionTool]:
+        """The tools that the workflow gives it, beside its own."""
+        return [*self.handoffs.tools, *self.delegates.tools]
+
+    @property
+    def takes_chat_middleware(self) -> bool:
+        if not takes_middleware(self.agent):
+            return False
+        return isinstance(self.agent.client, ChatMiddlewareLayer) or is_wrapper(self.agent.client)
+
+    @property
+    def can_stream(self) -> bool:
+        """False if middleware must pass a reply first, which it cannot do while that streams."""
+        if getattr(self.agent, "additional_properties", {}).get(STREAMS_LIVE):
+            return True
+        return not reads_replies(getattr(self.agent, "middleware", None) or ())
+
+    @property
+    def is_checked_at_end(self) -> bool:
+        """Whether middleware must pass its text, and sees none if the turn ends early."""
+        middleware = getattr(self.agent, "middleware", None) or ()
+        return reads_whole_response(middleware) and not self.can_stream
+
+    @property
+    def is_structured(self) -> bool:
+        return "response_format" in getattr(self.agent, "default_options", ())
+
+    @property
+    def output_type(self) -> ValueType | None:
+        """The pydantic model that its replies must fit, if it has one."""
+        model = getattr(self.agent, "default_options", {}).get("response_format")
+        return value_type(model) if is_model(model) else None
+
+    @property
+    def instructions(self) -> str:
+        return str(getattr(self.agent, "default_options", {}).get("instructions", ""))
