@@ -1,10 +1,14 @@
 """The errors and warnings that every layer shares."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-if TYPE_CHECKING:
-    from .topology.diagnostics import Diagnostic
+
+class _Problem(Protocol):
+    """A broken rule. `str` gives its message."""
+
+    @property
+    def code(self) -> str: ...
 
 
 class NeedlrError(Exception):
@@ -20,7 +24,7 @@ class TopologyError(NeedlrError):
         diagnostics: The problems that were found.
     """
 
-    def __init__(self, diagnostics: Iterable["Diagnostic"]) -> None:
+    def __init__(self, diagnostics: Iterable[_Problem]) -> None:
         self._diagnostics = tuple(diagnostics)
         super().__init__(self._diagnostics)
 

@@ -14,26 +14,12 @@ from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
 from ..project.layout import SourcePackage
 from ..project.sources import Sources
-from .graph_diagnostics import may_follow_from_unread_part, node_id_of
-from .marked_arguments import marked_node_id
+from .noise import may_follow_from_parse_error, may_follow_from_unread_part
 from .parse.process import ParserProcess, shared_parser
+from .resolve.definitions import ReadStatement
 from .resolve.modules import ParsedModules
 from .resolve.reader import ScannedClasses
 from .roots import mistaken_roots
-from .team_diagnostics import argument_of
-
-# The rules that report something as missing.
-_MISSING_CODES = {
-    rule.code
-    for rule in (
-        rules.UNKNOWN_TARGET,
-        rules.LONE_MEMBER,
-        rules.UNUSED_AGENT,
-        rules.UNKNOWN_SUBWORKFLOW,
-        rules.UNKNOWN_OUTPUT,
-        rules.LONE_MODERATOR,
-    )
-}
 
 
 class Analysis:
@@ -45,12 +31,9 @@ class Analysis:
         files: FileCache,
         parser: ParserProcess | None = None,
         earlier: "Analysis | None" = None,
-        *,
-        for_editor: bool = False,
     ) -> None:
         """Given an `earlier` analysis of the project, it reads only what an edit can affect."""
         self._sources = sources
-        self._for_editor = for_editor
         self._parsed: ParsedModules = ParsedModules(
             sources.modules,
             sources.aliases,
@@ -92,37 +75,19 @@ class Analysis:
                 spreads = found.code == rules.UNFOLLOWABLE_USE.code
                 modules = self._parsed.relevance.dependents(module) if spreads else [module]
                 yield self._with_place(found, self._parsed.locate(module, node), None, modules)
+        unparsed = [self._sources.modules[name].data for name in self._parsed.parse_errors]
         for found in self.assembler.diagnostics:
             if (
                 found.code not in ignored
                 and found.site
-                and not self._may_follow_from_parse_error(found, found.site)
+                and not may_follow_from_parse_error(found, found.site, self.classes, unparsed)
                 and not may_follow_from_unread_part(found, found.site, self.classes)
             ):
                 related = found.related and self.place_of(found.related)
                 modules = [site.ref.module for site in (found.site, found.related) if site]
-                read = self.classes.statements[found.site]
-                argument = argument_of(found, read)
-                node_id = argument.node_id if argument else node_id_of(found, read)
-                if self._for_editor and node_id == read.node_id:
-                    node_id = marked_node_id(found, read)
+                node_id = _node_id_of(found, self.classes.statements[found.site])
                 place = self._parsed.locate(found.site.ref.module, node_id)
                 yield self._with_place(found, place, related, modules)
-
-    def _may_follow_from_parse_error(self, found: Diagnostic, site: Site) -> bool:
-        """Whether the missing name appears in a file that could not be parsed."""
-        declaration = self.classes.declaration(site.ref)
-        if declaration is None or found.code not in _MISSING_CODES:
-            return False
-        name = site.ref.name
-        if argument := argument_of(found, self.classes.statements[site]):
-            name = str(argument.value).rpartition(".")[2]
-        elif site in declaration.handoffs:
-            name = str(declaration.handoffs[site].target).rpartition(".")[2]
-        elif site in declaration.memberships:
-            name = declaration.memberships[site].name
-        needle = name.encode(errors="replace")
-        return any(needle in self._sources.modules[each].data for each in self._parsed.parse_errors)
 
     def _parse_errors(self) -> Iterator[FileDiagnostic]:
         for module, error in self._parsed.parse_errors.items():
@@ -148,3 +113,14 @@ class Analysis:
             for package in self._sources.packages
             if any(is_within(module, package.name) for module in discovered)
         ]
+
+
+def _node_id_of(found: Diagnostic, read: ReadStatement) -> int:
+    """The syntax that a diagnostic marks: one part, one argument, or else the whole statement."""
+    if found.part is not None:
+        return read.part_node_ids[found.part]
+    for parameter in found.about:
+        is_none = getattr(read.statement, parameter, ...) is None
+        if parameter in read.argument_node_ids and not is_none:
+            return read.argument_node_ids[parameter]
+    return read.node_id

@@ -140,7 +140,7 @@ class OpenProject:
     def _analyse(self, buffers: Mapping[str, str]) -> tuple[Sources, Analysis]:
         sources = self._on_disk.with_buffers({path: _encode(buffers[path]) for path in buffers})
         files = FileCache(self._cache)
-        self._latest = Analysis(sources, files, earlier=self._latest, for_editor=True)
+        self._latest = Analysis(sources, files, earlier=self._latest)
         files.save()
         return sources, self._latest
 

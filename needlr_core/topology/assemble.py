@@ -127,7 +127,7 @@ class Assembler(Checker):
         on_decorators = check_decorators(dict.fromkeys([*members, *declarations]))
         for found in (*on_decorators, *check_edges(name, nodes, self.classes), *on_paths):
             # One decorator can break the same rule in several edges, so the message is in the key.
-            self._found[found] = found
+            self._found.setdefault(found._replace(part=None), found)
         return topology
 
     def _check_chat(self, name: str, members: Sequence[Member]) -> None:

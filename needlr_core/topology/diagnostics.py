@@ -22,6 +22,10 @@ class Diagnostic(NamedTuple):
     site: Site | None
     # The other place, when two declarations conflict.
     related: Site | None
+    # The parameter whose argument is wrong. See `Rule.about`.
+    about: tuple[str, ...] = ()
+    # The position of the wrong entry of `after`, or of the wrong parameter of a function node.
+    part: int | None = None
 
     def __str__(self) -> str:
         place = f"{self.site.ref}: " if self.site else ""
@@ -34,11 +38,13 @@ def diagnose(
     *,
     related: Site | None = None,
     hint: str | None = None,
+    part: int | None = None,
     **details: object,
 ) -> Diagnostic:
     """A diagnostic for `rule`. The `details` fill the fields of the rule's message."""
     message = rule.message.format(**details)
-    return Diagnostic(rule.code, rule.is_error, message, hint or rule.hint, site, related)
+    hint = hint or rule.hint
+    return Diagnostic(rule.code, rule.is_error, message, hint, site, related, rule.about, part)
 
 
 def suggest(name: str, known: Iterable[str], searched: Iterable[str]) -> str:

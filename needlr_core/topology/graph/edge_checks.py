@@ -1,15 +1,16 @@
 """The rules of a graph that look only at one node and its neighbours."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from .. import rules
-from ..declarations import AfterEdge, Classes, ClassRef, Declaration
+from ..declarations import AfterEdge, Classes, ClassRef, Declaration, Site
 from ..diagnostics import Diagnostic, diagnose, repeats
 from .nodes import DeclaredNode, GraphNodes
 from .terms import EdgeKind, FilledBy, Route
 
-_Leaving = list[tuple[DeclaredNode, AfterEdge]]
-"""The edges that leave one node, each with the node that it leads to."""
+_Leaving = list[tuple[DeclaredNode, int, AfterEdge]]
+"""The edges that leave one node, each after its target and its position in `after`."""
 
 
 def check_decorators(members: Iterable[Declaration]) -> Iterator[Diagnostic]:
@@ -32,9 +33,9 @@ def check_edges(name: str, nodes: GraphNodes, classes: Classes) -> Iterator[Diag
         yield from _check_after(node)
         yield from _check_loops(node)
         yield from _check_function(name, node, nodes, is_head=ref in heads)
-        for edge in node.statement.after:
+        for part, edge in enumerate(node.statement.after):
             if edge.source in leaving:
-                leaving[edge.source].append((node, edge))
+                leaving[edge.source].append((node, part, edge))
     for ref, edges in leaving.items():
         yield from _check_routes(nodes[ref], edges)
 
@@ -42,18 +43,21 @@ def check_edges(name: str, nodes: GraphNodes, classes: Classes) -> Iterator[Diag
 def _check_references(
     name: str, node: DeclaredNode, nodes: GraphNodes, classes: Classes
 ) -> Iterator[Diagnostic]:
-    named = [(node.site, edge.source) for edge in node.statement.after]
-    named += [(site, loop.head) for site, loop in node.loops.items() if loop.head]
-    for site, ref in named:
+    named: list[tuple[Site, int | None, ClassRef]] = [
+        (node.site, part, edge.source) for part, edge in enumerate(node.statement.after)
+    ]
+    named += [(site, None, loop.head) for site, loop in node.loops.items() if loop.head]
+    for site, part, ref in named:
         # The scanner has no declaration for what lies outside the project, so it cannot tell.
         if ref not in nodes and classes.declaration(ref):
-            yield diagnose(rules.NOT_IN_GRAPH, site, source=ref.name, name=name)
+            yield diagnose(rules.NOT_IN_GRAPH, site, part=part, source=ref.name, name=name)
 
 
 def _check_after(node: DeclaredNode) -> Iterator[Diagnostic]:
     after = node.statement.after
-    for _, again in repeats(after, key=lambda edge: edge.source):
-        yield diagnose(rules.REPEATED_EDGE, node.site, node=node.name, source=again.source.name)
+    for _, part in repeats(range(len(after)), key=lambda part: after[part].source):
+        source = after[part].source.name
+        yield diagnose(rules.REPEATED_EDGE, node.site, part=part, node=node.name, source=source)
     if node.is_mapped and len(after) > 1:
         yield diagnose(rules.MAP_WITH_OTHER_EDGES, node.site, node=node.name)
 
@@ -69,27 +73,29 @@ def _check_loops(node: DeclaredNode) -> Iterator[Diagnostic]:
 
 
 def _check_routes(source: DeclaredNode, edges: _Leaving) -> Iterator[Diagnostic]:
-    tests = [(node, edge) for node, edge in edges if edge.kind is EdgeKind.WHEN]
+    tests = [(node, part, edge) for node, part, edge in edges if edge.kind is EdgeKind.WHEN]
     # Alone on a node that loops, `otherwise` leaves the loop even when its rounds have run out.
-    is_way_out = source.loops and all(edge.kind is EdgeKind.OTHERWISE for _, edge in edges)
-    for node, edge in edges:
+    is_way_out = source.loops and all(edge.kind is EdgeKind.OTHERWISE for *_, edge in edges)
+    for node, part, edge in edges:
         if source.is_mapped and edge.kind is not EdgeKind.ALWAYS:
             what = f".{edge.kind}()"
             yield diagnose(
                 rules.CONDITION_ON_MAP,
                 node.site,
+                part=part,
                 related=source.site,
                 source=source.name,
                 what=what,
             )
         elif edge.kind is EdgeKind.OTHERWISE and not (tests or is_way_out):
-            yield diagnose(rules.LONE_OTHERWISE, node.site, source=source.name)
+            yield diagnose(rules.LONE_OTHERWISE, node.site, part=part, source=source.name)
     route = source.statement.route
     if route is Route.FIRST:
-        for (first, _), (again, edge) in repeats(tests, key=lambda each: each[1].order):
+        for (first, *_), (again, part, edge) in repeats(tests, key=lambda test: test[2].order):
             yield diagnose(
                 rules.TIED_EDGES,
                 again.site,
+                part=part,
                 related=first.site,
                 source=source.name,
                 node=again.name,
@@ -98,7 +104,7 @@ def _check_routes(source: DeclaredNode, edges: _Leaving) -> Iterator[Diagnostic]
             )
     if route is not Route.ALL and not tests:
         reason = f"no `when` edge leaves {source.name}"
-        yield diagnose(rules.IDLE_ARGUMENT, source.site, argument="route", reason=reason)
+        yield _idle(source, "route", reason)
 
 
 def _check_function(
@@ -107,24 +113,28 @@ def _check_function(
     if (signature := node.declaration.signature) is None:
         if node.statement.is_repeatable:
             reason = f"{node.name} is no function, and its finished tool calls are never repeated"
-            yield diagnose(rules.IDLE_ARGUMENT, node.site, argument="repeatable", reason=reason)
+            yield _idle(node, "repeatable", reason)
         return
     site = node.declaration.signature_site
     if not signature.has_return_type:
         yield diagnose(rules.NO_RETURN_TYPE, site, node=node.name)
-    for parameter, filled_by, _ in signature.parameters:
+    for part, (parameter, filled_by, _) in enumerate(signature.parameters):
+        broken = partial(diagnose, site=site, part=part, node=node.name, parameter=parameter)
         if filled_by is FilledBy.NOTHING:
-            yield diagnose(rules.UNFILLED_PARAMETER, site, node=node.name, parameter=parameter)
+            yield broken(rules.UNFILLED_PARAMETER)
         elif filled_by is FilledBy.INPUT and _gets_only_none(node, nodes):
             hint = "remove it; every edge of this node comes from a function that returns None"
-            yield diagnose(
-                rules.UNFILLED_PARAMETER, site, hint=hint, node=node.name, parameter=parameter
-            )
+            yield broken(rules.UNFILLED_PARAMETER, hint=hint)
         elif filled_by is FilledBy.SENT_BACK and not is_head:
-            yield diagnose(rules.NOT_A_HEAD, site, node=node.name, parameter=parameter, name=name)
+            yield broken(rules.NOT_A_HEAD, name=name)
     if node.statement.sees:
         reason = f"{node.name} is a function, which gets outputs through its parameters"
-        yield diagnose(rules.IDLE_ARGUMENT, node.site, argument="sees", reason=reason)
+        yield _idle(node, "sees", reason)
+
+
+def _idle(node: DeclaredNode, argument: str, reason: str) -> Diagnostic:
+    found = diagnose(rules.IDLE_ARGUMENT, node.site, argument=argument, reason=reason)
+    return found._replace(about=(argument,))
 
 
 def _gets_only_none(node: DeclaredNode, nodes: GraphNodes) -> bool:

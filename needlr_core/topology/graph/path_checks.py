@@ -71,19 +71,22 @@ class _PathChecks:
 
     def _check_parameters(self, node: DeclaredNode) -> Iterator[Diagnostic]:
         signature, site = node.declaration.signature, node.declaration.signature_site
-        for _, filled_by, source in signature.parameters if signature else ():
+        for part, (_, filled_by, source) in enumerate(signature.parameters if signature else ()):
             if source is None:
                 continue
             if not self._is_upstream(source, node):
-                yield self._not_upstream(source, node, site, filled_by)
+                yield self._not_upstream(source, node, site, filled_by)._replace(part=part)
             elif filled_by is FilledBy.OUTPUT_OF:
                 related = self._nodes[source].site
                 if self._nodes[source].is_mapped:
-                    yield diagnose(rules.OUTPUT_OF_MAP, site, related=related, source=source.name)
+                    yield diagnose(
+                        rules.OUTPUT_OF_MAP, site, part=part, related=related, source=source.name
+                    )
                 elif not self._sure.is_sure(self._ids[source], self._id(node)):
                     yield diagnose(
                         rules.UNSURE_OUTPUT,
                         site,
+                        part=part,
                         related=related,
                         source=source.name,
                         node=node.name,

@@ -9,7 +9,7 @@ from .examples import (
     office,
     stage,
 )
-from .rule import Rule
+from .rule import NAME, Rule
 
 
 def _stopping_stage(decorator: str, arguments: str) -> str:
@@ -39,6 +39,7 @@ REPEATED_ID = Rule(
     "give one of them another `name`",
     wrong=GOOD_CHAT.replace("@agent", '@agent(name="Critic")'),
     right=GOOD_CHAT.replace("@agent", '@agent(name="Critic")', 1),
+    about=NAME,
 )
 BLANK_NAME = Rule(
     "NDL112",
@@ -47,6 +48,7 @@ BLANK_NAME = Rule(
     "give it a name",
     wrong=stage("Writer", " "),
     right=GOOD_STAGE,
+    about=NAME,
 )
 BAD_CONDITION = Rule(
     "NDL116",
@@ -96,6 +98,7 @@ CASE_VARIANT = Rule(
     wrong=module(stage("PDFWriter"), stage("PdfWriter", order=2)),
     right=module(stage("PdfWriter"), stage("PdfChecker", order=2)),
     is_error=False,
+    about=NAME,
 )
 IDLE_CONDITION = Rule(
     "NDL302",

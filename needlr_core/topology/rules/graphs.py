@@ -1,7 +1,7 @@
 """The rules about graphs."""
 
 from .examples import COUNT, module
-from .rule import Rule
+from .rule import NAME, Rule
 
 # The functions and constants from here to the first rule build the examples.
 
@@ -60,6 +60,7 @@ NOT_IN_GRAPH = Rule(
     "give it @graph_node for this graph, or check the spelling of the graph's name",
     wrong=_CHAIN.replace('"news"', '"nwes"', 1),
     right=_CHAIN,
+    about=("after", "head"),
 )
 REPEATED_NODE = Rule(
     "NDL120",
@@ -96,6 +97,7 @@ NOT_UPSTREAM = Rule(
     right=module(
         _WRITER, _function("publish(draft: str = output_of(Writer)) -> str", "after=Writer")
     ),
+    about=("sees", "head"),
 )
 UNSURE_OUTPUT = Rule(
     "NDL124",
@@ -136,6 +138,7 @@ MAP_WITH_OTHER_EDGES = Rule(
         _agent("Writer", "after=Planner"),
         _agent("Checker", f"after={_EACH_LINE}, sees=[Planner]"),
     ),
+    about=("after",),
 )
 CONDITION_ON_MAP = Rule(
     "NDL127",
@@ -173,6 +176,7 @@ LOOP_WITHOUT_NODE = Rule(
     "add @graph_node, or check the spelling of the graph's name",
     wrong=module(_WRITER, _agent("Critic", "after=Writer", _loop(graph="nwes"))),
     right=_LOOP,
+    about=NAME,
 )
 REPEATED_LOOP = Rule(
     "NDL131",
@@ -189,6 +193,7 @@ BYPASSED_HEAD = Rule(
     "loop to an earlier node, or replace the edge that bypasses the head with `sees` or output_of",
     wrong=_review("Writer"),
     right=_review("Writer").replace("after=[Planner, Writer]", "after=Writer, sees=[Planner]"),
+    about=("head",),
 )
 NOT_A_HEAD = Rule(
     "NDL133",

@@ -9,7 +9,7 @@ from .examples import (
     module,
     stage,
 )
-from .rule import Rule
+from .rule import NAME, Rule
 
 
 def _panel(*chair_decorators: str) -> str:
@@ -29,6 +29,7 @@ LONE_MEMBER = Rule(
     "add a second member, or check the spelling of the name",
     wrong=chat('"review"', '"reveiw"'),
     right=GOOD_CHAT,
+    about=NAME,
 )
 REPEATED_MEMBER = Rule(
     "NDL109",
@@ -45,6 +46,7 @@ TIED_ORDER = Rule(
     "give each stage its own order; gaps are fine",
     wrong=module(GOOD_STAGE, stage("Editor", order=1)),
     right=module(GOOD_STAGE, stage("Editor", order=2)),
+    about=("order",),
 )
 TWO_MODERATORS = Rule(
     "NDL144",
@@ -69,6 +71,7 @@ LONE_MODERATOR = Rule(
     "add a member, or check the spelling of the name",
     wrong=decorated_class("Chair", "agent", _MODERATES),
     right=_panel(_MODERATES),
+    about=NAME,
 )
 MISSPELT_NAME = Rule(
     "NDL307",
@@ -78,4 +81,5 @@ MISSPELT_NAME = Rule(
     wrong=module(GOOD_STAGE, stage("Editor", "nwes", 2)),
     right=module(GOOD_STAGE, stage("Editor", order=2)),
     is_error=False,
+    about=NAME,
 )

@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+# What the decorators call the parameter that takes a target, and the one that takes a name.
+TARGET = ("target", "handoff")
+NAME = ("name", "group_name", "pipeline_name", "graph_name")
+
 
 class Rule(NamedTuple):
     """Something that a project must get right, with the text that tells the user so.
@@ -20,6 +24,9 @@ class Rule(NamedTuple):
     wrong: str
     right: str
     is_error: bool = True
+    # The parameter whose argument breaks it, under each name that a decorator has for it.
+    # Empty if the whole decorator does.
+    about: tuple[str, ...] = ()
 
     @property
     def can_be_ignored(self) -> bool:

@@ -8,7 +8,7 @@ from .examples import (
     office,
     stage,
 )
-from .rule import Rule
+from .rule import TARGET, Rule
 
 _TWO_BILLINGS = module(
     "# shop/eu.py\n" + stage("Billing", "eu"), "# shop/us.py\n" + stage("Billing", "us")
@@ -21,6 +21,7 @@ UNKNOWN_TARGET = Rule(
     "use the name of the class, or its full dotted path",
     wrong=desk('handoffs_to("Biling")'),
     right=GOOD_DESK,
+    about=TARGET,
 )
 AMBIGUOUS_TARGET = Rule(
     "NDL102",
@@ -29,6 +30,7 @@ AMBIGUOUS_TARGET = Rule(
     "use the full dotted path, or the class itself",
     wrong=module(agent_class("Triage", 'handoffs_to("Billing")'), _TWO_BILLINGS),
     right=module(agent_class("Triage", 'handoffs_to("shop.eu.Billing")'), _TWO_BILLINGS),
+    about=TARGET,
 )
 NOT_AN_AGENT = Rule(
     "NDL103",
@@ -37,6 +39,7 @@ NOT_AN_AGENT = Rule(
     "put @agent on that class; decorators are not inherited",
     wrong=module("class Billing: ...\n", agent_class("Triage", "handoffs_to(Billing)")),
     right=module(agent_class("Billing"), agent_class("Triage", "handoffs_to(Billing)")),
+    about=TARGET,
 )
 SELF_HANDOFF = Rule(
     "NDL105",
@@ -45,6 +48,7 @@ SELF_HANDOFF = Rule(
     "name another agent, or remove the handoff",
     wrong=agent_class("Triage", 'handoffs_to("Triage")'),
     right=GOOD_DESK,
+    about=TARGET,
 )
 REPEATED_HANDOFF = Rule(
     "NDL106",
@@ -53,6 +57,7 @@ REPEATED_HANDOFF = Rule(
     "keep one, and join the reasons",
     wrong=desk('handoffs_to("Billing", "Invoices")', 'handoffs_to("Billing", "Refunds")'),
     right=desk('handoffs_to("Billing", "Invoices and refunds")'),
+    about=TARGET,
 )
 REPEATED_DELEGATION = Rule(
     "NDL137",
@@ -61,4 +66,5 @@ REPEATED_DELEGATION = Rule(
     "keep one, and join the reasons; the model can call a delegate many times",
     wrong=office('delegates_to(Expert, "Tax")', 'delegates_to(Expert, "Law")'),
     right=office('delegates_to(Expert, "Tax and law")'),
+    about=TARGET,
 )

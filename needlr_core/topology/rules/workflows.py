@@ -9,7 +9,9 @@ from .examples import (
     office,
     stage,
 )
-from .rule import Rule
+from .rule import NAME, TARGET, Rule
+
+_WORKFLOW = ("handoff", "group_chat", "pipeline", "graph")
 
 
 def _newsroom(arguments: str, link: str = "delegates_to") -> str:
@@ -29,6 +31,7 @@ HELPER_COLLISION = Rule(
     "rename one of them",
     wrong=module(stage("Writer", "daily-news"), stage("Editor", "daily_news")),
     right=module(stage("Writer", "daily-news"), stage("Editor", "weekly-news")),
+    about=NAME,
 )
 IMPOSSIBLE_HELPER = Rule(
     "NDL114",
@@ -37,6 +40,7 @@ IMPOSSIBLE_HELPER = Rule(
     "put a letter or a digit in the name; the generated function is named after it",
     wrong=stage("Writer", "!!!"),
     right=GOOD_STAGE,
+    about=NAME,
 )
 UNKNOWN_WORKFLOW = Rule(
     "NDL115",
@@ -53,6 +57,7 @@ NESTING_CYCLE = Rule(
     "remove one step of the cycle; a delegate's answer goes back to its caller by itself",
     wrong=office(ASKS, expert=("agent", 'delegates_to("Lead")')),
     right=office(ASKS),
+    about=("target", *_WORKFLOW),
 )
 NOT_ONE_WORKFLOW = Rule(
     "NDL140",
@@ -69,6 +74,7 @@ UNKNOWN_SUBWORKFLOW = Rule(
     "declare it, or check the name and the kind",
     wrong=_newsroom('pipeline="nwes"'),
     right=_GOOD_NEWSROOM,
+    about=_WORKFLOW,
 )
 UNKNOWN_OUTPUT = Rule(
     "NDL142",
@@ -77,6 +83,7 @@ UNKNOWN_OUTPUT = Rule(
     "give the class, the function or the id of one of that workflow's members",
     wrong=_newsroom('pipeline="news", output_from="Editor"'),
     right=_newsroom('pipeline="news", output_from="Writer"'),
+    about=("output_from",),
 )
 MISPLACED_SUBWORKFLOW = Rule(
     "NDL143",
@@ -85,4 +92,5 @@ MISPLACED_SUBWORKFLOW = Rule(
     "make it a graph node, or delegate to it",
     wrong=_newsroom('pipeline="news"', link="handoffs_to"),
     right=_GOOD_NEWSROOM,
+    about=TARGET,
 )

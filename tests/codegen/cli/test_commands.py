@@ -103,7 +103,7 @@ def test_after_an_error_nothing_is_written_and_both_places_are_shown(shop):
     result = shop.gen()
 
     assert (result.exit_code, shop.read()) == (2, before)
-    assert result.stderr.startswith("shop/b.py:3:1: NDL113 ")
+    assert result.stderr.startswith("shop/b.py:3:20: NDL113 ")
     assert "see also shop/a.py:3:1" in result.stderr
     assert not (shop.root / "audit/needlr_generated.py").exists()
 
@@ -151,7 +151,7 @@ def test_a_users_text_stays_text_in_every_format(project, monkeypatch):
 
     monkeypatch.setenv("GITHUB_WORKSPACE", str(project.root.parent))
     (annotation,) = project.gen("--output-format", "github").stderr.splitlines()
-    assert annotation.startswith("::error file=project/shop/a%2Cb.py,line=3,col=1,title=NDL108::")
+    assert annotation.startswith("::error file=project/shop/a%2Cb.py,line=3,col=20,title=NDL108::")
     assert "a%250A" in annotation
 
     (problem,) = json.loads(project.gen("--output-format", "json").stderr)

@@ -137,6 +137,12 @@ def test_a_bad_parameter_is_pointed_at(project, parameter, code):
     assert mistakes(project) == [(code, f"{parameter}) -> str: ...")]
 
 
+@pytest.mark.parametrize("first", ["summary", "parameter"])
+def test_a_word_of_the_message_does_not_move_the_mark(project, first):
+    project.declare(ROOTS + node("A").replace("last()", f"summary({first}, extra)"))
+    assert mistakes(project) == [("NDL135", "extra) -> str: ...")]
+
+
 @pytest.mark.parametrize(
     ("source", "code", "line"),
     [
