@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from .patterns import is_found
 from .records import NO_USAGE, ToolCall, Turn, Usage
 
 
@@ -183,7 +182,16 @@ class RegexTerminationCondition(AgentCondition):
         self, pattern: str, agent_id: str | None = None, *, flags: int = re.IGNORECASE | re.DOTALL
     ) -> None:
         super().__init__("pattern", pattern, agent_id)
-        self._pattern = re.compile(pattern, flags)
+        import regex  # Slow to import, and most programs never need it.
+
+        # `re` checks the pattern. The two modules give some flags different numbers.
+        checked = re.RegexFlag(re.compile(pattern, flags).flags)
+        own_flags = sum(regex.RegexFlag[flag.name] for flag in checked if flag.name)
+        try:
+            # `re` needs quadratic time to find that `.*APPROVED.*` does not match.
+            self._pattern = regex.compile(pattern, own_flags | regex.V0)
+        except regex.error as error:
+            raise re.error(error.msg, pattern, error.pos) from None
 
     def should_terminate(self, context: TerminationContext) -> bool:
         """Return True if the pattern is found in the text of the turn.
@@ -191,7 +199,7 @@ class RegexTerminationCondition(AgentCondition):
         Args:
             context: The turn that just ended, and the run so far.
         """
-        return self._watches(context) and is_found(self._pattern, context.text)
+        return self._watches(context) and self._pattern.search(context.text) is not None
 
 
 class ToolCallTerminationCondition(AgentCondition):
