@@ -40,8 +40,8 @@ async def load_workflow(target: Target, options: Options) -> Workflow:
     try:
         replay = RecordedChatClient(options.replay) if options.replay else None
         # A resumed run adds to its recording. A new one would lose the replies before the pause.
-        goes_on = options.record and options.resume and options.record.exists()
-        earlier = Recording.read(options.record) if options.record and goes_on else None
+        path, resumes = options.record, bool(options.resume)
+        recording = Recording.resumable(path, resumes=resumes) if path else None
     except (OSError, ValueError) as error:
         raise CannotStartError(str(error)) from None
     with _placeholder_keys() if replay else nullcontext():
@@ -53,8 +53,8 @@ async def load_workflow(target: Target, options: Options) -> Workflow:
         configure: Configure | None = None
         if replay:
             configure = lambda _: {"client": replay}  # noqa: E731
-        elif options.record:
-            configure = _recording(factory, options.record, earlier)
+        elif path and recording:
+            configure = _recording(factory, path, recording)
         with starting(f"Cannot build the {target.topology.kind.noun} {target.topology.name!r}"):
             return _build(factory, target.topology, configure=configure, limits=limits)
 
@@ -122,7 +122,7 @@ def _placeholder_keys() -> Iterator[None]:
                 del os.environ[name]
 
 
-def _recording(factory: WorkflowFactory, path: Path, earlier: Recording | None) -> Configure:
+def _recording(factory: WorkflowFactory, path: Path, recording: Recording) -> Configure:
     """Put every agent's replies in one file, whichever client the factory gives that agent."""
     first: RecordedChatClient | None = None
 
@@ -131,7 +131,7 @@ def _recording(factory: WorkflowFactory, path: Path, earlier: Recording | None) 
         real = factory._builder.settings(agent_class)["client"]
         if first is None:
             first = RecordedChatClient(path, record=real)
-            first._recording = earlier or first._recording
+            first._recording = recording
         return {"client": first._also_recording(real)}
 
     return configure

@@ -115,6 +115,7 @@ class Recording:
     """The calls of one file. `old` is the content that the file gets back after a failure."""
 
     def __init__(self, path: Path, old: bytes | None = None) -> None:
+        self._failed_path: Path | None = None
         self._path = path
         self._old = old
         self._recorded = RecordedCalls()
@@ -128,6 +129,21 @@ class Recording:
     def new(cls, path: Path) -> Self:
         """An empty recording, which is to replace the file."""
         return cls(path, path.read_bytes() if path.is_file() else None)
+
+    @classmethod
+    def resumable(cls, path: Path, *, resumes: bool) -> Self:
+        """A recording that a later process can add to, even after a failure.
+
+        A failed run leaves an old file as it was. So its calls wait in a second file beside it.
+        """
+        failed_path = path.with_name(f"{path.name}.failed")
+        if resumes and failed_path.is_file():
+            recording = cls.new(path)
+            recording._recorded = cls.read(failed_path)._recorded
+        else:
+            recording = cls.read(path) if resumes and path.exists() else cls.new(path)
+        recording._failed_path = failed_path
+        return recording
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -186,6 +202,9 @@ class Recording:
     def keep_old(self) -> None:
         """Give the file its old content back, if an earlier run or call has replaced that."""
         with self._lock:
+            if self._old is not None and self._failed_path:
+                content = _HEAD + _in_file(self._recorded.calls) + _TAIL
+                replace_files({self._failed_path: content}, private=True)
             if self._old is not None and self._written_calls:
                 replace_files({self._path: self._old}, private=True)
                 self._written_calls, self._written_bytes = 0, None
@@ -203,6 +222,8 @@ class Recording:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             replace_files({self._path: _HEAD + _in_file(calls) + _TAIL}, private=True)
         self._written_calls, self._written_bytes = len(calls), self._path.stat().st_size
+        if self._failed_path:
+            self._failed_path.unlink(missing_ok=True)
 
     def _why_no_reply(self, request: RecordedRequest) -> str:
         problem = f"{self._path} has no reply for this request of {request.agent or 'an agent'}."

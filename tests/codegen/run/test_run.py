@@ -232,6 +232,19 @@ def test_a_resumed_run_adds_to_its_recording(shop, typed):
     assert script(shop, "{}").gen("run", "Triage", "Hi", "--replay", "all.json").exit_code == 0
 
 
+def test_a_resumed_failure_replaces_an_old_recording_with_all_its_replies(shop):
+    start = ("run", "Triage", "Hi")
+    files = ["--record", "all.json", "--save", "run.json"]
+    assert script(shop, '{"Triage": ["Old."]}').gen(*start, *files).exit_code == 0
+    old = shop.read("all.json")
+    assert script(shop, '{"Triage": [handoff("Billing")]}').gen(*start, *files).exit_code == 1
+    assert shop.read("all.json") == old
+    script(shop, '{"Billing": ["New."]}')
+    assert shop.gen("run", "Triage", "--resume", "run.json", *files).exit_code == 0
+    assert not (shop.root / "all.json.failed").exists()
+    assert "New." in script(shop, "{}").gen(*start, "--replay", "all.json").stdout
+
+
 def test_a_message_that_is_not_text_gets_one_message(shop):
     done = CliRunner().invoke(main, ["run", "desk", "-"], input=b"\xff", catch_exceptions=False)
     assert done.exit_code == 2
