@@ -4,7 +4,9 @@
 """
 
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +14,13 @@ from needlr_core.atomic import replace_files
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError, FileDiagnostic
-from ..project.cache import Cache, FileCache
-from ..project.guesses import guessed_layout
-from ..project.layout import Project, Selection, SourcePackage, select
-from ..project.sources import Sources
-from ..scan.ahead import read_and_parse_ahead
+from ..project.cache import Cache, FileCache, file_key
+from ..project.layout import Project, Selection, SourcePackage, guessed_layout, select
+from ..project.sources import Source, Sources
 from .output import Change, Output, compare
+
+# Imports are near the top of a file, and searching all of every file would slow each run.
+_HEAD_BYTES = 4096
 
 
 class Outcome(NamedTuple):
@@ -54,8 +57,10 @@ def plan(paths: Sequence[str], *, use_cache: bool, with_members: bool = True) ->
     except ConfigError as error:
         return Outcome(list(error.diagnostics), [], [])
     differences = list(map(compare, outputs))
-    diagnostics += [each for each in differences if isinstance(each, FileDiagnostic)]
-    changes = [each for each in differences if isinstance(each, Change)]
+    diagnostics += [
+        difference for difference in differences if isinstance(difference, FileDiagnostic)
+    ]
+    changes = [difference for difference in differences if isinstance(difference, Change)]
     return Outcome(diagnostics, changes, [Path(output.path) for output in outputs])
 
 
@@ -82,12 +87,16 @@ def selected_diagnostics(
     diagnostics: Iterable[FileDiagnostic], selection: Selection
 ) -> list[FileDiagnostic]:
     names = {package.name for package in selection.packages}
-    return [each for each in diagnostics if not each.concerns or names.intersection(each.concerns)]
+    return [
+        diagnostic
+        for diagnostic in diagnostics
+        if not diagnostic.concerns or names.intersection(diagnostic.concerns)
+    ]
 
 
 def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], list[Output]]:
     files = FileCache(cache)
-    sources = read_and_parse_ahead(project, files)
+    sources = _read_and_parse_ahead(project, files)
     if stored := cache.load("project", _fingerprint(sources, sources.generated)):
         return list(map(FileDiagnostic.from_json, stored[0])), list(map(Output._make, stored[1]))
 
@@ -120,7 +129,32 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
 
 def _fingerprint(sources: Sources, generated: Iterable[SourcePackage]) -> str:
     files = sorted(
-        [f"{each.module}\0{each.path}\0{each.digest}" for each in sources.modules.values()]
+        [f"{source.module}\0{source.path}\0{source.digest}" for source in sources.modules.values()]
     )
     text = "\0".join([ascii((sources.project, sorted(generated), sources.diagnostics)), *files])
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+def _read_and_parse_ahead(project: Project, files: FileCache) -> Sources:
+    """Read the sources, and begin to parse each one that the scanner will surely ask for.
+
+    A wrong guess would start the parser process in every run, as its summary is never cached.
+    """
+
+    def parse_ahead(source: Source) -> None:
+        if source.data.find(b"needlr_core", 0, _HEAD_BYTES) < 0:
+            return
+        key = file_key(source.digest)
+        if key not in files and _decorator_names().search(source.data):
+            from ..scan.parse.process import shared_parser
+
+            files.expect(key, shared_parser().submit(source.data).result)
+
+    return Sources(project, on_read=parse_ahead)
+
+
+@cache
+def _decorator_names() -> re.Pattern[bytes]:
+    from needlr_core.topology.decorator_specs import DECORATORS
+
+    return re.compile(rf"\b(?:{'|'.join(DECORATORS)})\b".encode())

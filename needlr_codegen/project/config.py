@@ -28,7 +28,9 @@ class Config(NamedTuple):
 
 
 def nearest_project(path: Path) -> Path | None:
-    return next((each for each in (path, *path.parents) if os.path.isfile(each / FILE_NAME)), None)
+    return next(
+        (parent for parent in (path, *path.parents) if os.path.isfile(parent / FILE_NAME)), None
+    )
 
 
 def load_config(folder: Path) -> Config:

@@ -1,16 +1,20 @@
-"""Which packages a project has, and which of them the command line selects."""
+"""Which packages a project has, which of them are a guess, and which the command line selects."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
+from needlr_core.topology import rules
+
+from ..diagnostics import FileDiagnostic, Place
 from .config import Config, load_config, nearest_project
-from .neighbours import Neighbours
 from .packages import SourcePackage as SourcePackage
 from .packages import django_roots, has_init, is_skipped, packages_at, placed
 from .packages import packages_in_root as packages_in_root
+from .packaging import Neighbours
 
 
 class Project(NamedTuple):
@@ -43,7 +47,9 @@ def select(paths: Sequence[str], *, with_members: bool = True) -> list[Selection
     home = nearest_project(here)
     load = cache(partial(_load, neighbours=Neighbours(), with_members=with_members))
     if not paths and home:
-        return [Selection(load(each), load(each).packages) for each in _with_members(home, load)]
+        return [
+            Selection(load(member), load(member).packages) for member in _with_members(home, load)
+        ]
 
     chosen: dict[Path, set[SourcePackage]] = {}
     outside_projects: list[Path] = []
@@ -56,9 +62,9 @@ def select(paths: Sequence[str], *, with_members: bool = True) -> list[Selection
         listed = load(home).packages if home and folder.is_relative_to(home) else ()
         if home and any(package.path.is_relative_to(folder) for package in listed):
             folder = home
-        for each in _with_members(folder, load, inside=path):
-            if selected := [one for one in load(each).packages if one.is_selected_by(path)]:
-                chosen.setdefault(each, set()).update(selected)
+        for member in _with_members(folder, load, inside=path):
+            if selected := [one for one in load(member).packages if one.is_selected_by(path)]:
+                chosen.setdefault(member, set()).update(selected)
 
     selections = [
         Selection(
@@ -78,7 +84,9 @@ def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
     paths = [_absolute(folder / path) for path in config.paths]
     owners = dict.fromkeys([folder, *(nearest_project(path) or folder for path in paths)])
     settings = {owner: read(owner) for owner in owners}
-    names = {path: name for each in settings.values() for path, name in each.names.items()}
+    names = {
+        path: name for packaging in settings.values() for path, name in packaging.names.items()
+    }
     found = packages_at(paths)
     roots: list[Path] = []
     for owner, packaging in settings.items():
@@ -90,16 +98,22 @@ def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
         ]
         roots += named
         if owner in paths:  # The search of its folder misses some, such as `my-site`.
-            for path in [*(each for each in named if each != owner / "src"), *packaging.names]:
+            for path in [*(root for root in named if root != owner / "src"), *packaging.names]:
                 if not is_skipped(path, owner):
                     found = _with_folder(found, path)
 
     @cache
     def workspace_roots() -> set[Path]:
         projects = {*owners, *neighbours.siblings(folder)}
-        return {root for each in projects for root in (each, each / "src", *read(each).roots)}
+        return {
+            root
+            for project in projects
+            for root in (project, project / "src", *read(project).roots)
+        }
 
-    packages = {each: one for one in found for each in placed(one, roots, names, workspace_roots)}
+    packages = {
+        package: one for one in found for package in placed(one, roots, names, workspace_roots)
+    }
     members = [
         member
         for member in settings[folder].members
@@ -107,8 +121,8 @@ def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
     ]
     library_roots = [
         root
-        for each in neighbours.dependencies(owners)
-        for root in dict.fromkeys([*read(each).roots, each])
+        for project in neighbours.dependencies(owners)
+        for root in dict.fromkeys([*read(project).roots, project])
     ]
     return Project(
         folder, config, list(packages), roots, members, library_roots, _folder_names(packages)
@@ -116,24 +130,25 @@ def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
 
 
 def _with_folder(found: list[SourcePackage], path: Path) -> list[SourcePackage]:
-    """The folder replaces the packages inside it, unless one has its generated module already."""
+    """Put the folder in place of its packages, unless one has its generated module already."""
     folder = SourcePackage(path.name, path, is_folder=True)
-    inside = [each for each in found if path in each.path.parents]
-    if any(path.is_relative_to(each.path) for each in found) or (
-        any(os.path.lexists(each.output) for each in inside) and not os.path.lexists(folder.output)
+    inside = [package for package in found if path in package.path.parents]
+    if any(path.is_relative_to(package.path) for package in found) or (
+        any(os.path.lexists(package.output) for package in inside)
+        and not os.path.lexists(folder.output)
     ):
         return found
-    return [*(each for each in found if each not in inside), folder]
+    return [*(package for package in found if package not in inside), folder]
 
 
 def _folder_names(origins: Mapping[SourcePackage, SourcePackage]) -> dict[str, str]:
-    """Takes each package with the folder that it was found in. A real name keeps its meaning."""
+    """The name that its folders give each renamed package, unless a real package has it."""
     taken = {package.name.partition(".")[0] for package in origins}
     names = {}
     for package, origin in origins.items():
         if origin.name.partition(".")[0] not in taken:
             parts = package.path.relative_to(origin.path).parts
-            names[package.name] = ".".join([origin.name, *(Path(each).stem for each in parts)])
+            names[package.name] = ".".join([origin.name, *(Path(part).stem for part in parts)])
     return names
 
 
@@ -141,17 +156,50 @@ def _with_members(
     folder: Path, load: Callable[[Path], Project], inside: Path | None = None
 ) -> list[Path]:
     found = [folder]
-    for each in found:  # It grows, because a member may be a workspace too.
+    for workspace in found:  # It grows, because a member may be a workspace too.
         found += [
             member
-            for member in load(each).members
+            for member in load(workspace).members
             if member not in found and (inside is None or member.is_relative_to(inside))
         ]
     return found
 
 
 def _absolute(path: str | Path) -> Path:
-    """Resolves symbolic links above the project, as `Path.cwd()` does, but not those inside."""
+    """The absolute path, with links resolved above the project, as in `Path.cwd()`, only."""
     spelled = Path(os.path.abspath(path))
     anchor = nearest_project(spelled) or spelled
     return anchor.resolve() / spelled.relative_to(anchor)
+
+
+def guessed_layout(project: Project, package: SourcePackage) -> Iterator[FileDiagnostic]:
+    """The warning, if there is one, for a package that gets a generated module."""
+    if (
+        rules.GUESSED_LAYOUT.code in project.config.ignore
+        or not package.is_folder
+        or has_init(package.path)
+    ):
+        return
+    if any(root.is_relative_to(package.path) for root in project.roots):
+        place = package.output
+        problem = f"{package.name} is read as a package only because it has this generated module"
+        hint = (
+            "the project has a source root here; delete this file, and run needlr-gen again; "
+            f"but if your code imports {package.name}, keep it and ignore NDL306"
+        )
+    elif (
+        # A generated module that is already there shows that the user accepts the guess.
+        not os.path.lexists(package.output)
+        and package.path.parent == project.folder
+        and (inner := sorted(glob("*/__init__.py", root_dir=package.path)))
+    ):
+        place, name = package.path / inner[0], Path(inner[0]).parent.name
+        problem = f"{package.name} has no __init__.py, so {package.name}.{name} is a guess"
+        hint = (
+            f"if you import it as {name}, set paths = ['{package.name}/{name}'] in [tool.needlr], "
+            f"and keep no {package.name}/{package.output.name}"
+        )
+    else:
+        return
+    found = FileDiagnostic.of(rules.GUESSED_LAYOUT, Place(str(place)), problem=problem)
+    yield found._replace(hint=hint, concerns=[package.name])

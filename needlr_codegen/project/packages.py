@@ -61,7 +61,7 @@ def packages_in_root(root: Path, *, is_namespace: bool = False) -> Iterator[Sour
 
 
 def django_roots(project: Path) -> Iterator[Path]:
-    """Python puts the folder of `manage.py` on its path, so the apps there are top-level."""
+    """The folders with Django's `manage.py`. They are on Python's path, so are source roots."""
     for pattern in ("*/manage.py", "src/*/manage.py"):
         for script in (project / name for name in sorted(glob(pattern, root_dir=project))):
             folder = script.parent
@@ -82,7 +82,7 @@ def placed(
     if path in names:
         yield package._replace(name=names[path])
         return
-    if root := next((each for each in path.parents if each in roots), None):
+    if root := next((parent for parent in path.parents if parent in roots), None):
         package = package._replace(name=".".join(path.relative_to(root).with_suffix("").parts))
     # A generated module stays where it is, because the user's code imports it from there.
     if not package.is_folder or has_init(path) or os.path.lexists(package.output):
@@ -90,18 +90,18 @@ def placed(
         return
     if path in roots:
         inner = list(packages_in_root(path))
-    elif any(path in each.parents for each in (*roots, *names)) or _is_shared(
+    elif any(path in place.parents for place in (*roots, *names)) or _is_shared(
         package, workspace_roots()
     ):
         inner = [
-            each._replace(name=f"{package.name}.{each.name}")
-            for each in packages_in_root(path, is_namespace=True)
+            child._replace(name=f"{package.name}.{child.name}")
+            for child in packages_in_root(path, is_namespace=True)
         ]
     else:
         yield package
         return
-    for each in inner:
-        yield from placed(each, roots, names, workspace_roots)
+    for child in inner:
+        yield from placed(child, roots, names, workspace_roots)
 
 
 def _is_shared(package: SourcePackage, roots: set[Path]) -> bool:
@@ -146,12 +146,12 @@ def _dotted_name(path: Path, name: str) -> str:
     for parent in path.parents:
         if _is_root(parent):
             if parent.name == "src":
-                return ".".join([*(each.name for each in reversed(parents)), name])
+                return ".".join([*(parent.name for parent in reversed(parents)), name])
             break
         parents.append(parent)
     while parents and not has_init(parents[-1]):
         parents.pop()
-    return ".".join([*(each.name for each in reversed(parents)), name])
+    return ".".join([*(parent.name for parent in reversed(parents)), name])
 
 
 def is_skipped(folder: Path, project: Path) -> bool:

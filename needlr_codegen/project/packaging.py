@@ -5,8 +5,9 @@ These settings belong to other tools, so one that we do not understand is passed
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from glob import glob
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -88,17 +89,19 @@ def _installed_folders(tools: object) -> Iterator[tuple[str, object]]:
     yield from _table(tools, "setuptools.package-dir").items()
     roots = [
         *_list(tools, "setuptools.packages.find.where"),
-        *(_at(each, "from") for each in _list(tools, "poetry.packages")),
+        *(_at(entry, "from") for entry in _list(tools, "poetry.packages")),
         _at(tools, "uv.build-backend.module-root"),
         _at(tools, "pdm.build.package-dir"),
         _at(tools, "maturin.python-source"),
     ]
     for build in (_at(tools, "hatch.build"), _at(tools, "hatch.build.targets.wheel")):
         sources = _strings(build, "sources")
-        parents = [Path(each).parent for each in _strings(build, "packages")]
+        parents = [Path(package).parent for package in _strings(build, "packages")]
         # A source comes first: with `src`, the package `src/corp/desk` is `corp.desk`, not `desk`.
         roots += sources
-        roots += [each.as_posix() for each in parents if not any(map(each.is_relative_to, sources))]
+        roots += [
+            parent.as_posix() for parent in parents if not any(map(parent.is_relative_to, sources))
+        ]
         for place, name in _table(build, "sources").items():
             if isinstance(name, str):
                 yield name.strip("/").replace("/", "."), place
@@ -123,12 +126,14 @@ def _setup_file_folders(project: Path) -> Iterator[tuple[str, str]]:
 
 def _members(project: Path, tools: object) -> list[Path]:
     workspaces = [_at(tools, "uv.workspace")]
-    workspaces += [_at(each, "workspace") for each in _table(tools, "hatch.envs").values()]
+    workspaces += [
+        _at(environment, "workspace") for environment in _table(tools, "hatch.envs").values()
+    ]
     found: set[Path] = set()
     for workspace in workspaces:
-        listed = [_at(each, "path") or each for each in _list(workspace, "members")]
+        listed = [_at(entry, "path") or entry for entry in _list(workspace, "members")]
         found |= _matches(project, listed) - _matches(project, _list(workspace, "exclude"))
-    return sorted(each for each in found - {project} if os.path.isfile(each / FILE_NAME))
+    return sorted(member for member in found - {project} if os.path.isfile(member / FILE_NAME))
 
 
 def _matches(project: Path, patterns: list[Any]) -> set[Path]:
@@ -159,4 +164,36 @@ def _list(value: object, keys: str) -> list[Any]:
 
 
 def _strings(value: object, keys: str) -> list[str]:
-    return [each for each in _list(value, keys) if isinstance(each, str)]
+    return [entry for entry in _list(value, keys) if isinstance(entry, str)]
+
+
+class Neighbours:
+    """Reads each project's settings once. Make a new one when the files may have changed."""
+
+    def __init__(self) -> None:
+        self.packaging = cache(read_packaging)
+        self._direct_dependencies = cache(self._find_direct_dependencies)
+
+    def siblings(self, project: Path) -> list[Path]:
+        """The other projects of the workspace that this one belongs to."""
+        for folder in (project, *project.parents):
+            if os.path.isfile(folder / FILE_NAME):
+                members = self.packaging(folder).members
+                if members and project in (folder, *members):
+                    return [member for member in (folder, *members) if member != project]
+        return []
+
+    def dependencies(self, projects: Collection[Path]) -> list[Path]:
+        """The other projects that these ones depend on, directly or not."""
+        found = list(projects)
+        for project in found:  # The loop appends to the list.
+            found += sorted(self._direct_dependencies(project).difference(found))
+        return found[len(projects) :]
+
+    def _find_direct_dependencies(self, project: Path) -> set[Path]:
+        packaging = self.packaging(project)
+        siblings = self.siblings(project) if packaging.requires else []
+        required = [
+            sibling for sibling in siblings if self.packaging(sibling).name in packaging.requires
+        ]
+        return {*required, *packaging.path_dependencies}

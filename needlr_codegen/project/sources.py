@@ -1,13 +1,14 @@
-"""Reads a project's files."""
+"""Reads a project's files, and finds what each one imports without parsing it."""
 
 import copy
 import hashlib
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from needlr_core.discovery.modules import (
     GENERATED,
@@ -22,7 +23,29 @@ from needlr_core.topology import rules
 from ..diagnostics import FileDiagnostic, Place
 from .layout import Project, SourcePackage, packages_in_root
 from .packages import has_init
-from .source import Source, imported_names
+
+_NAME = r"(?!import\b)[^\s.,;:()#*'\"]++"
+_DOTTED = rf"{_NAME}(?:[ \t]*+\.[ \t]*+{_NAME})*+"
+_IMPORT = re.compile(
+    rf"from\b(?P<dots>[. \t]*+)(?P<module>{_DOTTED})?[ \t]*+import\b|import\b(?P<list>[^\n\r;#]*)"
+)
+
+
+class Source(NamedTuple):
+    """The file of one module, with its bytes and their SHA-256."""
+
+    module: str
+    path: str
+    data: bytes
+    digest: str
+    # Whether its agents count. If not, other modules may still import names and constants from it.
+    is_discovered: bool
+    # Whether it belongs to another project, which this one depends on.
+    is_library: bool = False
+
+    @property
+    def is_package(self) -> bool:
+        return os.path.basename(self.path) == "__init__.py"
 
 
 class Sources:
@@ -92,7 +115,7 @@ class Sources:
         }
 
     def _is_excluded(self, module: str) -> bool:
-        """A pattern may name a package by its folders too, as in `backend.legacy`."""
+        """Whether `exclude` matches the module's name, or its folders, as in `backend.legacy`."""
         if not (patterns := self.project.config.exclude):
             return False
         return is_excluded(module, patterns) or any(
@@ -104,13 +127,13 @@ class Sources:
         return is_discoverable(module, ()) and not self._is_excluded(module)
 
     def _one_for_each_name(self, packages: Iterable[SourcePackage]) -> list[SourcePackage]:
-        """If two have the same name, prefer one that uses needlr_core, then a regular package."""
+        """Keep one package of each name: one that uses needlr_core, or else a regular package."""
         by_name: dict[str, SourcePackage] = {}
         for package in packages:
             first = by_name.setdefault(package.name, package)
             if first is package:
                 continue
-            ranks = [(_mentions_core(each), has_init(each.path)) for each in (first, package)]
+            ranks = [(_mentions_core(rival), has_init(rival.path)) for rival in (first, package)]
             if ranks[1] > ranks[0]:
                 by_name[package.name] = package
             elif ranks[0] == ranks[1] and ranks[0][0] and not self._is_excluded(package.name):
@@ -191,7 +214,7 @@ class Sources:
             unread = [package for package in unread if package.name not in imported]
 
     def _imports(self, modules: Iterable[str], names: set[bytes]) -> Iterator[str]:
-        """Those of the modules that may import one of the names. To list imports is slow."""
+        """What the modules import. For speed, those that spell none of the names are skipped."""
         for module in modules:
             source = self.modules[module]
             if module.partition(".")[0].encode(errors="replace") in names or any(
@@ -214,3 +237,24 @@ def _mentions_core(package: SourcePackage) -> bool:
             if not is_generated(module) and b"needlr_core" in Path(path).read_bytes():
                 return True
     return False
+
+
+def absolute_name(importer: Source, level: int, module: str) -> str:
+    """What a relative import means in `importer`; empty if it climbs out of the top package."""
+    if not level:
+        return module
+    package = importer.module.split(".")
+    kept = len(package) - level + importer.is_package
+    return ".".join(filter(None, [*package[:kept], module])) if kept > 0 else ""
+
+
+def imported_names(source: Source, text: str) -> Iterator[str]:
+    """The modules in everything that looks like an import, even in a string or a comment."""
+    for found in _IMPORT.finditer(re.sub(r"\\(?:\r\n?|\n)|\f", " ", text)):
+        if found["list"] is None:
+            module = "".join((found["module"] or "").split())
+            yield absolute_name(source, found["dots"].count("."), module)
+            continue
+        for name in re.findall(_DOTTED, found["list"]):
+            parts = "".join(name.split()).split(".")[:32]
+            yield from (".".join(parts[:length]) for length in range(1, len(parts) + 1))

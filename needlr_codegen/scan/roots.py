@@ -7,8 +7,7 @@ from collections.abc import Iterable, Iterator
 from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
-from ..project.source import Source, imported_names
-from ..project.sources import Sources
+from ..project.sources import Source, Sources, imported_names
 from .resolve.relevance import CORE
 
 _FROM_IMPORT = re.compile(r"^[ \t]*from +(\w+) +import[\s(]+(\w+)", re.MULTILINE)

@@ -7,8 +7,7 @@ from pygls.uris import from_fs_path, to_fs_path
 from pygls.workspace import Workspace
 
 from ..diagnostics import FileDiagnostic, Place
-from ..scan.parse.errors import ParseError
-from ..scan.parse.text import decode
+from ..scan.parse.text import ParseError, decode
 from .lines import split_lines
 from .workspace import scanned_path
 

@@ -13,12 +13,10 @@ from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..fix import Edit, Fix, fixes_of, sound_fixes
 from ..project.cache import Cache, FileCache
 from ..project.config import FILE_NAME, Config
-from ..project.guesses import guessed_layout
-from ..project.layout import Project, select
+from ..project.layout import Project, guessed_layout, select
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-from ..scan.parse.errors import ParseError
-from ..scan.parse.text import decode
+from ..scan.parse.text import ParseError, decode
 from .disk import DiskState, paths_behind
 from .lines import LineMap
 

@@ -236,9 +236,9 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
         case EmptyCall():
             return (expr.callee,)
         case Items():
-            return tuple(each.value for each in expr.items)
+            return tuple(item.value for item in expr.items)
         case Call(first, arguments) | EdgeCall(first, _, arguments):
-            return (first, *(each.value for each in arguments))
+            return (first, *(argument.value for argument in arguments))
         case Subscript():
             return (expr.base, *expr.arguments)
         case TypingOnly() | Rebindable():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from needlr_core.topology import rules
 
-from .errors import ParseError
+from .text import ParseError
 
 MAX_BRACKETS = 200  # Python's own limit.
 MAX_DEPTH = 2500  # Python's compiler gives up near 3,000.

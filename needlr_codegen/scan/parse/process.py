@@ -1,6 +1,12 @@
 """Parses in a child process, because libcst can crash or run out of memory on a bad file.
 
-The child also lets one core parse while another reads files. `worker.py` is its program.
+`worker.py` is the child's program. It writes `READY`, and then the parent sends batches: marshalled
+lists of a file's bytes and whether positions are wanted. For each file, the child writes one line
+of JSON: `["answer", data]` or `["refusal", the arguments of a ParseError]`. It reads a whole batch
+before it writes, so the two never wait for each other on full pipes.
+
+A `ProcessPoolExecutor` cannot do this job. It cannot tell which file crashed it, its child outlives
+a killed parent, and the child shares the standard output that an editor's server speaks on.
 """
 
 import atexit
@@ -19,12 +25,19 @@ from typing import Any, Self
 
 from needlr_core.topology import rules
 
-from .errors import ParseError
-from .protocol import MAX_BYTES, MAX_SECONDS, READY
+from .text import ParseError
+
+READY = b"needlr parser ready\n"
+
+# libcst needs up to 350 MB for each MB of source.
+MAX_BYTES = 2_000_000
+MAX_SECONDS = 30
 
 # The child must run this copy of the tool, even if the parent found it by changing `sys.path`.
 _PROGRAM = f"""
-import sys
+import gc, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl+C is for the parent to handle.
+gc.set_threshold(100_000)  # Frequent collections would slow the import and the parsing.
 if sys.argv[1] not in sys.path:
     sys.path.insert(0, sys.argv[1])
 sys.path += sys.argv[2:]
@@ -46,7 +59,7 @@ class Request:
         self._is_answered.set()
 
     def result(self) -> Any:
-        """Wait for what `parser.analyse` returns, as JSON data, or raise `ParseError`."""
+        """Wait for the summary or the positions, as JSON data, or raise `ParseError`."""
         self._is_answered.wait()
         if isinstance(self._reply, ParseError):
             raise self._reply
@@ -57,7 +70,7 @@ class Request:
 
 
 class ParserProcess:
-    """Keep one for many analyses, so that libcst is imported once. Any thread may use it.
+    """Parses files in one child process, which imports libcst once. Any thread may use it.
 
     The child starts with the first request, and again after a crash or a `close`. It shares no
     standard stream with its parent, and it ends when its parent does.

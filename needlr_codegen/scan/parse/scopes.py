@@ -1,10 +1,13 @@
-"""Python's scopes, as far as is needed to tell a module's `agent` from a local one."""
+"""Python's scopes, as far as is needed to tell an imported `agent` from a local one."""
 
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple
+
+import libcst as cst
 
 from . import forms
-from .forms import Expr
-from .summary import END, Binding
+from .forms import Expr, root_of, with_root
+from .summary import END, NOT_DECORATING, STAR, Binding, Use
 
 ScopeKind = Literal["module", "class", "function", "comprehension", "script"]
 
@@ -79,3 +82,50 @@ class Timeline:
         for step in self._open_blocks.pop():
             self.bindings[step] = self.bindings[step]._replace(until=self.now)
         self.bind("", forms.UNKNOWN)  # Uses up a step, so later code has a step past `until`.
+
+
+_CONTEXTS = {
+    "function": "it is inside a function",
+    "class": "it is inside a class",
+    "comprehension": "it is inside a comprehension",
+    "script": "it is inside an `if`",
+}
+
+
+class Mention(NamedTuple):
+    """A name in the code. Whether it is local is known only once its whole scope is read."""
+
+    value: Expr
+    scope: Scope
+    step: int
+    node: cst.CSTNode
+    context: str
+    is_applied: bool
+
+
+def describe_context(scope: Scope, *, is_conditional: bool) -> str:
+    """Why a decorator that is mentioned here would declare nothing."""
+    if scope.kind != "module":
+        return _CONTEXTS[scope.kind]
+    if is_conditional:
+        return "it is inside an `if`, a `try`, a `with` or a loop"
+    return NOT_DECORATING
+
+
+def uses_among(
+    mentions: Iterable[Mention], bindings: Iterable[Binding], node_id: Callable[[cst.CSTNode], int]
+) -> Iterator[Use]:
+    """The mentions that may refer to something imported."""
+    never_imported = forms.Opaque | forms.DefinedClass
+    imported = {
+        binding.name for binding in bindings if not isinstance(binding.value, never_imported)
+    }
+    for value, scope, step, node, context, is_applied in mentions:
+        reference, root = value, root_of(value)
+        if isinstance(root, forms.Name):
+            owner = scope.owner(root.name)
+            if owner is not None and (local_import := owner.names[root.name]):
+                reference = with_root(value, local_import)
+            elif owner is not None or (root.name not in imported and STAR not in imported):
+                continue
+        yield Use(reference, END if scope.runs_later else step, node_id(node), context, is_applied)

@@ -1,12 +1,10 @@
-"""Source bytes as Python reads them."""
+"""Decodes source bytes as Python does, and has the error for a file that cannot be read."""
 
 import io
 import tokenize
 import unicodedata
 
 from needlr_core.topology import rules
-
-from .errors import ParseError
 
 
 def decode(data: bytes) -> str:
@@ -41,3 +39,11 @@ def searchable(data: bytes) -> bytes:
     except ParseError:
         text = data.decode(errors="replace")
     return fold(text).encode(errors="replace")
+
+
+class ParseError(Exception):
+    """A file has a syntax error, or is too large or too deeply nested. `code` is the rule's."""
+
+    def __init__(self, code: str, problem: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(code, problem, line, column)
+        self.code, self.problem, self.line, self.column = code, problem, line, column

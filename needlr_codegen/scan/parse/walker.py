@@ -2,21 +2,35 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import fields
+from functools import cache
 from typing import Any, ClassVar
 
 import libcst as cst
 
 from . import forms
-from .definitions import parameters_of, read_decorator, read_function
-from .expressions import dotted, read_expression
+from .expressions import dotted, read_expression, read_wiring
 from .forms import UNKNOWN, Expr, last_name, root_of, with_root
-from .idioms import changed_list, is_main_guard, plain_attributes, unpacked_constants
-from .mentions import Mention, describe_context, uses_among
-from .scopes import Scope, ScopeKind, Timeline
+from .scopes import Mention, Scope, ScopeKind, Timeline, describe_context, uses_among
+from .statements import (
+    changed_list,
+    is_main_guard,
+    parameters_of,
+    plain_attributes,
+    read_decorator,
+    read_function,
+    unpacked_constants,
+)
 from .summary import STAR, ClassSummary, Decorator, FunctionSummary, Summary
 from .text import fold
-from .tree import children
-from .wiring import read_wiring
+
+# Layout and punctuation, and names that are not references.
+_SKIPPED_WORDS = {
+    *("whitespace", "lines", "header", "footer", "newline", "indent", "asynchronous"),
+    *("lpar", "rpar", "lbracket", "rbracket", "lbrace", "rbrace"),
+    *("comma", "colon", "semicolon", "dot", "equal", "star", "operator", "separator"),
+    *("keyword", "attr", "key", "conversion", "start", "end"),
+}
 
 
 class Walker:
@@ -51,7 +65,7 @@ class Walker:
             if handle := self._HANDLERS.get(type(node)):
                 handle(self, node)
             elif node is not None:
-                self._visit_all(children(node))
+                self._visit_all(_children(node))
 
     @contextmanager
     def _inside(self, kind: ScopeKind) -> Iterator[None]:
@@ -88,7 +102,7 @@ class Walker:
             self._note_changed_attribute(read_expression(target))
 
     def _note_changed_attribute(self, target: Expr) -> None:
-        """`Names.LINE = ...` binds the dotted name, so that the first value is not trusted."""
+        """Note an assignment like `Names.LINE = ...`, so that the first value is not trusted."""
         name = forms.dotted_name(target)
         if name and not name.startswith("self.") and self._scope.kind != "script":
             self._timeline.bind(name, UNKNOWN)
@@ -101,7 +115,7 @@ class Walker:
         value = read_expression(node)
         root = root_of(value)
         if last_name(value) is None or not isinstance(root, forms.Name | forms.Import):
-            self._visit_all(children(node))
+            self._visit_all(_children(node))
             return
         scope = self._scope
         # In a class body, a name is local only from the line that binds it.
@@ -122,7 +136,7 @@ class Walker:
             self._reference(node)
             return
         if type(node.func) is cst.Name and node.func.value == "setattr" and len(node.args) > 1:
-            owner, name = (read_expression(each.value) for each in node.args[:2])
+            owner, name = (read_expression(argument.value) for argument in node.args[:2])
             if isinstance(name, forms.Const):
                 self._note_changed_attribute(forms.Attribute(owner, str(name.value)))
         self._apply(node.func)
@@ -152,7 +166,7 @@ class Walker:
             self._bind_import(local, forms.ImportFrom(level, module, name), node, alias)
 
     def _assign(self, node: cst.Assign) -> None:
-        self._assign_to([each.target for each in node.targets], node.value)
+        self._assign_to([assigned.target for assigned in node.targets], node.value)
 
     def _annotated_assign(self, node: cst.AnnAssign) -> None:
         if node.value is not None:
@@ -198,11 +212,11 @@ class Walker:
         self, node: cst.MatchAs | cst.MatchStar | cst.MatchMapping | cst.TypeAlias
     ) -> None:
         name = node.rest if isinstance(node, cst.MatchMapping) else node.name
-        self._visit_all(child for child in children(node) if child is not name)
+        self._visit_all(child for child in _children(node) if child is not name)
         self._bind_target(name)
 
     def _function(self, node: cst.FunctionDef | cst.Lambda) -> None:
-        parameters = [each for each, _ in parameters_of(node.params)]
+        parameters = [parameter for parameter, _ in parameters_of(node.params)]
         self._visit_all(parameter.default for parameter in parameters)
         if isinstance(node, cst.FunctionDef):
             name = fold(node.name.value)
@@ -252,7 +266,7 @@ class Walker:
         return self._scope.kind == "module" and not self._timeline.is_conditional
 
     def _decorators(self, node: cst.ClassDef | cst.FunctionDef) -> list[Decorator]:
-        """Those of a definition that always runs. Any other's are only uses of their names."""
+        """Read a definition's decorators. If it may not run, they count only as uses of names."""
         if not self._always_runs:
             self._visit_all(node.decorators)
             return []
@@ -289,7 +303,7 @@ class Walker:
         self._blocks([node.orelse])
 
     def _branches(self, node: cst.Try | cst.TryStar | cst.While | cst.Match) -> None:
-        self._blocks(children(node))
+        self._blocks(_children(node))
 
     def _with(self, node: cst.With) -> None:
         self._visit_all(node.items)
@@ -327,3 +341,30 @@ class Walker:
         cst.For: _for,
         cst.With: _with,
     }
+
+
+@cache
+def _child_fields(node_type: type[cst.CSTNode]) -> tuple[str, ...]:
+    names = [field.name for field in fields(node_type)]
+    kept = [name for name in names if _SKIPPED_WORDS.isdisjoint(name.split("_"))]
+    if node_type in (cst.DictElement, cst.MatchMappingElement):
+        kept.append("key")
+    return tuple(kept)
+
+
+@cache
+def _is_node(value_type: type) -> bool:
+    return issubclass(value_type, cst.CSTNode)
+
+
+def _children(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """The child nodes that can mention or bind a name. libcst's own visitors are much slower."""
+    found: list[cst.CSTNode] = []
+    for name in _child_fields(type(node)):
+        value = getattr(node, name)
+        value_type: type = type(value)
+        if value_type in (tuple, list):
+            found += value
+        elif _is_node(value_type):
+            found.append(value)
+    return found

@@ -9,8 +9,7 @@ from needlr_core.topology.decorator_specs import AGENT, DECORATORS, GRAPH_NODE, 
 from needlr_core.topology.graph.terms import FilledBy
 
 from ..parse.summary import NOT_DECORATING, Decorator, Definition, FunctionSummary
-from .arguments import ArgumentReader
-from .edges import read_parameter
+from .arguments import ArgumentReader, read_parameter
 from .evaluation import ArgumentError, Evaluation
 from .modules import ParsedModule
 from .symbols import Symbols
@@ -80,7 +79,7 @@ class DefinitionReader:
         signature = Signature(
             function.returns is not None, function.returns == "None", tuple(parameters)
         )
-        node_ids = [each.node_id for each in function.parameters]
+        node_ids = [parameter.node_id for parameter in function.parameters]
         self.statements.append(ReadStatement(signature, function.node_id, node_ids))
 
     @property

@@ -52,7 +52,7 @@ class Evaluation:
     decorator: str
 
     def at(self, value: Deferred) -> "Evaluation":
-        """The same, at the place where a constant was written."""
+        """An evaluation for the same decorator, at the place where a constant was written."""
         return Evaluation(self.symbols, self.symbols.module_of(value), value.step, self.decorator)
 
     def evaluate(self, expr: Expr, hint: str | None = None) -> Values:
@@ -134,12 +134,12 @@ class Evaluation:
 
     def choice(self, parameter: str, found: Values, choices: Sequence[str]) -> str:
         if (value := self.string(parameter, found)) not in choices:
-            known = ", ".join(f"'{each}'" for each in choices)
+            known = ", ".join(f"'{choice}'" for choice in choices)
             raise self.rejected(f"takes one of {known} as {parameter}, not {value!r}")
         return value
 
     def check_count(self, parameter: str, expr: Expr | None) -> None:
-        """A count may be any code, as only a run uses it. But a literal can be checked."""
+        """Refuse a literal count below 1. Any other code passes, as only a run uses its value."""
         if isinstance(expr, forms.Const) and self.integer(parameter, self.evaluate(expr)) < 1:
             raise self.rejected(f"takes at least 1 as {parameter}, not {expr.value!r}")
 

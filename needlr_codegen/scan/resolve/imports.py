@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from needlr_core.topology.declarations import ClassRef, Declaration, Site
 
-from ...project.source import absolute_name
+from ...project.sources import absolute_name
 from ..parse import forms
 from ..parse.forms import last_name
 from ..parse.summary import END, Decorator
@@ -28,11 +28,13 @@ def import_each_other(importer: ParsedModule, definer: ParsedModule, name: str) 
 
     if importer is definer or (asked := imports(importer, definer).get(name)) is None:
         return False
-    defined = max((each.step for each in definer.bindings_of(name) if each.name == name), default=0)
+    defined = max(
+        (binding.step for binding in definer.bindings_of(name) if binding.name == name), default=0
+    )
     asked_back = imports(definer, importer)
     return any(
-        each.step > asked and asked_back.get(each.name, END) < defined
-        for each in importer.definitions
+        definition.step > asked and asked_back.get(definition.name, END) < defined
+        for definition in importer.definitions
     )
 
 
@@ -56,8 +58,8 @@ def import_cycle(
 
 def _references(declaration: Declaration) -> Iterator[tuple[Site, ClassRef]]:
     targets: list[tuple[Site, object]] = [
-        *((site, each.target) for site, each in declaration.handoffs.items()),
-        *((site, each.target) for site, each in declaration.delegations.items()),
+        *((site, handoff.target) for site, handoff in declaration.handoffs.items()),
+        *((site, delegation.target) for site, delegation in declaration.delegations.items()),
     ]
     if (inner := declaration.subworkflow) and (at := declaration.agent_site):
         targets += [(at, inner.handoff), (at, inner.output_from)]
@@ -80,13 +82,15 @@ def decorated_by(
     parsed: ParsedModules, source: ParsedModule
 ) -> Iterator[tuple[ParsedModule, Decorator]]:
     """The decorators of discovered definitions that seem to be functions or values of `source`."""
-    names = {each.name for each in source.bindings if isinstance(each.value, forms.Opaque)}
+    names = {binding.name for binding in source.bindings if isinstance(binding.value, forms.Opaque)}
     for name in sorted(parsed.relevance.dependents(source.name)):
-        may_use = any(parsed.relevance.may_bind(name, each) for each in names)
+        may_use = any(parsed.relevance.may_bind(name, wrapper) for wrapper in names)
         if not (parsed.sources[name].is_discovered and may_use and (module := parsed.parse(name))):
             continue
-        for decorator in (each for found in module.definitions for each in found.decorators):
+        for decorator in (
+            decorator for found in module.definitions for decorator in found.decorators
+        ):
             written = last_name(decorator.callee) or ""
-            originals = [last_name(each.value) for each in module.bindings_of(written)]
+            originals = [last_name(binding.value) for binding in module.bindings_of(written)]
             if names.intersection([written, *originals]):
                 yield module, decorator

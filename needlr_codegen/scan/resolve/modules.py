@@ -6,13 +6,12 @@ from typing import Any
 
 from ...diagnostics import Place
 from ...project.cache import FileCache, file_key
-from ...project.source import Source, absolute_name
+from ...project.sources import Source, absolute_name
 from ..parse import forms
-from ..parse.errors import ParseError
 from ..parse.forms import Expr
 from ..parse.process import ParserProcess
 from ..parse.summary import END, STAR, Binding, Definition, Summary, summary_from_json
-from ..parse.text import decode
+from ..parse.text import ParseError, decode
 from .relevance import Relevance
 
 
@@ -115,7 +114,7 @@ class ParsedModules:
         return module in self.sources or module in self.relevance.children
 
     def parse(self, name: str) -> ParsedModule | None:
-        """None for a module that has no source here, or that cannot be parsed."""
+        """The parsed module, or None if it has no source here or cannot be parsed."""
         if name in self.sources and name not in self._modules and name not in self.parse_errors:
             source = self.sources[name]
             try:

@@ -11,7 +11,7 @@ from .values import UNKNOWN, Deferred, Imported, ProjectClass, Values, core_name
 
 
 def output_type_of(symbols: Symbols, cls: ProjectClass) -> str | None:
-    """`str` for an agent with no `Returns`. None if a base that cannot be read may have one."""
+    """The `T` of the class's `Returns[T]`, or `str`. None if an unread base may have one."""
     may_have_one = False
     pending: list[tuple[ProjectClass, Sequence[str]]] = [(cls, ())]
     seen = set()
@@ -49,7 +49,7 @@ def _bases(symbols: Symbols, cls: ProjectClass) -> Iterator[tuple[Values, Sequen
 
 
 def _type_parameters(symbols: Symbols, cls: ProjectClass) -> Sequence[str]:
-    """Those that the class lists, or else the type variables of its bases, from left to right."""
+    """The type parameters that the class lists, or else those of its bases, from left to right."""
     module, summary = symbols.class_summary(cls)
     if summary.type_parameters:
         return summary.type_parameters

@@ -14,9 +14,8 @@ from needlr_core.topology.kinds import Kind
 from ..parse import forms
 from ..parse.forms import Expr, last_name, source_of
 from ..parse.summary import END, NOT_DECORATING, STAR, Decorator, Definition, FunctionSummary, Use
-from .arguments import QUOTE_IT
+from .arguments import DEFINE_IT_FIRST, QUOTE_IT
 from .definitions import DefinitionReader, ReadStatement
-from .edges import DEFINE_IT_FIRST
 from .imports import decorated_by, import_cycle
 from .modules import ParsedModule, ParsedModules
 from .outputs import output_type_of
@@ -73,7 +72,9 @@ class ScannedClasses:
         self.diagnostics.clear()  # Each reading has its own, which are added in order below.
         if earlier and earlier._aliases == self._aliases:
             kept = {
-                name: each for name, each in earlier._readings.items() if name in parsed.unaffected
+                name: reading
+                for name, reading in earlier._readings.items()
+                if name in parsed.unaffected
             }
         for _, module in sorted(modules.items()):
             if module.name in kept:
@@ -175,7 +176,7 @@ class ScannedClasses:
     def _unfollowable_uses(self, module: ParsedModule) -> Iterator[tuple[Use, str]]:
         for use in module.uses:
             meanings = self._meanings(module, use.value, use.step)
-            bound = [each for each in meanings if not isinstance(each, Unbound)]
+            bound = [meaning for meaning in meanings if not isinstance(meaning, Unbound)]
             # If the name may also be an ordinary variable, report it only where it is called.
             if (name := _our_decorator(bound)) and (use.is_applied or len(bound) == 1):
                 yield use, name
@@ -236,8 +237,8 @@ class ScannedClasses:
             )
             return
         ref = ClassRef(module.name, definition.name)
-        declaration = Declaration(ref, [each.statement for each in reader.statements])
-        sites = {Site(ref, position): each for position, each in enumerate(reader.statements)}
+        declaration = Declaration(ref, [read.statement for read in reader.statements])
+        sites = {Site(ref, position): read for position, read in enumerate(reader.statements)}
         reading.declared.append((declaration, sites))
         if isinstance(definition, FunctionSummary):
             reading.output_types[ref] = definition.returns
@@ -249,7 +250,7 @@ class ScannedClasses:
         meanings = self._meanings(module, decorator.callee, step)
         if not (name := _our_decorator(meanings)):
             return None
-        bound = [each for each in meanings if not isinstance(each, Unbound)]
+        bound = [meaning for meaning in meanings if not isinstance(meaning, Unbound)]
         if bound == [OurDecorator(name)]:
             return name
         written = source_of(decorator.callee)

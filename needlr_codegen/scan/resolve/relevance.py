@@ -7,7 +7,7 @@ and its imports lead to `needlr_core`. When in doubt, both tests say "yes".
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from ...project.source import Source, imported_names
+from ...project.sources import Source, imported_names
 from ..parse.text import fold, searchable
 
 CORE = "needlr_core"

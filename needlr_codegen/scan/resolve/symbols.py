@@ -6,15 +6,15 @@ from typing import assert_never
 
 import needlr_core
 from needlr_core.discovery.modules import is_within
+from needlr_core.topology import rules
 from needlr_core.topology.decorator_specs import DECORATORS
 
-from ...project.source import absolute_name
+from ...project.sources import absolute_name
 from ..parse import forms
-from ..parse.forms import Expr
+from ..parse.forms import Expr, last_name
 from ..parse.summary import END, STAR, Binding, ClassSummary
+from ..parse.text import ParseError
 from . import values
-from .attributes import class_attribute
-from .depth import Depth
 from .modules import ParsedModule, ParsedModules
 from .relevance import CORE
 from .values import (
@@ -30,7 +30,11 @@ from .values import (
     Unresolved,
     Value,
     Values,
+    primitive,
 )
+
+_FORMAT_METHODS = {"__str__", "__format__"}
+_STR_ENUM = (Imported("enum.StrEnum"),)
 
 # What a name may be, and whether it is sure to be bound.
 _Lookup = tuple[Values, bool]
@@ -50,10 +54,24 @@ class Symbols:
         # Inside an import cycle, an answer depends on where the lookup began, so it is not kept.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
         self._in_cycle = False
-        self._depth = Depth()
         self._open_attributes: set[tuple[ProjectClass, str]] = set()
 
     def evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
+        """Every value that the expression may have at this step of the module."""
+        is_outermost = not (self._tentative or self._open_attributes)
+        try:
+            return self._evaluate(module, expr, step)
+        except RecursionError:
+            if not is_outermost:
+                raise
+        self._tentative.clear()
+        self._open_attributes.clear()
+        self._in_cycle = False
+        problem = "has a name whose value comes through too long a chain of other names"
+        self._parsed.parse_errors[module.name] = ParseError(rules.TOO_COMPLEX.code, problem)
+        return (Unresolved.PARSE_FAILED,)
+
+    def _evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         match expr:
             case forms.Name():
                 return self._name(module, expr.name, step)
@@ -67,26 +85,26 @@ class Symbols:
             case forms.DefinedFunction():
                 return (ProjectFunction(module.name, expr.name, step),)
             case forms.Attribute(base, name):
-                owners = self.evaluate(module, base, step)
-                found = [self._attribute(each, name, module, step) for each in owners]
+                owners = self._evaluate(module, base, step)
+                found = [self._attribute(owner, name, module, step) for owner in owners]
                 return _union(*found)
             case forms.Import(level, source):
                 return (Imported(self._absolute(module, level, source)),)
             case forms.TypingOnly(inner):
                 problem = "is imported only under TYPE_CHECKING"
-                seen = self.evaluate(module, inner, step) if self._decorators_only else ()
+                seen = self._evaluate(module, inner, step) if self._decorators_only else ()
                 return (_unbound(problem, seen),)
             case forms.Rebindable(inner):
-                return _union(self.evaluate(module, inner, step), UNKNOWN)
+                return _union(self._evaluate(module, inner, step), UNKNOWN)
             case forms.Deleted():
                 return (Unbound("has been deleted"),)
             case forms.Binary(operator, left, right):
-                sides = self.evaluate(module, left, step), self.evaluate(module, right, step)
+                sides = self._evaluate(module, left, step), self._evaluate(module, right, step)
                 if any(isinstance(value, Deferred) for side in sides for value in side):
                     return (Deferred(module.name, expr, step),)
                 return values.combine(operator, *sides)
             case forms.FString(parts):
-                pieces = [values.formatted(self.evaluate(module, part, step)) for part in parts]
+                pieces = [values.formatted(self._evaluate(module, part, step)) for part in parts]
                 return reduce(lambda a, b: values.combine("+", a, b), pieces)
             case forms.Strings(strings):
                 return (Constant(strings),)
@@ -138,7 +156,7 @@ class Symbols:
             return self._tentative[key]
         is_outermost = not self._tentative
         self._tentative[key] = ((), False)
-        answer = self._tentative[key] = self._depth.call(self._scan, module, name, step, bindings)
+        answer = self._tentative[key] = self._scan(module, name, step, bindings)
         if is_outermost or not self._in_cycle:
             self._known[key] = answer
         if is_outermost:
@@ -152,7 +170,7 @@ class Symbols:
             if binding.name == STAR:
                 bound, is_sure = self._through_star(module, binding, name)
             else:
-                bound, is_sure = self.evaluate(module, binding.value, binding.step), True
+                bound, is_sure = self._evaluate(module, binding.value, binding.step), True
             found = _union(found, bound)
             if bound and is_sure and binding.until >= step:
                 return found, True
@@ -172,7 +190,7 @@ class Symbols:
             return (
                 (Unresolved.PARSE_FAILED,) if origin in self._parsed.parse_errors else ()
             ), False
-        own_all = any(each.name == "__all__" for each in source.bindings)
+        own_all = any(binding.name == "__all__" for binding in source.bindings)
         match self._lookup(source, "__all__", END)[0] if own_all else None:
             case None:
                 return ((), False) if name.startswith("_") else self._lookup(source, name, END)
@@ -197,7 +215,7 @@ class Symbols:
         return self._lookup(package, name, paused_at)[0] or (too_early,)
 
     def _member(self, origin: str, name: str, step: int) -> Values:
-        """`from origin import name`."""
+        """What `from origin import name` gives."""
         found = self._member_in_source(origin, name, step)
         source = self._parsed.sources.get(origin)
         # Another project need not be readable. What is not clear stays a name from outside.
@@ -229,7 +247,7 @@ class Symbols:
         if module is None:
             return (Unresolved.PARSE_FAILED,)
         if lazy := module.lazy_export(name):
-            return self.evaluate(module, lazy, END)
+            return self._evaluate(module, lazy, END)
         found, is_sure = self._lookup(module, name, step)
         if is_sure or (found := _union(found, submodule)):
             return found
@@ -245,7 +263,7 @@ class Symbols:
             case Imported(path):
                 return self._member_for(asker, step, path, name)
             case Unbound(problem, intended):
-                later = [self._attribute(each, name, asker, END) for each in intended]
+                later = [self._attribute(value, name, asker, END) for value in intended]
                 return (_unbound(problem, _union(*later)),)
             case ProjectClass() if not self._decorators_only:
                 return self._class_attribute(owner, name)
@@ -261,7 +279,7 @@ class Symbols:
         if isinstance(owner, ProjectClass) and owner.module != asker.name:
             places.append((self.module_of(owner), END))
         return any(
-            owner in self.evaluate(module, changed, at)
+            owner in self._evaluate(module, changed, at)
             for module, until in places
             for changed, at in module.changed_owners(name, until)
         )
@@ -270,21 +288,79 @@ class Symbols:
         if (cls, name) in self._open_attributes:  # It is defined in terms of itself.
             return UNKNOWN
         self._open_attributes.add((cls, name))
-        found = self._depth.call(class_attribute, self, cls, name)
+        found = _read_attribute(self, cls, name)
         self._open_attributes.remove((cls, name))
         return found
 
 
 def _has_decorators(module: str) -> bool:
-    """An editor may import a decorator from the file that defines it."""
+    """Whether our decorators can be imported from it. An editor may pick the defining file."""
     return module == CORE or is_within(module, f"{CORE}.decorators")
 
 
 def _unbound(problem: str, intended: Values) -> Unbound:
-    """One never holds another, or a long chain of such names would nest without limit."""
-    flat = [each.intended if isinstance(each, Unbound) else (each,) for each in intended]
+    """An `Unbound` with no other inside it, so that a long chain of them stays flat."""
+    flat = [value.intended if isinstance(value, Unbound) else (value,) for value in intended]
     return Unbound(problem, _union(*flat))
 
 
 def _union(*alternatives: Values) -> Values:
     return tuple(dict.fromkeys(value for values in alternatives for value in values))
+
+
+def _read_attribute(symbols: Symbols, cls: ProjectClass, name: str) -> Values:
+    """Read `Class.NAME`: a constant kept on a plain class, or a member of an enum."""
+    module, summary = symbols.class_summary(cls)
+    if name == "__name__":
+        return (Constant(summary.name),)
+    expr = summary.attributes.get(name)
+    if expr is None and len(summary.bases) == 1:
+        inherited = symbols.evaluate(module, forms.Attribute(summary.bases[0], name), summary.step)
+        return inherited if primitive(inherited) else UNKNOWN
+    bases = _foreign_bases(symbols, cls)
+    # Give up if the value uses another attribute of the class, or if `__new__` may change it.
+    if expr is None or _mentions(expr, summary) or "__new__" in summary.attributes:
+        return UNKNOWN
+    if not bases:
+        return symbols.evaluate(module, expr, summary.step)
+    if not bases <= {"str", "int", "Enum", "StrEnum", "IntEnum"} or bases <= {"str", "int"}:
+        return UNKNOWN
+    direct = set(map(last_name, summary.bases))
+    shows_value = (
+        direct <= {"StrEnum", "IntEnum"} and not _FORMAT_METHODS & summary.attributes.keys()
+    )
+    if isinstance(expr, forms.EmptyCall) and last_name(expr.callee) == "auto":
+        is_standard = symbols.evaluate(module, summary.bases[0], summary.step) == _STR_ENUM
+        is_standard &= "_generate_next_value_" not in summary.attributes
+        return (EnumMember(name, name.lower(), True, shows_value),) if is_standard else UNKNOWN
+    match symbols.evaluate(module, expr, summary.step):
+        case (Constant(str() | int() as value),):
+            return (EnumMember(name, value, bases != {"Enum"}, shows_value),)
+    return UNKNOWN
+
+
+def _foreign_bases(symbols: Symbols, cls: ProjectClass) -> set[str]:
+    """The last names of the bases that lie outside the project."""
+    names: set[str] = set()
+    pending = [(cls, {cls})]
+    while pending:
+        child, below = pending.pop()
+        module, summary = symbols.class_summary(child)
+        for base in summary.bases:
+            match symbols.evaluate(module, base, summary.step):
+                case (ProjectClass() as parent,) if parent not in below:
+                    _, inherited = symbols.class_summary(parent)
+                    pending.append((parent, below | {parent}))
+                    names |= {"__new__"} & inherited.attributes.keys()
+                case (Imported(path),):
+                    names.add(path.rpartition(".")[2])
+                case _:
+                    names.add(last_name(base) or "")
+    return names - {"object"}
+
+
+def _mentions(expr: Expr, cls: ClassSummary) -> bool:
+    """Whether the expression uses a name that the class body binds."""
+    if isinstance(expr, forms.Name):
+        return expr.name in cls.attributes
+    return any(_mentions(part, cls) for part in forms.parts_of(expr))

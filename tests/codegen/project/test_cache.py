@@ -91,7 +91,7 @@ def test_every_module_that_takes_part_in_a_result_can_empty_it(project):
 import sys
 from needlr_codegen.generate.generation import plan
 from needlr_codegen.project.cache import _program_files
-import needlr_codegen.scan.parse.worker, needlr_codegen.scan.parse.parser
+import needlr_codegen.scan.parse.worker
 assert plan([], use_cache=False).changes
 used = {each.__file__ for name, each in sys.modules.items() if name.startswith("needlr_")}
 print(used - set(_program_files()))

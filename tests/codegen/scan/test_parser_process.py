@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from needlr_codegen.scan.parse.errors import ParseError
 from needlr_codegen.scan.parse.process import ParserProcess
 from needlr_codegen.scan.parse.summary import summary_from_json
+from needlr_codegen.scan.parse.text import ParseError
 
 STAGE = "@agent\n@sequence_member('news', 1)\nclass Writer: ...\n"
 SLOW = b"x = [1, 2, 3]\n" * 30_000
@@ -95,7 +95,7 @@ def test_a_child_that_died_while_idle_is_replaced(parser, children):
 
 
 def test_a_file_that_takes_too_long_is_refused(parser, monkeypatch, tmp_path):
-    shorten = "import needlr_codegen.scan.parse.protocol as p; p.MAX_SECONDS = 0.01"
+    shorten = "import needlr_codegen.scan.parse.process as p; p.MAX_SECONDS = 0.01"
     on_start(monkeypatch, tmp_path, shorten)
     with pytest.raises(ParseError, match="longer than its limit"):
         parser.submit(SLOW).result()
@@ -142,28 +142,38 @@ os.kill(os.getpid(), signal.SIGKILL)
     assert not until_it_ends.is_alive()
 
 
-@pytest.mark.parametrize(
-    ("first", "link", "last"),
-    [
-        ("n0 = 'news'", "n{next} = n{n}", "n1000"),
-        ("n0 = 'news'", "n{next} = n{n}" + " + ''" * 38, "n100"),
-        ("class C0: NAME = 'news'", "class C{next}(C{n}): ...", "C1000.NAME"),
-        ("class C0: ...", "class C{next}(C{n}): NAME = 'news'", "C1000.NAME"),
-    ],
-    ids=["names", "deep expressions", "inherited", "own attribute"],
-)
-def test_long_chains_need_no_process_wide_limits(project, monkeypatch, first, link, last):
-    length = 100 if last == "n100" else 1000
+def declare_chain(project, first, link, last, length):
     chain = [link.format(n=n, next=n + 1) for n in range(length)]
-    project.declare("\n".join([first, *chain, STAGE.replace("'news'", last)]))
+    project.declare("\n".join([first, *chain, STAGE.replace("'news'", last.format(length))]))
+
+
+CHAINS = {
+    "names": ("n0 = 'news'", "n{next} = n{n}", "n{}", 100),
+    "deep expressions": ("n0 = 'news'", "n{next} = n{n}" + " + ''" * 38, "n{}", 10),
+    "inherited": ("class C0: NAME = 'news'", "class C{next}(C{n}): ...", "C{}.NAME", 100),
+}
+OWN_ATTRIBUTE = ("class C0: ...", "class C{next}(C{n}): NAME = 'news'", "C{}.NAME", 1000)
+
+
+@pytest.mark.parametrize("chain", [*CHAINS.values(), OWN_ATTRIBUTE], ids=[*CHAINS, "own attribute"])
+def test_long_chains_need_no_process_wide_limits(project, monkeypatch, chain):
+    declare_chain(project, *chain)
     monkeypatch.delattr(sys, "setrecursionlimit")
     monkeypatch.delattr(threading, "stack_size")
     assert project.workflows() == {"news": ["Writer"]}
 
 
+@pytest.mark.parametrize("chain", CHAINS.values(), ids=CHAINS)
+def test_a_chain_that_is_too_long_to_follow_is_reported(project, chain):
+    declare_chain(project, *chain[:3], chain[3] * 10)
+    [problem] = [found for found in project.problems() if found["severity"] == "error"]
+    assert problem["code"] == "NDL002"
+    assert "too long a chain" in problem["message"]
+
+
 def test_a_long_chain_of_names_that_are_defined_too_late(project):
-    chain = [f"n{n} = n{n + 1}.a" for n in range(1000)]
-    project.declare("\n".join([*chain, "n1000 = 'news'", STAGE.replace("'news'", "n0")]))
+    chain = [f"n{n} = n{n + 1}.a" for n in range(50)]
+    project.declare("\n".join([*chain, "n50 = 'news'", STAGE.replace("'news'", "n0")]))
     [problem] = [each for each in project.problems() if each["severity"] == "error"]
     assert "is not defined until later" in problem["message"]
 

@@ -1,16 +1,82 @@
-"""Shapes of statement that the scanner recognises as a whole."""
+"""Reads single statements for the walker: decorators, signatures, and a few common idioms."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import libcst as cst
 
 from . import forms
-from .expressions import dotted, read_expression
+from .expressions import code_of, dotted, read_argument, read_default, read_expression
 from .forms import UNKNOWN, Expr
+from .summary import Decorator, FunctionSummary, Parameter, ParameterKind
 from .text import fold
 
 _GROWING_METHODS = ("append", "extend", "insert")
 _LIST_METHODS = (*_GROWING_METHODS, "remove", "pop", "clear", "reverse", "sort")
+# Gives a piece of syntax the next `node_id`.
+Number = Callable[[cst.CSTNode], int]
+
+
+def read_decorator(node: cst.Decorator, number: Number) -> Decorator:
+    call = node.decorator
+    if type(call) is not cst.Call:
+        return Decorator(read_expression(call), None, number(node), [], [])
+    arguments = list(map(read_argument, call.args))
+    entries = [
+        entry
+        for argument, (keyword, _) in zip(call.args, arguments, strict=True)
+        if keyword == "after"
+        for entry in _entries(argument.value)
+    ]
+    return Decorator(
+        read_expression(call.func),
+        arguments,
+        number(node),
+        [*map(number, entries)],
+        [number(argument.value) for argument in call.args],
+    )
+
+
+def _entries(node: cst.BaseExpression) -> list[cst.BaseExpression]:
+    if isinstance(node, cst.List | cst.Tuple):
+        return [element.value for element in node.elements]
+    return [node]
+
+
+def read_function(
+    node: cst.FunctionDef, step: int, decorators: list[Decorator], number: Number
+) -> FunctionSummary:
+    name = fold(node.name.value)
+    if not any(decorator.arguments for decorator in decorators):  # Then it cannot be a node.
+        return FunctionSummary(name, step, decorators, [], None, number(node.name))
+    parameters = [
+        Parameter(
+            fold(parameter.name.value),
+            kind,
+            read_default(parameter.default) if parameter.default else None,
+            number(parameter),
+        )
+        for parameter, kind in parameters_of(node.params)
+    ]
+    return FunctionSummary(name, step, decorators, parameters, _returns(node), number(node.name))
+
+
+def _returns(node: cst.FunctionDef) -> str | None:
+    if node.returns is None:
+        return None
+    code = code_of(node.returns.annotation)
+    return code.strip("\"'") if type(node.returns.annotation) is cst.SimpleString else code
+
+
+def parameters_of(signature: cst.Parameters) -> Iterator[tuple[cst.Param, ParameterKind]]:
+    """In the order that they are written."""
+    for parameter in (*signature.posonly_params, *signature.params):
+        yield parameter, "positional"
+    if type(signature.star_arg) is cst.Param:
+        yield signature.star_arg, "variadic"
+    for parameter in signature.kwonly_params:
+        yield parameter, "keyword"
+    if signature.star_kwarg:
+        yield signature.star_kwarg, "variadic"
 
 
 def changed_list(node: cst.CSTNode, latest: Mapping[str, Expr]) -> str | None:
@@ -61,7 +127,7 @@ def plain_attributes(node: cst.ClassDef) -> dict[str, Expr]:
         for statement in line.body if type(line) is cst.SimpleStatementLine else [line]:
             if type(statement) is cst.Assign:
                 value = read_expression(statement.value)
-                attributes |= {dotted(each.target): value for each in statement.targets}
+                attributes |= {dotted(assigned.target): value for assigned in statement.targets}
             elif type(statement) is cst.AnnAssign and statement.value:
                 attributes[dotted(statement.target)] = read_expression(statement.value)
             elif type(statement) is cst.AugAssign:
