@@ -55,8 +55,6 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     _sessions: StoredSessions = field(default_factory=dict, repr=False)
     # The positions of the turns behind `text`. With None, it is the last turn that has text.
     _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
-    # Format 2 has no positions for a graph. It names the only nodes whose turns count.
-    _answer_from: tuple[str, ...] = field(default=(), repr=False)
     # `text` as the output guards passed it, where it comes from a turn that is not public.
     _guarded_text: str | None = field(default=None, repr=False)
     # Who had the conversation, where nested work or a refusal stopped the run.
@@ -64,8 +62,6 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     # What `WorkflowRunError` said, for `needlr-gen trace`. Only `to_json` stores it: Temporal and
     # checkpoints use `dump_result`, and must not hold an error's text.
     _failure: str | None = field(default=None, repr=False)
-    # A result that was read from older data is written again as it was.
-    _format: int = field(default=codec.FORMAT, repr=False)
 
     @property
     def text(self) -> str:
@@ -85,7 +81,7 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
     def _answering_turns(self) -> list[Turn]:
         if self._answer_at is not None:
             return [self.turns[position] for position in self._answer_at]
-        turn = answering_turn(self.turns, self._answer_from)
+        turn = answering_turn(self.turns)
         return [turn] if turn else []
 
     @overload
@@ -124,7 +120,7 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
             source: The agent's class, or the function.
         """
         return [
-            read_output(each, output_type_of(source)) for each in self._turns_with_outputs(source)
+            read_output(turn, output_type_of(source)) for turn in self._turns_with_outputs(source)
         ]
 
     def _turns_with_outputs(self, source: Member) -> list[Turn]:
@@ -198,7 +194,7 @@ def joined_text(turns: Iterable[Turn]) -> str:
 
 
 def answering_turn(
-    turns: Sequence[Turn], answer_from: Collection[str], parent: str | None = None
+    turns: Sequence[Turn], answer_from: Collection[str] = (), parent: str | None = None
 ) -> Turn | None:
     """The last turn with text in the run or the subworkflow `parent`, of `answer_from` if given."""
     for turn in reversed(turns):
@@ -214,7 +210,7 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
         turns += tuple(unfinished_in(cursor))
     waits = reason in WAITING
     pending, questions = (pending_of(cursor), questions_of(cursor)) if waits else ((), ())
-    answer_at, speaker = state.answer_at if isinstance(state, GraphState) else None, None
+    answer_at, speaker = state.answer_at, None
     if stop.after and stop.after.parent and stop.after.text.strip():
         answer_at = tuple(at for at, turn in enumerate(turns) if turn is stop.after) or answer_at
     if reason is StopReason.CONDITION and isinstance(cursor, Cursor):
@@ -248,13 +244,12 @@ def summarize(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]
 
 
 def dump_result(result: WorkflowResult) -> dict[str, Any]:
-    return {"format": result._format, **_dump_parts(result, codec.is_stored)}
+    return {"format": codec.FORMAT, **_dump_parts(result, codec.is_stored)}
 
 
 def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
     positions = result._answer_at
     optional = {
-        "answer_from": list(result._answer_from) or None,
         "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
         "speaker": result._speaker,
         # A cursor stores them itself. Their ids are random, so they are not compared.
@@ -272,13 +267,10 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
 
 
 def load_result(data: object) -> WorkflowResult:
-    with codec.reading(data, "workflow result") as checked:
+    with codec.reading(data, "workflow result"):
         stored = codec.load(_StoredResult, data)
         cursor = None if stored.cursor is None else _load_cursor(stored.cursor)
         _check_waiting(stored, cursor)
-        answer_at = (stored.answer_at,) if isinstance(stored.answer_at, int) else stored.answer_at
-        if not all(0 <= position < len(stored.turns) for position in answer_at or ()):
-            raise ValueError("'answer_at' is not the position of a turn")
         return WorkflowResult(
             turns=stored.turns,
             history=stored.history,
@@ -289,13 +281,22 @@ def load_result(data: object) -> WorkflowResult:
             questions=stored.questions,
             _cursor=cursor,
             _sessions=cursor.sessions if cursor else stored.sessions,
-            _answer_at=answer_at,
+            _answer_at=_answer_positions(stored),
             _speaker=stored.speaker,
             _guarded_text=stored.guarded_text,
             _failure=stored.failure,
-            _answer_from=stored.answer_from,
-            _format=checked["format"],
         )
+
+
+def _answer_positions(stored: "_StoredResult") -> tuple[int, ...] | None:
+    if stored.answer_at is None and stored.answer_from:
+        # Format 2 names a graph's answer nodes. The answer is the last of their turns with text.
+        answer = answering_turn(stored.turns, stored.answer_from)
+        return tuple(position for position, turn in enumerate(stored.turns) if turn is answer)
+    positions = (stored.answer_at,) if isinstance(stored.answer_at, int) else stored.answer_at
+    if not all(0 <= position < len(stored.turns) for position in positions or ()):
+        raise ValueError("'answer_at' is not the position of a turn")
+    return positions
 
 
 def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
@@ -303,7 +304,7 @@ def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
 
 
 def _check_waiting(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> None:
-    """A person decides on `pending`, but the cursor says what runs. So the two must agree."""
+    """Check that `pending` and `questions`, which people see, agree with the cursor, which runs."""
     is_held_up = stored.stop_reason in (StopReason.FAILED, StopReason.LIMIT)
     if is_held_up and not stored.pending and not stored.questions:
         return  # What waits comes back after the retry.

@@ -21,7 +21,7 @@ def digest_of(value: object) -> str:
 
 
 def check_same_items(stored: MapItems, digest: str) -> None:
-    """A visit knows only the position of its item. So other items could run twice, or never."""
+    """Refuse a map whose items have changed. A visit knows only the position of its item."""
     if digest != stored.digest:
         raise WorkflowChangedError(
             f"That run began the map {stored.node_id} with other items, or in another order. "

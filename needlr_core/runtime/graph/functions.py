@@ -81,9 +81,9 @@ class FunctionStep:
             is_list = isinstance(given, list)
             named[name] = list(map(self._load, given)) if is_list else self._load(given)
         positional = [
-            named.pop(each.name, each.default)
-            for each in self.parameters
-            if each.is_positional_only
+            named.pop(parameter.name, parameter.default)
+            for parameter in self.parameters
+            if parameter.is_positional_only
         ]
         if self._is_async:
             value = self._function(*positional, **named)

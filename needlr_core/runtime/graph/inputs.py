@@ -39,21 +39,21 @@ class Inputs:
         return _with_outputs(part, sources)
 
     def view(self, part: Part) -> list[Message]:
-        """Each round adds to the view of the round before, so that the start never changes."""
+        """The messages that an agent is shown. Each round adds to those of the round before."""
         view = view_of(self._transcript, part.id)
         shown: set[VisitKey] = set()
-        for each in [*self._earlier_rounds.get(part.id, ()), part]:
-            for visit in [*self.on_edges(each), *self._beside_edges(each)]:
+        for round_part in [*self._earlier_rounds.get(part.id, ()), part]:
+            for visit in [*self.on_edges(round_part), *self._beside_edges(round_part)]:
                 if visit.key not in shown and visit.node_id != part.id:
                     shown.add(visit.key)
                     view += self._as_heard(visit)
-            view += (message for visit in each.visits for message in visit.messages)
+            view += (message for visit in round_part.visits for message in visit.messages)
         return ending_on_user(view)
 
     def earlier_runs(self, part: Part) -> int:
         """How many messages at the start of `view` are from earlier runs."""
         earlier = self._transcript[: len(self._transcript) - len(self._prompt)]
-        return sum(each.speaker == part.id or each.for_others is not None for each in earlier)
+        return sum(entry.speaker == part.id or entry.for_others is not None for entry in earlier)
 
     def item_view(self, part: Part, item: object) -> list[Message]:
         text = item if isinstance(item, str) else text_of_data(item)
@@ -106,7 +106,7 @@ class Inputs:
         return stored
 
     def _stored(self, visits: Iterable[Visit]) -> list[StoredOutput]:
-        """An agent with no `Returns` gives its text, even if a response format checked it."""
+        """The visits' outputs. An agent with no `Returns` gives its text, even if that is JSON."""
         return [
             StoredOutput(visit.node_id, turn._output or "")
             if self._plan.nodes[visit.node_id].output_type
@@ -119,14 +119,14 @@ class Inputs:
         if parameter.annotation == list[Message]:
             return deepcopy(list(self._prompt))
         if parameter.annotation is Message:
-            contents = [content for each in self._prompt for content in each.contents]
+            contents = [content for message in self._prompt for content in message.contents]
             return Message("user", deepcopy(contents))
-        text = "\n".join(filter(None, (each.text for each in self._prompt)))
+        text = "\n".join(filter(None, (message.text for message in self._prompt)))
         return (
             value_type(parameter.annotation).load(text) if is_model(parameter.annotation) else text
         )
 
 
 def _with_outputs(reader: Part, node_ids: Iterable[str]) -> list[Visit]:
-    visits = (visit for each in node_ids for visit in reader.round.visits_of(each))
+    visits = (visit for node_id in node_ids for visit in reader.round.visits_of(node_id))
     return [visit for visit in visits if visit.turn and visit.turn.error is None]

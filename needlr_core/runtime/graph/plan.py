@@ -54,7 +54,7 @@ class GraphPlan:
         self.answer_from = frozenset(self.marked or shape.last_of(with_output))
         """The answer nodes: the marked ones, or else the end nodes."""
 
-        types = {key: each.output_type or value_type(str) for key, each in self.nodes.items()}
+        types = {key: node.output_type or value_type(str) for key, node in self.nodes.items()}
         self.functions = {
             key: FunctionStep(key, member, types)
             for key, member in members.items()
@@ -67,7 +67,7 @@ class GraphPlan:
             for key, step in self.functions.items()
         }
         """For each function, the nodes that it names in `output_of`."""
-        mapped = {key for key, each in self.nodes.items() if each.each}
+        mapped = {key for key, node in self.nodes.items() if node.each}
         check_parameter_types(topology, shape, self.functions, mapped)
 
         scopes: list[Scope] = [None, *shape.loops]
@@ -116,7 +116,7 @@ def _node_plan(graph_name: str, node: Node, members: Mapping[str, Member]) -> No
         next((edge for edge in arguments["after"] if edge.kind is EdgeKind.EACH), None),
         [],
         [
-            LoopBack(agent_id_of(each["head"]), each["when"], each["max_rounds"])
-            for each in loops_of(member, graph_name)
+            LoopBack(agent_id_of(loop["head"]), loop["when"], loop["max_rounds"])
+            for loop in loops_of(member, graph_name)
         ],
     )

@@ -60,8 +60,10 @@ class Round:
         self._sent_back_count = len(self._all_sent_back)
         self.parts = {
             # The edges to a head were settled once, for its loop.
-            each: Part(each, self, [] if each == self.scope else plan.shape.incoming[each])
-            for each in plan.parts[self.scope]
+            part_id: Part(
+                part_id, self, [] if part_id == self.scope else plan.shape.incoming[part_id]
+            )
+            for part_id in plan.parts[self.scope]
         }
         self.open_parts = len(self.parts)
 

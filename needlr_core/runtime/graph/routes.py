@@ -71,7 +71,7 @@ def items_of(node: NodePlan, source: NodePlan, turn: Turn) -> list[object]:
 
 
 def _not_awaitable(value: object) -> object:
-    """An awaitable is always true, whatever it would give."""
+    """Return the value, or refuse an awaitable, which would always count as true."""
     if not inspect.isawaitable(value):
         return value
     if inspect.iscoroutine(value):

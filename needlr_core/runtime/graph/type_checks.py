@@ -83,7 +83,7 @@ def _may_fit(given: Any, wanted: Any, level: int = 0) -> bool:
         return any(_may_fit(one, other, level) for one in given_options for other in wanted_options)
     (given,), (wanted,) = given_options, wanted_options
     classes = get_origin(given) or given, get_origin(wanted) or wanted
-    if Any in classes or not all(isinstance(each, type) for each in classes):
+    if Any in classes or not all(isinstance(annotation, type) for annotation in classes):
         return True
     try:
         is_related = issubclass(*classes) or issubclass(*reversed(classes))

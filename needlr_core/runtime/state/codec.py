@@ -75,14 +75,14 @@ def is_public(field: Field[Any], value: object) -> bool:
 
 
 def dump(value: object, keep: FieldFilter = is_stored) -> Any:
-    """Records, messages and collections of them as dicts and lists. Other values stay."""
+    """Turn records, messages and collections of them into dicts and lists. Other values stay."""
     if value is None or type(value) in (str, int, bool, float):
         return value
     if isinstance(value, Message | Content):
         return value.to_dict()
     if is_dataclass(value):
-        pairs = ((each, getattr(value, each.name)) for each in fields(value))
-        return {each.name: dump(item, keep) for each, item in pairs if keep(each, item)}
+        pairs = ((field, getattr(value, field.name)) for field in fields(value))
+        return {field.name: dump(item, keep) for field, item in pairs if keep(field, item)}
     if isinstance(value, Mapping):
         return {key: dump(item, keep) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -93,8 +93,10 @@ def dump(value: object, keep: FieldFilter = is_stored) -> Any:
 
 
 def are_equal(one: object, other: object) -> bool:
-    """Compares them as JSON text, because NaN is not equal to itself."""
-    first, second = (json.dumps(dump(each), sort_keys=True, default=str) for each in (one, other))
+    """Whether two records are equal. Their JSON is compared, as NaN is not equal to itself."""
+    first, second = (
+        json.dumps(dump(record), sort_keys=True, default=str) for record in (one, other)
+    )
     return first == second
 
 

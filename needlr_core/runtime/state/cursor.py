@@ -92,7 +92,7 @@ class OpenTurn:
         if not self.delegations:
             return self.earlier_tries
         return self.earlier_tries + tuple(
-            turn for each in self.delegations for turn in each.finished_turns
+            turn for delegation in self.delegations for turn in delegation.finished_turns
         )
 
     @property
@@ -102,7 +102,7 @@ class OpenTurn:
         usage = sum((turn.usage for turn in self.earlier_tries), self.usage)
         if self.inner is not None:
             return usage + self.inner.usage
-        return sum((each.total_usage for each in self.delegations), usage)
+        return sum((delegation.total_usage for delegation in self.delegations), usage)
 
     @property
     def usage_beside_nested_turns(self) -> Usage:
@@ -112,7 +112,7 @@ class OpenTurn:
         return self.total_usage - sum((turn.usage for turn in self.nested_turns), NO_USAGE)
 
     def started_again(self) -> "OpenTurn":
-        """For a subworkflow that must run from its start. The record of its work stays."""
+        """This turn, reset so that its subworkflow starts again. Its nested turns are kept."""
         tries = tuple(replace(turn, _incomplete=None) for turn in self.nested_turns)
         return OpenTurn(usage=self.usage_beside_nested_turns, earlier_tries=tries)
 
@@ -165,7 +165,7 @@ class Choice:
     is_out_of_rounds: bool = field(default=False, metadata=OMIT_DEFAULT)
     """The test of a loop was still true in its last round."""
     refused_loops: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
-    """The heads of those loops, which only `targets` may leave. Format 2 closed no loop so."""
+    """The heads of the loops that ran out. Only `targets` may leave them. Empty in format 2."""
 
     @property
     def is_dead_end(self) -> bool:
@@ -183,7 +183,7 @@ class Visit(Work):
     choice: Choice | None = None
     """Set once the stop conditions and the edges have been asked about the turn."""
     item_digest: str = field(default="", metadata=OMIT_DEFAULT)
-    """Tells a later run which item this was, if it is not a function's."""
+    """In an agent's map, a digest of the item, by which a later run knows the item again."""
 
     @property
     def key(self) -> VisitKey:
@@ -191,7 +191,7 @@ class Visit(Work):
 
     @property
     def is_unfinished_subworkflow(self) -> bool:
-        """It has no output, and unlike an optional node's failure, it makes the run incomplete."""
+        """Whether it has no output and so makes the run incomplete. An optional node does not."""
         return bool(self.turn and self.turn.error and self.turn._incomplete)
 
 
@@ -226,7 +226,7 @@ class Ledger:
 
     def check(self) -> Self:
         """Raise `ValueError` if no run could have left this ledger."""
-        if len({each.key for each in self.visits}) != len(self.visits):
+        if len({visit.key for visit in self.visits}) != len(self.visits):
             raise ValueError("'visits' lists a visit twice")
         for visit in self.visits:
             if visit.choice and visit.turn is None:
@@ -234,7 +234,7 @@ class Ledger:
         return self
 
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
-        return ((each.node_id, each.open_turn) for each in self.visits if not each.turns)
+        return ((visit.node_id, visit.open_turn) for visit in self.visits if not visit.turns)
 
     def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
         stored: dict[str, Any] = codec.dump(self, keep)

@@ -20,11 +20,15 @@ class GraphState(codec.Checkpointed):
 
     @property
     def all_turns(self) -> tuple[Turn, ...]:
-        return tuple(turn for each in self.cursor.visits for turn in each.finished_turns)
+        return tuple(turn for visit in self.cursor.visits for turn in visit.finished_turns)
 
     @property
     def usage(self) -> Usage:
-        return sum((each.total_usage for each in self.cursor.visits), NO_USAGE)
+        return sum((visit.total_usage for visit in self.cursor.visits), NO_USAGE)
+
+    @property
+    def speaker(self) -> None:
+        """None, because no one agent has the conversation in a graph."""
 
     def with_open_turns(self, change: waiting.Change) -> Self:
         return replace(self, cursor=waiting.changed(self.cursor, change))

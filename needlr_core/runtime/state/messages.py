@@ -68,11 +68,11 @@ def detached(message: Message) -> Message:
 
 
 def without_approvals(messages: Iterable[Message]) -> list[Message]:
-    """Approval requests and answers steer a run, and are no part of the conversation."""
+    """Drop approval requests and answers. They steer a run, and are not conversation."""
     return [
         with_contents(message, kept)
         for message in messages
-        if (kept := [each for each in message.contents if each.type not in _APPROVAL_TYPES])
+        if (kept := [part for part in message.contents if part.type not in _APPROVAL_TYPES])
     ]
 
 
@@ -167,7 +167,7 @@ def held_calls(messages: Sequence[Message], handoff_tools: Collection[str]) -> t
 
 
 def _last_reply(messages: Sequence[Message]) -> tuple[int, int]:
-    """Where the assistant's messages start and end that only tool results follow."""
+    """The start and end of the assistant's last reply, if only tool results follow it."""
     end = len(messages)
     while end and messages[end - 1].role == "tool":
         end -= 1
@@ -203,7 +203,7 @@ def arguments_of(call: Content) -> dict[str, object]:
 
 
 def was_interrupted(result: Content) -> bool:
-    """A note on a person's edit may come before the text."""
+    """Whether the call was interrupted. A note on a person's edit may come before the text."""
     return isinstance(result.result, str) and result.result.endswith(INTERRUPTED)
 
 

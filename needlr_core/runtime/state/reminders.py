@@ -40,7 +40,7 @@ class Reminders(NamedTuple):
         return Reminders(self.messages | joined) if joined else self
 
     def added_to(self, view: list[Message], agent_id: str, item_digest: str) -> list[Message]:
-        """The view with the agent's reminders. That of a delegate or an item has no history."""
+        """Put before the view those of the agent's reminders that it does not show yet."""
         if not (reminders := self.messages.get((agent_id, item_digest))):
             return view
         shown = set(map(id, view))
@@ -50,7 +50,7 @@ class Reminders(NamedTuple):
 def reminders_after(
     turns: Sequence[Turn], cursor: Cursor | Ledger | None, position: int
 ) -> list[Message]:
-    """What a run leaves for the next one, at this position of the history.
+    """The reminders that a run leaves for the next one, at this position of the history.
 
     An unfinished graph has left no answer, so there even the calls of finished nodes count.
     """

@@ -1,4 +1,4 @@
-"""The one message that executors pass to each other."""
+"""The whole run of a handoff, a chat or a pipeline so far."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -30,12 +30,21 @@ class RunState(codec.Checkpointed):
 
     @property
     def all_turns(self) -> tuple[Turn, ...]:
-        """With the finished turns that are nested in the open one."""
+        """The finished turns, with those that are nested in the open one."""
         return self.turns + self.cursor.open_turn.nested_turns
 
     @property
     def usage(self) -> Usage:
         return sum((turn.usage for turn in self.turns), self.cursor.open_turn.total_usage)
+
+    @property
+    def answer_at(self) -> None:
+        """None, because a conversation's answer is its last turn with text."""
+
+    @property
+    def speaker(self) -> str:
+        """The agent that has the conversation."""
+        return self.cursor.agent_id
 
     def with_open_turns(self, change: waiting.Change) -> "RunState":
         return RunState(self.transcript, self.turns, waiting.changed(self.cursor, change))

@@ -90,7 +90,7 @@ def _as_shared(results: Message, speaker: str) -> Message:
     for label, result in zip(results.additional_properties[SHARED], results.contents, strict=False):
         if label:
             contents.append(f"{speaker} called {label}, and got: {result.result or ''}")
-            contents += (each for each in result.items or () if each.type != "text")
+            contents += (item for item in result.items or () if item.type != "text")
     return Message("user", contents, author_name=speaker)
 
 

@@ -25,8 +25,8 @@ def all_open_turns(cursor: Cursor | Ledger | None) -> Iterator[tuple[str, OpenTu
 
 
 def _with_nested(agent_id: str, turn: OpenTurn) -> Iterator[tuple[str, OpenTurn]]:
-    for each in turn.delegations:
-        yield from _with_nested(each.target, each.open_turn)
+    for delegation in turn.delegations:
+        yield from _with_nested(delegation.target, delegation.open_turn)
     yield from all_open_turns(turn.inner.cursor if turn.inner else None)
     yield agent_id, turn
 
@@ -56,7 +56,7 @@ def changed(cursor: CursorT, change: Change) -> CursorT:
     if isinstance(given, Cursor):
         given = replace(given, open_turn=_changed(given.agent_id, given.open_turn, change))
     else:
-        visits = (_changed_work(each.node_id, each, change) for each in given.visits)
+        visits = (_changed_work(visit.node_id, visit, change) for visit in given.visits)
         given = replace(given, visits=tuple(visits))
     return cast(CursorT, given)
 
@@ -69,7 +69,9 @@ def _changed_work(agent_id: str, work: WorkT, change: Change) -> WorkT:
 
 def _changed(agent_id: str, turn: OpenTurn, change: Change) -> OpenTurn:
     inner = turn.inner and replace(turn.inner, cursor=changed(turn.inner.cursor, change))
-    delegations = tuple(_changed_work(each.target, each, change) for each in turn.delegations)
+    delegations = tuple(
+        _changed_work(delegation.target, delegation, change) for delegation in turn.delegations
+    )
     return change(agent_id, replace(turn, delegations=delegations, inner=inner))
 
 
@@ -79,7 +81,7 @@ def abandoned_messages(cursor: Cursor) -> list[Message]:
     before, reply, results = split_off_unanswered_reply(turn.messages)
     if not reply:
         return before
-    delegated = {each.call_id for each in turn.delegations}
+    delegated = {delegation.call_id for delegation in turn.delegations}
 
     def result_of(call: Content) -> Content:
         text = _NOT_APPROVED if turn.requests else _NOT_MADE

@@ -34,7 +34,7 @@ def finishing_client():
 def test_a_result_opens_whole(path):
     result = WorkflowResult.from_json(path.read_text())
     assert result.stop_reason == path.stem
-    assert json.loads(result.to_json()) == json.loads(path.read_text())
+    assert json.loads(result.to_json()) == json.loads(path.read_text()) | {"format": 3}
     assert WorkflowResult.from_json(result.to_json().encode()) == result
 
 

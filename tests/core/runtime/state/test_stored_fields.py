@@ -166,9 +166,18 @@ def test_every_stored_field_is_in_a_fixture():
 
 
 @pytest.mark.parametrize("path", ALL_RESULTS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_result_is_written_again_as_it_was(path):
-    stored = path.read_text()
-    assert json.loads(WorkflowResult.from_json(stored).to_json()) == json.loads(stored)
+def test_a_result_is_written_again_in_the_newest_format_with_nothing_lost(path):
+    opened = WorkflowResult.from_json(path.read_text())
+    expected = json.loads(path.read_text(), object_hook=without_unread_keys) | {"format": 3}
+    written = json.loads(opened.to_json(), object_hook=without_unread_keys)
+    if expected.pop("answer_from", None):  # It has become the position of the answer.
+        assert expected["turns"][written.pop("answer_at")]["text"] == expected["text"]
+    assert written == expected
+    assert WorkflowResult.from_json(opened.to_json()) == opened
+
+
+def without_unread_keys(record):
+    return {key: value for key, value in record.items() if key != "_has_no_model"}
 
 
 async def test_a_note_shared_results_a_denial_and_a_correction():
