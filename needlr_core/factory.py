@@ -18,10 +18,10 @@ from .decorators.wiring import Member
 from .discovery.catalog import Catalog, LiveTopology
 from .errors import TopologyError
 from .options import WorkflowOptions, check_options, require
+from .runtime.build.agent_wiring import Stage
 from .runtime.build.agents import AgentBuilder, Configure, Resolve
 from .runtime.build.assembly import Assembly, GraphPlans
-from .runtime.build.participants import Stage
-from .runtime.build.validation import check_agent_class
+from .runtime.build.checks import check_agent_class
 from .runtime.guards import Guard, Guards
 from .runtime.resume.spent_approvals import SpentApprovals
 from .topology import rules
@@ -273,7 +273,7 @@ class WorkflowFactory:
         for stage in stages:
             require(stage, (type, SupportsAgentRun), "a stage must be an agent or an agent class")
         live = self._catalog.listed_pipeline(
-            [(_id_of(each), each if isinstance(each, type) else None) for each in stages]
+            [(_id_of(stage), stage if isinstance(stage, type) else None) for stage in stages]
         )
         clashes = [
             diagnose(
@@ -289,7 +289,7 @@ class WorkflowFactory:
         ]
         if clashes:
             raise TopologyError(clashes)
-        return live._replace(classes={**live.classes, **{_id_of(each): each for each in stages}})
+        return live._replace(classes={**live.classes, **{_id_of(stage): stage for stage in stages}})
 
     def _build(
         self,

@@ -17,6 +17,7 @@ from agent_framework import (
     Message,
     MiddlewareTermination,
     ResponseStream,
+    SupportsAgentRun,
 )
 
 from ...errors import IncompleteReplyError, NeedlrError
@@ -126,6 +127,14 @@ class AgentRun:
         return str(reason) if reason else None
 
     @property
+    def model(self) -> str | None:
+        """The model that the provider named, or else the one that was asked for."""
+        reply = self.recorder.last_reply or (self._response and self._response.raw_representation)
+        options = getattr(self._wired.agent, "default_options", {})
+        model = reply.model if isinstance(reply, ChatResponse) else None
+        return str(model) if (model := model or options.get("model")) else None
+
+    @property
     def failed_run(self) -> dict[str, Any] | None:
         """The stored result of a workflow that failed as this agent, for a retry."""
         if (result := self._inner_call.result) is None:  # It was stopped before it could start.
@@ -158,30 +167,7 @@ class AgentRun:
         if isinstance(agent, AnswerAgent):
             tally.start_model_call(self._agent_id)
             return await self._run_workflow(agent, messages, on_update)
-        arguments: dict[str, Any] = {}
-        if self._context.tool_kwargs:
-            arguments["function_invocation_kwargs"] = self._context.tool_kwargs
-        if self._earlier.requests:
-            self.session, messages = approvals.resume(agent, self._earlier, messages)
-        elif not takes_middleware(agent) or _may_use_tools(agent):
-            self.session = agent.create_session()
-        if takes_middleware(agent):
-            self._take_kept_state(agent)
-            arguments |= self._agent_arguments(agent)
-            if on_update or self._needs_middleware(agent):
-                agent, arguments["middleware"] = self._with_middleware(agent)
-        if not ("middleware" in arguments and self.recorder.can_replay):
-            # Our chat middleware will not run, so do its work here.
-            tally.start_model_call(self._agent_id)
-            if a2a.is_a2a(agent):
-                messages = [a2a.as_one_message(messages, self._agent_id)]
-            elif takes_middleware(agent) and not isinstance(agent.client, TakesSeparateMessages):
-                messages = fit(messages, self._agent_id)
-        elif takes_middleware(agent) and is_wrapper(agent.client):
-            messages = fit(messages, self._agent_id)
-            if not (self._earlier.requests or self.recorder.reply_to_replay):
-                agent = self._behind_wrapper(agent, arguments)
-
+        agent, messages, arguments = self._prepare(agent, messages, is_streamed=bool(on_update))
         if on_update is None:
             self._response = await agent.run(messages, session=self.session, **arguments)
         else:
@@ -200,18 +186,39 @@ class AgentRun:
             self._check_response(self._response, is_streamed=on_update is not None)
         return self._response
 
-    @property
-    def model(self) -> str | None:
-        """The model that the provider named, or else the one that was asked for."""
-        reply = self.recorder.last_reply or (self._response and self._response.raw_representation)
-        options = getattr(self._wired.agent, "default_options", {})
-        model = reply.model if isinstance(reply, ChatResponse) else None
-        return str(model) if (model := model or options.get("model")) else None
+    def _prepare(
+        self, agent: SupportsAgentRun, messages: list[Message], *, is_streamed: bool
+    ) -> tuple[SupportsAgentRun, list[Message], dict[str, Any]]:
+        """Open the session, and return the agent to run, its input and its keyword arguments."""
+        arguments: dict[str, Any] = {}
+        if self._context.tool_kwargs:
+            arguments["function_invocation_kwargs"] = self._context.tool_kwargs
+        if self._earlier.requests:
+            self.session, messages = approvals.resume(agent, self._earlier, messages)
+        elif not takes_middleware(agent) or _may_use_tools(agent):
+            self.session = agent.create_session()
+        if takes_middleware(agent):
+            self._take_kept_state(agent)
+            arguments |= self._agent_arguments(agent)
+            if is_streamed or self._needs_middleware(agent):
+                agent, arguments["middleware"] = self._with_middleware(agent)
+        if not ("middleware" in arguments and self.recorder.can_replay):
+            # Our chat middleware will not run, so do its work here.
+            self._context.tally.start_model_call(self._agent_id)
+            if a2a.is_a2a(agent):
+                messages = [a2a.as_one_message(messages, self._agent_id)]
+            elif takes_middleware(agent) and not isinstance(agent.client, TakesSeparateMessages):
+                messages = fit(messages, self._agent_id)
+        elif takes_middleware(agent) and is_wrapper(agent.client):
+            messages = fit(messages, self._agent_id)
+            if not (self._earlier.requests or self.recorder.reply_to_replay):
+                agent = self._behind_wrapper(agent, arguments)
+        return agent, messages, arguments
 
     async def _run_workflow(
         self, agent: AnswerAgent, messages: list[Message], on_update: OnUpdate | None
     ) -> AgentResponse[Any]:
-        """It does not stream, because only its end shows which turn was the answer."""
+        """Run an agent that is a workflow. It cannot stream, as only its end shows the answer."""
         if self._earlier.failed_run:
             self._inner_call.retries = load_result(self._earlier.failed_run)
         self.session = agent.create_session()
@@ -229,6 +236,7 @@ class AgentRun:
         return self._response
 
     def _take_kept_state(self, agent: Agent[Any]) -> None:
+        """Give the session the state that the agent's providers kept from earlier turns."""
         context = self._context
         if self.session and context.host.behaviours.keeps_sessions and has_lasting_state(agent):
             lent = context.sessions.lend(self._agent_id, agent, self.session)
@@ -243,7 +251,7 @@ class AgentRun:
         return arguments
 
     def _behind_wrapper(self, agent: Agent[Any], arguments: dict[str, Any]) -> Agent[Any]:
-        """The agent to run if its client may or may not pass our middleware on."""
+        """Copy the agent, with tools that fail if its client drops our middleware."""
         self.adapter.count_first_call()
         check = partial(self.adapter.require_run, type(agent.client).__name__)
         if "tools" in arguments:
@@ -254,7 +262,7 @@ class AgentRun:
         return agent
 
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
-        """An agent that only talks makes one model call, which is much cheaper without it."""
+        """Whether the run needs our middleware. One that only talks is cheaper without it."""
         return bool(
             self._wired.added_tools
             or provider_of(agent.client)  # The adapter knows its rules.

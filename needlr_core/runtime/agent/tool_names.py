@@ -1,6 +1,5 @@
 """Finds and checks an agent's tools, without building a tool class or opening a server."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,18 +14,10 @@ from agent_framework import (
 from ...topology import rules
 from ...topology.declarations import Site
 from ...topology.diagnostics import Diagnostic, diagnose
-from ..provider.clients import provider_of
+from ..provider.request import check_tool_name
 
 # Agent Framework does not export their common base.
 MCPServer = MCPStdioTool | MCPStreamableHTTPTool | MCPWebsocketTool
-
-# The names that a provider takes for a tool. Ollama takes any.
-_PLAIN_NAME = re.compile("[a-zA-Z0-9_-]+")
-_VALID_NAMES = {
-    **dict.fromkeys(("openai", "anthropic", "bedrock", "mistral"), _PLAIN_NAME),
-    "gemini": re.compile("[a-zA-Z_][a-zA-Z0-9_.:-]*"),
-}
-_LONGEST_NAMES = {"openai": 64, "bedrock": 64}
 
 
 class NamedTool(NamedTuple):
@@ -55,21 +46,14 @@ def tools_of(agent: Agent[Any]) -> list[NamedTool]:
 
 def check_tools(agent_id: str, agent: Agent[Any]) -> None:
     """Refuse a tool that could never run, or whose name the agent's provider would refuse."""
-    provider = provider_of(agent.client) or ""
     for name, tool, _ in tools_of(agent):
         if isinstance(tool, FunctionTool) and tool.declaration_only:
             raise TypeError(
                 f"The tool {name!r} of {agent_id} has no function, so a workflow cannot run it. "
                 "Give it one. To ask a person, delegate to a class with @human."
             )
-        if name is None or provider not in _VALID_NAMES:
-            continue
-        longest = _LONGEST_NAMES.get(provider, 128)
-        if len(name) > longest or not _VALID_NAMES[provider].fullmatch(name):
-            raise ValueError(
-                f"The provider of {agent_id}, {provider}, does not take {name!r} as the name of a "
-                f"tool. Use @tool(name=...), with at most {longest} ASCII letters, digits and _."
-            )
+        if name is not None:
+            check_tool_name(name, agent_id, agent.client)
 
 
 def named_tools(tools: object) -> Iterator[NamedTool]:
@@ -79,7 +63,7 @@ def named_tools(tools: object) -> Iterator[NamedTool]:
             yield NamedTool(item.name, item)
         elif isinstance(item, MCPServer):
             if item.is_connected:
-                yield from (NamedTool(each.name, each, item) for each in item.functions)
+                yield from (NamedTool(function.name, function, item) for function in item.functions)
             yield NamedTool(None, item)  # An open server may add tools later, too.
         elif isinstance(item, Mapping):
             yield NamedTool(_name_in_definition(item), item)
@@ -101,12 +85,12 @@ def repeated_names(
     """An error for each tool that has the name of an earlier one."""
     errors = []
     by_name: dict[str, NamedTool] = {}
-    for each in tools:
-        first = each if each.name is None else by_name.setdefault(each.name, each)
+    for named in tools:
+        first = named if named.name is None else by_name.setdefault(named.name, named)
         # Agent Framework accepts one tool object twice, but makes two tools of a plain function.
-        is_same_tool = first.tool is each.tool and isinstance(each.tool, (FunctionTool, dict))
-        if first is not each and not is_same_tool:
-            details = {"agent": agent_id, "name": each.name, "first": first, "second": each}
+        is_same_tool = first.tool is named.tool and isinstance(named.tool, (FunctionTool, dict))
+        if first is not named and not is_same_tool:
+            details = {"agent": agent_id, "name": named.name, "first": first, "second": named}
             errors.append(diagnose(rules.REPEATED_TOOL, site, related=None, hint=None, **details))
     return errors
 
@@ -117,7 +101,7 @@ def tool_methods(cls: type) -> dict[str, FunctionTool]:
 
 
 def listed(value: object) -> list[Any]:
-    """Agent Framework takes one item wherever it takes several."""
+    """Return the value as a list. Agent Framework takes one item wherever it takes several."""
     if value is None:
         return []
     return list(value) if isinstance(value, Sequence) and not isinstance(value, str) else [value]

@@ -81,6 +81,10 @@ class AgentTurn:
         return [getattr(agent, "client", None), getattr(agent, "default_options", None)]
 
     async def run(self) -> Turn | Stop:
+        """Run the agent until it has an output, or needs a decision from a person.
+
+        It runs again after a typed output is sent back, or after all its calls are denied unseen.
+        """
         refused_unseen = 0
         while not self.progress.undecided:
             if refused_unseen == _MAX_REFUSED_UNSEEN:
@@ -99,11 +103,8 @@ class AgentTurn:
             response = await self._run_agent(agent_run)
             turn = None if self.progress.requests else self._finished_turn(agent_run)
             if self._reporter.takes_responses and not self._reporter.streams:
-                output = _without_raw_text(response) if self._guard else copy(response)
-                output.messages = self._as_stored(response.messages)
-                if turn is None and not self.progress.requests:
-                    output.messages = list(map(as_private, output.messages))
-                await self._reporter.responded(output)
+                is_sent_back = turn is None and not self.progress.requests
+                await self._report_response(response, is_private=is_sent_back)
             if turn is not None:
                 if self._stream and self._wired.output_type:
                     await self._reporter.said(turn.text)
@@ -112,6 +113,7 @@ class AgentTurn:
         return Stop(StopReason.AWAITING_APPROVAL)
 
     async def _run_agent(self, agent_run: AgentRun) -> AgentResponse[Any]:
+        """Run the agent once, and bring `progress` up to date however that ends."""
         stream, recorder = self._stream, agent_run.recorder
 
         async def on_update(update: AgentResponseUpdate) -> None:
@@ -130,9 +132,9 @@ class AgentTurn:
             is_live = stream and not self._is_held
             response = await agent_run.run(self._view, on_update if is_live else None)
             await self._pass_guards(response.messages)
-            self.progress = self._progress_after(agent_run, response)
+            self.progress = self._progress_on_response(agent_run, response)
         except BaseException as error:
-            self.progress = self._with_passed_text(self._progress_before(error, agent_run), error)
+            self.progress = self._with_passed_text(self._progress_on_error(error, agent_run), error)
             if stream and (self._is_held or isinstance(error, StopSignal | asyncio.CancelledError)):
                 await stream.report_calls(self._tool_calls(self.progress.messages))
             if incomplete := as_incomplete_reply(error):
@@ -156,22 +158,31 @@ class AgentTurn:
         return response
 
     async def _pass_guards(self, messages: Sequence[Message]) -> None:
-        """A reply has ended. Show the rest of it, and change the messages to what may pass."""
+        """End a reply: show the rest of it, and change its messages to what the guards pass."""
         if self._stream:
             await self._stream.end_reply()
         if self._guard:
             await self._guard.pass_replies(messages, is_typed=self._wired.is_structured)
 
+    async def _report_response(self, response: AgentResponse[Any], *, is_private: bool) -> None:
+        """Report a whole response, with its messages as the history keeps them."""
+        output = _without_raw_text(response) if self._guard else copy(response)
+        output.messages = self._as_stored(response.messages)
+        if is_private:
+            output.messages = list(map(as_private, output.messages))
+        await self._reporter.responded(output)
+
     async def _report_held(
         self, stream: TurnStream, earlier: list[Message], new: list[Message]
     ) -> None:
+        """Stream the messages that were held back until the user's middleware passed them."""
         for count, message in enumerate(new, start=1):
             await stream.report_message(message)
             if message.role == "tool":
                 await stream.report_calls(self._tool_calls([*earlier, *new[:count]]))
 
     def _with_passed_text(self, progress: OpenTurn, error: BaseException) -> OpenTurn:
-        """A turn that ended early keeps no text that was refused, or that was never checked."""
+        """Drop the text that was refused or never checked, from a turn that ended early."""
         messages = progress.messages
         if isinstance(error, StopSignal) and error.stop.reason is StopReason.REFUSED:
             replies = [message for message in messages if message.role == "assistant"]
@@ -185,7 +196,8 @@ class AgentTurn:
             messages = without_text(messages, unseen)
         return replace(progress, messages=messages)
 
-    def _progress_after(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
+    def _progress_on_response(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
+        """The open turn after the agent has answered, or has asked for approvals."""
         earlier, recorder = self.progress, agent_run.recorder
         if not recorder.messages and is_one_text(response.messages):  # Most turns need no repair.
             return copy_with(NEW_TURN, messages=tuple(self._as_stored(response.messages)))
@@ -217,7 +229,8 @@ class AgentTurn:
         paused = replace(paused, flaws=approvals.flaws_of(self._wired, paused))
         return approvals.with_obvious_denials(paused, adapter.offered)
 
-    def _progress_before(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
+    def _progress_on_error(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
+        """The open turn after an error or a stop: what a retry must not do again."""
         earlier, recorder = self.progress, agent_run.recorder
         messages = self._as_stored(recorder.messages)
         if earlier.requests and len(messages) == len(earlier.messages):
@@ -247,7 +260,7 @@ class AgentTurn:
         )
 
     def _finished_turn(self, agent_run: AgentRun) -> Turn | None:
-        """None if the output did not validate, and has been sent back."""
+        """Make the record of the turn. Return None if a typed output was sent back instead."""
         progress, wired = self.progress, self._wired
         replies = [message for message in progress.messages if message.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
@@ -286,6 +299,7 @@ class AgentTurn:
         )
 
     def _send_back(self, error: ValidationError) -> None:
+        """Ask the model to correct its output, or raise the error if it has no try left."""
         progress = self.progress
         if progress.corrections >= MAX_CORRECTIONS:
             self._drop_last_reply()
@@ -294,7 +308,7 @@ class AgentTurn:
         self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
 
     def _drop_last_reply(self) -> None:
-        """A retry keeps the finished tool calls, and gets fresh tries."""
+        """Keep only the finished tool calls, so that a retry starts with fresh tries."""
         kept = finished_calls(self.progress.messages, self._wired.handoffs.targets)
         self.progress = replace(self.progress, messages=kept, corrections=0)
 

@@ -9,6 +9,7 @@ from agent_framework import (
     Agent,
     CompactionStrategy,
     ContextProvider,
+    FunctionInvocationContext,
     FunctionTool,
     MiddlewareTypes,
     SupportsChatGetResponse,
@@ -19,12 +20,12 @@ from agent_framework import (
 from ...decorators.marks import agent_id_of, agent_settings_of, description_of
 from ...errors import TopologyError
 from ...topology.declarations import ClassRef, Site
+from ...type_hints import annotation_of, signature_of
 from .. import maf_internals
 from ..agent.tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 from ..agent.wired_agent import STREAMS_LIVE
 from ..provider.clients import AGENT_OPTION, AgentAwareClient
 from ..values.value_type import output_type_of
-from .tool_hints import stand_in_for
 
 
 class AgentOverrides(TypedDict, total=False):
@@ -99,10 +100,12 @@ class AgentBuilder(NamedTuple):
         """The declared settings, with the overrides applied."""
         settings: dict[str, Any] = {"client": self.client, **agent_settings_of(cls)}
         overrides = [_checked(configure(cls), cls) for configure in self.configures]
-        for each in overrides:
-            settings.update({key: each[key] for key in each if not key.startswith("extra_")})
-        for each in overrides:  # Last, so that a later replacement does not remove them.
-            _add_extras(settings, each)
+        for override in overrides:
+            settings.update(
+                {key: override[key] for key in override if not key.startswith("extra_")}
+            )
+        for override in overrides:  # Last, so that a later replacement does not remove them.
+            _add_extras(settings, override)
         return settings
 
     def build(self, cls: type) -> Agent[Any]:
@@ -162,7 +165,7 @@ class AgentBuilder(NamedTuple):
         key = getattr(function, "__func__", function)
         if (template := self.tool_templates.get(key)) is None:
             # With no function, so that it keeps no object of one request alive.
-            template = maf_internals.tool_with_function(tool(stand_in_for(function)), None)
+            template = maf_internals.tool_with_function(tool(_stand_in_for(function)), None)
             self.tool_templates[key] = template
         return maf_internals.tool_with_function(template, function)
 
@@ -199,7 +202,7 @@ def _add_extras(settings: dict[str, Any], overrides: Mapping[str, Any]) -> None:
 
 
 def _check_context_settings(settings: Mapping[str, Any], agent_id: str) -> None:
-    """Agent Framework accepts anything here, and fails only in a model call."""
+    """Refuse a setting of the wrong type, which would otherwise fail only in a model call."""
     for key, kind, what in (
         (
             "compaction_strategy",
@@ -230,3 +233,35 @@ def _checked(overrides: object, cls: type) -> Mapping[str, Any]:
             f"configure({cls.__name__}) must give a string as extra_instructions, not {extra!r}"
         )
     return overrides
+
+
+def _stand_in_for(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function with the same name, docstring and parameters, from which to make the schema.
+
+    Agent Framework reads all annotations at once, so one that is unknown would spoil the others.
+    """
+
+    def stand_in() -> None: ...
+
+    parameters = [
+        parameter.replace(annotation=_known_type(function, parameter))
+        for parameter in signature_of(function).parameters.values()
+    ]
+    stand_in.__name__, stand_in.__doc__ = function.__name__, function.__doc__
+    stand_in.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return stand_in
+
+
+def _known_type(function: Callable[..., Any], parameter: inspect.Parameter) -> object:
+    is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    if is_variadic or parameter.name in ("self", "cls") or parameter.annotation is parameter.empty:
+        return parameter.empty
+    try:
+        return annotation_of(function, parameter.name)
+    except NameError as error:
+        if FunctionInvocationContext.__name__ in str(parameter.annotation):
+            return FunctionInvocationContext
+        raise TypeError(
+            f"The tool {function.__name__} needs the type of {parameter.name!r} at run time, to "
+            f"tell the model about it, but {error}."
+        ) from error

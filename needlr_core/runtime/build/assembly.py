@@ -25,8 +25,9 @@ from ..values.value_type import output_type_of
 from ..workflow.executor import build_conversation_workflow
 from ..workflow.graph_executor import build_graph_workflow
 from ..workflow_runtime import WorkflowRuntime
+from .agent_wiring import AgentWiring
 from .agents import AgentBuilder
-from .participants import AgentParticipants, warn_of_unknown_tools
+from .checks import warn_of_unknown_tools
 
 
 class GraphPlans:
@@ -70,7 +71,7 @@ class Assembly:
         previous_only: bool,
     ) -> Workflow:
         engine = self._engine(self._live, max_turns, previous_only=previous_only)
-        everyone = (each for _, inner in engines_in(engine) for each in inner.participants.items())
+        everyone = (item for _, inner in engines_in(engine) for item in inner.participants.items())
         warn_of_unknown_tools(self._given, everyone)
         runtime = WorkflowRuntime(
             engine, limits, guards, spent_approvals, is_checkpointed=storage is not None
@@ -86,7 +87,7 @@ class Assembly:
     ) -> Engine:
         topology = live.topology
         conditions = Conditions(
-            {key: each for key, each in live.classes.items() if is_member(each)},
+            {key: member for key, member in live.classes.items() if is_member(member)},
             self._given,
             self._agent_ids,
             is_chat=topology.kind.uses_chat_conditions,
@@ -105,7 +106,7 @@ class Assembly:
                 assert_never(topology.kind)
 
     def _participants(self, live: LiveTopology) -> Iterator[tuple[str, Participant]]:
-        agents = AgentParticipants(live.topology, live.classes, self._builder)
+        agents = AgentWiring(live.topology, live.classes, self._builder)
         for agent_id, member in live.classes.items():
             if declared := live.subworkflows.get(agent_id):
                 engine = self._engine(declared.live, declared.max_iterations)

@@ -9,7 +9,6 @@ from agent_framework import (
     ChatMiddleware,
     ChatResponse,
     ChatResponseUpdate,
-    Content,
     Message,
     ResponseInvalidatedException,
     ResponseStream,
@@ -151,14 +150,15 @@ def estimated_usage(messages: Iterable[Message], options: Mapping[str, Any]) -> 
     size = _size(options.get("instructions"))
     for tool in function_tools(options).values():
         size += _size(tool.name, tool.description, tool.parameters())
-    size += sum(_size_of(content) for message in messages for content in message.contents)
+    for message in messages:
+        for content in message.contents:
+            if content.type == "text" and (text := content.text) and text.isascii():
+                size += len(text)  # The usual case, which each turn meets for every message.
+            elif content.type in ("data", "uri", "hosted_file"):
+                size += _TOKENS_PER_FILE * _BYTES_PER_TOKEN
+            else:
+                size += _size(content.text, content.arguments, content.result)
     return Usage(_estimated_tokens=size // _BYTES_PER_TOKEN + 1)
-
-
-def _size_of(content: Content) -> int:
-    if content.type in ("data", "uri", "hosted_file"):
-        return _TOKENS_PER_FILE * _BYTES_PER_TOKEN
-    return _size(content.text, content.arguments, content.result)
 
 
 def _size(*values: object) -> int:

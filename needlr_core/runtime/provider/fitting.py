@@ -16,7 +16,7 @@ from agent_framework import GROUP_ANNOTATION_KEY, Content, Message
 from ..state.messages import calls_and_results, detached, with_contents, with_json_arguments
 from ..state.transcript import CONTINUE, continue_message
 from .reasoning import is_from_another_api
-from .speech import THINK_BLOCK, as_speech, has_prefix
+from .speech import THINK_BLOCK, as_speech, prefixes_of
 
 _AFTER_TOOL_RESULT = "Noted."
 
@@ -65,7 +65,7 @@ def _start_of_plain_end(messages: Sequence[Message], agent_id: str) -> int:
     They need no fitting. Every turn fits the whole conversation, so this keeps a long chat fast.
     """
     start = position = len(messages)
-    expects_user = True
+    expects_user, prefixes = True, prefixes_of(agent_id)
     for message in reversed(messages):
         contents = message.contents
         if len(contents) != 1 or contents[0].type != "text" or message.additional_properties:
@@ -77,7 +77,11 @@ def _start_of_plain_end(messages: Sequence[Message], agent_id: str) -> int:
             if message.role != "user":
                 break
             start = position  # This message may have to join the one before it.
-        elif message.role != "assistant" or not message.author_name or has_prefix(text, agent_id):
+        elif (
+            message.role != "assistant"
+            or not message.author_name
+            or text.lstrip().startswith(prefixes)
+        ):
             break
         expects_user = not expects_user
         position -= 1

@@ -19,7 +19,8 @@ _NORMAL_ENDS = frozenset(
     | {"eos"}  # Together
     | {"eos_token", "stop_sequence"}  # Text Generation Inference
     | {"end_turn", "tool_use", "complete", "tool_call"}  # Anthropic and Cohere, through a gateway
-    | {"end", "normal", "completed"}  # Other plain words for a normal end
+    | {"normal"}  # Baidu
+    | {"end", "completed"}  # Other plain words for a normal end
 )
 # What failed a reply in a Temporal run that began before the normal ends were listed.
 _BAD_ENDS = re.compile(

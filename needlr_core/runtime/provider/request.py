@@ -5,6 +5,7 @@ goes in `fitting.py`.
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, NoReturn
@@ -27,6 +28,14 @@ from .clients import api_of, provider_of
 from .fitting import encodable, fit
 from .output_schema import output_format_for
 from .reasoning import without_void_reasoning
+
+# The names that a provider takes for a tool. Ollama takes any.
+_PLAIN_NAME = re.compile("[a-zA-Z0-9_-]+")
+_VALID_NAMES = {
+    **dict.fromkeys(("openai", "anthropic", "bedrock", "mistral"), _PLAIN_NAME),
+    "gemini": re.compile("[a-zA-Z_][a-zA-Z0-9_.:-]*"),
+}
+_LONGEST_NAMES = {"openai": 64, "bedrock": 64}
 
 
 class Request(NamedTuple):
@@ -60,6 +69,17 @@ def fit_request(
     if provider in ("anthropic", "bedrock"):
         fitted, digest = without_void_reasoning(fitted, options)
     return Request(fitted, options, digest, is_wrapped)
+
+
+def check_tool_name(name: str, agent_id: str, client: object) -> None:
+    """Raise `ValueError` if the client's provider would refuse a tool with this name."""
+    provider = provider_of(client) or ""
+    longest, valid = _LONGEST_NAMES.get(provider, 128), _VALID_NAMES.get(provider)
+    if valid and (len(name) > longest or not valid.fullmatch(name)):
+        raise ValueError(
+            f"The provider of {agent_id}, {provider}, does not take {name!r} as the name of a "
+            f"tool. Use @tool(name=...), with at most {longest} ASCII letters, digits and _."
+        )
 
 
 def with_locked_tools(options: Mapping[str, Any], client: object) -> Mapping[str, Any]:

@@ -17,7 +17,7 @@ class SpeechFilter:
     """
 
     def __init__(self, agent_id: str) -> None:
-        self._prefixes = (_OPEN, f"{agent_id}:")
+        self._prefixes = prefixes_of(agent_id)
         self._held = ""
         self._is_thinking = self._is_speaking = self._dropped_prefix = False
 
@@ -48,9 +48,9 @@ class SpeechFilter:
         return held.lstrip() if self._dropped_prefix else held
 
 
-def has_prefix(text: str, agent_id: str) -> bool:
-    """Whether the agent's text begins with something that is not speech."""
-    return text.lstrip().startswith((_OPEN, f"{agent_id}:"))
+def prefixes_of(agent_id: str) -> tuple[str, str]:
+    """What the agent's text may begin with that is not speech."""
+    return _OPEN, f"{agent_id}:"
 
 
 def as_speech(message: Message, agent_id: str) -> Message:
@@ -58,7 +58,7 @@ def as_speech(message: Message, agent_id: str) -> Message:
     if message.role != "assistant":
         return message
     text = "".join([part.text or "" for part in message.contents if part.type == "text"])
-    if not has_prefix(text, agent_id):
+    if not text.lstrip().startswith(prefixes_of(agent_id)):
         return message
     first_text = next(part for part in message.contents if part.type == "text")
     speech_filter = SpeechFilter(agent_id)

@@ -1,6 +1,7 @@
 """What the factory refuses, and what it warns of, before any model is called."""
 
 import sys
+import warnings
 
 import pytest
 from agent_framework import (
@@ -143,9 +144,19 @@ def test_a_misspelt_tool_in_a_condition_is_warned_of():
 )
 def test_no_warning_when_the_tools_cannot_be_known(settings):
     factory, _, _ = desk("pya", **settings)
-    factory.validate()
-    stop = ToolCallTerminationCondition("pya")
-    factory.create_group_chat_workflow("desk", termination_conditions=[stop])
+    assert warnings_of(factory) == []
+
+    with_known_tools, _, _ = desk("pya", tools=[pay])
+    assert ["names no tool" in text for text in warnings_of(with_known_tools)] == [True, True]
+
+
+def warnings_of(factory):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        factory.validate()
+        stop = ToolCallTerminationCondition("pya")
+        factory.create_group_chat_workflow("desk", termination_conditions=[stop])
+    return [str(warning.message) for warning in caught if warning.category is UserWarning]
 
 
 class SharedHistory(HistoryProvider):

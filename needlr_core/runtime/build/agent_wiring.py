@@ -7,21 +7,19 @@ from agent_framework import RawAgent, SupportsAgentRun
 
 from ...decorators.marks import description_of, shares_tool_results
 from ...errors import TopologyError
-from ...termination import ToolCallTerminationCondition
 from ...topology.kinds import Kind
 from ...topology.topology import Edge, Topology
 from ..agent.handoffs import Offer, TargetTools
 from ..agent.participant import AgentParticipant
 from ..agent.tool_names import check_tools, repeated_names, tools_of
 from ..provider.clients import takes_middleware
-from ..turns.context import Participant
-from . import cautions
 from .agents import AgentBuilder
+from .checks import check_settings
 
 Stage = type | SupportsAgentRun
 
 
-class AgentParticipants:
+class AgentWiring:
     """Builds the agents of one topology. `members` has the class or agent for each id."""
 
     def __init__(
@@ -45,7 +43,7 @@ class AgentParticipants:
             if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
             check_tools(agent_id, agent)
-            cautions.check_settings(agent_id, agent)
+            check_settings(agent_id, agent)
         participant = AgentParticipant(
             agent, shares_tool_results=is_class and shares_tool_results(member)
         )
@@ -57,27 +55,11 @@ class AgentParticipants:
                 f"{agent_id} delegates, so its client must have ChatMiddlewareLayer, as Agent "
                 f"Framework's own clients do. {type(agent.client).__name__} does not."
             )
-        taken = [each.name for each in tools_of(agent) if each.name]
+        taken = [tool.name for tool in tools_of(agent) if tool.name]
         return participant._replace(
             handoffs=TargetTools.handoffs(handoffs, taken),
             delegates=TargetTools.delegates(delegates, taken),
         )
-
-
-def warn_of_unknown_tools(
-    conditions: Iterable[object], participants: Iterable[tuple[str, Participant]]
-) -> None:
-    watching = [each for each in conditions if isinstance(each, ToolCallTerminationCondition)]
-    names = {key: _tool_names(each) for key, each in participants} if watching else {}
-    for condition in watching:
-        cautions.warn_of_unknown_tool(condition, names)
-
-
-def _tool_names(participant: Participant) -> list[str] | None:
-    if not isinstance(participant, AgentParticipant):
-        return []
-    own = cautions.known_names_of(participant.agent)
-    return None if own is None else [*own, *participant.delegates.targets]
 
 
 def _handoff_edges(topology: Topology) -> Iterable[Edge]:
