@@ -11,7 +11,7 @@ import jinja2
 
 from needlr_core.discovery import index
 from needlr_core.discovery.modules import generated_name
-from needlr_core.topology.declarations import Declaration
+from needlr_core.topology.declarations import ClassRef, Declaration, Delegation, Handoff
 from needlr_core.topology.helpers import helpers_of
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
@@ -20,7 +20,6 @@ from .. import escaping
 from ..project.layout import SourcePackage
 from ..scan.parse.text import fold
 from .output import HEADER
-from .team_notes import TeamNotes
 
 
 class _IndexedModule(NamedTuple):
@@ -48,10 +47,49 @@ class _HelperText(NamedTuple):
     details: list[str]
 
 
+class _Roles:
+    """Names a workflow's moderator, delegates, people and subworkflows, for a helper's docstring.
+
+    It knows one package only, so that no other package can make a docstring stale.
+    """
+
+    def __init__(self, package: Sequence[Declaration]) -> None:
+        self._by_ref = {each.ref: each for each in package}
+        self._by_name = {each.ref.name: each for each in package if each.is_agent}
+
+    def of(self, topology: Topology) -> list[str]:
+        """One sentence for each of those roles that the workflow has."""
+        members = [self._by_ref[node.ref] for node in topology.nodes if node.ref in self._by_ref]
+        delegates = [
+            self._target(each, link) for each in members for link in each.delegations.values()
+        ]
+        everyone = [*members, *delegates]
+        if topology.kind is Kind.HANDOFF:
+            everyone += [
+                self._target(each, link) for each in members for link in each.handoffs.values()
+            ]
+        lists = {
+            "Moderator": [node.agent_id for node in topology.nodes if node.is_moderator],
+            "Delegates": [each.agent_id for each in delegates],
+            "People": [each.agent_id for each in everyone if each.is_person],
+            "Subworkflows": [each.agent_id for each in everyone if each.subworkflow],
+        }
+        return [f"{role}: {', '.join(dict.fromkeys(ids))}." for role, ids in lists.items() if ids]
+
+    def _target(self, agent: Declaration, link: Handoff | Delegation) -> Declaration:
+        """For a target in another package, an empty declaration with its class's name."""
+        if isinstance(ref := link.target, str):
+            module, dot, name = ref.rpartition(".")
+            ref = ClassRef(module or agent.ref.module, name)
+            if not dot and ref not in self._by_ref and name in self._by_name:
+                return self._by_name[name]
+        return self._by_ref.get(ref) or Declaration(ref)
+
+
 def render(
     package: SourcePackage, declarations: Sequence[Declaration], exclude: Sequence[str]
 ) -> str:
-    """The text depends on this package's declarations alone, and not on their order."""
+    """The text of the package's generated module. The order of `declarations` has no effect."""
     ordered = sorted(declarations, key=lambda each: each.ref)
     modules = [
         _indexed_module(package, name, group)
@@ -59,23 +97,23 @@ def render(
     ]
     # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
     topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
-    notes = TeamNotes(ordered)
+    roles = _Roles(ordered)
     return load_template().render(
         header=HEADER,
-        format=index.format_of(ordered),
+        format=index.FORMAT,
         own_suffix=generated_name("", is_package=package.is_folder),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
         helpers={
-            name: _helper_text(topologies[name], package, notes) for name in sorted(topologies)
+            name: _helper_text(topologies[name], package, roles) for name in sorted(topologies)
         },
     )
 
 
-def _helper_text(topology: Topology, package: SourcePackage, notes: TeamNotes) -> _HelperText:
+def _helper_text(topology: Topology, package: SourcePackage, roles: _Roles) -> _HelperText:
     name = topology.name
     agent_ids = [node.agent_id for node in topology.nodes if not node.is_moderator]
-    team = notes.of(topology)
+    team = roles.of(topology)
     turn_limit = {"max_iterations": "int = 10"}
     match topology.kind:
         case Kind.HANDOFF:

@@ -224,7 +224,7 @@ def _find_initial(
     if isinstance(initial_agent, type):
         target = classes.reflector.ref(initial_agent)
     else:
-        target = classes.follow_move(initial_agent)
+        target = classes.path_at_run_time(initial_agent)
         if (module := target.rpartition(".")[0]) and not classes.holds(module):
             # The name may come from a web request, so import nothing outside `packages`.
             known = [str(each.ref) for each in classes.everything() if can_start(each)]

@@ -72,20 +72,11 @@ class LiveClasses:
         holders = [name for name in self.searched if is_within(ref.module, name)]
         return min(holders, key=len, default=ref.module.partition(".")[0])
 
-    def follow_move(self, path: str) -> str:
-        """Where a class is now, given the dotted path that a generated helper has for it."""
+    def path_at_run_time(self, path: str) -> str:
+        """A class's dotted path, with `__main__` as its module if that is the running script."""
         module, _, name = path.rpartition(".")
-        if (scripted := ClassRef("__main__", name)) in self.reflector.classes and _is_script(
-            module
-        ):
-            return str(scripted)
-        for package in self._packages:
-            if package.once_held(module, name):
-                refs = [each.ref for each in self.named(name)]
-                paths = [str(ref) for ref in refs if is_within(ref.module, package.name)]
-                if len(paths) == 1:
-                    return paths[0]
-        return path
+        scripted = ClassRef("__main__", name)
+        return str(scripted) if scripted in self.reflector.classes and _is_script(module) else path
 
     def holds(self, module: str) -> bool:
         """Whether the module lies in one of the packages, or has a class that was given."""

@@ -16,17 +16,20 @@ _TAGGED_SUFFIXES = [suffix for suffix in EXTENSION_SUFFIXES if suffix.count(".")
 
 def importable_modules(
     package: str, folder: str, on_error: Callable[[str, OSError], None]
-) -> Iterator[str]:
-    """The modules under one entry of a package's `__path__`. A name may come twice."""
+) -> Iterator[tuple[str, str | None]]:
+    """The name and the path of each module under one entry of a package's `__path__`.
+
+    A module in an archive has no path. A name may come twice.
+    """
     finder = pkgutil.get_importer(folder)
     if isinstance(finder, zipimporter):
-        yield from _zipped_modules(package, finder)
+        yield from ((name, None) for name in _zipped_modules(package, finder))
         return
     if os.path.isdir(folder):
-        yield from (name for name, _ in walk_package(package, folder, on_error, _importable_stem))
+        yield from walk_package(package, folder, on_error, _importable_stem)
     # A frozen application keeps its modules in an archive, even if it has a folder for data.
     if getattr(sys, "frozen", False) or not isinstance(finder, FileFinder):
-        yield from _listed_by_finder(package, folder)
+        yield from ((name, None) for name in _listed_by_finder(package, folder))
 
 
 def _importable_stem(path: str) -> str | None:

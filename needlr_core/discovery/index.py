@@ -1,15 +1,14 @@
 """The index in a generated module: where each class lives, and what it declared.
 
-Format 1 is three module-level names. `NEEDLR_FORMAT` is 1, and `NEEDLR_EXCLUDE` holds the exclude
-patterns. `NEEDLR_INDEX` has a key for each module that declares something: its name, without the
-package's. The value is a function that imports the module's classes, and each class's rows.
+It is three module-level names. `NEEDLR_FORMAT` is the format's number, and `NEEDLR_EXCLUDE` holds
+the exclude patterns. `NEEDLR_INDEX` has a key for each module that declares something: its name,
+without the package's. The value is a function that imports the module's classes and function
+nodes, and the rows of each.
 
-Format 2 lists function nodes as it lists classes. It adds the rows `("graph", name)`,
-`("moderator", chat)`, `("delegation", target)`, `("human", id)` and `("subworkflow", id)`. A module
-with no such row is still written in format 1, so that an upgrade makes nothing stale.
+Format 1 is read in the same way. It has only the rows of agents, handoffs, chats and pipelines.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import assert_never
 
 from ..topology.declarations import (
@@ -29,7 +28,7 @@ from ..topology.declarations import (
 from ..topology.kinds import Kind
 from .modules import is_within
 
-# The newest format. Every older one is read too.
+# The format that is written. Every older one is read too.
 FORMAT = 2
 _MODERATOR = "moderator"
 # The rows that do not start with their workflow's kind.
@@ -39,19 +38,6 @@ _KINDS = {_MODERATOR: Kind.GROUP_CHAT}
 Row = tuple[str, str] | tuple[str, str, int]
 Rows = tuple[Row, ...]
 Index = Mapping[str, tuple[Callable[[], object], Mapping[str, Rows]]]
-
-
-def format_of(declarations: Iterable[Declaration]) -> int:
-    """The oldest format that can hold the rows of a package's declarations."""
-    return 2 if any(map(_needs_format_2, declarations)) else 1
-
-
-def _needs_format_2(declaration: Declaration) -> bool:
-    return any(
-        isinstance(each, GraphNode | Signature | Delegation | PersonName | Subworkflow)
-        or (isinstance(each, Membership) and each.is_moderator)
-        for each in declaration.statements
-    )
 
 
 def is_in_workflow(rows: Rows, kind: Kind, name: str) -> bool:

@@ -6,7 +6,8 @@ A generated index can be stale, and to import every module is slow. When in doub
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import ModuleSpec
@@ -48,19 +49,21 @@ class Joiners:
         self._imports = cache(self._read_imports)
         self._spec = cache(self._find_spec)
 
-    def may_join(self, module: str, kind: Kind, name: str) -> bool:
-        return not self._joined(module).isdisjoint([(kind, name), (kind, None)])
+    def may_join(self, module: str, path: str | None, kind: Kind, name: str) -> bool:
+        """Whether the module may join that workflow. A known `path` saves a search for it."""
+        return not self._joined(module, path).isdisjoint([(kind, name), (kind, None)])
 
-    def _read_joined(self, module: str) -> set[_Joined]:
-        if (text := self._text(module)) is None:
+    def _read_joined(self, module: str, path: str | None) -> set[_Joined]:
+        if (text := self._text(module, path)) is None:
             return {(kind, None) for kind in Kind}
         joined: set[_Joined] = {
             # A name that is not valid UTF-8 was not read rightly.
             (kind, None if "\ufffd" in (call[2] or "") else call[2])
             for decorator, kind in _KINDS.items()
+            if decorator in text
             for call in _CALLS[decorator].finditer(text)
         }
-        for name in set(_DECORATOR.findall(text)):
+        for name in set(_DECORATOR.findall(text) if "@" in text else ()):
             if name.rpartition(".")[2] not in specs.DECORATORS:
                 joined.update((kind, None) for kind in self._kinds_behind(f"{module}.{name}"))
         return joined
@@ -105,7 +108,7 @@ class Joiners:
     def _read_imports(self, module: str) -> dict[str, list[str]]:
         """Each name that the module imports, with the dotted names that it comes from."""
         spec = self._spec(module)
-        text = re.sub(r"#.*|\\\n", " ", self._text(module) or "")
+        text = re.sub("#.*", " ", self._text(module) or "").replace("\\\n", " ")
         imports: dict[str, list[str]] = {}
         for source, names in _FROM_IMPORT.findall(text):
             with suppress(ImportError):  # It climbs out of the top package.
@@ -118,18 +121,21 @@ class Joiners:
                 imports.setdefault(alias or top, []).append(name if alias else top)
         return imports
 
-    def _text(self, module: str) -> str | None:
-        """Its source after a line feed, or None if it has none that can be read."""
-        spec = self._spec(module)
-        read = getattr(spec and spec.loader, "get_data", None)
-        if spec and read and spec.origin and spec.origin.endswith(".py"):
-            with suppress(OSError):
-                text: str = read(spec.origin).decode("utf-8-sig", errors="replace")
-                return "\n" + text.replace("\r\n", "\n").replace("\r", "\n")
-        return None
+    def _text(self, module: str, path: str | None = None) -> str | None:
+        """The module's source, with a line feed before each line. None if it cannot be read."""
+        read: Callable[[str], bytes] | None = _read_file
+        if path is None and (spec := self._spec(module)):
+            path, read = spec.origin, getattr(spec.loader, "get_data", None)
+        if not (read and path and path.endswith(".py")):
+            return None
+        try:
+            text = "\n" + read(path).removeprefix(BOM_UTF8).decode(errors="replace")
+        except OSError:
+            return None
+        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
     def _find_spec(self, module: str) -> ModuleSpec | None:
-        """As `importlib.util.find_spec`, which would import the packages above the module."""
+        """The module's spec. Unlike `find_spec`, this does not import the packages above it."""
         parent, _, name = module.rpartition(".")
         if not parent or module in sys.modules:
             with suppress(ImportError, ValueError):
@@ -140,3 +146,8 @@ class Joiners:
             if (finder := pkgutil.get_importer(folder)) and (spec := finder.find_spec(module)):
                 return spec
         return None
+
+
+def _read_file(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

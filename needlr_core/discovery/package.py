@@ -37,8 +37,6 @@ class Package:
         self._folders: list[str] = list(dict.fromkeys(getattr(self._module, "__path__", ())))
         self._all_modules: list[ModuleType] | None = None
         self._index: index.Index | None = None
-        # Kept when the index is dropped, to recognise the old path of a class that has moved.
-        self._loaded_index: index.Index = {}
         self._joiners = Joiners()
         self._listed_modules = cache(self._list_modules)
         if script := self.script:
@@ -69,11 +67,6 @@ class Package:
     def is_indexed(self) -> bool:
         return self._index is not None
 
-    def once_held(self, module: str, class_name: str) -> bool:
-        """Whether the index, stale or not, lists the class in that module."""
-        listed = self._loaded_index.get(module.removeprefix(self.name))
-        return is_within(module, self.name) and listed is not None and class_name in listed[1]
-
     def modules_with(self, wanted: Wanted) -> list[ModuleType]:
         """Import and return at least the modules that hold a wanted class."""
         if self._index is None:
@@ -102,8 +95,8 @@ class Package:
             return modules
         return modules + [
             import_module(module)
-            for module in self._listed_modules()
-            if module not in sys.modules and self._joiners.may_join(module, kind, name)
+            for module, path in self._listed_modules().items()
+            if module not in sys.modules and self._joiners.may_join(module, path, kind, name)
         ]
 
     def all_modules(self) -> list[ModuleType]:
@@ -147,7 +140,7 @@ class Package:
         self.exclude += tuple(names.get("NEEDLR_EXCLUDE", ()))
         version = names.get("NEEDLR_FORMAT")
         if version in range(1, index.FORMAT + 1) and "NEEDLR_INDEX" in names:
-            self._index = self._loaded_index = names["NEEDLR_INDEX"]
+            self._index = names["NEEDLR_INDEX"]
         else:
             self._drop_index(
                 f"it has format {version}, and this release reads up to {index.FORMAT}"
@@ -177,13 +170,15 @@ class Package:
         )
         self._index = None
 
-    def _list_modules(self) -> list[str]:
-        names = [self.name]
+    def _list_modules(self) -> dict[str, str | None]:
+        """The name of each discoverable module, with the path of its file if that is known."""
+        paths: dict[str, str | None] = {self.name: None}
         for folder in getattr(self._module, "__path__", ()):
-            names += self._modules_in(folder)
-        return [name for name in dict.fromkeys(names) if is_discoverable(name, self.exclude)]
+            for name, path in self._modules_in(folder):
+                paths.setdefault(name, path)
+        return {name: path for name, path in paths.items() if is_discoverable(name, self.exclude)}
 
-    def _modules_in(self, folder: str) -> Iterator[str]:
+    def _modules_in(self, folder: str) -> Iterator[tuple[str, str | None]]:
         def fail(folder: str, error: OSError) -> None:
             if not is_excluded(folder, self.exclude):
                 raise error

@@ -43,7 +43,7 @@ def _import_1() -> object:
     return DispatcherAgent, StrategistAgent
 
 
-NEEDLR_FORMAT = 1
+NEEDLR_FORMAT = 2
 NEEDLR_EXCLUDE: tuple[str, ...] = ()
 NEEDLR_INDEX: dict[str, tuple[Callable[[], object], dict[str, object]]] = {
     ".agents": (_import_1, {

@@ -59,7 +59,7 @@ def _import_1() -> object:
     return BillingAgent, TechAgent, TriageAgent
 
 
-NEEDLR_FORMAT = 1
+NEEDLR_FORMAT = 2
 NEEDLR_EXCLUDE: tuple[str, ...] = ()
 NEEDLR_INDEX: dict[str, tuple[Callable[[], object], dict[str, object]]] = {
     ".agents": (_import_1, {

@@ -243,9 +243,11 @@ class TestStale:
     def test_a_moved_class(self, shop, left_behind):
         (shop.root / "shop/triage.py").rename(shop.root / "shop/moved.py")
         shop.write({} if left_behind is None else {"shop/triage.py": left_behind})
-        with pytest.warns(StaleGeneratedCodeWarning):
-            workflow = helpers().create_triage_handoff_workflow(factory())
-        assert list(workflow.executors) == ["Triage", "Billing"]
+        with (
+            pytest.warns(StaleGeneratedCodeWarning, match="run `needlr-gen`"),
+            pytest.raises(TopologyError, match="did you mean 'shop.moved.Triage'"),
+        ):
+            helpers().create_triage_handoff_workflow(factory())
 
     def test_a_class_that_is_gone(self, shop):
         shop.write({"shop/writer.py": ""})
@@ -322,7 +324,7 @@ class TestStale:
         [("NEEDLR_FORMAT = 3", "format 3"), ("<<<<<<< HEAD", "cannot be imported")],
     )
     def test_a_newer_or_broken_module(self, shop, new, reason):
-        shop.edit("shop/needlr_generated.py", "NEEDLR_FORMAT = 1", new)
+        shop.edit("shop/needlr_generated.py", "NEEDLR_FORMAT = 2", new)
         with pytest.warns(StaleGeneratedCodeWarning, match=reason):
             assert chat() == ["Writer", "Reviewer"]
 

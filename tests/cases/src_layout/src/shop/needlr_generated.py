@@ -65,7 +65,7 @@ def _import_2() -> object:
     return Front
 
 
-NEEDLR_FORMAT = 1
+NEEDLR_FORMAT = 2
 NEEDLR_EXCLUDE: tuple[str, ...] = ("shop.legacy",)
 NEEDLR_INDEX: dict[str, tuple[Callable[[], object], dict[str, object]]] = {
     ".desks.billing": (_import_1, {
