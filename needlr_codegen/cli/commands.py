@@ -144,7 +144,7 @@ def show(
     workflow: str | None,
 ) -> None:
     """Print the topology, with one diagram for each workflow."""
-    from ..diagrams.formats import FORMATS, Description, describe
+    from ..diagrams.describe import FORMATS, Description, describe
 
     try:
         found = describe(paths, use_cache=not no_cache)

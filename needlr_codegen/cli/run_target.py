@@ -10,7 +10,7 @@ import click
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError
-from ..diagrams.formats import describe
+from ..diagrams.describe import describe
 from ..project.config import is_factory_name
 from ..project.layout import select
 from ..run.options import Options, Target

@@ -22,6 +22,17 @@ class NodeDetails(NamedTuple):
     # What a subworkflow stands for. None if that starts outside the project.
     inner: InnerWorkflow | None = None
 
+    @property
+    def role(self) -> str | None:
+        """What takes the node's turns, if that is a person or a workflow."""
+        if self.is_person:
+            return "the user" if self.is_user else "a person"
+        if self.inner is None:
+            return "a subworkflow" if self.is_subworkflow else None
+        topology, output_from = self.inner
+        output = f", with the output of {output_from}" if output_from else ""
+        return f"the {topology.kind.noun} {topology.name}{output}"
+
 
 class Diagram(NamedTuple):
     """A topology, and the details of its nodes and delegates by their ids."""

@@ -245,7 +245,7 @@ class TestStale:
         shop.write({} if left_behind is None else {"shop/triage.py": left_behind})
         with (
             pytest.warns(StaleGeneratedCodeWarning, match="run `needlr-gen`"),
-            pytest.raises(TopologyError, match="did you mean 'shop.moved.Triage'"),
+            pytest.raises(TopologyError, match=r"did you mean 'shop.moved.Triage'"),
         ):
             helpers().create_triage_handoff_workflow(factory())
 
