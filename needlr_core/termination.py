@@ -191,7 +191,7 @@ class RegexTerminationCondition(AgentCondition):
             # `re` needs quadratic time to find that `.*APPROVED.*` does not match.
             self._pattern = regex.compile(pattern, own_flags | regex.V0)
         except regex.error as error:
-            raise re.error(error.msg, pattern, error.pos) from None
+            raise re.error(str(error), pattern) from None
 
     def should_terminate(self, context: TerminationContext) -> bool:
         """Return True if the pattern is found in the text of the turn.
