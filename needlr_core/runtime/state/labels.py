@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from copy import copy
 from operator import is_
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 from agent_framework import Content, Message
 
@@ -27,8 +27,8 @@ class Labels:
 
     def __init__(self, speakers: Iterable[str]) -> None:
         self._names = {speaker.partition(":")[0] for speaker in speakers}
-        # Each turn is shown all the earlier messages again. None stands for one that is unchanged.
-        self._quoted: WeakKeyDictionary[Message, Message | None] = WeakKeyDictionary()
+        # Each turn is shown all the earlier messages again, so those with no label are noted.
+        self._clean: WeakSet[Message] = WeakSet()
 
     def quote(self, text: str, real_labels: int = 0) -> str:
         """The text with `> ` before each line that begins with a label, after the real ones."""
@@ -41,7 +41,8 @@ class Labels:
     def quote_view(self, view: list[Message]) -> list[Message]:
         """An agent's view in which only the real labels begin a line. Its own replies stay."""
         return [
-            self._quote_once(message) if message.role == "user" else message for message in view
+            message if message.role != "user" or message in self._clean else self._quoted(message)
+            for message in view
         ]
 
     def _begins_with_label(self, line: str) -> bool:
@@ -52,14 +53,12 @@ class Labels:
         name, _, call = line.partition(" called ")
         return name in self._names and bool(_TOOL_CALL.match(call))
 
-    def _quote_once(self, message: Message) -> Message:
-        if message.role != "user":
+    def _quoted(self, message: Message) -> Message:
+        contents = [self._quote_content(content, message) for content in message.contents]
+        if all(map(is_, contents, message.contents)):
+            self._clean.add(message)
             return message
-        if message not in self._quoted:
-            contents = [self._quote_content(content, message) for content in message.contents]
-            is_same = all(map(is_, contents, message.contents))
-            self._quoted[message] = None if is_same else with_contents(message, contents)
-        return self._quoted[message] or message
+        return with_contents(message, contents)
 
     def _quote_content(self, content: Content, message: Message) -> Content:
         if content.type != "text" or not content.text:
