@@ -50,12 +50,13 @@ class NeedlrBuildHook(BuildHookInterface):  # type: ignore[type-arg]
         """
         root = Path(self.root).resolve()
         included = self.build_config.builder.recurse_included_files()
-        sources = {root / each.relative_path for each in included}
+        sources = {root / entry.relative_path for entry in included}
         for module in modules:
             is_package = module.stem == GENERATED
             source = module.with_name(module.name.replace(f"_{GENERATED}", ""))
             if any(
-                module.parent in each.parents if is_package else each == source for each in sources
+                module.parent in prefix.parents if is_package else prefix == source
+                for prefix in sources
             ):
                 relative = str(module.relative_to(root))
                 yield str(module), self.build_config.get_distribution_path(relative)

@@ -17,8 +17,10 @@ def find_workflow(name: str, workflows: Sequence[Topology], packages: Sequence[s
     Raises:
         click.UsageError: If there is none, or more than one.
     """
-    found = [each for each in workflows if name == helper_name(each.kind, each.name)]
-    found = found or [each for each in workflows if name == each.name]
+    found = [
+        workflow for workflow in workflows if name == helper_name(workflow.kind, workflow.name)
+    ]
+    found = found or [workflow for workflow in workflows if name == workflow.name]
     if len(found) == 1:
         return found[0]
     problem = _ambiguous(name, found) if found else _unknown(name, workflows, packages)
@@ -26,18 +28,23 @@ def find_workflow(name: str, workflows: Sequence[Topology], packages: Sequence[s
 
 
 def _unknown(name: str, workflows: Sequence[Topology], packages: Sequence[str]) -> str:
-    known = [each.name for each in workflows]
+    known = [workflow.name for workflow in workflows]
     if name.startswith("create_"):
-        known = [helper for each in workflows if (helper := helper_name(each.kind, each.name))]
+        known = [
+            helper
+            for workflow in workflows
+            if (helper := helper_name(workflow.kind, workflow.name))
+        ]
     return f"No workflow is named {name!r}; {suggest(name, known, packages)}"
 
 
 def _ambiguous(name: str, found: Sequence[Topology]) -> str:
     problem = f"{len(found)} workflows are named {name!r}"
-    helpers = [helper_name(each.kind, each.name) for each in found]
+    helpers = [helper_name(workflow.kind, workflow.name) for workflow in found]
     if len(set(helpers)) == len(helpers):
         return f"{problem}. Give the name of a helper: {' or '.join(map(str, helpers))}."
     listed = ", ".join(
-        f"{helper} (with {each.nodes[0].ref})" for helper, each in zip(helpers, found, strict=True)
+        f"{helper} (with {workflow.nodes[0].ref})"
+        for helper, workflow in zip(helpers, found, strict=True)
     )
     return f"{problem}: {listed}. Give the name of a helper, and the path of its package."

@@ -40,9 +40,9 @@ def options_of(
 
 
 def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:
-    if not all("=" in each for each in given):
+    if not all("=" in pair for pair in given):
         raise click.UsageError(usage)
-    return dict(each.split("=", 1) for each in given)
+    return dict(pair.split("=", 1) for pair in given)
 
 
 def _standard_input() -> str:
@@ -62,25 +62,32 @@ def find_target(name: str, factory: str | None) -> Target:
     if factory is not None and not is_factory_name(factory):
         raise click.UsageError(f"--factory takes module:name, not {factory!r}.")
     found = describe((), use_cache=True)
-    workflows = [each.topology for each in found.diagrams]
+    workflows = [diagram.topology for diagram in found.diagrams]
     try:
         topology = find_workflow(name, workflows, found.packages)
     except click.UsageError:
-        if errors := [each for each in found.diagnostics if each.is_error]:
+        if errors := [diagnostic for diagnostic in found.diagnostics if diagnostic.is_error]:
             raise ConfigError(errors) from None
         raise
     projects = [selection.project for selection in select(())]
     packages = [package for project in projects for package in project.packages]
     # Importing a package that has no agents could run a script.
     modules = {
-        node.ref.module for each in workflows for node in (*each.nodes, *each.delegates) if node.ref
+        node.ref.module
+        for workflow in workflows
+        for node in (*workflow.nodes, *workflow.delegates)
+        if node.ref
     }
-    used = [each for each in packages if any(is_within(module, each.name) for module in modules)]
-    roots = [*(each.root for each in (*used, *packages)), projects[0].folder or Path.cwd()]
+    used = [
+        package
+        for package in packages
+        if any(is_within(module, package.name) for module in modules)
+    ]
+    roots = [*(package.root for package in (*used, *packages)), projects[0].folder or Path.cwd()]
     return Target(
         topology,
         roots=list(dict.fromkeys(roots)),
-        packages=[each.name for each in used],
+        packages=[package.name for package in used],
         exclude=[pattern for project in projects for pattern in project.config.exclude],
         factory=factory or projects[0].config.factory,
     )

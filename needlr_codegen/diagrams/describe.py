@@ -38,8 +38,10 @@ class Description(NamedTuple):
         """The diagram of the workflow with that name. With no name, all of them."""
         if workflow is None:
             return self.diagrams
-        found = find_workflow(workflow, [each.topology for each in self.diagrams], self.packages)
-        return [each for each in self.diagrams if each.topology is found]
+        found = find_workflow(
+            workflow, [diagram.topology for diagram in self.diagrams], self.packages
+        )
+        return [diagram for diagram in self.diagrams if diagram.topology is found]
 
 
 def describe(paths: Sequence[str], *, use_cache: bool) -> Description:
@@ -59,12 +61,12 @@ def describe(paths: Sequence[str], *, use_cache: bool) -> Description:
 def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator[Diagram]:
     """Each workflow that the packages have a helper for, with all its members in the project."""
     declared = dict.fromkeys(
-        each for package in packages for each in analysis.declarations_of(package)
+        declaration for package in packages for declaration in analysis.declarations_of(package)
     )
     members = members_by_workflow(analysis.classes.everything())
-    by_ref = {each.ref: each for each in declared}
+    by_ref = {declaration.ref: declaration for declaration in declared}
     nesting = Nesting(analysis.assembler)
-    nesting.check(each.ref for each in analysis.classes.everything())
+    nesting.check(declaration.ref for declaration in analysis.classes.everything())
     for helper in helpers_of(list(declared)):
         kind, name = helper.topology.kind, helper.topology.name
         match kind:

@@ -23,7 +23,7 @@ _LABEL_WIDTH = 28
 
 
 def as_mermaid(diagrams: Sequence[Diagram]) -> str:
-    return "\n\n".join("\n".join(_lines(each)) for each in diagrams)
+    return "\n\n".join("\n".join(_lines(diagram)) for diagram in diagrams)
 
 
 def _lines(diagram: Diagram) -> Iterator[str]:
@@ -46,7 +46,7 @@ def _agent_lines(diagram: Diagram) -> Iterator[str]:
     names = {node.id: f"n{position}" for position, node in enumerate(diagram.topology.nodes)}
     for position, node in enumerate(diagram.topology.nodes):
         details = diagram.details[node.id]
-        texts = [node.agent_id, *(f"stops on {each}" for each in details.conditions)]
+        texts = [node.agent_id, *(f"stops on {condition}" for condition in details.conditions)]
         lines = [*map(escaping.mermaid, texts), *["<i>moderator</i>"] * node.is_moderator]
         brackets = ("[", "]") if position else ("([", "])")
         yield f"    {names[node.id]}{_box(details, lines, brackets)}"
@@ -79,7 +79,7 @@ def _graph_lines(diagram: Diagram) -> Iterator[str]:
 
 def _node_box(diagram: Diagram, node: Node) -> str:
     conditions, is_function, output_type, *_ = details = diagram.details[node.id]
-    notes = [*node_notes(node), *(f"stops on {each}" for each in conditions)]
+    notes = [*node_notes(node), *(f"stops on {condition}" for condition in conditions)]
     notes += [f"sees {', '.join(node.sees)}"] if node.sees else []
     lines = [f"<b>{escaping.mermaid(node.id)}{'()' if is_function else ''}</b>"]
     lines += [f"gives {escaping.mermaid(output_type)}"] if output_type else []

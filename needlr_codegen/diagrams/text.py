@@ -12,7 +12,7 @@ from .graphs import edge_label, in_order, node_notes
 
 
 def as_text(diagrams: Sequence[Diagram]) -> str:
-    return "\n\n".join("\n".join(map(escaping.terminal, _lines(each))) for each in diagrams)
+    return "\n\n".join("\n".join(map(escaping.terminal, _lines(diagram))) for diagram in diagrams)
 
 
 def _lines(diagram: Diagram) -> Iterator[str]:
@@ -45,7 +45,7 @@ def _lines(diagram: Diagram) -> Iterator[str]:
 def _graph_lines(diagram: Diagram) -> Iterator[str]:
     """Each node with its output's type, and below it the edges that it declares."""
     routes = {node.id: node.route for node in diagram.topology.nodes}
-    below: dict[str, list[str]] = {each: [] for each in routes}
+    below: dict[str, list[str]] = {node_id: [] for node_id in routes}
     for edge in diagram.topology.edges:
         condition = edge_label(edge, routes[edge.source])
         if edge.kind is EdgeKind.LOOP:

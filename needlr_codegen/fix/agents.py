@@ -27,17 +27,19 @@ _END_OF_LINE = re.compile(r"\s*(#.*)?")
 def add_agent(analysis: Analysis, found: Diagnostic, site: Site) -> Remedy:
     ref = site.ref if found.code == rules.MISSING_AGENT.code else _target_at(analysis, site)
     code = Code(analysis.parsed, ref.module)
-    classes = [each for each in code.module.classes if each.name == ref.name]
+    classes = [defined for defined in code.module.classes if defined.name == ref.name]
     if len(classes) != 1:
         raise NoFixError
     (cls,) = classes
-    callees = [each.callee for each in cls.decorators]
+    callees = [decorator.callee for decorator in cls.decorators]
     if forms.Name(AGENT.name) in callees and not code.module.bindings_of(AGENT.name):
         return Remedy("Import agent", (_import(code, cls, AGENT.name),))
     if {AGENT.name, HUMAN.name, SUBWORKFLOW.name}.intersection(map(last_name, callees)):
         raise NoFixError
     # A decorator that the scanner cannot follow may already apply `@agent`.
-    if callees and any(each.code == rules.UNFOLLOWABLE_USE.code for each in analysis.diagnostics):
+    if callees and any(
+        diagnostic.code == rules.UNFOLLOWABLE_USE.code for diagnostic in analysis.diagnostics
+    ):
         raise NoFixError
     if _is_a_base(analysis, ref) or not _is_meant_as_agent(analysis, ref, cls):
         raise NoFixError
@@ -45,7 +47,7 @@ def add_agent(analysis: Analysis, found: Diagnostic, site: Site) -> Remedy:
     edits = []
     if (name := _name_for_agent(analysis, code, cls)) is None:
         name = _ALIAS if code.module.bindings_of(AGENT.name) else AGENT.name
-        if any(each.name == name for each in code.module.bindings):
+        if any(binding.name == name for binding in code.module.bindings):
             raise NoFixError
         edits.append(_import(code, cls, AGENT.name if name == AGENT.name else f"agent as {name}"))
     top = analysis.classes.statements.get(Site(ref))
@@ -56,7 +58,7 @@ def add_agent(analysis: Analysis, found: Diagnostic, site: Site) -> Remedy:
 
 def _is_a_base(analysis: Analysis, ref: ClassRef) -> bool:
     """Decorators are not inherited, so the user may have meant them for the subclasses."""
-    modules = {each.ref.module for each in analysis.classes.everything()}
+    modules = {declaration.ref.module for declaration in analysis.classes.everything()}
     return any(
         last_name(base) == ref.name
         for module in filter(None, map(analysis.parsed.parse, modules))
@@ -66,14 +68,18 @@ def _is_a_base(analysis: Analysis, ref: ClassRef) -> bool:
 
 
 def _is_meant_as_agent(analysis: Analysis, ref: ClassRef, cls: ClassSummary) -> bool:
-    """A target may be the wrong class, such as the model `Billing` for `BillingAgent`."""
+    """Whether the class is meant to be an agent, unlike a model `Billing` beside `BillingAgent`."""
     if Site(ref) in analysis.classes.statements:  # It has one of our decorators.
         return True
-    agents = {each.ref.name for each in analysis.classes.everything() if each.is_agent}
-    bases = (each.base if isinstance(each, forms.Subscript) else each for each in cls.bases)
+    agents = {
+        declaration.ref.name
+        for declaration in analysis.classes.everything()
+        if declaration.is_agent
+    }
+    bases = (base.base if isinstance(base, forms.Subscript) else base for base in cls.bases)
     return (
         not cls.decorators
-        and all(last_name(each) in ("Returns", *agents) for each in bases)
+        and all(last_name(base) in ("Returns", *agents) for base in bases)
         and agent_stem(ref.name) not in map(agent_stem, agents)
     )
 
@@ -83,7 +89,7 @@ def _target_at(analysis: Analysis, site: Site) -> ClassRef:
     target = getattr(statement, "target", None) or getattr(statement, "handoff", None)
     if isinstance(target, str):
         module, _, name = target.rpartition(".")
-        namesakes = [each.ref for each in analysis.classes.named(name)]
+        namesakes = [namesake.ref for namesake in analysis.classes.named(name)]
         target = analysis.classes.defined_in(module or site.ref.module, name)
         target = target or (namesakes[0] if len(namesakes) == 1 else None)
     if not isinstance(target, ClassRef):
@@ -115,9 +121,9 @@ def _possible_names(code: Code, cls: ClassSummary) -> Iterator[Expr]:
 def _import(code: Code, cls: ClassSummary, entry: str) -> Edit:
     """Classes of one module get the same edit where they can, so it is made only once."""
     imports = [
-        each
-        for each in code.module.bindings
-        if each.node_ids and each.until == END and each.step < cls.step
+        binding
+        for binding in code.module.bindings
+        if binding.node_ids and binding.until == END and binding.step < cls.step
     ]
     for binding in imports:
         match binding.value:
@@ -125,7 +131,7 @@ def _import(code: Code, cls: ClassSummary, entry: str) -> Edit:
                 return _extend(code, binding, entry)
     statement = f"from {CORE} import {entry}\n"
     first = code.module.definitions[0]
-    if above := [each for each in imports if each.step < first.step]:
+    if above := [binding for binding in imports if binding.step < first.step]:
         place = code.locate(above[-1].node_ids[0])
         if _END_OF_LINE.fullmatch(code.lines[place.end_line - 1][place.end_column - 1 :]):
             return code.insert(place.end_line + 1, 1, statement)

@@ -64,7 +64,7 @@ def _attempts(
 
 
 def _reported_at(around: Place, diagnostics: list[FileDiagnostic]) -> FileDiagnostic:
-    """A broken rule that is not reported, such as an ignored one, gets no fix."""
+    """The diagnostic that is reported inside that place. An ignored rule has none, so no fix."""
     for diagnostic in diagnostics:
         place = diagnostic.place
         if place.path == around.path and around.line <= place.line <= around.end_line:

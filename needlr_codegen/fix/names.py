@@ -43,15 +43,21 @@ class Names:
         self._analysis = analysis
         self._sources = sources
         self._classes = analysis.classes
-        self._declarations = {each.ref: each for each in analysis.classes.everything()}
+        self._declarations = {declared.ref: declared for declared in analysis.classes.everything()}
 
     def target(self, _found: Diagnostic, site: Site) -> Remedy:
         agent = self._declarations[site.ref]
         match self._classes.statements[site].statement:
             case Handoff(target=str(old)):
-                parameter, others = "target", [each.target for each in agent.handoffs.values()]
+                parameter, others = (
+                    "target",
+                    [handoff.target for handoff in agent.handoffs.values()],
+                )
             case Delegation(target=str(old)):
-                parameter, others = "target", [each.target for each in agent.delegations.values()]
+                parameter, others = (
+                    "target",
+                    [delegation.target for delegation in agent.delegations.values()],
+                )
             case Subworkflow(handoff=str(old)):
                 parameter, others = "handoff", []
             case _:
@@ -120,15 +126,18 @@ class Names:
                 continue
             if self._is_built(kind, old, new) or not self._has_room(declaration, kind, old, new):
                 continue
-            named = {at: (each.kind, each.name) for at, each in declaration.memberships.items()}
-            named |= {at: (Kind.GRAPH, each.graph_name) for at, each in declaration.loops.items()}
+            named = {
+                at: (membership.kind, membership.name)
+                for at, membership in declaration.memberships.items()
+            }
+            named |= {at: (Kind.GRAPH, loop.graph_name) for at, loop in declaration.loops.items()}
             remedies = [
                 self._respell(at, parameter, old, new)
                 for at, workflow in named.items()
                 for parameter in self._classes.statements[at].argument_node_ids
                 if workflow == (kind, old) and parameter in _NAME_PARAMETERS
             ]
-            return Remedy(remedies[0].title, tuple(each.edits[0] for each in remedies))
+            return Remedy(remedies[0].title, tuple(remedy.edits[0] for remedy in remedies))
         raise NoFixError
 
     def _is_built(self, kind: Kind, old: str, new: str) -> bool:
@@ -140,18 +149,24 @@ class Names:
 
     def _is_in_the_sources(self, pattern: str) -> bool:
         search = re.compile(pattern.encode(errors="replace")).search
-        return any(search(each.data) for each in self._sources.modules.values())
+        return any(search(source.data) for source in self._sources.modules.values())
 
     def _has_room(self, declaration: Declaration, kind: Kind, old: str, new: str) -> bool:
         """Whether the workflow `new` lacks what the declaration would bring to it."""
-        own = [each for each in declaration.memberships.values() if each[:2] == (kind, old)]
+        own = [
+            membership
+            for membership in declaration.memberships.values()
+            if membership[:2] == (kind, old)
+        ]
         members = self._analysis.assembler.members_of(kind, new)
         match kind:
             case Kind.SEQUENTIAL:
-                return {each.order for each in own}.isdisjoint(each.order for each in members)
+                return {membership.order for membership in own}.isdisjoint(
+                    member.order for member in members
+                )
             case Kind.GROUP_CHAT:
                 two_moderators = all(
-                    any(each.is_moderator for each in some) for some in (own, members)
+                    any(member.is_moderator for member in some) for some in (own, members)
                 )
                 return not two_moderators and (kind, new) not in _workflows_named_by(declaration)
             case Kind.GRAPH | Kind.HANDOFF | Kind.DELEGATION:
@@ -190,7 +205,7 @@ class Names:
     def _users(self) -> Counter[tuple[Kind, str]]:
         """How many classes and functions name each workflow."""
         return Counter(
-            key for each in self._declarations.values() for key in _workflows_named_by(each)
+            key for declared in self._declarations.values() for key in _workflows_named_by(declared)
         )
 
     def _respell(self, site: Site, parameter: str, old: str, new: str | None) -> Remedy:
@@ -202,7 +217,7 @@ class Names:
 
 
 def _workflows_named_by(declaration: Declaration) -> set[tuple[Kind, str]]:
-    named = {(each.kind, each.name) for each in declaration.memberships.values()}
+    named = {(membership.kind, membership.name) for membership in declaration.memberships.values()}
     for parameter, kind in _SUBWORKFLOW_PARAMETERS.items():
         if (name := getattr(declaration.subworkflow, parameter, None)) is not None:
             named.add((kind, name))

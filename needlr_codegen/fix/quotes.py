@@ -34,7 +34,7 @@ def quote_target(analysis: Analysis, names: Names, module: str, node_id: int) ->
 def _meant(analysis: Analysis, names: Names, code: Code, expr: Expr, step: int) -> ClassRef:
     if not isinstance(root := root_of(expr), forms.Name):
         raise NoFixError
-    bindings = [each for each in code.module.bindings_of(root.name) if each.name != STAR]
+    bindings = [binding for binding in code.module.bindings_of(root.name) if binding.name != STAR]
     match bindings:
         case [] if expr is root:
             match analysis.classes.named(root.name):
@@ -61,5 +61,5 @@ def _meant(analysis: Analysis, names: Names, code: Code, expr: Expr, step: int) 
 def _shortest_name(analysis: Analysis, module: str, ref: ClassRef) -> str:
     """The class's name if that can mean no other class in this module, or else its path."""
     local = analysis.classes.defined_in(module, ref.name)
-    meanings = [local] if local else [each.ref for each in analysis.classes.named(ref.name)]
+    meanings = [local] if local else [namesake.ref for namesake in analysis.classes.named(ref.name)]
     return ref.name if meanings == [ref] else str(ref)

@@ -29,7 +29,7 @@ class Repair(NamedTuple):
 
 
 def repair(original: Sources, cache: Cache, may_change: Callable[[str], bool]) -> Repair:
-    """It writes no source file. Fixes that would damage a file are left out."""
+    """Apply each fix that damages no file, in memory. No source file is written."""
     files = FileCache(cache)
     sources, analysis = original, Analysis(original, files)
     made: list[Fix] = []

@@ -86,7 +86,7 @@ def _outline(analysis: Analysis, module: str) -> list[str] | None:
 
 
 def _is_python(data: bytes) -> bool:
-    """Python's own parser is stricter than libcst, but it may be older than the file's syntax."""
+    """Whether Python parses it. It is stricter than libcst, but may not know newer syntax."""
     try:
         with warnings.catch_warnings(action="ignore"):
             ast.parse(data)

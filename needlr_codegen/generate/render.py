@@ -54,30 +54,34 @@ class _Roles:
     """
 
     def __init__(self, package: Sequence[Declaration]) -> None:
-        self._by_ref = {each.ref: each for each in package}
-        self._by_name = {each.ref.name: each for each in package if each.is_agent}
+        self._by_ref = {declaration.ref: declaration for declaration in package}
+        self._by_name = {
+            declaration.ref.name: declaration for declaration in package if declaration.is_agent
+        }
 
     def of(self, topology: Topology) -> list[str]:
         """One sentence for each of those roles that the workflow has."""
         members = [self._by_ref[node.ref] for node in topology.nodes if node.ref in self._by_ref]
         delegates = [
-            self._target(each, link) for each in members for link in each.delegations.values()
+            self._target(member, link) for member in members for link in member.delegations.values()
         ]
         everyone = [*members, *delegates]
-        if topology.kind is Kind.HANDOFF:
+        if _has_handoffs(topology):
             everyone += [
-                self._target(each, link) for each in members for link in each.handoffs.values()
+                self._target(member, link)
+                for member in members
+                for link in member.handoffs.values()
             ]
         lists = {
             "Moderator": [node.agent_id for node in topology.nodes if node.is_moderator],
-            "Delegates": [each.agent_id for each in delegates],
-            "People": [each.agent_id for each in everyone if each.is_person],
-            "Subworkflows": [each.agent_id for each in everyone if each.subworkflow],
+            "Delegates": [delegate.agent_id for delegate in delegates],
+            "People": [member.agent_id for member in everyone if member.is_person],
+            "Subworkflows": [member.agent_id for member in everyone if member.subworkflow],
         }
         return [f"{role}: {', '.join(dict.fromkeys(ids))}." for role, ids in lists.items() if ids]
 
     def _target(self, agent: Declaration, link: Handoff | Delegation) -> Declaration:
-        """For a target in another package, an empty declaration with its class's name."""
+        """The declaration that the link names. One in another package has only its name."""
         if isinstance(ref := link.target, str):
             module, dot, name = ref.rpartition(".")
             ref = ClassRef(module or agent.ref.module, name)
@@ -86,17 +90,29 @@ class _Roles:
         return self._by_ref.get(ref) or Declaration(ref)
 
 
+def _has_handoffs(topology: Topology) -> bool:
+    match topology.kind:
+        case Kind.HANDOFF:
+            return True
+        case Kind.DELEGATION | Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+            return False
+        case _:
+            assert_never(topology.kind)
+
+
 def render(
     package: SourcePackage, declarations: Sequence[Declaration], exclude: Sequence[str]
 ) -> str:
     """The text of the package's generated module. The order of `declarations` has no effect."""
-    ordered = sorted(declarations, key=lambda each: each.ref)
+    ordered = sorted(declarations, key=lambda declaration: declaration.ref)
     modules = [
         _indexed_module(package, name, group)
-        for name, group in groupby(ordered, key=lambda each: each.ref.module)
+        for name, group in groupby(ordered, key=lambda declaration: declaration.ref.module)
     ]
     # Two helpers have the same name only when NDL113 is ignored. The first one is kept.
-    topologies = {each.name: each.topology for each in reversed(helpers_of(ordered)) if each.name}
+    topologies = {
+        helper.name: helper.topology for helper in reversed(helpers_of(ordered)) if helper.name
+    }
     roles = _Roles(ordered)
     return load_template().render(
         header=HEADER,
@@ -172,7 +188,10 @@ def _helper_text(topology: Topology, package: SourcePackage, roles: _Roles) -> _
 def _indexed_module(
     package: SourcePackage, module: str, declarations: Iterable[Declaration]
 ) -> _IndexedModule:
-    entries = {each.ref.name: index.rows_of(each, package.name) for each in declarations}
+    entries = {
+        declaration.ref.name: index.rows_of(declaration, package.name)
+        for declaration in declarations
+    }
     suffix = module.removeprefix(package.name)
     if package.is_folder:
         source = suffix or "."

@@ -66,7 +66,7 @@ def _display(options: Options) -> Display:
 
 
 def _close(runner: asyncio.Runner, signals: Signals) -> None:
-    """This waits for sync tools, which nothing can cancel. Another Ctrl+C ends the wait."""
+    """Close the loop once sync tools end, as nothing can cancel them. Ctrl+C ends the wait."""
     try:
         runner.close()
     except KeyboardInterrupt:

@@ -70,7 +70,7 @@ def exit_text(error: SystemExit) -> str:
 
 
 def _address(error: BaseException) -> str:
-    """Only the host and the port, because the rest of a URL may hold a key."""
+    """The host and the port that were called. The rest of a URL may hold a key."""
     try:
         return str(error.request.url.netloc.decode())  # type: ignore[attr-defined]
     except (AttributeError, RuntimeError):
@@ -80,7 +80,7 @@ def _address(error: BaseException) -> str:
 def _place(error: BaseException) -> str:
     """The last line of the user's own code that the error passed through."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [each for each in frames if not _is_library(each.filename)]
+    own = [frame for frame in frames if not _is_library(frame.filename)]
     return f" (at {own[-1].filename}:{own[-1].lineno})" if own else ""
 
 

@@ -26,7 +26,7 @@ def check_writable(path: Path) -> None:
         raise CannotStartError(f"Cannot write {path}: {error.strerror}.") from None
     if is_special:
         raise CannotStartError(f"Cannot write {path}: it is not a regular file.")
-    folder = next(each for each in path.absolute().parents if each.exists())
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise CannotStartError(f"Cannot write {path}: {folder} is not a writable folder.")
 

@@ -41,7 +41,7 @@ class LiveDisplay(Display):
 
     def _turn_ended(self, turn: ShownTurn) -> None:
         if turn.lines:
-            body = Text("\n").join(_line(*each) for each in turn.lines)
+            body = Text("\n").join(_line(*line) for line in turn.lines)
             self._console.print(Group(self._heading(turn), _indented(body), Text()))
 
     def _under_way(self) -> RenderableType:
@@ -62,7 +62,7 @@ class LiveDisplay(Display):
         return Group(*parts)
 
     def _last_lines(self, turn: ShownTurn, count: int) -> list[Text]:
-        lines = [_line(*each) for each in turn.lines[-count:]]
+        lines = [_line(*line) for line in turn.lines[-count:]]
         if turn.unfinished:
             lines.append(Text(safe_text(turn.unfinished)))
         width = max(self._console.width - _INDENT, 1)

@@ -60,7 +60,7 @@ async def load_workflow(target: Target, options: Options) -> Workflow:
 
 
 def _limits(typed: Mapping[str, str]) -> Limits:
-    names = [each.name for each in fields(Limits)]
+    names = [field.name for field in fields(Limits)]
     numbers: dict[str, Any] = dict(typed)
     for name, text in typed.items():
         if name not in names:

@@ -20,7 +20,7 @@ def turn_label(event: TurnStarted) -> str:
 
 
 def call_text(name: str, arguments: Mapping[str, object]) -> str:
-    """A person may approve the call, so even a harmless invisible character is written out."""
+    """A tool call as text. Invisible characters are written out, since a person may approve it."""
     return terminal(words.call(name, arguments))
 
 

@@ -32,7 +32,7 @@ class Analysis:
         parser: ParserProcess | None = None,
         earlier: "Analysis | None" = None,
     ) -> None:
-        """Given an `earlier` analysis of the project, it reads only what an edit can affect."""
+        """Scan and check. Given an `earlier` analysis, read only what an edit can affect."""
         self._sources = sources
         self._parsed: ParsedModules = ParsedModules(
             sources.modules,
@@ -64,7 +64,9 @@ class Analysis:
 
     def declarations_of(self, package: SourcePackage) -> list[Declaration]:
         return [
-            each for each in self.classes.everything() if is_within(each.ref.module, package.name)
+            declaration
+            for declaration in self.classes.everything()
+            if is_within(declaration.ref.module, package.name)
         ]
 
     def _broken_rules(self) -> Iterator[FileDiagnostic]:

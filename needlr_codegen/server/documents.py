@@ -46,10 +46,10 @@ class Documents:
         line = "".join(lines[position.line : position.line + 1])
         within = types.Position(0, min(position.character, self._codec.client_num_units(line)))
         column = self._codec.position_from_client_units([line], within).character
-        return sum(len(each) + 1 for each in lines[: position.line]) + column
+        return sum(len(above) + 1 for above in lines[: position.line]) + column
 
     def range_between(self, path: str, start: int, end: int) -> types.Range:
-        """The opposite of `offset`."""
+        """The range between two offsets in the file. It is the opposite of `offset`."""
         text = "\n".join(self.lines(path))
 
         def position(offset: int) -> types.Position:
@@ -59,7 +59,7 @@ class Documents:
         return types.Range(position(start), position(end))
 
     def range(self, place: Place) -> types.Range:
-        """A place with no end reaches to the end of its line."""
+        """The place as a range. One with no end reaches to the end of its line."""
         start = self._position(place.path, place.line, place.column)
         if place.end_line:
             return types.Range(start, self._position(place.path, place.end_line, place.end_column))
@@ -78,8 +78,8 @@ class Documents:
             code=found.code,
             source="needlr",
             related_information=[
-                types.DiagnosticRelatedInformation(self.location(each), "see also")
-                for each in related
+                types.DiagnosticRelatedInformation(self.location(place), "see also")
+                for place in related
             ],
         )
 
@@ -90,6 +90,6 @@ class Documents:
 
 
 def path_of(uri: str) -> str | None:
-    """None for a document that is no file, such as one that has no name yet."""
+    """The document's path. None if it is no file, such as one that has no name yet."""
     path = to_fs_path(uri) if uri.startswith("file:") else None
     return path and scanned_path(path)

@@ -121,9 +121,9 @@ def fix(session: Session, params: types.CodeActionParams) -> list[types.CodeActi
     for project in session.projects.projects_of(path)[:1]:
         for found, title, edits in project.fixes(path, lines):
             changes: dict[str, list[types.TextEdit]] = {}
-            for each in edits:
-                change = types.TextEdit(documents.range(each.place), each.text)
-                changes.setdefault(documents.uri(each.place.path), []).append(change)
+            for edit in edits:
+                change = types.TextEdit(documents.range(edit.place), edit.text)
+                changes.setdefault(documents.uri(edit.place.path), []).append(change)
             actions.append(
                 types.CodeAction(
                     title=title,

@@ -34,13 +34,16 @@ class Names:
         if wanted := self._mention.kind:
             for (kind, name), members in members_by_workflow(self._classes.everything()).items():
                 if kind is wanted:
-                    names = ", ".join(each.agent.agent_id for each in members)
+                    names = ", ".join(member.agent.agent_id for member in members)
                     yield name, f"{kind.noun} of {names}"
             return
-        for each in self._classes.everything():
-            if each.is_agent or (each.is_function and self._may_be_function):
-                is_short = "." not in self._name and self._find(each.ref.name) is each
-                yield each.ref.name if is_short else str(each.ref), f"{_role(each)} {each.ref}"
+        for declaration in self._classes.everything():
+            if declaration.is_agent or (declaration.is_function and self._may_be_function):
+                is_short = "." not in self._name and self._find(declaration.ref.name) is declaration
+                yield (
+                    declaration.ref.name if is_short else str(declaration.ref),
+                    f"{_role(declaration)} {declaration.ref}",
+                )
 
     def places(self) -> list[Place]:
         """The declaration of a class or a function, or each decorator that joins a workflow."""
@@ -76,9 +79,9 @@ class Names:
     def _find(self, name: str) -> Declaration | None:
         namesakes = self._classes.named(name.rpartition(".")[2])
         if self._may_be_function:
-            for each in namesakes:
-                if each.is_function and name in (each.ref.name, str(each.ref)):
-                    return each
+            for namesake in namesakes:
+                if namesake.is_function and name in (namesake.ref.name, str(namesake.ref)):
+                    return namesake
         # A new checker, so that a half-typed name adds no diagnostic to the analysis.
         ref = Checker(self._classes).find_agent(name, self._site) if namesakes else None
         return ref and self._classes.declaration(ref)
@@ -101,7 +104,7 @@ def _describe(found: Declaration) -> Iterator[str]:
         yield f"Id: {found.agent_id}"
     for label, links in (("Hands off to", found.handoffs), ("Delegates to", found.delegations)):
         targets = [link.target for link in links.values()]
-        if names := [each if isinstance(each, str) else each.name for each in targets]:
+        if names := [target if isinstance(target, str) else target.name for target in targets]:
             yield f"{label}: {', '.join(names)}"
     for membership in found.memberships.values():
         yield f"In {membership.kind.noun} {membership.name!r}"

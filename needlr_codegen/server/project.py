@@ -78,9 +78,9 @@ class OpenProject:
             return
         sources, analysis = self._analyse(buffers)
         errors = {
-            each.place.path: each
-            for each in analysis.diagnostics
-            if each.code == rules.SYNTAX.code and each.place.path in buffers
+            diagnostic.place.path: diagnostic
+            for diagnostic in analysis.diagnostics
+            if diagnostic.code == rules.SYNTAX.code and diagnostic.place.path in buffers
         }
         good = {
             path: self._good_text(path) if path in errors else text
@@ -113,7 +113,7 @@ class OpenProject:
         files = FileCache(self._cache)
         for diagnostic, title, edits in sound_fixes(asked, self.sources, self.analysis, files):
             moved = [
-                Edit(place, each.text) for each in edits if (place := self.current(each.place))
+                Edit(place, edit.text) for edit in edits if (place := self.current(edit.place))
             ]
             if len(moved) == len(edits) and (found := self._moved(diagnostic)):
                 yield Fix(found, title, tuple(moved))
@@ -124,14 +124,14 @@ class OpenProject:
         nothing = Project(None, Config(), [])
         try:
             projects = [selection.project for selection in select([str(self.root)])]
-            self.others = {each.folder for each in projects if each.folder} - {self.root}
-            own = (each for each in projects if each.folder not in self.others)
+            self.others = {listed.folder for listed in projects if listed.folder} - {self.root}
+            own = (listed for listed in projects if listed.folder not in self.others)
             self._on_disk = Sources(next(own, nothing))
         except ConfigError as error:
             self._config_errors += error.diagnostics
             self._on_disk = Sources(nothing)
         paths = [str(self.root), str(self.root / FILE_NAME), *paths_behind(self._on_disk)]
-        paths += [each.place.path for each in self._config_errors]
+        paths += [error.place.path for error in self._config_errors]
         self._disk_state = DiskState(paths, started)
         self._buffers = None
 
@@ -152,10 +152,12 @@ class OpenProject:
             return ""
 
     def _moved_diagnostics(self) -> Iterator[FileDiagnostic]:
-        for each in self.analysis.diagnostics:
+        for diagnostic in self.analysis.diagnostics:
             # A file may have been broken since it was opened. Its newest error is enough.
-            is_old = each.code == rules.SYNTAX.code and each.place.path in self._line_maps
-            if not is_old and (moved := self._moved(each)):
+            is_old = (
+                diagnostic.code == rules.SYNTAX.code and diagnostic.place.path in self._line_maps
+            )
+            if not is_old and (moved := self._moved(diagnostic)):
                 yield moved
 
     def _guesses(self) -> Iterator[FileDiagnostic]:

@@ -36,8 +36,8 @@ async def generate(root: Path) -> list[FileDiagnostic]:
         raise OSError(report.decode(errors="replace").strip()) from None
     return [
         FileDiagnostic(
-            Place(str(folder / each["path"])), each["code"], each["message"], each["hint"]
+            Place(str(folder / record["path"])), record["code"], record["message"], record["hint"]
         )
-        for each in records
-        if each["code"] in _ABOUT_WRITING
+        for record in records
+        if record["code"] in _ABOUT_WRITING
     ]

@@ -34,7 +34,9 @@ class Session(LanguageServer):
     def refresh(self) -> Documents:
         """Analyse what has changed, and publish the diagnostics."""
         documents = Documents(self.workspace)
-        uris = [each.uri for each in self.workspace.folders.values()] or [self.workspace.root_uri]
+        uris = [folder.uri for folder in self.workspace.folders.values()] or [
+            self.workspace.root_uri
+        ]
         folders = [path for uri in uris if uri and (path := to_fs_path(uri))]
         self.projects.update(folders, documents.buffers)
         self._publish(documents)
@@ -89,4 +91,4 @@ class Session(LanguageServer):
             if state != self._published.get(uri):
                 params = types.PublishDiagnosticsParams(uri, diagnostics, versions.get(uri))
                 self.text_document_publish_diagnostics(params)
-        self._published = {uri: (versions.get(uri), each) for uri, each in current.items()}
+        self._published = {uri: (versions.get(uri), shown) for uri, shown in current.items()}

@@ -36,18 +36,20 @@ class Workspace:
 
     def projects_of(self, path: str) -> list[OpenProject]:
         """Those that scan the file, innermost first. For a test, say, the one that holds it."""
-        scanning = [each for each in self.projects.values() if each.sources.module_at(path)]
+        scanning = [
+            project for project in self.projects.values() if project.sources.module_at(path)
+        ]
         holder = self.projects.get(_root_of(path))
-        scanning.sort(key=lambda each: each is not holder)  # Others may only import from it.
+        scanning.sort(key=lambda project: project is not holder)  # Others may only import from it.
         return scanning or ([holder] if holder else [])
 
     def diagnostics(self) -> dict[str, list[FileDiagnostic]]:
         """By path. Two projects may scan the same file, but each mistake is listed once."""
         found: dict[str, dict[object, FileDiagnostic]] = {}
         for project in self.projects.values():
-            for each in (*project.diagnostics, *project.write_errors):
-                key = each.place, each.code, each.message
-                found.setdefault(each.place.path, {}).setdefault(key, each)
+            for diagnostic in (*project.diagnostics, *project.write_errors):
+                key = diagnostic.place, diagnostic.code, diagnostic.message
+                found.setdefault(diagnostic.place.path, {}).setdefault(key, diagnostic)
         return {path: list(distinct.values()) for path, distinct in found.items()}
 
 

@@ -49,7 +49,7 @@ class Axis:
         self.pauses = [gap for gap in gaps if gap.length > shortest]
         self._start = busy[0].start
         # The seconds from the first turn to the last, without the pauses.
-        self.seconds = busy[-1].end - self._start - sum(each.length for each in self.pauses)
+        self.seconds = busy[-1].end - self._start - sum(pause.length for pause in self.pauses)
         share = min(_ROOM_FOR_ONE_PAUSE, _ROOM_FOR_PAUSES / max(len(self.pauses), 1))
         self._pause_width = self.seconds * share
         self._width = self.seconds + self._pause_width * len(self.pauses) or 1
@@ -57,7 +57,7 @@ class Axis:
     def elapsed(self, moment: float) -> float:
         """The seconds since the run began, without the pauses."""
         passed = self.pauses[: self._pauses_before(moment)]
-        return moment - self._start - sum(each.length for each in passed)
+        return moment - self._start - sum(pause.length for pause in passed)
 
     def place(self, span: Span) -> Span:
         """The positions of a span that begins and ends outside the pauses."""
@@ -73,5 +73,5 @@ class Axis:
 
     def position_after(self, seconds: float) -> float:
         """The position at which the run had worked for so many seconds."""
-        passed = sum(self.elapsed(each.start) < seconds for each in self.pauses)
+        passed = sum(self.elapsed(pause.start) < seconds for pause in self.pauses)
         return (seconds + self._pause_width * passed) / self._width

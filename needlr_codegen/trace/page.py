@@ -46,6 +46,6 @@ def _ticks(axis: Axis) -> list[tuple[float, str]]:
     least = axis.seconds / _MAX_TICKS
     unit = 3600 if least > 1200 else 60 if least > 20 else 1
     power = unit * 10 ** math.floor(math.log10(least / unit))
-    step = next(power * each for each in (1, 2, 5, 10) if power * each >= least)
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     times = (step * number for number in range(math.ceil(axis.seconds / step)))
-    return [(axis.position_after(each), words.duration(each) if each else "0") for each in times]
+    return [(axis.position_after(time), words.duration(time) if time else "0") for time in times]

@@ -27,7 +27,7 @@ class Step:
     def is_stop(self) -> bool:
         """The run stopped in this turn itself, and not only in a nested one."""
         if self.status == "unfinished":
-            return all(each.status not in ("waiting", "unfinished") for each in self.children)
+            return all(child.status not in ("waiting", "unfinished") for child in self.children)
         return self.status == "waiting"
 
     def walk(self, depth: int = 0) -> "Iterator[tuple[int, Step]]":
@@ -43,9 +43,9 @@ def steps_of(result: WorkflowResult) -> list[Step]:
 
 
 def _inside_subworkflows(steps: list[Step]) -> list[Step]:
-    """If the run went on after a caller with no turn, a condition ended only its subworkflow.
+    """Move each caller that has no turn into the step after it, which is its subworkflow.
 
-    That subworkflow is the next step, so move the caller into it.
+    The run went on after such a caller, so a condition ended only that subworkflow.
     """
     kept: list[Step] = []
     for step in steps:
@@ -123,7 +123,9 @@ def _unfinished(turn: Turn, progress: OpenTurn) -> Step:
     so_far = replace(
         turn,
         text="\n".join(
-            each.text for each in progress.messages if each.role == "assistant" and each.text
+            message.text
+            for message in progress.messages
+            if message.role == "assistant" and message.text
         ),
         tool_calls=tuple(calls.values()),
         usage=progress.usage,

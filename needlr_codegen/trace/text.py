@@ -41,7 +41,7 @@ class _Lines:
         widths = [2 * row.depth + cell_len(terminal(row.name)) for row in timeline.rows]
         self.name_width = min(max([len("(other)"), *widths]), _MAX_NAME_WIDTH)
         self.bar_width = max(width - self.name_width - _FIGURES_WIDTH - 2, 10)
-        self.pauses = [timeline.axis.place(each).start for each in timeline.axis.pauses]
+        self.pauses = [timeline.axis.place(pause).start for pause in timeline.axis.pauses]
 
     def all(self) -> Iterator[str]:
         # The ending comes last, so that it is on the screen after a long run.
@@ -67,11 +67,11 @@ class _Lines:
         )
         yield figures + self._bar(row)
         room = max(self.width - len(indent) - 11, 20)
-        for each in turn.tool_calls:
-            call = _cut(words.call(each.name, each.arguments), room * 2 // 3)
-            outcome = "failed:" if each.failed else "->"
+        for tool_call in turn.tool_calls:
+            call = _cut(words.call(tool_call.name, tool_call.arguments), room * 2 // 3)
+            outcome = "failed:" if tool_call.failed else "->"
             yield click.style(
-                f"{indent}  | tool: {_cut(f'{call} {outcome} {each.result}', room)}", dim=True
+                f"{indent}  | tool: {_cut(f'{call} {outcome} {tool_call.result}', room)}", dim=True
             )
         if turn.text.strip():
             yield click.style(f"{indent}  | said: {_cut(turn.text, room)}", dim=True)
@@ -107,7 +107,7 @@ class _Lines:
         timeline, result = self.timeline, self.timeline.result
         figures = words.figures(result, timeline.axis.seconds if timeline.has_times else None)
         if pauses := timeline.axis.pauses:
-            paused = words.duration(sum(each.length for each in pauses))
+            paused = words.duration(sum(pause.length for pause in pauses))
             figures += f", and {paused} in {words.count(len(pauses), 'pause')} (/)"
         yield f"{click.style(terminal(words.ending(result)), bold=True)}: {figures}"
         if result._failure:

@@ -61,7 +61,7 @@ class Timeline:
 
     @property
     def where_it_stopped(self) -> str:
-        """Empty for a run that left no turn unfinished."""
+        """Where the run stopped. Empty if it left no turn unfinished."""
         if names := [row.name for row in self.rows if row.is_stop]:
             more = f" and {len(names) - _MAX_NAMES:,} more" if names[_MAX_NAMES:] else ""
             return f"Stopped at {', '.join(names[:_MAX_NAMES])}{more}."
@@ -73,14 +73,14 @@ class Timeline:
 def read_timeline(path: Path) -> Timeline:
     """Raises `OSError` or `FormatError` if the file is not a stored result."""
     result = WorkflowResult.from_json(path.read_bytes())
-    steps = [each for step in steps_of(result) for each in step.walk()]
+    steps = [inner for step in steps_of(result) for inner in step.walk()]
     axis = Axis(span for _, step in steps if (span := _span(step.turn)))
     looped = {step.turn.agent_id for _, step in steps if step.turn.round > 1}
     waits = {
-        **{each.id: ("asked", each.text) for each in result.questions},
+        **{question.id: ("asked", question.text) for question in result.questions},
         **{
-            each.id: ("needs approval", words.call(each.tool_name, each.arguments))
-            for each in result.pending
+            request.id: ("needs approval", words.call(request.tool_name, request.arguments))
+            for request in result.pending
         },
     }
     rows = []
@@ -121,8 +121,8 @@ def _span(turn: Turn) -> Span | None:
 
 def _whole_span(step: Step) -> Span | None:
     """A caller's bar covers its nested turns, also those that ran after a pause."""
-    spans = [span for _, each in step.walk() if (span := _span(each.turn))]
-    return Span(min(spans).start, max(each.end for each in spans)) if spans else None
+    spans = [span for _, inner in step.walk() if (span := _span(inner.turn))]
+    return Span(min(spans).start, max(span.end for span in spans)) if spans else None
 
 
 def _notes(step: Step, waits: Mapping[str, tuple[str, str]]) -> Iterator[tuple[str, str]]:
@@ -134,7 +134,7 @@ def _notes(step: Step, waits: Mapping[str, tuple[str, str]]) -> Iterator[tuple[s
         yield "incomplete", turn._incomplete
     elif turn.error:
         yield "error", turn.error
-    yield from (waits[each] for each in step.waits_for if each in waits)
+    yield from (waits[request_id] for request_id in step.waits_for if request_id in waits)
 
 
 def _with_failure(rows: list[Row], failure: str | None) -> list[Row]:
@@ -157,7 +157,7 @@ def _totals(rows: list[Row], result: WorkflowResult) -> list[Total]:
         total.turns += 1
         total.seconds += row.own_seconds
         total.usage += row.turn.usage
-    ranked = sorted(totals.values(), key=lambda each: (-each.seconds, -each.usage.total_tokens))
+    ranked = sorted(totals.values(), key=lambda total: (-total.seconds, -total.usage.total_tokens))
     # A result keeps the tokens of a cancelled turn, but not the turn.
-    rest = result.usage - sum((each.usage for each in ranked), NO_USAGE)
+    rest = result.usage - sum((total.usage for total in ranked), NO_USAGE)
     return [*ranked, Total("(other)", usage=rest)] if rest.total_tokens > 0 else ranked

@@ -24,7 +24,7 @@ def reason(result: WorkflowResult) -> str:
 
 
 def cause(result: WorkflowResult) -> str:
-    """Empty if no condition, limit, refusal or incomplete turn stopped the run."""
+    """The condition, limit, refusal or incomplete turn that stopped the run, if one did."""
     found = result.stopped_by
     return f"{found.agent_id}: {found.condition}" if found else ""
 
@@ -58,7 +58,7 @@ def count(number: int, noun: str) -> str:
 
 
 def call(name: str, arguments: Mapping[str, object]) -> str:
-    pairs = (f"{key}={value(each)}" for key, each in arguments.items())
+    pairs = (f"{key}={value(argument)}" for key, argument in arguments.items())
     return f"{name}({', '.join(pairs)})"
 
 

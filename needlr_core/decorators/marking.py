@@ -21,7 +21,7 @@ def marker(spec: DecoratorSpec, /, **arguments: object) -> Callable[[MemberT], M
         if not (is_member(member) if spec.may_be_on_function else isinstance(member, type)):
             what = "a class or a function" if spec.may_be_on_function else "a class"
             raise TypeError(f"@{spec.name} decorates {what}, but was given {member!r}")
-        if not spec.may_repeat and any(each.spec is spec for each in marks_of(member)):
+        if not spec.may_repeat and any(existing.spec is spec for existing in marks_of(member)):
             raise TypeError(f"{member.__name__} has @{spec.name} twice")
         add_mark(member, mark)
         if spec is GRAPH_NODE:

@@ -160,7 +160,7 @@ def parameters_of(function: Member) -> list[LiveParameter]:
 
 def parameters_in(signature: inspect.Signature) -> list[LiveParameter]:
     parameters = signature.parameters.values()
-    return [_live_parameter(position, each) for position, each in enumerate(parameters)]
+    return [_live_parameter(position, parameter) for position, parameter in enumerate(parameters)]
 
 
 def _live_parameter(position: int, parameter: inspect.Parameter) -> LiveParameter:
@@ -181,7 +181,7 @@ def edges_of(after: object) -> tuple[DeclaredEdge, ...]:
 
 def members_of(value: object, where: str) -> tuple[Member, ...]:
     """One member, or a sequence of them, as a tuple."""
-    return tuple(require_member(each, where) for each in _entries(value))
+    return tuple(require_member(entry, where) for entry in _entries(value))
 
 
 def _entries(value: object) -> Sequence[object]:

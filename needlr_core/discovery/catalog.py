@@ -74,7 +74,7 @@ class Catalog:
     def names_of(self, kind: Kind) -> list[str]:
         """The name of every chat, pipeline or graph. This imports every module."""
         workflows, _ = self._run(lambda _, classes: members_by_workflow(classes.everything()))
-        return [name for each, name in workflows if each is kind]
+        return [name for found_kind, name in workflows if found_kind is kind]
 
     def check_agents(self, agents: Sequence[type]) -> None:
         """Check that a model-backed agent can be built from each class. This imports no package."""
@@ -97,7 +97,9 @@ class Catalog:
                     assembler.find_agent(declaration.ref)
             check_project(assembler)
             _report_hidden(assembler, classes, of_any_graph=True)
-            return [each for each in classes.reflector.classes.values() if isinstance(each, type)]
+            return [
+                member for member in classes.reflector.classes.values() if isinstance(member, type)
+            ]
 
         return self._run(check)
 
@@ -157,7 +159,7 @@ class Catalog:
                 return answer, self._outdated_uses(classes.reflector, answer) or errors
 
     def _outdated_uses(self, reflector: ClassReflector, answer: object) -> list[Diagnostic]:
-        """Only those that are in the topology, if one was found."""
+        """The uses of members that a notebook has defined again, within the topology if any."""
         members = set(members_of(answer) if isinstance(answer, LiveTopology) else reflector.members)
         self._from_notebook = self._from_notebook | {
             member
@@ -186,7 +188,7 @@ def _report_hidden(assembler: Assembler, classes: LiveClasses, *, of_any_graph: 
 def _handoff(
     initial_agent: type | str, assembler: Assembler, classes: LiveClasses
 ) -> Topology | None:
-    initial = _find_initial(assembler, classes, initial_agent, lambda each: each.handoffs)
+    initial = _find_initial(assembler, classes, initial_agent, lambda agent: agent.handoffs)
     if initial is None:
         return None
     if not initial.handoffs:
@@ -195,7 +197,7 @@ def _handoff(
 
 
 def _delegation(agent: type | str, assembler: Assembler, classes: LiveClasses) -> Topology | None:
-    initial = _find_initial(assembler, classes, agent, lambda each: each.delegations)
+    initial = _find_initial(assembler, classes, agent, lambda agent: agent.delegations)
     if initial is None:
         return None
     if not initial.delegations:
@@ -227,7 +229,7 @@ def _find_initial(
         target = classes.path_at_run_time(initial_agent)
         if (module := target.rpartition(".")[0]) and not classes.holds(module):
             # The name may come from a web request, so import nothing outside `packages`.
-            known = [str(each.ref) for each in classes.everything() if can_start(each)]
+            known = [str(agent.ref) for agent in classes.everything() if can_start(agent)]
             hint = suggest(target, known, classes.searched)
             assembler.report(rules.UNKNOWN_TARGET, None, target=target, hint=hint)
             return None

@@ -19,7 +19,7 @@ class LiveClasses:
 
     def __init__(self, packages: Sequence[Package], agents: Iterable[Member]) -> None:
         self.reflector = ClassReflector(
-            next(filter(None, (each.script for each in packages)), None)
+            next(filter(None, (package.script for package in packages)), None)
         )
         self.searched = [package.name for package in packages]
         self._packages = packages
@@ -87,7 +87,7 @@ class LiveClasses:
 
     def _import(self, module: str) -> ModuleType | None:
         holders = [package for package in self._packages if is_within(module, package.name)]
-        if holders and not any(is_discoverable(module, each.exclude) for each in holders):
+        if holders and not any(is_discoverable(module, package.exclude) for package in holders):
             return sys.modules.get(module) if self._knows(module) else None
         if module in sys.modules or self._knows(module) or not all(module.split(".")):
             return sys.modules.get(module)

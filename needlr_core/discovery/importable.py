@@ -57,10 +57,10 @@ def _zipped_modules(package: str, finder: zipimporter) -> Iterator[str]:
     import zipfile
 
     def walk(name: str, folder: zipfile.Path, is_reachable: bool) -> Iterator[str]:
-        for entry in sorted(folder.iterdir(), key=lambda each: each.name):
+        for entry in sorted(folder.iterdir(), key=lambda child: child.name):
             stem, _, suffix = entry.name.partition(".")
             if entry.is_dir():
-                held = {each.name for each in entry.iterdir()}
+                held = {child.name for child in entry.iterdir()}
                 has_init = not held.isdisjoint(("__init__.py", "__init__.pyc"))
                 is_hidden = not has_init and (folder / f"{stem}.py").exists()
                 if is_package_listing(entry.name, held) and not is_hidden:

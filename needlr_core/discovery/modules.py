@@ -49,7 +49,7 @@ def module_stem(file_name: str) -> str | None:
 
 
 def is_package_listing(name: str, held: Collection[str]) -> bool:
-    """As `is_package_folder`, given a folder's name and the names in it."""
+    """Whether a folder is a package, given its name and the names in it."""
     has_init = "__init__.py" in held or "__init__.pyc" in held
     return may_be_package(name) and (
         has_init or (name.isidentifier() and _FOREIGN.isdisjoint(held))
@@ -118,7 +118,9 @@ def _listing(folder: str, on_error: Callable[[OSError], None]) -> _Listing:
         with os.scandir(folder) as entries:
             # Skip broken and circular links, as Python's imports do.
             found = {
-                each.name: each for each in entries if not each.is_symlink() or os.path.exists(each)
+                entry.name: entry
+                for entry in entries
+                if not entry.is_symlink() or os.path.exists(entry)
             }
     except OSError as error:
         on_error(error)

@@ -149,7 +149,7 @@ class Package:
     def _is_split(self) -> bool:
         """Whether it is a namespace package with modules in more than one place."""
         places = {os.path.realpath(folder): folder for folder in self._folders}.values()
-        return len(places) > 1 and sum(any(self._modules_in(each)) for each in places) > 1
+        return len(places) > 1 and sum(any(self._modules_in(place)) for place in places) > 1
 
     def _load_excludes(self) -> None:
         for finder in filter(None, map(pkgutil.get_importer, self._folders)):

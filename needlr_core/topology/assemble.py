@@ -93,7 +93,7 @@ class Assembler(Checker):
         return suggest(name, known, self.classes.searched)
 
     def named_workflow(self, kind: Kind, name: str, members: Sequence[Member]) -> Topology:
-        """A workflow that agents join by its name. `members_by_workflow` gives the members."""
+        """Build and check a chat, a pipeline or a graph. `members_by_workflow` gives `members`."""
         for member in members:
             self.check_agent(member.agent)
             if not name.strip():
@@ -204,11 +204,11 @@ def members_by_workflow(agents: Iterable[Declaration]) -> dict[tuple[Kind, str],
             workflows.setdefault((kind, name), []).append(Member(agent, order, site, is_moderator))
     for members in workflows.values():
         members.sort(
-            key=lambda each: (
-                not each.is_moderator,
-                each.order,
-                each.agent.ref.name.casefold(),
-                each.site,
+            key=lambda member: (
+                not member.is_moderator,
+                member.order,
+                member.agent.ref.name.casefold(),
+                member.site,
             )
         )
     return dict(sorted(workflows.items()))

@@ -13,7 +13,7 @@ Targets = dict[ClassRef, tuple[Site, LinkT]]
 
 
 class Checker:
-    """A broken rule does not raise. It is added to `diagnostics`."""
+    """Applies the rules about one declaration. A broken one is added to `diagnostics`."""
 
     def __init__(self, classes: Classes) -> None:
         self.classes = classes
@@ -101,17 +101,17 @@ class Checker:
         if module and (ref := self.classes.defined_in(module, name)):
             return ref
         namesakes = self.classes.named(name)
-        candidates = sorted(each.ref for each in namesakes if each.is_agent)
+        candidates = sorted(namesake.ref for namesake in namesakes if namesake.is_agent)
         if not dot and len(candidates) > 1:
             paths = " or ".join(map(str, candidates))
             self.report(rules.AMBIGUOUS_TARGET, site, target=target, candidates=paths)
             return None
         if not dot and namesakes:
-            return min(candidates or [each.ref for each in namesakes])
+            return min(candidates or [namesake.ref for namesake in namesakes])
         known = [
-            str(each.ref) if dot else each.ref.name
-            for each in self.classes.everything()
-            if each.is_agent
+            str(agent.ref) if dot else agent.ref.name
+            for agent in self.classes.everything()
+            if agent.is_agent
         ]
         hint = suggest(target, known, self.classes.searched)
         self.report(rules.UNKNOWN_TARGET, site, target=target, hint=hint)

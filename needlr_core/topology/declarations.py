@@ -205,7 +205,7 @@ class Declaration:
 
     @property
     def role(self) -> Role | None:
-        """Two roles are a mistake. The top one then counts."""
+        """What takes its turns. Of two roles, which are a mistake, the top one counts."""
         return self.roles[self.agent_site] if self.agent_site else None
 
     @property
@@ -222,7 +222,8 @@ class Declaration:
 
     def moderates(self, group_name: str) -> bool:
         return any(
-            each.is_moderator and each.name == group_name for each in self.memberships.values()
+            membership.is_moderator and membership.name == group_name
+            for membership in self.memberships.values()
         )
 
     @property

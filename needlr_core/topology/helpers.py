@@ -37,14 +37,17 @@ def helpers_of(package: Sequence[Declaration]) -> list[Helper]:
     for (kind, name), members in members_by_workflow(package).items():
         agents = [member.agent for member in members]
         workflows.append((members[0].site, topology_of_members(kind, name, agents)))
-    return [Helper(helper_name(each.kind, each.name), site, each) for site, each in workflows]
+    return [
+        Helper(helper_name(workflow.kind, workflow.name), site, workflow)
+        for site, workflow in workflows
+    ]
 
 
 def _direct_links(
     agent: Declaration, links: Collection[Handoff | Delegation]
 ) -> tuple[tuple[Node, ...], tuple[Edge, ...]]:
     """The agent and its own targets, which are named as the decorators name them."""
-    names = [each.target if isinstance(each.target, str) else each.target.name for each in links]
+    names = [link.target if isinstance(link.target, str) else link.target.name for link in links]
     nodes = nodes_for([(agent.agent_id, agent.ref), *((name, None) for name in names)])
     edges = tuple(
         Edge(nodes[0].id, node.id, link.reason) for node, link in zip(nodes[1:], links, strict=True)

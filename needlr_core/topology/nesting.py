@@ -19,7 +19,7 @@ class InnerWorkflow(NamedTuple):
 
 
 class Nesting:
-    """Reports what it finds to the assembler."""
+    """Checks the work that runs inside turns, and reports broken rules to the assembler."""
 
     def __init__(self, assembler: Assembler) -> None:
         self._assembler = assembler

@@ -108,7 +108,9 @@ def _warn_of_unused(
         is_used = agent.handoffs or agent.delegations or agent.memberships or agent.ref in targets
         if agent.is_agent and not is_used:
             assembler.report(rules.UNUSED_AGENT, agent.agent_site, agent=name)
-        if not any(each.kind.uses_chat_conditions for each in agent.memberships.values()):
+        if not any(
+            membership.kind.uses_chat_conditions for membership in agent.memberships.values()
+        ):
             for site, condition in agent.conditions.items():
                 if condition.chat_only:
                     assembler.report(rules.IDLE_CONDITION, site, agent=name)

@@ -20,7 +20,7 @@ def warn_of_misspelt_pipelines(assembler: Assembler, agents: Iterable[Declaratio
     stages = by_kind[Kind.SEQUENTIAL]
     reported: set[str] = set()
     # Of two lone stages, the later one is more likely to be the mistake.
-    for name in sorted(stages, key=lambda each: -min(stages[each])):
+    for name in sorted(stages, key=lambda pipeline: -min(stages[pipeline])):
         if len(stages[name]) > 1:
             continue
         ((order, site),) = stages[name].items()
@@ -37,7 +37,7 @@ def _is_misspelling(name: str, other: str) -> bool:
     """Whether they differ only in their separators, or by one slip in one word."""
     if name.casefold() == other.casefold() or abs(len(name) - len(other)) > 1:
         return False  # A difference of case has its own rule.
-    words, others = (re.findall(r"\d+|[^\W\d_]+", each.casefold()) for each in (name, other))
+    words, others = (re.findall(r"\d+|[^\W\d_]+", text.casefold()) for text in (name, other))
     if len(words) != len(others):
         return False
     match [pair for pair in zip(words, others, strict=True) if pair[0] != pair[1]]:
@@ -49,7 +49,7 @@ def _is_misspelling(name: str, other: str) -> bool:
 
 
 def is_one_slip(one: str, two: str) -> bool:
-    """One letter is added, left out or changed, or two neighbours are swapped."""
+    """Whether one letter is added, left out or changed, or two neighbours are swapped."""
     while one and two and one[0] == two[0]:
         one, two = one[1:], two[1:]
     is_swap = one[:2] == two[:2][::-1] and one[2:] == two[2:]

@@ -24,14 +24,14 @@ class Ancestry:
         for edge in topology.edges:
             if edge.kind is not EdgeKind.LOOP:
                 self.incoming[edge.target].append(edge)
-        sources = {each: [edge.source for edge in edges] for each, edges in self.incoming.items()}
+        sources = {node: [edge.source for edge in edges] for node, edges in self.incoming.items()}
         self.order = list(TopologicalSorter(sources).static_order())
         """Each node comes after its sources."""
-        self.bit: dict[str, NodeSet] = {each: 1 << at for at, each in enumerate(self.order)}
+        self.bit: dict[str, NodeSet] = {node: 1 << at for at, node in enumerate(self.order)}
         # Both of these hold the node itself too.
         self._on_any_path: dict[str, NodeSet] = {}
         self._on_every_path: dict[str, NodeSet] = {}
-        for each in self.order:
+        for other in self.order:
             on_any = [self._on_any_path[source] for source in sources[each]]
             on_every = [self._on_every_path[source] for source in sources[each]]
             self._on_any_path[each] = self.bit[each] | union(on_any)
@@ -57,5 +57,5 @@ def union(sets: list[NodeSet]) -> NodeSet:
 
 
 def intersection(sets: list[NodeSet]) -> NodeSet:
-    """It is empty if there are no sets."""
+    """What all the sets have in common. It is empty if there are no sets."""
     return reduce(and_, sets) if sets else 0

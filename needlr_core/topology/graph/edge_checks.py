@@ -14,10 +14,10 @@ _Leaving = list[tuple[DeclaredNode, int, AfterEdge]]
 
 
 def check_decorators(members: Iterable[Declaration]) -> Iterator[Diagnostic]:
-    """A member has one `@graph_node` for each graph that it names."""
+    """Check that a member has one `@graph_node` for each graph that it names."""
     for member in members:
         node = member.ref.name
-        graphs = {site: each.graph_name for site, each in member.graph_nodes.items()}
+        graphs = {site: statement.graph_name for site, statement in member.graph_nodes.items()}
         for first, again in repeats(graphs, key=graphs.__getitem__):
             yield diagnose(rules.REPEATED_NODE, again, related=first, node=node, name=graphs[again])
         for site, loop in member.loops.items():

@@ -19,9 +19,9 @@ class GraphShape:
 
     def __init__(self, topology: Topology) -> None:
         ids = [node.id for node in topology.nodes]
-        self.incoming: dict[str, list[Edge]] = {each: [] for each in ids}
+        self.incoming: dict[str, list[Edge]] = {node_id: [] for node_id in ids}
         """The forward edges to each node, in the order of its `after`."""
-        self.outgoing: dict[str, list[Edge]] = {each: [] for each in ids}
+        self.outgoing: dict[str, list[Edge]] = {node_id: [] for node_id in ids}
         self.tails: dict[str, list[str]] = {}
         """For each head, the nodes that loop back to it."""
         for edge in topology.edges:
@@ -33,8 +33,8 @@ class GraphShape:
         self.loops = {head: self._nodes_of_loop(head) for head in self.tails}
         outermost_first = sorted(self.loops, key=lambda head: -len(self.loops[head]))
         self.loops_around = {
-            each: tuple(head for head in outermost_first if each in self.loops[head])
-            for each in ids
+            node_id: tuple(head for head in outermost_first if node_id in self.loops[head])
+            for node_id in ids
         }
         """For each node, the heads of the loops that hold it, outermost first."""
 
@@ -52,8 +52,8 @@ class GraphShape:
     def parts_in_order(self, scope: Scope) -> Iterator[str]:
         """Next comes the smallest id whose sources have all come."""
         nodes = self.incoming.keys() if scope is None else self.loops[scope]
-        waiting = {self.part_of(each, scope): 0 for each in nodes}
-        targets: dict[str, list[str]] = {each: [] for each in waiting}
+        waiting = {self.part_of(node_id, scope): 0 for node_id in nodes}
+        targets: dict[str, list[str]] = {part: [] for part in waiting}
         for part in waiting:
             for edge in self.incoming[part] if part != scope else ():
                 waiting[part] += 1

@@ -39,9 +39,9 @@ class SureNodes:
             sources = [edge.source for edge in shape.incoming[node_id]]
             # Any one edge may start a race, so it waits only for what all its edges wait for.
             combine = intersection if join is Join.RACE else union
-            awaited[node_id] = combine([awaited[each] | bit[each] for each in sources])
+            awaited[node_id] = combine([awaited[source] | bit[source] for source in sources])
             combine = union if join is Join.ALL else intersection
-            sure = combine([self._sure[each] | bit[each] for each in sources])
+            sure = combine([self._sure[source] | bit[source] for source in sources])
             for other in ancestry.ids_in(awaited[node_id] & required & ~sure):
                 if self._must_start(other, sure, node_id):
                     sure |= bit[other]

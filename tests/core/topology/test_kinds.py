@@ -8,7 +8,10 @@ from tests.support.projects import REPOSITORY as ROOT
 
 PACKAGES = ("needlr_core", "needlr_codegen")
 MUST_HANDLE_A_KIND = {
-    "needlr_codegen/diagrams/formats.py",
+    "needlr_codegen/diagrams/data.py",
+    "needlr_codegen/diagrams/describe.py",
+    "needlr_codegen/diagrams/mermaid.py",
+    "needlr_codegen/diagrams/text.py",
     "needlr_codegen/generate/render.py",
     "needlr_core/runtime/build/assembly.py",
     "needlr_core/runtime/conversation/routing.py",
