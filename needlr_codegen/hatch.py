@@ -55,8 +55,7 @@ class NeedlrBuildHook(BuildHookInterface):  # type: ignore[type-arg]
             is_package = module.stem == GENERATED
             source = module.with_name(module.name.replace(f"_{GENERATED}", ""))
             if any(
-                module.parent in prefix.parents if is_package else prefix == source
-                for prefix in sources
+                module.parent in path.parents if is_package else path == source for path in sources
             ):
                 relative = str(module.relative_to(root))
                 yield str(module), self.build_config.get_distribution_path(relative)

@@ -9,7 +9,6 @@ from needlr_core.topology.kinds import Kind
 from needlr_core.topology.nesting import Nesting
 from needlr_core.topology.topology import Node
 
-from ..cli.lookup import find_workflow
 from ..diagnostics import FileDiagnostic
 from ..generate.generation import cache_for, selected_diagnostics
 from ..project.layout import SourcePackage, select
@@ -17,6 +16,7 @@ from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from .data import as_json
 from .diagram import Diagram, NodeDetails
+from .lookup import find_workflow
 from .mermaid import as_mermaid
 from .text import as_text
 

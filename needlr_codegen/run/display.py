@@ -1,6 +1,6 @@
 """Shows the events of a run as plain lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -11,6 +11,7 @@ from needlr_core import (
     RunEvent,
     RunFinished,
     TextDelta,
+    ToolCall,
     ToolCalled,
     TurnCancelled,
     TurnCompleted,
@@ -18,7 +19,8 @@ from needlr_core import (
 )
 
 from .. import escaping
-from .wording import tool_line, turn_label
+from ..escaping import safe_text, terminal
+from ..trace import words
 
 
 @dataclass
@@ -119,3 +121,30 @@ class PlainDisplay(Display):
     def _add_line(self, turn: ShownTurn, line: str, *, is_note: bool) -> None:
         super()._add_line(turn, line, is_note=is_note)
         click.echo(f"{turn.label} * {line}" if is_note else f"{turn.label}: {line}".rstrip())
+
+
+_LONGEST_TOOL_TEXT = 200
+
+
+def turn_label(event: TurnStarted) -> str:
+    details = [
+        *([] if event.round == 1 else [f"round {event.round}"]),
+        *([] if event.item is None else [f"item {event.item}"]),
+        *([] if event.parent is None else [f"for {event.parent}"]),
+    ]
+    return terminal(", ".join([event.agent_id, *details]))
+
+
+def call_text(name: str, arguments: Mapping[str, object]) -> str:
+    """A tool call as text. Invisible characters are written out, since a person may approve it."""
+    return terminal(words.call(name, arguments))
+
+
+def tool_line(call: ToolCall) -> str:
+    result = safe_text(" ".join(call.result.split()))
+    outcome = "failed:" if call.failed else "->"
+    return f"tool {_shortened(call_text(call.name, call.arguments))} {outcome} {_shortened(result)}"
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TOOL_TEXT else f"{text[:_LONGEST_TOOL_TEXT]}..."

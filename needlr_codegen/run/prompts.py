@@ -12,7 +12,7 @@ from needlr_core.controls import Decision
 
 from .. import escaping
 from ..trace import words
-from .wording import call_text
+from .display import call_text
 
 
 def prepare_input() -> None:

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..topology import decorator_specs as specs
-from .hints import with_keyword_hints
-from .marking import marker, require_boolean
+from .marking import marker, require_boolean, with_keyword_hints
 from .wiring import Member, require_integer
 
 if TYPE_CHECKING:

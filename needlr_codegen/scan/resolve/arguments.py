@@ -7,7 +7,7 @@ from typing import assert_never
 
 from needlr_core import decorators
 from needlr_core.decorators import wiring
-from needlr_core.decorators.hints import keyword_hint
+from needlr_core.decorators.marking import keyword_hint
 from needlr_core.topology.declarations import AfterEdge, ClassRef, Parameter, Statement
 from needlr_core.topology.decorator_specs import DECORATORS, Takes
 from needlr_core.topology.graph.terms import EdgeKind, FilledBy, Join, Route

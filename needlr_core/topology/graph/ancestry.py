@@ -31,11 +31,11 @@ class Ancestry:
         # Both of these hold the node itself too.
         self._on_any_path: dict[str, NodeSet] = {}
         self._on_every_path: dict[str, NodeSet] = {}
-        for other in self.order:
-            on_any = [self._on_any_path[source] for source in sources[each]]
-            on_every = [self._on_every_path[source] for source in sources[each]]
-            self._on_any_path[each] = self.bit[each] | union(on_any)
-            self._on_every_path[each] = self.bit[each] | intersection(on_every)
+        for node_id in self.order:
+            on_any = [self._on_any_path[source] for source in sources[node_id]]
+            on_every = [self._on_every_path[source] for source in sources[node_id]]
+            self._on_any_path[node_id] = self.bit[node_id] | union(on_any)
+            self._on_every_path[node_id] = self.bit[node_id] | intersection(on_every)
 
     def is_upstream(self, source: str, of: str) -> bool:
         return source != of and bool(self._on_any_path[of] & self.bit[source])

@@ -19,7 +19,7 @@ from agent_framework import (
 from click.testing import CliRunner
 
 from needlr_codegen.cli.commands import main
-from needlr_codegen.run.wording import tool_line
+from needlr_codegen.run.display import tool_line
 from needlr_core import (
     IncompleteReplyError,
     Limits,
