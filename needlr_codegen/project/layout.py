@@ -130,13 +130,10 @@ def _load(folder: Path, neighbours: Neighbours, with_members: bool) -> Project:
 
 
 def _with_folder(found: list[SourcePackage], path: Path) -> list[SourcePackage]:
-    """Put the folder in place of its packages, unless one has its generated module already."""
+    """Put the folder in place of its packages, unless it lies inside a package itself."""
     folder = SourcePackage(path.name, path, is_folder=True)
     inside = [package for package in found if path in package.path.parents]
-    if any(path.is_relative_to(package.path) for package in found) or (
-        any(os.path.lexists(package.output) for package in inside)
-        and not os.path.lexists(folder.output)
-    ):
+    if any(path.is_relative_to(package.path) for package in found):
         return found
     return [*(package for package in found if package not in inside), folder]
 
@@ -178,28 +175,17 @@ def guessed_layout(project: Project, package: SourcePackage) -> Iterator[FileDia
         rules.GUESSED_LAYOUT.code in project.config.ignore
         or not package.is_folder
         or has_init(package.path)
-    ):
-        return
-    if any(root.is_relative_to(package.path) for root in project.roots):
-        place = package.output
-        problem = f"{package.name} is read as a package only because it has this generated module"
-        hint = (
-            "the project has a source root here; delete this file, and run needlr-gen again; "
-            f"but if your code imports {package.name}, keep it and ignore NDL306"
-        )
-    elif (
         # A generated module that is already there shows that the user accepts the guess.
-        not os.path.lexists(package.output)
-        and package.path.parent == project.folder
-        and (inner := sorted(glob("*/__init__.py", root_dir=package.path)))
+        or os.path.lexists(package.output)
+        or package.path.parent != project.folder
+        or not (inner := sorted(glob("*/__init__.py", root_dir=package.path)))
     ):
-        place, name = package.path / inner[0], Path(inner[0]).parent.name
-        problem = f"{package.name} has no __init__.py, so {package.name}.{name} is a guess"
-        hint = (
-            f"if you import it as {name}, set paths = ['{package.name}/{name}'] in [tool.needlr], "
-            f"and keep no {package.name}/{package.output.name}"
-        )
-    else:
         return
+    place, name = package.path / inner[0], Path(inner[0]).parent.name
+    problem = f"{package.name} has no __init__.py, so {package.name}.{name} is a guess"
+    hint = (
+        f"if you import it as {name}, set paths = ['{package.name}/{name}'] in [tool.needlr], "
+        f"and keep no {package.name}/{package.output.name}"
+    )
     found = FileDiagnostic.of(rules.GUESSED_LAYOUT, Place(str(place)), problem=problem)
     yield found._replace(hint=hint, concerns=[package.name])

@@ -84,8 +84,7 @@ def placed(
         return
     if root := next((parent for parent in path.parents if parent in roots), None):
         package = package._replace(name=".".join(path.relative_to(root).with_suffix("").parts))
-    # A generated module stays where it is, because the user's code imports it from there.
-    if not package.is_folder or has_init(path) or os.path.lexists(package.output):
+    if not package.is_folder or has_init(path):
         yield package
         return
     if path in roots:
@@ -136,7 +135,7 @@ def packages_at(paths: Sequence[Path], also_root: Path | None = None) -> list[So
 def _is_root(folder: Path) -> bool:
     is_project, can_be_imported = os.path.isfile(folder / FILE_NAME), folder.name.isidentifier()
     if has_init(folder):  # In a project such as `my-shop`, that file is a stray one.
-        return is_project and not can_be_imported and not (folder / f"{GENERATED}.py").exists()
+        return is_project and not can_be_imported
     return folder.name == "src" or is_project or not can_be_imported
 
 

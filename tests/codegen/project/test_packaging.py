@@ -65,10 +65,10 @@ def test_a_guess_is_pointed_out_until_it_is_accepted(project):
     assert project.gen("check", "--strict").exit_code == 0
 
 
-def test_a_generated_module_stays_where_it_is(project):
+def test_an_old_generated_module_does_not_decide_the_layout(project):
     project.declare(stage(), "mysite/polls/__init__.py").generate()
-    assert "NDL306" in project.write({"mysite/manage.py": DJANGO}).generate().stderr
-    assert outputs(project) == ["mysite/needlr_generated.py"]
+    project.write({"mysite/manage.py": DJANGO}).generate()
+    assert "mysite/polls/needlr_generated.py" in outputs(project)
 
 
 @pytest.mark.parametrize(
@@ -185,10 +185,10 @@ def test_tests_stay_unread_even_if_a_build_tool_names_them(project):
     assert project.workflows() == {"news": ["Writer"]}
 
 
-def test_generated_modules_inside_a_renamed_folder_stay_fresh(project):
+def test_a_renamed_folder_gets_its_own_generated_module(project):
     project.declare(stage(), "src/a.py").generate()
-    project.write({"pyproject.toml": "[tool.setuptools.package-dir]\nshop = 'src'"})
-    assert project.gen("check").exit_code == 0
+    project.write({"pyproject.toml": "[tool.setuptools.package-dir]\nshop = 'src'"}).generate()
+    assert "def create_news" in project.read("src/needlr_generated.py")
 
 
 def test_a_uv_source_may_be_a_list(project):
