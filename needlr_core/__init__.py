@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     )
     from .runtime.guards import by_line
     from .runtime.result import WorkflowResult, WorkflowRunError
-    from .runtime.run import run_workflow, stream_workflow
+    from .runtime.run.functions import run_workflow, stream_workflow
     from .runtime.turns.idempotency import idempotency_key
     from .termination import (
         KeywordTerminationCondition,
@@ -135,7 +135,7 @@ _PROVIDERS = (
     "runtime.build.agents",
     "factory",
     "runtime.events",
-    "runtime.run",
+    "runtime.run.functions",
 )
 
 if not TYPE_CHECKING:  # Hidden from type checkers, which would then accept any name.

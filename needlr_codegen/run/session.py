@@ -15,13 +15,11 @@ from needlr_core import (
     StopReason,
     WorkflowResult,
     WorkflowRunError,
-    stream_workflow,
 )
 from needlr_core.runtime.graph.graph import Graph
-from needlr_core.runtime.result import result_of
-from needlr_core.runtime.stop import RESUMABLE, WAITING, Failure, Stop
-from needlr_core.runtime.workflow.base_executor import runtime_of
-from needlr_core.runtime.workflow.run_call import RunCall
+from needlr_core.runtime.resume.start import resumed_state
+from needlr_core.runtime.run.owner import Run, from_factory
+from needlr_core.runtime.stop import RESUMABLE, WAITING
 
 from ..escaping import safe_text, terminal
 from ..trace import words
@@ -39,7 +37,7 @@ def status_of(result: WorkflowResult | None, workflow: Workflow) -> int:
     if result is None:
         return ENDED
     if result.stop_reason is StopReason.MAX_ITERATIONS:  # In a graph, a loop's work was refused.
-        return UNFINISHED if isinstance(runtime_of(workflow).engine, Graph) else ENDED
+        return UNFINISHED if isinstance(from_factory(workflow).built.engine, Graph) else ENDED
     if result.stop_reason in (
         StopReason.FAILED,
         StopReason.INCOMPLETE,
@@ -51,7 +49,7 @@ def status_of(result: WorkflowResult | None, workflow: Workflow) -> int:
 
 
 class Session:
-    """It asks between two calls of the event loop, where Ctrl+C can interrupt a prompt."""
+    """One `needlr-gen run`. It asks while no event loop runs, so that Ctrl+C ends a prompt."""
 
     def __init__(
         self,
@@ -151,18 +149,18 @@ class Session:
     def _check_can_go_on(self) -> None:
         """Raise `ValueError` now for what no answer could mend, such as the wrong workflow."""
         assert self.result is not None
-        runtime = runtime_of(self._workflow)
-        runtime.resume(self.result, {}, {})
+        built = from_factory(self._workflow).built
+        resumed_state(built.engine, self.result, {}, {})
         if self._can_ask:
-            runtime.check_request_data(self._options.tool_kwargs)
+            built.check_request_data(self._options.tool_kwargs)
 
     def _ask(self) -> bool:
         """Ask for all that waits, and go on with it. False if the person leaves."""
         result = self.result
         assert result is not None
         try:
-            decisions = {each.id: prompts.ask_decision(each) for each in result.pending}
-            answers = {each.id: prompts.ask_answer(each) for each in result.questions}
+            decisions = {call.id: prompts.ask_decision(call) for call in result.pending}
+            answers = {asked.id: prompts.ask_answer(asked) for asked in result.questions}
         except EOFError:
             return False
         finally:
@@ -190,32 +188,16 @@ class Session:
             self._save()
 
     async def _stream(self, arguments: dict[str, Any]) -> None:
-        stream = stream_workflow(
-            self._workflow,
-            previous=self.result,
-            function_invocation_kwargs=self._options.tool_kwargs,
-            **arguments,
-        )
-        slot = runtime_of(self._workflow).slot
-        call: RunCall | None = None
-
-        def note_call() -> None:
-            nonlocal call
-            call = slot.call
-
-        # The stream fills the slot before it first waits. Its first event may come much later.
-        asyncio.get_running_loop().call_soon(note_call)
+        run = Run(self._workflow, self._options.tool_kwargs, streams=True)
+        await run.begin(previous=self.result, **arguments)
         try:
-            async with aclosing(stream) as events:
+            async with aclosing(run.events()) as events:
                 async for event in events:
                     self._display.show(event)
                     if isinstance(event, RunFinished):
                         self.result = event.result
         except BaseException as error:  # Such as a signal, `sys.exit`, or output that has closed.
-            # Keep the finished work as a failed run, which `--resume` goes on from.
-            if call and call.latest_state:
-                stop = Stop(StopReason.FAILED, failure=Failure("The run was interrupted.", error))
-                self.result = call.result or result_of(call.latest_state(), stop)
+            self.result = run.interrupted_result(error) or self.result
             raise
 
     def _save(self) -> None:

@@ -30,15 +30,17 @@ class Signals:
     def handled(self) -> Iterator[None]:
         # Windows has no SIGHUP. A signal that is ignored, as under `nohup`, stays ignored.
         known = (signal.SIGTERM, getattr(signal, "SIGHUP", None))
-        taken = [each for each in known if each and signal.getsignal(each) is signal.SIG_DFL]
-        for each in taken:
-            signal.signal(each, self._interrupt)
+        taken = [
+            number for number in known if number and signal.getsignal(number) is signal.SIG_DFL
+        ]
+        for number in taken:
+            signal.signal(number, self._interrupt)
         try:
             yield
         finally:
             if not self._received:
-                for each in taken:
-                    signal.signal(each, signal.SIG_DFL)
+                for number in taken:
+                    signal.signal(number, signal.SIG_DFL)
 
     def run(self, runner: asyncio.Runner, work: Awaitable[None]) -> None:
         """However this ends, `work` has ended first."""

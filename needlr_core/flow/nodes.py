@@ -257,7 +257,7 @@ def workflow_node(
 
     async def run(state: S) -> NodeResult:
         from ..runtime.result import WorkflowRunError
-        from ..runtime.run import run_workflow
+        from ..runtime.run.functions import run_workflow
 
         message = await _awaited(message_selector(state))
         arguments = await _awaited(arguments_selector(state)) if arguments_selector else {}

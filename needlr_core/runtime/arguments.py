@@ -22,7 +22,7 @@ def check_arguments(
     message: MessageInput | None,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
-    tool_kwargs: Mapping[str, Any] | None = None,
+    request_data: Mapping[str, Any] | None = None,
     answers: Mapping[str, object] | None = None,
 ) -> tuple[Message, ...]:
     """Check what can be checked without the workflow. Returns the new messages, if any."""
@@ -33,7 +33,7 @@ def check_arguments(
         )
     _check_mapping("decisions", decisions)
     _check_mapping("answers", answers)
-    check_request_keys(tool_kwargs)
+    check_request_keys(request_data)
     if message is not None:
         if decisions is not None:
             raise ValueError(

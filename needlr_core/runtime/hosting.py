@@ -10,16 +10,16 @@ from pydantic_core import to_jsonable_python
 from ..controls import Approve, Decision
 from .agent.participant import AgentParticipant
 from .graph.functions import Caller, FunctionStep
-from .graph.graph import Graph
 from .guards import GuardChain, Guards
 from .result import WorkflowResult
 from .resume.spent_approvals import SpentApprovals
+from .resume.start import resumed_state
+from .run.owner import from_factory
 from .state.waiting import all_open_turns
-from .subworkflow import engines_in
+from .subworkflow import engines_in, graphs_in, participants_in
 from .turns.behaviours import Behaviours
 from .turns.context import Host
 from .turns.person import Person
-from .workflow.base_executor import runtime_of
 
 
 class Key(NamedTuple):
@@ -60,7 +60,7 @@ def participants_of(workflow: Workflow) -> Mapping[Key, AgentParticipant]:
     """Every agent of the workflow, at any depth, by its key."""
     return {
         Key(path, agent_id): participant
-        for path, engine in engines_in(runtime_of(workflow).engine)
+        for path, engine in engines_in(from_factory(workflow).built.engine)
         for agent_id, participant in engine.participants.items()
         if isinstance(participant, AgentParticipant)
     }
@@ -70,25 +70,25 @@ def functions_of(workflow: Workflow) -> Mapping[Key, FunctionStep]:
     """Every function node of the workflow, at any depth, by its key."""
     return {
         Key(path, node_id): step
-        for path, engine in engines_in(runtime_of(workflow).engine)
-        if isinstance(engine, Graph)
-        for node_id, step in engine.plan.functions.items()
+        for path, graph in graphs_in(from_factory(workflow).built.engine)
+        for node_id, step in graph.plan.functions.items()
     }
 
 
 def guards_of(workflow: Workflow) -> Guards:
-    return runtime_of(workflow).guards
+    return from_factory(workflow).built.guards
 
 
 def is_checkpointed(workflow: Workflow) -> bool:
-    return runtime_of(workflow).is_checkpointed
+    return from_factory(workflow).is_checkpointed
 
 
 def has_typed_answer(workflow: Workflow, agent_id: str) -> bool:
     """Whether that id belongs to a person with `Returns`."""
-    engines = engines_in(runtime_of(workflow).engine)
-    people = (engine.participants.get(agent_id) for _, engine in engines)
-    return any(isinstance(each, Person) and each.output_type is not None for each in people)
+    return any(
+        key == agent_id and isinstance(participant, Person) and participant.output_type is not None
+        for key, participant in participants_in(from_factory(workflow).built.engine)
+    )
 
 
 def check_resume(
@@ -98,7 +98,7 @@ def check_resume(
     answers: Mapping[str, object],
 ) -> None:
     """Raise the `ValueError` that a run would for a bad edit or answer. Nothing is changed."""
-    runtime_of(workflow).resume(previous, decisions, answers)
+    resumed_state(from_factory(workflow).built.engine, previous, decisions, answers)
 
 
 def edited_arguments(
@@ -115,25 +115,23 @@ def edited_arguments(
 
 def spend_seconds(workflow: Workflow, seconds: float) -> None:
     """Take this time off `Limits.seconds`, for every later run of the workflow."""
-    runtime_of(workflow).spent_seconds += seconds
+    from_factory(workflow).built.spent_seconds += seconds
 
 
 def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
-    runtime = runtime_of(workflow)
-    runtime.host = Host(
+    built = from_factory(workflow).built
+    built.host = Host(
         wrapper.now, wrapper.behaviours, is_full=wrapper.is_full, hides_cancellations=True
     )
-    runtime.spent_approvals = SpentApprovals()  # A replay uses the same approvals again.
-    sides = runtime.guards._asdict().items()
-    runtime.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))
-    for path, engine in engines_in(runtime.engine):
+    built.spent_approvals = SpentApprovals()  # A replay uses the same approvals again.
+    sides = built.guards._asdict().items()
+    built.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))
+    for path, engine in engines_in(built.engine):
         for agent_id, participant in list(engine.participants.items()):
             if isinstance(participant, AgentParticipant):
                 engine.participants[agent_id] = wrapper.wrap_agent(Key(path, agent_id), participant)
-        if isinstance(engine, Graph):
-            engine.new_run_id = wrapper.new_run_id
-            steps = engine.plan.functions.items()
-            engine.callers = {
-                key: wrapper.wrap_function(Key(path, key), each) for key, each in steps
-            }
+    for path, graph in graphs_in(built.engine):
+        graph.new_run_id = wrapper.new_run_id
+        steps = graph.plan.functions.items()
+        graph.callers = {key: wrapper.wrap_function(Key(path, key), step) for key, step in steps}

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from .agent.participant import AgentParticipant
-from .subworkflow import Engine, engines_in
+from .subworkflow import participants_in
+from .turns.engine import Engine
 
 
 class RunWatcher:
@@ -18,9 +19,8 @@ class RunWatcher:
 @contextmanager
 def watched_run(engine: Engine) -> Iterator[None]:
     with ExitStack() as stack:
-        for _, inner in engines_in(engine):
-            for participant in inner.participants.values():
-                agent = participant.agent if isinstance(participant, AgentParticipant) else None
-                if isinstance(client := getattr(agent, "client", None), RunWatcher):
-                    stack.enter_context(client._during_run())
+        for _, participant in participants_in(engine):
+            agent = participant.agent if isinstance(participant, AgentParticipant) else None
+            if isinstance(client := getattr(agent, "client", None), RunWatcher):
+                stack.enter_context(client._during_run())
         yield

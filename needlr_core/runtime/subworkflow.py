@@ -3,30 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
-from typing import Any, cast
+from typing import Any
 
 from agent_framework import Message
 
 from ..errors import NeedlrError
 from ..records import StopReason, Turn
-from .conversation.engine import Conversation, ConversationRun
 from .graph.answer import as_output
-from .graph.graph import Graph, GraphObserver
-from .graph.scheduler import Scheduler
+from .graph.graph import Graph
 from .result import State, answering_turn, joined_text
 from .state.abandoned import LEFT_UNFINISHED, unfinished_in
 from .state.cursor import InnerRun, OpenTurn
-from .state.graph_state import GraphState
-from .state.run_state import RunState
 from .state.transcript import CONTINUE
 from .stop import ABRUPT, RESUMABLE, Stop
-from .turns.context import RunContext, TurnStart
+from .turns.context import Participant, TurnStart
+from .turns.engine import NO_OBSERVER, Engine, Stepper
 from .turns.idempotency import key_from
 from .turns.output_guard import OutputGuard
 from .values.reply_json import json_in
 from .values.value_type import ValueType
-
-Engine = Conversation | Graph
 
 
 @dataclass
@@ -47,6 +42,17 @@ def engines_in(engine: Engine, path: str = "") -> Iterator[tuple[str, Engine]]:
             yield from engines_in(participant.engine, f"{path}{agent_id}/")
 
 
+def graphs_in(engine: Engine) -> Iterator[tuple[str, Graph]]:
+    """The graphs among `engines_in`."""
+    return ((path, inner) for path, inner in engines_in(engine) if isinstance(inner, Graph))
+
+
+def participants_in(engine: Engine) -> Iterator[tuple[str, Participant]]:
+    """The participants at every depth, with their ids."""
+    for _, inner in engines_in(engine):
+        yield from inner.participants.items()
+
+
 class SubworkflowTurn:
     prompt = ()
     secret_holders = ()
@@ -54,16 +60,30 @@ class SubworkflowTurn:
     def __init__(self, subworkflow: Subworkflow, view: list[Message], start: TurnStart) -> None:
         self._subworkflow = subworkflow
         self._view = [
-            each
-            for each in view
-            if each.role != "user" or CONTINUE not in each.additional_properties
+            message
+            for message in view
+            if message.role != "user" or CONTINUE not in message.additional_properties
         ]
         self._start = start
-        self.progress = start.earlier
+        self._progress = start.earlier
+        self._stepper: Stepper | None = None
+
+    @property
+    def progress(self) -> OpenTurn:
+        if self._stepper is None:
+            return self._progress
+        state, earlier = self._stepper.state, self._start.earlier
+        return replace(
+            earlier,
+            inner=InnerRun(state.history, state.all_turns, state.usage, state.cursor),
+            started_at=earlier.started_at or self._began,
+            duration=earlier.duration
+            + (self._start.context.host.now() - self._began).total_seconds(),
+        )
 
     async def run(self) -> Turn | Stop:
         place, earlier, outer = self._start.place, self._start.earlier, self._start.context
-        engine, began = self._subworkflow.engine, outer.host.now()
+        engine, self._began = self._subworkflow.engine, outer.host.now()
         # Several items of a map may run this subworkflow at once, each with its own conditions.
         context = outer._replace(
             participants=engine.participants,
@@ -72,53 +92,43 @@ class SubworkflowTurn:
             tried_before=outer.tried_before | {turn.agent_id for turn in earlier.earlier_tries},
             within=place,
         )
-        run = self._inner_run(context)
+        stepper = self._stepper = engine.stepper(self._first_state(), context, NO_OBSERVER)
         try:
-            stop = await run.run()
+            while (stop := await stepper.step()) is None:
+                pass
         finally:
-            state = run.state
-            self.progress = replace(
-                earlier,
-                inner=InnerRun(state.history, state.all_turns, state.usage, state.cursor),
-                started_at=earlier.started_at or began,
-                duration=earlier.duration + (outer.host.now() - began).total_seconds(),
-            )
+            self._progress, self._stepper = self.progress, None
+        state = stepper.state
         ends_whole_run = stop.reason in ABRUPT and not stop.ends_only_subworkflow
         if stop.reason in RESUMABLE or ends_whole_run:
             return stop
         try:
             turn = await self._finished_turn(state, stop)
         except Exception:  # The run is over and gave no output, so a retry starts again.
-            self.progress = self._with_unfinished_turns(state).started_again()
+            self._progress = self._with_unfinished_turns(state).started_again()
             raise
-        self.progress = self._with_unfinished_turns(state)
+        self._progress = self._with_unfinished_turns(state)
         return turn
 
     def _with_unfinished_turns(self, state: State) -> OpenTurn:
-        """A condition may end the run in the middle of turns whose tools have run."""
+        """The progress, with the turns that a condition cut short after their tools had run."""
         caller = self._start.place.turn(text="", error=LEFT_UNFINISHED)
         unfinished = unfinished_in(state.cursor, caller)
         inner = InnerRun(state.history, (*state.all_turns, *unfinished), state.usage, state.cursor)
         return replace(self.progress, inner=inner)
 
-    def _inner_run(self, context: RunContext) -> ConversationRun | Scheduler:
+    def _first_state(self) -> State:
         engine, inner = self._subworkflow.engine, self._start.earlier.inner
-        if inner is None:
-            state = engine.begin(tuple(self._view), self._prompt())
-            if isinstance(state, GraphState) and self._start.visit_key:
-                # Each try of this visit, also from a checkpoint, has the same idempotency keys.
-                run_id = key_from(self._start.visit_key)
-                state = replace(state, cursor=replace(state.cursor, run_id=run_id))
-        else:
-            state = engine.resume(inner.history, inner.turns, inner.cursor)
-        if isinstance(engine, Graph):
-            return Scheduler(engine, cast(GraphState, state), context, GraphObserver())
-        return ConversationRun(engine, cast(RunState, state), context)
+        if inner is not None:
+            return engine.resume(inner.history, inner.turns, inner.cursor)
+        # Each try of a visit, also from a checkpoint, has the same idempotency keys.
+        run_id = key_from(self._start.visit_key) if self._start.visit_key else None
+        return engine.begin(tuple(self._view), self._prompt(), run_id=run_id)
 
     def _prompt(self) -> tuple[Message, ...]:
-        """What is new in this run since its own last turn, or else all of this run."""
+        """The messages of the outer run since this subworkflow last spoke, or else all of them."""
         this_run = self._view[self._start.earlier_runs :]
-        new = takewhile(lambda each: each.role == "user", reversed(this_run))
+        new = takewhile(lambda message: message.role == "user", reversed(this_run))
         return tuple(new)[::-1] or tuple(this_run)
 
     async def _finished_turn(self, state: State, stop: Stop) -> Turn:
@@ -131,7 +141,7 @@ class SubworkflowTurn:
         if guard := OutputGuard.of_turn(place, self._start.context):
             text, output = await guard.pass_output(text, output, self._subworkflow.output_type)
         said = as_output(place.agent_id, text, self._messages_of(sources, state))
-        self.progress = replace(self.progress, messages=said)
+        self._progress = replace(self.progress, messages=said)
         await self._start.reporter.said(text)
         shortfall = stop.shortfall(is_endless=self._subworkflow.engine.is_endless)
         return self._turn(text=text, _output=output, _incomplete=shortfall)
@@ -154,7 +164,7 @@ class SubworkflowTurn:
             if engine.is_endless and engine.conditions.has_declared:
                 return "none of its stop conditions matched"
             return stop.shortfall(is_endless=engine.is_endless)
-        if not isinstance(state, GraphState) or state.answer_at:
+        if state.answer_at != ():  # It is a conversation, or a graph with an answer.
             return None
         has_other_source = self._subworkflow.output_from or self._nested_stopper(stop)
         if stop.reason is StopReason.INCOMPLETE or (stop.after and not has_other_source):
@@ -171,7 +181,7 @@ class SubworkflowTurn:
         turns = state.all_turns
         if member is None and (stopper := self._nested_stopper(stop)):
             return [stopper]
-        if member is None and isinstance(state, GraphState):
+        if member is None and state.answer_at is not None:
             return [turns[position] for position in state.answer_at]
         turn = answering_turn(turns, [member] if member else [], parent=own_id)
         if member and turn is None:
@@ -196,10 +206,10 @@ class SubworkflowTurn:
         return output_type.store_reply(json_in(text) if behaviours.unwraps_json else text)
 
     def _messages_of(self, sources: list[Turn], state: State) -> list[Message]:
-        """What the inner history has of those turns. A graph's has its answer and no more."""
+        """The last messages of those turns' authors. A graph's history has only its answer."""
         authors = {turn.agent_id for turn in sources}
-        if isinstance(state, RunState) and self._subworkflow.output_from is None:
-            authors.add(state.cursor.agent_id)  # The last turn may have an image and no text.
+        if state.speaker and self._subworkflow.output_from is None:
+            authors.add(state.speaker)  # The last turn may have an image and no text.
         own = reversed(state.history[len(self._view) :])
         latest = dropwhile(lambda message: message.author_name not in authors, own)
         return list(takewhile(lambda message: message.author_name in authors, latest))[::-1]

@@ -24,7 +24,7 @@ from ..runtime.hosting import (
     wrap_calls,
 )
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
-from ..runtime.run import run_workflow
+from ..runtime.run.functions import run_workflow
 from . import wire
 from .answers import (
     TEXT_QUESTION,

@@ -42,8 +42,7 @@ from ..stop import Stop, StopSignal, first_of
 from ..turns.context import RunContext
 from ..turns.sessions import has_lasting_state
 from ..turns.tally import Tally
-from ..workflow.as_agent import AnswerAgent
-from ..workflow.run_call import RunCall
+from ..turns.workflow_agent import NestedRun, WorkflowAsAgent
 from . import approvals
 from .delegation import DelegationCatcher, Delegations
 from .handoffs import HandoffCatcher
@@ -114,7 +113,7 @@ class AgentRun:
         self._cleanup = ExitStack()
         self._response: AgentResponse[Any] | None = None
         # Used when the agent is itself a workflow.
-        self._inner_call = RunCall(context.tool_kwargs, is_plain=True)
+        self._nested: NestedRun | None = None
         self.usage = NO_USAGE
         """Set when `run` ends, however it ends."""
 
@@ -137,14 +136,14 @@ class AgentRun:
     @property
     def failed_run(self) -> dict[str, Any] | None:
         """The stored result of a workflow that failed as this agent, for a retry."""
-        if (result := self._inner_call.result) is None:  # It was stopped before it could start.
+        if not (self._nested and (result := self._nested.result)):  # It never started.
             return self._earlier.failed_run
         return dump_result(result) if result.stop_reason is StopReason.FAILED else None
 
     @property
     def incomplete(self) -> str | None:
         """Why a workflow that ran as this agent is incomplete."""
-        return self._inner_call.shortfall
+        return self._nested.shortfall if self._nested else None
 
     async def run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         """Run the agent on its view of the conversation. With `on_update`, the model streams."""
@@ -156,7 +155,7 @@ class AgentRun:
         finally:
             # The adapter misses replies that middleware made up, and the response those it dropped.
             reported = usage_of(self._response.usage_details if self._response else None)
-            seen = reported, self.adapter.usage, self._inner_call.usage
+            seen = reported, self.adapter.usage, self._nested.usage if self._nested else NO_USAGE
             self.usage = max(seen, key=lambda usage: usage._spent)
             self._context.tally.add_usage(self.usage - self.adapter.usage)
 
@@ -164,7 +163,7 @@ class AgentRun:
         agent, tally = self._wired.agent, self._context.tally
         self.recorder.view = view
         messages = [*view, *self.recorder.given]
-        if isinstance(agent, AnswerAgent):
+        if isinstance(agent, WorkflowAsAgent):
             tally.start_model_call(self._agent_id)
             return await self._run_workflow(agent, messages, on_update)
         agent, messages, arguments = self._prepare(agent, messages, is_streamed=bool(on_update))
@@ -191,8 +190,8 @@ class AgentRun:
     ) -> tuple[SupportsAgentRun, list[Message], dict[str, Any]]:
         """Open the session, and return the agent to run, its input and its keyword arguments."""
         arguments: dict[str, Any] = {}
-        if self._context.tool_kwargs:
-            arguments["function_invocation_kwargs"] = self._context.tool_kwargs
+        if self._context.request_data:
+            arguments["function_invocation_kwargs"] = self._context.request_data
         if self._earlier.requests:
             self.session, messages = approvals.resume(agent, self._earlier, messages)
         elif not takes_middleware(agent) or _may_use_tools(agent):
@@ -216,19 +215,19 @@ class AgentRun:
         return agent, messages, arguments
 
     async def _run_workflow(
-        self, agent: AnswerAgent, messages: list[Message], on_update: OnUpdate | None
+        self, agent: WorkflowAsAgent, messages: list[Message], on_update: OnUpdate | None
     ) -> AgentResponse[Any]:
         """Run an agent that is a workflow. It cannot stream, as only its end shows the answer."""
-        if self._earlier.failed_run:
-            self._inner_call.retries = load_result(self._earlier.failed_run)
+        failed = load_result(self._earlier.failed_run) if self._earlier.failed_run else None
+        nested = self._nested = agent.new_run(self._context.request_data, failed)
         self.session = agent.create_session()
-        self._response = await agent.run_call(self._inner_call, messages, session=self.session)
-        if (result := self._inner_call.result) and result.questions:
+        self._response = await nested.respond(messages, session=self.session)
+        if (result := nested.result) and result.questions:
             raise NeedlrError(
                 f"it asks {result.questions[0].agent_id} a question, but a workflow's as_agent() "
                 "cannot wait inside another workflow. Declare it with @subworkflow."
             )
-        if (stop := self._inner_call.stop) and stop.guard_message is not None:
+        if (stop := nested.stop) and stop.guard_message is not None:
             raise StopSignal(stop)
         if on_update:
             for message in self._response.messages:

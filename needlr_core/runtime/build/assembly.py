@@ -17,14 +17,14 @@ from ..graph.graph import Graph
 from ..graph.plan import GraphPlan
 from ..guards import Guards
 from ..resume.spent_approvals import SpentApprovals
-from ..subworkflow import Engine, Subworkflow, engines_in
+from ..run.built import BuiltWorkflow
+from ..subworkflow import Subworkflow, participants_in
 from ..turns.conditions import Conditions
 from ..turns.context import Participant
+from ..turns.engine import Engine
 from ..turns.person import Person
 from ..values.value_type import output_type_of
-from ..workflow.executor import build_conversation_workflow
-from ..workflow.graph_executor import build_graph_workflow
-from ..workflow_runtime import WorkflowRuntime
+from ..workflow.executors import workflow_of
 from .agent_wiring import AgentWiring
 from .agents import AgentBuilder
 from .checks import warn_of_unknown_tools
@@ -71,16 +71,9 @@ class Assembly:
         previous_only: bool,
     ) -> Workflow:
         engine = self._engine(self._live, max_turns, previous_only=previous_only)
-        everyone = (item for _, inner in engines_in(engine) for item in inner.participants.items())
-        warn_of_unknown_tools(self._given, everyone)
-        runtime = WorkflowRuntime(
-            engine, limits, guards, spent_approvals, is_checkpointed=storage is not None
-        )
-        if isinstance(engine, Graph):
-            return build_graph_workflow(engine, runtime, storage)
-        return build_conversation_workflow(
-            self._live.topology.name, engine.routing, runtime, storage
-        )
+        warn_of_unknown_tools(self._given, participants_in(engine))
+        built = BuiltWorkflow(engine, limits, guards, spent_approvals)
+        return workflow_of(self._live.topology, built, storage)
 
     def _engine(
         self, live: LiveTopology, max_turns: int | None, *, previous_only: bool = False

@@ -1,11 +1,14 @@
 """A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
 
 from dataclasses import dataclass
+from typing import cast
 
 from agent_framework import Message
+from pydantic import BaseModel
 
 from ...errors import WorkflowChangedError
 from ...records import StopReason, Turn
+from ..result import State
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, Cursor, Ledger
 from ..state.run_state import RunState
@@ -14,12 +17,15 @@ from ..state.waiting import abandoned_messages
 from ..stop import ABRUPT, Stop
 from ..turns.attempts import ReportedTurn
 from ..turns.conditions import Conditions
-from ..turns.context import Participant, RunContext, TurnPlace
+from ..turns.context import Participant, RunContext
+from ..turns.engine import Observer
 from .routing import Routing
 
 
 @dataclass
 class Conversation:
+    """The `Engine` of every kind of workflow but a graph."""
+
     routing: Routing
     participants: dict[str, Participant]
     conditions: Conditions
@@ -28,10 +34,16 @@ class Conversation:
     def is_endless(self) -> bool:
         return self.routing.is_endless
 
+    def check_message(self, model: BaseModel) -> None:
+        """Any model will do, because the agents get it as text."""
+
     def begin(
-        self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None = None
+        self,
+        history: tuple[Message, ...],
+        prompt: tuple[Message, ...],
+        speaker: str | None = None,
+        run_id: str | None = None,
     ) -> RunState:
-        """`history` ends with `prompt`. `speaker` had the conversation before it."""
         node_id = self.routing.opening_node(speaker)
         return RunState(
             entries_of(history), (), Cursor(node_id, self.routing.nodes[node_id], prompt)
@@ -60,19 +72,22 @@ class Conversation:
         finished = turns[: len(turns) - len(cursor.open_turn.nested_turns)]
         return RunState(entries_of(history), finished, cursor)
 
+    def stepper(self, state: State, context: RunContext, observer: Observer) -> "TurnTaker":
+        return TurnTaker(self.routing, cast(RunState, state), context)
 
-class ConversationRun:
-    """Moves a run along. `state` is right however a step ends, even if it is cancelled."""
 
-    def __init__(self, conversation: Conversation, state: RunState, context: RunContext) -> None:
-        self._routing = conversation.routing
+class TurnTaker:
+    """The `Stepper` of a conversation. Each step is one turn."""
+
+    def __init__(self, routing: Routing, state: RunState, context: RunContext) -> None:
+        self._routing = routing
         self._context = context
-        self.state = state
+        self._state = state
+        self._turn: ReportedTurn | None = None
 
-    async def run(self) -> Stop:
-        while (stop := await self.step()) is None:
-            pass
-        return stop
+    @property
+    def state(self) -> RunState:
+        return self._state_after(self._turn, None) if self._turn else self._state
 
     async def step(self) -> Stop | None:
         """Take the turn at the cursor, and move to the next node. Or return why the run stops."""
@@ -106,7 +121,7 @@ class ConversationRun:
             counts=state.cursor.counts,
             sessions=state.cursor.sessions,
         )
-        self.state = RunState(state.transcript, turns, cursor)
+        self._state = RunState(state.transcript, turns, cursor)
         return None
 
     async def _take_turn(self) -> Stop | None:
@@ -115,22 +130,23 @@ class ConversationRun:
         may_answer = self._routing.may_answer(cursor.node_id)
         place = context.place_of(cursor.agent_id, turn_id, may_answer=may_answer)
         participant, view = context.participants[cursor.agent_id], self._routing.view(state)
-        turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
+        turn = self._turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
         outcome = None
         try:
             outcome = await turn.run()
         finally:
-            self._record(outcome, turn, place)
+            self._state, self._turn = self._state_after(turn, outcome), None
         return outcome if isinstance(outcome, Stop) else None
 
-    def _record(self, outcome: Turn | Stop | None, turn: ReportedTurn, place: TurnPlace) -> None:
-        transcript, turns, progress = self.state.transcript, self.state.turns, turn.progress
+    def _state_after(self, turn: ReportedTurn, outcome: Turn | Stop | None) -> RunState:
+        """An `outcome` of None stands for a cancellation."""
+        transcript, turns, progress = self._state.transcript, self._state.turns, turn.progress
         is_over = isinstance(outcome, Turn)
         cursor = copy_with(
-            self.state.cursor,
+            self._state.cursor,
             open_turn=NEW_TURN if is_over else progress,
             awaits_conditions=is_over,
-            turn_id=place.turn_id,
+            turn_id=turn.place.turn_id,
             counts=self._context.tally.counts,
             sessions=self._context.sessions_to_store,
         )
@@ -140,4 +156,4 @@ class ConversationRun:
         elif outcome is not None and outcome.reason in ABRUPT:
             # The run is over, but a later one must know of the tools that ran.
             transcript += entries_of(abandoned_messages(cursor))
-        self.state = RunState(transcript, turns, cursor)
+        return RunState(transcript, turns, cursor)

@@ -120,7 +120,7 @@ class FunctionTurn:
         self._context = context
         self._reporter = reporter
         self.progress = earlier
-        self.secret_holders = (context.tool_kwargs,)
+        self.secret_holders = (context.request_data,)
 
     async def run(self) -> Turn:
         began = self._context.host.now()

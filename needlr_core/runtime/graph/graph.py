@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 from uuid import uuid4
 
 from agent_framework import Message
@@ -11,31 +11,23 @@ from pydantic import BaseModel
 from ...errors import WorkflowChangedError
 from ...records import Turn
 from ...topology.graph.terms import FilledBy
+from ..result import State
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.graph_state import GraphState
 from ..turns.conditions import Conditions
-from ..turns.context import Participant
+from ..turns.context import Participant, RunContext
+from ..turns.engine import Observer
 from ..values.value_type import is_model
 from .digests import check_maps
 from .functions import Caller
 from .plan import GraphPlan
-
-
-class GraphObserver:
-    """Follows a run from outside. This base class does nothing."""
-
-    async def visit_started(self, node_id: str) -> None: ...
-
-    async def visit_ended(
-        self, node_id: str, text: str | None, error: BaseException | None
-    ) -> None: ...
-
-    async def progressed(self, state: Callable[[], GraphState], *, is_milestone: bool) -> None:
-        """A visit has finished. It is a milestone if it lets another node start."""
+from .scheduler import Scheduler
 
 
 @dataclass
 class Graph:
+    """The `Engine` of a graph."""
+
     plan: GraphPlan
     participants: dict[str, Participant]
     conditions: Conditions
@@ -46,17 +38,22 @@ class Graph:
     is_endless: ClassVar[bool] = False
 
     def begin(
-        self, history: tuple[Message, ...], prompt: tuple[Message, ...], speaker: str | None = None
+        self,
+        history: tuple[Message, ...],
+        prompt: tuple[Message, ...],
+        speaker: str | None = None,
+        run_id: str | None = None,
     ) -> GraphState:
         """A graph starts at its roots, whoever had the conversation."""
         ledger = Ledger(self.plan.topology.name, prompt, edges=self.plan.edge_keys)
-        return GraphState(history, replace(ledger, run_id=str(self.new_run_id())))
+        new_id = str(self.new_run_id())  # Always drawn, as a replay must draw the same ids.
+        return GraphState(history, replace(ledger, run_id=run_id or new_id))
 
     def resume(
-        self, history: tuple[Message, ...], turns: tuple[Turn, ...], ledger: Cursor | Ledger | None
+        self, history: tuple[Message, ...], turns: tuple[Turn, ...], cursor: Cursor | Ledger | None
     ) -> GraphState:
         """It needs no `turns`, as the ledger has them."""
-        name = self.plan.topology.name
+        name, ledger = self.plan.topology.name, cursor
         if not isinstance(ledger, Ledger) or ledger.graph != name:
             raise WorkflowChangedError(
                 f"That run did not stop in the graph {name!r}. "
@@ -76,6 +73,9 @@ class Graph:
         run_id = ledger.run_id or str(self.new_run_id())  # Format 2 has none.
         ledger = replace(ledger, edges=self.plan.edge_keys, run_id=run_id)
         return GraphState(history, ledger)
+
+    def stepper(self, state: State, context: RunContext, observer: Observer) -> Scheduler:
+        return Scheduler(self.plan, self.callers, cast(GraphState, state), context, observer)
 
     def check_message(self, model: BaseModel) -> None:
         """Refuse a subclass of the model that a root takes, as it would lose its own fields."""
@@ -116,7 +116,7 @@ class Graph:
                 yield visit.node_id
 
     def _changed_edges(self, ledger: Ledger) -> Iterator[str]:
-        """Only the part of a graph that a stored run has not reached may change."""
+        """The edges that differ from those of a stored run, in the part that it has reached."""
         started = {visit.node_id for visit in ledger.visits}
         routed = {visit.node_id for visit in ledger.visits if visit.choice}
         for source, target, _ in sorted(set(ledger.edges) ^ set(self.plan.edge_keys)):

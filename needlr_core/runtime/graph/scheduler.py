@@ -6,6 +6,7 @@ time. That keeps a run deterministic, which a replay on Temporal needs.
 
 import asyncio
 from collections import deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
@@ -14,12 +15,15 @@ from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
 from ..state.graph_state import GraphState
 from ..state.transcript import entries_of, shared_among
-from ..stop import ABRUPT, WAITING, Stop, first_of
+from ..stop import ABRUPT, Stop, first_of
+from ..turns.attempts import report_end
 from ..turns.context import RunContext
+from ..turns.engine import Observer
 from .answer import answer_messages, answer_positions, as_output, missing_answer
 from .digests import check_same_items, digest_of
-from .graph import Graph, GraphObserver
+from .functions import Caller
 from .inputs import Inputs
+from .plan import GraphPlan
 from .progress import Part, Progress
 from .routes import NO_CHOICE, RouteError, choose, items_of
 from .visit_table import VisitTable
@@ -40,17 +44,24 @@ class _NodeWork:
 
 
 class Scheduler:
+    """The `Stepper` of a graph. Its one step runs as much of the graph as can run."""
+
     def __init__(
-        self, graph: Graph, state: GraphState, context: RunContext, observer: GraphObserver
+        self,
+        plan: GraphPlan,
+        callers: Mapping[str, Caller],
+        state: GraphState,
+        context: RunContext,
+        observer: Observer,
     ) -> None:
-        self._graph, self._plan = graph, graph.plan
+        self._plan, self._callers = plan, callers
         self._state = state
         self._context = context
         self._observer = observer
         self._visits = VisitTable(state.cursor.visits)
         self._maps = {(items.node_id, items.rounds): items for items in state.cursor.maps}
-        self._progress = Progress(graph.plan, state.cursor.winners)
-        self._inputs = Inputs(graph.plan, entries_of(state.history), state.cursor.prompt)
+        self._progress = Progress(plan, state.cursor.winners)
+        self._inputs = Inputs(plan, entries_of(state.history), state.cursor.prompt)
         self._work: dict[Part, _NodeWork] = {}
         self._has_room: list[Part] = []
         self._at_limit: set[Part] = set()
@@ -60,7 +71,7 @@ class Scheduler:
         for visit in state.cursor.visits:
             self._remind_later_rounds(visit)
 
-    async def run(self) -> Stop:
+    async def step(self) -> Stop:
         try:
             self._start_ready_nodes()
             self._launch_visits()
@@ -68,7 +79,7 @@ class Scheduler:
                 await self._accept(await self._done.get())
                 if self._abrupt_stop is None:
                     is_milestone = self._start_ready_nodes()
-                    await self._observer.progressed(lambda: self.state, is_milestone=is_milestone)
+                    await self._observer.progressed(self._settled_state, is_milestone=is_milestone)
                     self._launch_visits()
         finally:
             await self._cancel_running()
@@ -76,7 +87,22 @@ class Scheduler:
 
     @property
     def state(self) -> GraphState:
-        visits = tuple(sorted(self._visits.values(), key=self._plan.position_of))
+        if not self._running:
+            return self._settled_state()
+        visits = {visit.key: visit for visit in self._visits.values()}
+        for task in self._running:
+            if isinstance(task.outcome, Turn):
+                visits[task.visit.key] = self._finished_visit(task, task.outcome)
+            else:
+                visits[task.visit.key] = replace(task.visit, open_turn=task.progress, turns=())
+        return self._state_with(visits.values())
+
+    def _settled_state(self) -> GraphState:
+        """The state without what the running visits have done so far."""
+        return self._state_with(self._visits.values())
+
+    def _state_with(self, unsorted: Iterable[Visit]) -> GraphState:
+        visits = tuple(sorted(unsorted, key=self._plan.position_of))
         ledger = replace(
             self._state.cursor,
             visits=visits,
@@ -89,22 +115,26 @@ class Scheduler:
         return replace(self._state, cursor=ledger, answer_at=answer_at)
 
     async def _cancel_running(self) -> None:
-        """When the graph itself is cancelled. As a subworkflow, it may be resumed later."""
+        """Cancel the visits under way, and keep their progress so that the graph can resume."""
         if not self._running:
             return
         for task in self._running:
             task.cancel()
         try:
-            await asyncio.gather(*(each.task for each in self._running), return_exceptions=True)
+            await asyncio.gather(*(task.task for task in self._running), return_exceptions=True)
         finally:
             for task in self._running:
                 if isinstance(task.outcome, Turn):
                     await self._record_turn(task, task.outcome)
                 else:
                     await self._record_stop(task, task.progress, None)
+            self._running.clear()
 
     def _start_ready_nodes(self) -> bool:
-        """Finished visits come back from the ledger first, so that no race cancels one of them."""
+        """Start the ready nodes, cancel those that lost a race, and say whether any started.
+
+        In that order, so that a visit that the ledger has as finished is never cancelled.
+        """
         ready = self._progress.ready
         started_any = bool(ready)
         while True:
@@ -141,12 +171,12 @@ class Scheduler:
         self._finish_if_done(part)
 
     def _repeated_visit(self, key: VisitKey, item: object) -> Visit | None:
-        """A visit that asks first, for a function that ran before its subworkflow began again."""
+        """A visit that needs approval, if its function ran in an earlier try of a subworkflow."""
         node_id = key[0]
         if node_id not in self._context.tried_before or node_id not in self._plan.functions:
             return None
         visit = self._begin_visit(key, item)
-        if watch := watch_of(self._graph, visit, item):
+        if watch := watch_of(self._plan, visit, item):
             visit = self._visits[key] = replace(visit, open_turn=watch.asking(NEW_TURN))
         return visit
 
@@ -211,7 +241,9 @@ class Scheduler:
                 is_answer = part.id in self._plan.answer_from
                 visit, run_id = self._visits[key], self._state.cursor.run_id
                 task = VisitTask(part, visit, item, self._context, run_id, is_answer=is_answer)
-                task.start(self._graph, self._inputs, self._observer, self._done.put_nowait)
+                task.start(
+                    self._plan, self._callers, self._inputs, self._observer, self._done.put_nowait
+                )
                 work.running.append(task)
                 self._running[task] = None
 
@@ -243,8 +275,8 @@ class Scheduler:
             self._finish_if_done(part)
         elif stop.reason in ABRUPT:
             self._abrupt_stop = stop
-            for each in self._running:
-                each.cancel()
+            for other in self._running:
+                other.cancel()
         else:
             work.holds[task.visit.key] = stop
             host = self._context.host
@@ -289,25 +321,28 @@ class Scheduler:
         visit = replace(task.visit, open_turn=NEW_TURN, turns=turns, choice=NO_CHOICE)
         self._visits[visit.key] = visit
         self._remind_later_rounds(visit)
-        self._context.tally.add_turn(turns[-1])
-        await task.reporter.completed(turns[-1])
+        await report_end(turns[-1], task.reporter, self._context)
         await self._observer.visit_ended(task.part.id, None, stop.failure.error)
         return None
 
+    def _finished_visit(self, task: VisitTask, turn: Turn) -> Visit:
+        visit, progress = task.visit, task.progress
+        if visit.turn is not None:
+            return visit
+        messages, turns = progress.messages, (*progress.nested_turns, turn)
+        is_shown_again = visit.rounds and visit.item is None
+        if messages and not is_shown_again:
+            is_answer = visit.node_id in self._plan.answer_from
+            media = as_output(visit.node_id, "", messages) if is_answer else ()
+            messages = (*shared_among(messages), *media)
+        return copy_with(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
+
     async def _record_turn(self, task: VisitTask, turn: Turn) -> Visit:
-        visit = task.visit
-        if visit.turn is None:
-            is_shown_again = visit.rounds and visit.item is None
-            messages, turns = task.progress.messages, (*task.progress.nested_turns, turn)
-            if not is_shown_again:
-                is_answer = visit.node_id in self._plan.answer_from
-                media = as_output(visit.node_id, "", messages) if is_answer else ()
-                messages = (*shared_among(messages), *media)
-            visit = copy_with(visit, open_turn=NEW_TURN, turns=turns, messages=messages)
-            self._context.tally.add_turn(turn)
+        visit = self._finished_visit(task, turn)
+        if task.visit.turn is None:
             self._visits[visit.key] = visit
             self._remind_later_rounds(visit)
-            await task.reporter.completed(turn)
+            await report_end(turn, task.reporter, self._context)
             await self._observer.visit_ended(visit.node_id, turn.text, None)
         return visit
 
@@ -317,8 +352,7 @@ class Scheduler:
 
     async def _report_stop(self, task: VisitTask, stop: Stop | None) -> None:
         if task.has_started:
-            is_waiting = stop is not None and stop.reason in WAITING
-            await (task.reporter.paused() if is_waiting else task.reporter.cancelled())
+            await report_end(stop, task.reporter, self._context)
             error = stop.failure.error if stop and stop.failure else None
             await self._observer.visit_ended(task.part.id, None, error)
 
@@ -333,7 +367,7 @@ class Scheduler:
         return self._abrupt_stop or self._stop_at_the_end(state)
 
     def _stop_at_the_end(self, state: GraphState) -> Stop:
-        tails = (tail for each in self._plan.shape.tails.values() for tail in each)
+        tails = (tail for of_loop in self._plan.shape.tails.values() for tail in of_loop)
         last_visits = (visit for tail in tails for visit in self._progress.whole.visits_of(tail))
         if any(visit.choice and visit.choice.is_dead_end for visit in last_visits):
             return Stop(StopReason.MAX_ITERATIONS)

@@ -1,7 +1,7 @@
 """Runs one visit of a node in its own task."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -12,11 +12,12 @@ from ..state.reminders import calls_of
 from ..stop import Stop
 from ..turns.attempts import run_attempt
 from ..turns.context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
+from ..turns.engine import Observer
 from ..turns.idempotency import key_from, using_key
 from .functions import Caller, FunctionCall, FunctionTurn
-from .graph import Graph, GraphObserver
 from .inputs import Inputs
 from .interruption import CallWatch
+from .plan import GraphPlan
 from .progress import Part
 
 
@@ -29,11 +30,11 @@ def place_of(visit: Visit, context: RunContext, *, is_answer: bool = False) -> T
     )
 
 
-def watch_of(graph: Graph, visit: Visit, item: object) -> CallWatch | None:
-    """None if the node is no function."""
-    if (step := graph.plan.functions.get(visit.node_id)) is None:
+def watch_of(plan: GraphPlan, visit: Visit, item: object) -> CallWatch | None:
+    """What notes that the visit's function is under way. None if the node is no function."""
+    if (step := plan.functions.get(visit.node_id)) is None:
         return None
-    return CallWatch(step, visit, item, asks=not graph.plan.nodes[step.id].node.is_repeatable)
+    return CallWatch(step, visit, item, asks=not plan.nodes[step.id].node.is_repeatable)
 
 
 async def _call_with_key(key: str, caller: Caller, call: FunctionCall) -> str:
@@ -87,20 +88,23 @@ class VisitTask:
 
     def start(
         self,
-        graph: Graph,
+        plan: GraphPlan,
+        callers: Mapping[str, Caller],
         inputs: Inputs,
-        observer: GraphObserver,
+        observer: Observer,
         when_done: Callable[["VisitTask"], None],
     ) -> None:
-        self._watch = watch_of(graph, self.visit, self._item)
-        self.task = asyncio.create_task(self._run(graph, inputs, observer))
+        self._watch = watch_of(plan, self.visit, self._item)
+        self.task = asyncio.create_task(self._run(plan, callers, inputs, observer))
         self.task.add_done_callback(lambda _: when_done(self))
 
     def cancel(self) -> None:
         self.is_cancelled = True
         self.task.cancel()
 
-    async def _run(self, graph: Graph, inputs: Inputs, observer: GraphObserver) -> None:
+    async def _run(
+        self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs, observer: Observer
+    ) -> None:
         if self.outcome is not None:
             return  # Its turn is done. Only the conditions and the edges are left to ask.
         node_id, rounds, item = self.visit.key
@@ -109,9 +113,9 @@ class VisitTask:
         self.has_started = True
         await observer.visit_started(node_id)
         await self.reporter.started()
-        timeout = graph.plan.nodes[node_id].timeout
+        timeout = plan.nodes[node_id].timeout
         try:
-            self._attempt = self._make_attempt(graph, inputs)
+            self._attempt = self._make_attempt(plan, callers, inputs)
             if timeout is None:
                 self.outcome = await run_attempt(self._attempt, self.place, self._context)
             else:
@@ -130,12 +134,14 @@ class VisitTask:
         elif self._watch and isinstance(self.outcome, Turn):
             self._watch.finish()
 
-    def _make_attempt(self, graph: Graph, inputs: Inputs) -> Attempt:
+    def _make_attempt(
+        self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs
+    ) -> Attempt:
         part, context, earlier = self.part, self._context, self.visit.open_turn
         if self._watch:
-            step = graph.plan.functions[part.id]
-            call = inputs.function_call(part, step, self._item, context.tool_kwargs)
-            keyed = partial(_call_with_key, self._key, graph.callers.get(part.id, step.call), call)
+            step = plan.functions[part.id]
+            call = inputs.function_call(part, step, self._item, context.request_data)
+            keyed = partial(_call_with_key, self._key, callers.get(part.id, step.call), call)
             caller = partial(self._watch.call, keyed)
             return FunctionTurn(
                 self.place, caller, step.types[part.id], earlier, context, self.reporter
@@ -145,4 +151,4 @@ class VisitTask:
         else:
             view, earlier_runs = inputs.item_view(part, self._item), 0
         start = TurnStart(self.place, earlier, context, self.reporter, earlier_runs, self._key)
-        return graph.participants[part.id].attempt(view, start)
+        return context.participants[part.id].attempt(view, start)

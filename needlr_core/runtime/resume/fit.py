@@ -8,11 +8,18 @@ from ...errors import WorkflowChangedError
 from ...records import Turn
 from ..agent import approvals
 from ..agent.participant import AgentParticipant
-from ..graph.graph import Graph
+from ..result import State
 from ..state.cursor import Cursor, InnerRun, Ledger, OpenTurn
-from ..subworkflow import Engine, Subworkflow, engines_in
+from ..subworkflow import Subworkflow, graphs_in, participants_in
+from ..turns.engine import Engine
 from ..turns.person import Person
 from ..values.value_type import ValueType
+
+
+def check_fit(engine: Engine, state: State) -> None:
+    """Raise `WorkflowChangedError` if a stored run could not go on in this engine."""
+    check_open_turns(engine, state.cursor)
+    _check_outputs(engine, state.all_turns)
 
 
 def check_open_turns(engine: Engine, cursor: Cursor | Ledger) -> None:
@@ -21,23 +28,20 @@ def check_open_turns(engine: Engine, cursor: Cursor | Ledger) -> None:
         _check_turn(engine, agent_id, turn)
 
 
-def check_outputs(engine: Engine, turns: Iterable[Turn]) -> None:
+def _check_outputs(engine: Engine, turns: Iterable[Turn]) -> None:
     """Raise `WorkflowChangedError` if the output of a finished turn no longer loads."""
-    types: dict[str, ValueType | None] = {}
-    node_ids: set[str] = set()
-    for _, inner in engines_in(engine):
-        for agent_id, participant in inner.participants.items():
-            if isinstance(participant, AgentParticipant | Person | Subworkflow):
-                types[agent_id] = participant.output_type
-        if isinstance(inner, Graph):
-            types |= {key: node.output_type for key, node in inner.plan.nodes.items()}
-            node_ids.update(inner.plan.nodes)
+    nodes = {key: node for _, graph in graphs_in(engine) for key, node in graph.plan.nodes.items()}
+    types = {
+        agent_id: participant.output_type
+        for agent_id, participant in participants_in(engine)
+        if isinstance(participant, AgentParticipant | Person | Subworkflow)
+    } | {key: node.output_type for key, node in nodes.items()}
     for turn in turns:
         if (output_type := types.get(turn.agent_id)) is None:
             continue
         if turn._output is not None:
             _check_output(turn.agent_id, output_type, turn._output)
-        elif turn.agent_id in node_ids and turn.text and not (turn.handoff_to or turn._incomplete):
+        elif turn.agent_id in nodes and turn.text and not (turn.handoff_to or turn._incomplete):
             raise _changed(f"That run holds text from {turn.agent_id}, which now has a type")
 
 

@@ -7,7 +7,7 @@ from agent_framework import Message
 from ...records import Turn
 from ..state.cursor import OpenTurn
 from ..stop import WAITING, Stop, StopSignal
-from .context import Attempt, Host, Participant, RunContext, TurnPlace, TurnStart
+from .context import Attempt, Host, Participant, Reporter, RunContext, TurnPlace, TurnStart
 
 
 async def run_attempt(attempt: Attempt, place: TurnPlace, context: RunContext) -> Turn | Stop:
@@ -36,6 +36,17 @@ async def _outcome_of(attempt: Attempt, place: TurnPlace, host: Host) -> Turn | 
         return Stop.failed(place.agent_id, error, attempt.prompt, attempt.secret_holders)
 
 
+async def report_end(outcome: Turn | Stop | None, reporter: Reporter, context: RunContext) -> None:
+    """Count and report the end of a turn. An `outcome` of None stands for a cancellation."""
+    if isinstance(outcome, Turn):
+        context.tally.add_turn(outcome)
+        await reporter.completed(outcome)
+    elif outcome is not None and outcome.reason in WAITING:
+        await reporter.paused()
+    else:
+        await reporter.cancelled()
+
+
 class ReportedTurn:
     """A participant's turn, from its first event to its last."""
 
@@ -47,7 +58,7 @@ class ReportedTurn:
         earlier: OpenTurn,
         context: RunContext,
     ) -> None:
-        self._place = place
+        self.place = place
         self._context = context
         self._reporter = context.reporter(place, earlier)
         self._attempt = participant.attempt(
@@ -61,15 +72,12 @@ class ReportedTurn:
     async def run(self) -> Turn | Stop:
         await self._reporter.started()
         try:
-            outcome = await run_attempt(self._attempt, self._place, self._context)
+            outcome = await run_attempt(self._attempt, self.place, self._context)
         except asyncio.CancelledError:
-            await self._reporter.cancelled()
+            await report_end(None, self._reporter, self._context)
             raise
-        if isinstance(outcome, Turn):
-            self._context.tally.add_turn(outcome)
-            await self._reporter.completed(outcome)
-        elif outcome.reason in WAITING or (outcome.failure and self._place.parent is None):
+        if isinstance(outcome, Stop) and outcome.failure and self.place.parent is None:
             await self._reporter.paused()  # The error itself ends the stream.
         else:
-            await self._reporter.cancelled()
+            await report_end(outcome, self._reporter, self._context)
         return outcome

@@ -134,7 +134,8 @@ class Host(NamedTuple):
 class RunContext(NamedTuple):
     """The parts of a run that are never stored."""
 
-    tool_kwargs: Mapping[str, Any]
+    request_data: Mapping[str, Any]
+    """What the caller gave as `function_invocation_kwargs`."""
     host: Host
     tally: Tally
     reporter: Callable[[TurnPlace, OpenTurn], Reporter]
@@ -157,11 +158,11 @@ class RunContext(NamedTuple):
 
     @property
     def sessions_to_store(self) -> StoredSessions:
-        """What the cursor of the innermost workflow holds of the run's sessions."""
+        """The sessions for this workflow's cursor. Only the outermost cursor stores any."""
         return {} if self.within else self.sessions.stored
 
     def place_of(self, agent_id: str, turn_id: int, *, may_answer: bool) -> TurnPlace:
-        """`may_answer` is false for a pipeline's early stage, and for a graph's inner node."""
+        """The place of a new turn. A pipeline's early stage or an inner node may not answer."""
         if self.within is not None:
             return self.within.nested(agent_id, turn_id)
         is_user = getattr(self.participants.get(agent_id), "is_user", False)

@@ -28,7 +28,7 @@ class OutputGuard:
     def __init__(self, agent_id: str, context: RunContext, earlier: Iterable[Message] = ()) -> None:
         self._agent_id = agent_id
         self._chain = context.guards.output
-        self._request_data = context.tool_kwargs
+        self._request_data = context.request_data
         self.works_by_line = self._chain.works_by_line
         # A reply is met in the stream, before its tools run, and in the agent's response.
         # The guards get it only once.

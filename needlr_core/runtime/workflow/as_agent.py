@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
-from functools import partial
 from typing import Any
 
 from agent_framework import (
@@ -14,33 +13,32 @@ from agent_framework import (
     Message,
     ResponseStream,
     UsageDetails,
-    Workflow,
+    WorkflowAgent,
     normalize_messages,
 )
 
 from ...records import StopReason
 from .. import maf_internals
-from ..guards import Guards
-from ..result import result_of
+from ..result import WorkflowResult, result_of
+from ..run.owner import FactoryWorkflow
 from ..state import codec
 from ..state.messages import with_contents
 from ..stop import Stop
-from .run_call import RunCall, RunCallSlot
+from ..turns.workflow_agent import WorkflowAsAgent
+from .plain_run import PlainRun
+
+_TEXT = ("text", "text_reasoning")
 
 
-class AnswerAgent(maf_internals.SelectiveAgent):
+class AnswerAgent(WorkflowAsAgent):
     """Its response is the workflow's answer, not the text of every turn.
 
     A stream still shows every turn as it happens, and a session still keeps them all. With output
     guards, a stream leaves out the turns that they do not check.
     """
 
-    def __init__(
-        self, workflow: Workflow, slot: RunCallSlot, guards: Guards, **settings: Any
-    ) -> None:
-        super().__init__(workflow, **settings)
-        self._slot = slot
-        self._guards = guards
+    workflow: FactoryWorkflow
+    current_run: "AnswerRun | None" = None
 
     def run(  # type: ignore[override]
         self,
@@ -50,92 +48,113 @@ class AnswerAgent(maf_internals.SelectiveAgent):
         function_invocation_kwargs: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> Any:
-        call = RunCall(function_invocation_kwargs or {}, is_plain=True)
-        if not stream:
-            return self.run_call(call, messages, **arguments)
-        call.shows_only_public = bool(self._guards.output)
-        run_stream = partial(super().run, stream=True, **arguments)
+        run = self.new_run(function_invocation_kwargs)
+        return run.stream(messages, **arguments) if stream else run.respond(messages, **arguments)
+
+    def new_run(
+        self, request_data: Mapping[str, Any] | None, retries: WorkflowResult | None = None
+    ) -> "AnswerRun":
+        return AnswerRun(self, request_data, retries)
+
+    def _remembers_run(self) -> bool:
+        """False if a refusal has taken the message out of the history."""
+        run = self.current_run
+        return not (run and run.result) or len(run.result.history) >= len(run.state.history)
+
+
+class AnswerRun(PlainRun):
+    """One call of `AnswerAgent.run`."""
+
+    def __init__(
+        self,
+        agent: AnswerAgent,
+        request_data: Mapping[str, Any] | None,
+        retries: WorkflowResult | None,
+    ) -> None:
+        super().__init__(agent.workflow, request_data)
+        self._agent = agent
+        self.retries = retries
+
+    async def respond(self, messages: Any, **arguments: Any) -> AgentResponse[Any]:
+        messages = await self._admitted(messages)
+        with self._under_way():
+            return self._answer(await WorkflowAgent.run(self._agent, messages, **arguments))
+
+    def stream(self, messages: Any, **arguments: Any) -> ResponseStream[Any, Any]:
+        self.shows_only_public = bool(self.built.guards.output)
         everything: Any = None
 
         async def updates() -> AsyncIterator[AgentResponseUpdate]:
             nonlocal everything
-            everything = run_stream(await self._admitted(messages, call))
-            with self._serving(call):
+            admitted = await self._admitted(messages)
+            everything = WorkflowAgent.run(self._agent, admitted, stream=True, **arguments)
+            with self._under_way():
                 try:
                     async with everything:
                         async for update in everything:
                             yield update
                 finally:
-                    if call.stream is not None:
-                        await call.stream.close()
-            result = call.result
-            if call.shows_only_public and result and result.text and not result._has_public_text:
+                    if self.workflow_stream is not None:
+                        await self.workflow_stream.close()
+            result = self.result
+            if self.shows_only_public and result and result.text and not result._has_public_text:
                 yield AgentResponseUpdate(
                     role="assistant", contents=[Content.from_text(result.text)]
                 )
 
         async def answer(_: object) -> AgentResponse[Any]:
-            return _answer(await everything.get_final_response(), call)
+            return self._answer(await everything.get_final_response())
 
         return ResponseStream(updates(), finalizer=answer)
 
-    async def run_call(self, call: RunCall, messages: Any, **arguments: Any) -> AgentResponse[Any]:
-        """Run without streaming. Afterwards, `call` holds the result."""
-        messages = await self._admitted(messages, call)
-        with self._serving(call):
-            return _answer(await super().run(messages, **arguments), call)
-
-    async def _admitted(self, messages: Any, call: RunCall) -> Any:
-        """The guards run here, because a session stores the messages that it is given."""
-        if not self._guards.input:
+    async def _admitted(self, messages: Any) -> Any:
+        """Apply the input guards, before a session can store the messages."""
+        guards = self.built.guards
+        if not guards.input:
             return messages
-        self._guards.check_request_data(call.tool_kwargs)
-        return await self._guards.admit_messages(normalize_messages(messages), call.tool_kwargs)
-
-    def _remembers_run(self) -> bool:
-        """False if a refusal has taken the message out of the history."""
-        call = self._slot.call
-        if not (call and call.result and call.latest_state):
-            return True
-        return len(call.result.history) >= len(call.latest_state().history)
+        guards.check_request_data(self.request_data)
+        return await guards.admit_messages(normalize_messages(messages), self.request_data)
 
     @contextmanager
-    def _serving(self, call: RunCall) -> Iterator[None]:
-        with self._slot.serving(self.workflow, call):
-            maf_internals.allow_next_run(self.workflow)
+    def _under_way(self) -> Iterator[None]:
+        with self._workflow.reserved_for(self):
+            maf_internals.allow_next_run(self._workflow)
+            self._agent.current_run = self
             try:
                 yield
             except asyncio.CancelledError:  # As by an outer deadline. Its retry needs the record.
-                if call.result is None and call.latest_state:
-                    call.result = result_of(call.latest_state(), Stop(StopReason.FAILED))
+                if self.result is None and self._stepper:
+                    self.result = result_of(self.state, Stop(StopReason.FAILED))
                 raise
+            finally:
+                self._agent.current_run = None
 
-
-def _answer(everything: AgentResponse[Any], call: RunCall) -> AgentResponse[Any]:
-    if (result := call.result) is None:
-        return everything
-    response = copy(everything)
-    # Images and approval requests stay.
-    others = (
-        with_contents(each, (c for c in each.contents if c.type not in ("text", "text_reasoning")))
-        for each in everything.messages
-    )
-    text, turns = result.text, result._answering_turns
-    answer = [Message("assistant", [text], author_name=turns[-1].agent_id)] if text else []
-    response.messages = [*answer, *(each for each in others if each.contents)]
-    response.additional_properties = {
-        **everything.additional_properties,
-        "stop_reason": result.stop_reason.value,
-        "stopped_by": codec.dump(result.stopped_by),
-    }
-    if call.shortfall:
-        response.finish_reason = "length"
-    elif result.stop_reason is StopReason.REFUSED:
-        response.finish_reason = "content_filter"
-    usage = call.usage
-    response.usage_details = UsageDetails(
-        input_token_count=usage.input_tokens,
-        output_token_count=usage.output_tokens,
-        total_token_count=usage.total_tokens,
-    )
-    return response
+    def _answer(self, everything: AgentResponse[Any]) -> AgentResponse[Any]:
+        """The response with the answer in place of the text of every turn."""
+        if (result := self.result) is None:
+            return everything
+        response = copy(everything)
+        # Images and approval requests stay.
+        others = (
+            with_contents(message, (part for part in message.contents if part.type not in _TEXT))
+            for message in everything.messages
+        )
+        text, turns = result.text, result._answering_turns
+        answer = [Message("assistant", [text], author_name=turns[-1].agent_id)] if text else []
+        response.messages = [*answer, *(message for message in others if message.contents)]
+        response.additional_properties = {
+            **everything.additional_properties,
+            "stop_reason": result.stop_reason.value,
+            "stopped_by": codec.dump(result.stopped_by),
+        }
+        if self.shortfall:
+            response.finish_reason = "length"
+        elif result.stop_reason is StopReason.REFUSED:
+            response.finish_reason = "content_filter"
+        usage = self.usage
+        response.usage_details = UsageDetails(
+            input_token_count=usage.input_tokens,
+            output_token_count=usage.output_tokens,
+            total_token_count=usage.total_tokens,
+        )
+        return response

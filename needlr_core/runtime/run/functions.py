@@ -6,15 +6,11 @@ from typing import Any
 
 from agent_framework import Workflow
 
-from ..controls import Decision
-from .arguments import MessageInput, check_arguments, models_in
-from .events import RunEvent, RunFinished, TurnCancelled, TurnCompleted, TurnStarted
-from .graph.graph import Graph
-from .result import WorkflowResult
-from .run_watchers import watched_run
-from .turns.reporters import RUN_EVENT
-from .workflow.base_executor import runtime_of
-from .workflow.run_call import RunCall
+from ...controls import Decision
+from ..arguments import MessageInput
+from ..events import RunEvent, RunFinished
+from ..result import WorkflowResult
+from .owner import Run
 
 
 async def run_workflow(
@@ -61,10 +57,9 @@ async def run_workflow(
         print(result.text, result.stop_reason)
         ```
     """
-    call = RunCall(function_invocation_kwargs or {})
-    (finished,) = [
-        event async for event in _drive(workflow, call, message, previous, decisions, answers)
-    ]
+    run = Run(workflow, function_invocation_kwargs)
+    await run.begin(message, previous, decisions, answers)
+    (finished,) = [event async for event in run.events()]
     assert isinstance(finished, RunFinished)
     return finished.result
 
@@ -115,53 +110,8 @@ async def stream_workflow(
                     print(event.text, end="")
         ```
     """
-    call = RunCall(function_invocation_kwargs or {}, streams_events=True)
-    async with aclosing(_drive(workflow, call, message, previous, decisions, answers)) as events:
+    run = Run(workflow, function_invocation_kwargs, streams=True)
+    await run.begin(message, previous, decisions, answers)
+    async with aclosing(run.events()) as events:
         async for event in events:
             yield event
-
-
-async def _drive(
-    workflow: Workflow,
-    call: RunCall,
-    message: MessageInput | None,
-    previous: WorkflowResult | None,
-    decisions: Mapping[str, Decision] | None,
-    answers: Mapping[str, object] | None,
-) -> AsyncGenerator[RunEvent, None]:
-    runtime = runtime_of(workflow)
-    prompt = check_arguments(message, previous, decisions, call.tool_kwargs, answers)
-    runtime.check_request_data(call.tool_kwargs)
-    if isinstance(runtime.engine, Graph) and not (previous and previous.questions):
-        for model in models_in(message):
-            runtime.engine.check_message(model)
-    prompt = await runtime.guards.admit_messages(prompt, call.tool_kwargs, models_in(message))
-    answers = await runtime.guards.admit_answers(answers or {}, call.tool_kwargs)
-    if previous is None or prompt:
-        state = runtime.start(prompt, previous)
-    else:
-        state = runtime.resume(previous, decisions or {}, answers)
-    unended: dict[int, str] = {}
-    spending = runtime.spent_approvals.spending(
-        state.cursor, lambda: (call.latest_state() if call.latest_state else state).cursor
-    )
-    with runtime.slot.serving(workflow, call), spending, watched_run(runtime.engine):
-        runtime.reset()
-        async with workflow.run(state, stream=True) as stream:
-            async for event in stream:
-                if event.type == RUN_EVENT:
-                    _follow_turns(event.data, unended)
-                    yield event.data
-    assert call.result is not None, "every run that does not raise sets its result"
-    if call.result._cursor is None:
-        # These were waiting for a person when they lost a race, or a condition ended the run.
-        for turn_id, agent_id in reversed(unended.items()):
-            yield TurnCancelled(agent_id=agent_id, turn_id=turn_id)
-    yield RunFinished(result=call.result)
-
-
-def _follow_turns(event: RunEvent, unended: dict[int, str]) -> None:
-    if isinstance(event, TurnStarted):
-        unended[event.turn_id] = event.agent_id
-    elif isinstance(event, TurnCompleted | TurnCancelled):
-        unended.pop(event.turn_id, None)

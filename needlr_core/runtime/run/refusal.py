@@ -5,40 +5,43 @@ from dataclasses import replace
 
 from agent_framework import Message
 
-from ..records import Turn
-from .result import State, WorkflowResult, result_of
-from .state import codec
-from .state.messages import tool_calls_of
-from .state.run_state import RunState
-from .state.waiting import all_open_turns
-from .stop import Stop
-from .subworkflow import Engine, engines_in
-from .turns.person import Person
+from ...records import Turn
+from ..result import State, WorkflowResult, result_of
+from ..state import codec
+from ..state.cursor import StoredSessions
+from ..state.messages import tool_calls_of
+from ..state.waiting import all_open_turns
+from ..stop import Stop
+from ..subworkflow import participants_in
+from ..turns.engine import Engine
+from ..turns.person import Person
 
 
-def refused_result(state: State, stop: Stop, engine: Engine) -> WorkflowResult:
-    """It has no answer. Unless a tool ran, its history is as it was before the user's message.
+def refused_result(
+    state: State, stop: Stop, engine: Engine, earlier_sessions: StoredSessions
+) -> WorkflowResult:
+    """A result with no answer, which forgets the user's message unless a tool has run since.
 
-    That message is the user's latest turn, or else the one that began the run.
+    That message is the user's latest turn, or else the one that began the run. The history goes
+    back to before it, and the sessions of context providers go back to `earlier_sessions`.
     """
     result = result_of(state, stop)
     users = _user_ids(engine)
     turns = result.turns
     last = max((at for at, turn in enumerate(turns) if turn.agent_id in users), default=-1)
     message, turns_since = turns[last] if last >= 0 else None, turns[last + 1 :]
-    speakers = [state.cursor.agent_id] if isinstance(state, RunState) else []
-    history = result.history
+    speakers = [state.speaker]
     if not _has_tool_run(state, turns_since):
-        history = history[: _position_of(message, state)]
-        speakers = [turn.agent_id for turn in turns_since if turn.parent is None] + speakers
-    return replace(result, history=history, _answer_at=(), _speaker=next(iter(speakers), None))
+        history = result.history[: _position_of(message, state)]
+        result = replace(result, history=history, _sessions=earlier_sessions)
+        speakers = [*(turn.agent_id for turn in turns_since if turn.parent is None), *speakers]
+    return replace(result, _answer_at=(), _speaker=speakers[0])
 
 
 def _user_ids(engine: Engine) -> set[str]:
     return {
         agent_id
-        for _, inner in engines_in(engine)
-        for agent_id, participant in inner.participants.items()
+        for agent_id, participant in participants_in(engine)
         if isinstance(participant, Person) and participant.is_user
     }
 
@@ -55,7 +58,7 @@ def _position_of(users_turn: Turn | None, state: State) -> int:
     history, message = state.history, state.cursor.prompt
     if users_turn is not None:
         said = (at for at, item in enumerate(history) if item.author_name == users_turn.agent_id)
-        is_in_history = isinstance(state, RunState) and users_turn.parent is None
+        is_in_history = state.speaker is not None and users_turn.parent is None
         return max(said, default=len(history)) if is_in_history else len(history)
     starts = reversed(range(len(history) - len(message) + 1))
     return next((at for at in starts if _begins_with(history, at, message)), len(history))
