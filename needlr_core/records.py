@@ -137,7 +137,6 @@ class Turn:
     """
     # A typed output, as JSON. `text` cannot tell the string "7" from the number 7.
     _output: str | None = field(default=None, compare=False, repr=False, metadata=OMIT_DEFAULT)
-    _has_no_model: bool = field(default=False, compare=False, repr=False, metadata=OMIT_DEFAULT)
     # In a map, which item the turn worked on. Unlike `item`, it means the same in a later run.
     _item_digest: str = field(default="", compare=False, repr=False, metadata=OMIT_DEFAULT)
     # Why a run with this turn is not complete.

@@ -13,11 +13,10 @@ from ..decorators.wiring import Member, ModelT, T, require_member
 from ..errors import FormatError, NeedlrError
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
 from .state import codec
-from .state.abandoned import unfinished_in
 from .state.codec import StoredMessage
 from .state.cursor import Cursor, Ledger, StoredSessions
-from .state.graph_state import GraphState
-from .state.run_state import RunState
+from .state.run_state import GraphState, RunState
+from .state.unfinished import unfinished_in
 from .state.waiting import pending_of, questions_of
 from .stop import RESUMABLE, WAITING, Stop
 from .values.value_type import has_output, output_type_of, read_output

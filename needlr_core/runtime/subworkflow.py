@@ -12,9 +12,9 @@ from ..records import StopReason, Turn
 from .graph.answer import as_output
 from .graph.graph import Graph
 from .result import State, answering_turn, joined_text
-from .state.abandoned import LEFT_UNFINISHED, unfinished_in
 from .state.cursor import InnerRun, OpenTurn
 from .state.transcript import CONTINUE
+from .state.unfinished import LEFT_UNFINISHED, unfinished_in
 from .stop import ABRUPT, RESUMABLE, Stop
 from .turns.context import Participant, TurnStart
 from .turns.engine import NO_OBSERVER, Engine, Stepper
@@ -151,7 +151,6 @@ class SubworkflowTurn:
             usage=self.progress.usage_beside_nested_turns,
             started_at=self.progress.started_at,
             duration=self.progress.duration,
-            _has_no_model=True,
             **outcome,
         )
 

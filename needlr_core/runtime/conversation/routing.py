@@ -9,9 +9,8 @@ from agent_framework import Message
 from ...records import Turn
 from ...topology.kinds import Kind
 from ...topology.topology import Topology
-from ..state.labels import Labels
 from ..state.run_state import RunState
-from ..state.transcript import ending_on_user, entries_of, shared_results, view_of
+from ..state.transcript import Labels, ending_on_user, entries_of, shared_results, view_of
 
 
 class Routing(NamedTuple):

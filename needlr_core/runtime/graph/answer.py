@@ -8,8 +8,8 @@ from agent_framework import Content, Message
 from ...records import StopReason
 from ..result import joined_text
 from ..state.cursor import Visit
-from ..state.graph_state import GraphState
 from ..state.messages import media_in
+from ..state.run_state import GraphState
 from ..stop import Stop
 from ..turns.behaviours import Behaviours
 from .plan import GraphPlan

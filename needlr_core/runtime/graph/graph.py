@@ -13,14 +13,14 @@ from ...records import Turn
 from ...topology.graph.terms import FilledBy
 from ..result import State
 from ..state.cursor import Choice, Cursor, Ledger
-from ..state.graph_state import GraphState
+from ..state.run_state import GraphState
 from ..turns.conditions import Conditions
 from ..turns.context import Participant, RunContext
 from ..turns.engine import Observer
 from ..values.value_type import is_model
-from .digests import check_maps
 from .functions import Caller
 from .plan import GraphPlan
+from .routes import check_maps
 from .scheduler import Scheduler
 
 

@@ -10,23 +10,21 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
-from ..state.abandoned import LEFT_UNFINISHED, LOST_RACE, closed
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
-from ..state.graph_state import GraphState
+from ..state.run_state import GraphState
 from ..state.transcript import entries_of, shared_among
+from ..state.unfinished import LEFT_UNFINISHED, LOST_RACE, closed
 from ..stop import ABRUPT, Stop, first_of
 from ..turns.attempts import report_end
 from ..turns.context import RunContext
 from ..turns.engine import Observer
 from .answer import answer_messages, answer_positions, as_output, missing_answer
-from .digests import check_same_items, digest_of
 from .functions import Caller
 from .inputs import Inputs
 from .plan import GraphPlan
-from .progress import Part, Progress
-from .routes import NO_CHOICE, RouteError, choose, items_of
-from .visit_table import VisitTable
+from .progress import Part, Progress, VisitTable
+from .routes import NO_CHOICE, RouteError, check_same_items, choose, digest_of, items_of
 from .visits import VisitTask, place_of, watch_of
 
 

@@ -8,15 +8,14 @@ from functools import partial
 from ...records import Turn
 from ..state.cursor import NEW_TURN, OpenTurn, Visit
 from ..state.messages import finished_calls
-from ..state.reminders import calls_of
+from ..state.unfinished import calls_of
 from ..stop import Stop
 from ..turns.attempts import run_attempt
 from ..turns.context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..turns.engine import Observer
 from ..turns.idempotency import key_from, using_key
-from .functions import Caller, FunctionCall, FunctionTurn
+from .functions import Caller, CallWatch, FunctionCall, FunctionTurn
 from .inputs import Inputs
-from .interruption import CallWatch
 from .plan import GraphPlan
 from .progress import Part
 

@@ -9,8 +9,8 @@ from ...errors import ConflictError
 from ...records import Question
 from ..result import State, WorkflowResult
 from ..state.cursor import Cursor
-from ..state.reminders import reminders_after
 from ..state.transcript import entries_of
+from ..state.unfinished import reminders_after
 from ..state.waiting import abandoned_messages
 from ..stop import ABRUPT
 from ..subworkflow import participants_in

@@ -8,7 +8,7 @@ from typing import Any
 from ...controls import Limits
 from ..guards import Guards
 from ..resume.spent_approvals import SpentApprovals
-from ..state.labels import Labels
+from ..state.transcript import Labels
 from ..subworkflow import graphs_in, participants_in
 from ..turns.context import Host
 from ..turns.engine import Engine

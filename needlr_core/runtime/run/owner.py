@@ -18,7 +18,7 @@ from ..result import State, WorkflowResult, WorkflowRunError, result_of
 from ..resume.start import resumed_state, state_for_message
 from ..run_watchers import watched_run
 from ..state.cursor import OpenTurn, StoredSessions
-from ..state.reminders import Reminders
+from ..state.unfinished import Reminders
 from ..stop import RESUMABLE, Failure, Stop, StopSignal
 from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.engine import NO_OBSERVER, Observer, Stepper

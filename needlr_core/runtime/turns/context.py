@@ -10,8 +10,8 @@ from agent_framework import AgentResponse, AgentResponseUpdate, Message
 from ...records import ToolCall, Turn
 from ..guards import Guards
 from ..state.cursor import OpenTurn, StoredSessions
-from ..state.labels import Labels
-from ..state.reminders import Reminders
+from ..state.transcript import Labels
+from ..state.unfinished import Reminders
 from ..stop import Stop
 from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions

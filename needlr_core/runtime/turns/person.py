@@ -79,7 +79,6 @@ class PersonTurn:
             started_at=earlier.started_at,
             duration=0.0,
             _output=output,
-            _has_no_model=True,
         )
 
 

@@ -32,8 +32,7 @@ from ..resume.fit import check_fit
 from ..resume.start import answered_state, resumed_state, state_for_plain_run
 from ..run.built import BuiltWorkflow
 from ..run.owner import Run
-from ..state.graph_state import GraphState
-from ..state.run_state import RunState
+from ..state.run_state import GraphState, RunState
 from ..state.waiting import all_open_turns, questions_of
 from ..stop import WAITING, Stop
 from .declared_workflow import DeclaredWorkflow

@@ -99,7 +99,7 @@ def test_equal_items_have_one_digest_in_every_process():
     program = """
 from dataclasses import dataclass
 from pydantic import BaseModel
-from needlr_core.runtime.graph.digests import digest_of
+from needlr_core.runtime.graph.routes import digest_of
 class Model(BaseModel):
     tags: set[str]
 @dataclass

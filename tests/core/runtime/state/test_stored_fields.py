@@ -169,7 +169,7 @@ def test_every_stored_field_is_in_a_fixture():
 def test_a_result_is_written_again_in_the_newest_format_with_nothing_lost(path):
     opened = WorkflowResult.from_json(path.read_text())
     expected = json.loads(path.read_text(), object_hook=without_unread_keys) | {"format": 3}
-    written = json.loads(opened.to_json(), object_hook=without_unread_keys)
+    written = json.loads(opened.to_json())
     if expected.pop("answer_from", None):  # It has become the position of the answer.
         assert expected["turns"][written.pop("answer_at")]["text"] == expected["text"]
     assert written == expected
