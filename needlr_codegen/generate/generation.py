@@ -3,21 +3,23 @@
 `generate` writes those changes and `check` prints them, so the two cannot disagree.
 """
 
-import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from needlr_core.atomic import replace_files
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError, FileDiagnostic
-from ..project.cache import Cache, FileCache, file_key
+from ..project.cache import Cache, FileCache, file_key, key_of
 from ..project.layout import Project, Selection, SourcePackage, guessed_layout, select
 from ..project.sources import Source, Sources
 from .output import Change, Output, compare
+
+if TYPE_CHECKING:
+    from needlr_core.topology.declarations import Declaration
 
 # Imports are near the top of a file, and searching all of every file would slow each run.
 _HEAD_BYTES = 4096
@@ -100,26 +102,18 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
     if stored := cache.load("project", _fingerprint(sources, sources.generated)):
         return list(map(FileDiagnostic.from_json, stored[0])), list(map(Output._make, stored[1]))
 
-    # Imported only now: with nothing changed, a run needs neither the scanner nor jinja2.
+    # Imported only now: with nothing changed, a run does not need the scanner.
     from ..scan.analysis import Analysis
-    from .render import load_template, render
 
-    load_template()  # Now, while the parser process is busy.
     analysis = Analysis(sources, files)
-    files.save()
     declared = {
         package: found
         for package in [*sources.packages, *sources.generated]
         if (found := analysis.declarations_of(package)) or package in sources.generated
     }
-    outputs = [
-        Output(
-            package.name,
-            str(package.output),
-            render(package, found, sources.project.config.exclude),
-        )
-        for package, found in declared.items()
-    ]
+    exclude = project.config.exclude
+    outputs = [_output(package, found, exclude, files) for package, found in declared.items()]
+    files.save()
     # Do not cache a file error: a file that ran out of time or memory may pass the next time.
     if not any(diagnostic.code.startswith("NDL0") for diagnostic in analysis.diagnostics):
         # The key counts these modules as written, so that the next run finds the entry.
@@ -127,12 +121,27 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
     return analysis.diagnostics, outputs
 
 
+def _output(
+    package: SourcePackage,
+    declarations: Sequence["Declaration"],
+    exclude: Sequence[str],
+    files: FileCache,
+) -> Output:
+    """A package's generated module. It is rendered again only if its declarations changed."""
+
+    def text() -> str:
+        from .render import render  # jinja2 is slow to import.
+
+        return render(package, declarations, exclude)
+
+    stated = [(declaration.ref, declaration.statements) for declaration in declarations]
+    key = key_of("module", package, stated, exclude)
+    return Output(package.name, str(package.output), files.get(key, text))
+
+
 def _fingerprint(sources: Sources, generated: Iterable[SourcePackage]) -> str:
-    files = sorted(
-        [f"{source.module}\0{source.path}\0{source.digest}" for source in sources.modules.values()]
-    )
-    text = "\0".join([ascii((sources.project, sorted(generated), sources.diagnostics)), *files])
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+    files = sorted((name, source.path, source.digest) for name, source in sources.modules.items())
+    return key_of("project", sources.project, sorted(generated), sources.diagnostics, files)
 
 
 def _read_and_parse_ahead(project: Project, files: FileCache) -> Sources:

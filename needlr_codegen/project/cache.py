@@ -51,7 +51,7 @@ class Cache:
 
 
 class FileCache:
-    """Results for single source files. It keeps only those that the latest run used.
+    """Partial results, each keyed by what it was made from. Only the latest run's are kept.
 
     Each is kept as JSON text of its own, so a run decodes and encodes only what it must.
     """
@@ -91,6 +91,11 @@ class FileCache:
 def file_key(digest: str, *, positions: bool = False) -> str:
     """The key in a `FileCache` of a file's summary, or of the positions of its syntax."""
     return f"{'positions' if positions else 'summary'}:{digest}"
+
+
+def key_of(kind: str, *inputs: object) -> str:
+    """The key of a result that depends only on these inputs. Their `repr` must show all of them."""
+    return f"{kind}:{hashlib.sha256(ascii(inputs).encode()).hexdigest()}"
 
 
 def _to_json(value: object) -> str:

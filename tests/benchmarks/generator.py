@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
@@ -128,7 +129,18 @@ def cold(root):
     return run(GENERATE, root)
 
 
-def everyday_use(root):
+@contextmanager
+def on_cores(cores):
+    """The commands that start meanwhile share this many cores."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:cores])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def everyday_use(root, note=""):
     numbers = count(3)
 
     def after_edit(n, old, new):
@@ -148,11 +160,18 @@ def everyday_use(root):
         },
         ROUNDS,
     )
-    report("Cold `generate`", time["cold"], "read all, parse 200", time["parse"])
-    report("`check`, nothing changed", time["check"], "read all", time["read"])
-    report("`check`, nothing changed", time["check"], "`ruff check --no-cache`", time["ruff"])
+    report(f"Cold `generate`{note}", time["cold"], "read all, parse 200", time["parse"])
+    report(f"`check`, nothing changed{note}", time["check"], "read all", time["read"])
+    report(
+        f"`check`, nothing changed{note}", time["check"], "`ruff check --no-cache`", time["ruff"]
+    )
     for what in ("instructions", "an order"):
-        report(f"`generate` after editing {what}", time[what], "read all, parse 200", time["parse"])
+        report(
+            f"`generate` after editing {what}{note}",
+            time[what],
+            "read all, parse 200",
+            time["parse"],
+        )
 
 
 def scaling(small, large):
@@ -191,7 +210,14 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         project = write_project(folder / "project", 200)
-        everyday_use(project)
+        if hasattr(os, "sched_setaffinity"):
+            for cores, note in [(1, ", one core"), (2, ", two cores")][
+                : len(os.sched_getaffinity(0))
+            ]:
+                with on_cores(cores):
+                    everyday_use(project, note)
+        else:
+            everyday_use(project)
         scaling(project, write_project(folder / "large", 2000))
         for typos in (30, 300):
             fixing(folder / f"typos-{typos}", typos)

@@ -92,7 +92,7 @@ class ParsedModules:
     ) -> None:
         self.sources = sources
         self.relevance: Relevance = Relevance(
-            sources, aliases, earlier.relevance if earlier else None
+            sources, aliases, cache, earlier.relevance if earlier else None
         )
         # Why each module that was needed could not be parsed.
         self.parse_errors: dict[str, ParseError] = {}

@@ -7,6 +7,7 @@ and its imports lead to `needlr_core`. When in doubt, both tests say "yes".
 import re
 from collections.abc import Collection, Iterable, Mapping
 
+from ...project.cache import FileCache, key_of
 from ...project.sources import Source, imported_names
 from ..parse.text import fold, searchable
 
@@ -24,17 +25,18 @@ class Relevance:
         self,
         sources: Mapping[str, Source],
         aliases: Mapping[str, str],
+        cache: FileCache,
         earlier: "Relevance | None" = None,
     ) -> None:
         self._sources = sources
         self._aliases = aliases
         old = earlier._sources if earlier else {}
         self.changed = {name for name, source in sources.items() if old.get(name) != source}
-        self._texts: dict[str, bytes] = {
-            name: searchable(source.data)
-            if not earlier or name in self.changed
-            else earlier._texts[name]
-            for name, source in sources.items()
+        self._cache = cache
+        self._texts = {
+            name: text
+            for name, text in (earlier._texts if earlier else {}).items()
+            if name not in self.changed and name in sources
         }
         # For each word, whether each module that was searched has it.
         self._has: dict[str, dict[str, bool]] = {}
@@ -47,7 +49,15 @@ class Relevance:
             kept = earlier._imports.keys() - self.changed
             self._imports = {name: earlier._imports[name] for name in kept}
         self._importers: dict[str, dict[str, list[str]]] = {}
-        self._reaches_core = dict.fromkeys(self._containing(CORE, self._texts), True)
+        # The modules of each top-level package.
+        self._packages: dict[str, list[str]] = {}
+        for name in sources:
+            self._packages.setdefault(_top(name), []).append(name)
+        self._reaches_core = {
+            module: True
+            for top in self._packages
+            for module in self._search_packages({CORE}, [top])
+        }
         # Every package, those without `__init__.py` too, with the last names of what it holds.
         self.children: dict[str, set[str]] = {}
         for name in sources:
@@ -70,12 +80,12 @@ class Relevance:
             word = re.escape(name.encode())
             pattern = re.compile(word + rb"(?!\w)(?<!\w" + word + rb")")
             holders = self._containing(name, self._candidates - found)
-            found.update(module for module in holders if pattern.search(self._texts[module]))
+            found.update(module for module in holders if pattern.search(self._text(module)))
         return set(filter(self.reaches_core, found))
 
     def may_bind(self, module: str, name: str) -> bool:
         """Whether the module could have the name, by its own statements or by a star import."""
-        text = self._texts.get(module, b"")
+        text = self._text(module) if module in self._sources else b""
         return name.encode(errors="replace") in text or _STAR_IMPORT.search(text) is not None
 
     def reaches_core(self, module: str) -> bool:
@@ -140,12 +150,30 @@ class Relevance:
 
     def _in_packages_near(self, near: set[str]) -> set[str]:
         """The modules of these top-level packages, and of those that name one, even indirectly."""
-        far = set(self._sources)
+        far = set(self._packages)
         while near:
-            far = {module for module in far if _top(module) not in near}
+            far -= near
             near |= {_top(alias) for alias, name in self._aliases.items() if _top(name) in near}
-            near = {_top(module) for top in near for module in self._containing(top, far)}
-        return self._sources.keys() - far
+            near = set(map(_top, self._search_packages(near, far)))
+        return {module for top in self._packages.keys() - far for module in self._packages[top]}
+
+    def _search_packages(self, words: Collection[str], tops: Iterable[str]) -> list[str]:
+        """The modules of these top-level packages that contain one of the words.
+
+        The answer is cached by their content, so that an edit elsewhere does not repeat the search.
+        """
+        modules = [module for top in sorted(tops) for module in self._packages[top]]
+        contents = [f"{module}:{self._sources[module].digest}" for module in modules]
+        found: list[str] = self._cache.get(
+            key_of("search", sorted(words), contents),
+            lambda: [module for word in words for module in self._containing(word, modules)],
+        )
+        return found
+
+    def _text(self, module: str) -> bytes:
+        if module not in self._texts:
+            self._texts[module] = searchable(self._sources[module].data)
+        return self._texts[module]
 
     def _containing(self, word: str, modules: Iterable[str]) -> list[str]:
         needle = word.encode(errors="replace")
@@ -156,7 +184,7 @@ class Relevance:
             if (
                 has[module]
                 if module in has
-                else has.setdefault(module, needle in self._texts[module])
+                else has.setdefault(module, needle in self._text(module))
             )
         ]
 
@@ -164,7 +192,7 @@ class Relevance:
         if module not in self._imports:
             found: set[str] = set()
             if module in self._sources:
-                text = self._texts[module].decode(errors="replace")
+                text = self._text(module).decode(errors="replace")
                 queue = list(map(self.canonical, imported_names(self._sources[module], text)))
                 for name in queue:
                     if name not in found:

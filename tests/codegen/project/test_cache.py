@@ -76,6 +76,18 @@ def test_an_unchanged_project_needs_neither_the_parser_nor_the_templates(warm):
     assert heavy_imports(warm) == "[]"
 
 
+def test_an_edit_that_changes_no_declaration_renders_nothing(warm):
+    warm.write({"shop/agents.py": warm.read("shop/agents.py") + "\nLIMIT = 3\n"})
+    assert heavy_imports(warm) == "['needlr_codegen.scan.analysis']"
+
+
+def test_a_package_that_begins_to_use_a_decorator_is_searched_again(warm):
+    warm.write({"shop/dsl.py": "from needlr_core import agent", "other/__init__.py": "x = 1"})
+    before = answer(warm)
+    warm.write({"other/__init__.py": "from shop.dsl import agent\n@agent\nclass Lone: ..."})
+    assert answer(warm) == answer(warm, "--no-cache") != before
+
+
 def test_an_upgrade_empties_it(warm, tmp_path):
     for package in ("needlr_core", "needlr_codegen"):
         shutil.copytree(REPOSITORY / package, tmp_path / "upgraded" / package)
