@@ -20,10 +20,12 @@ from .errors import TopologyError
 from .options import WorkflowOptions, check_options, require
 from .runtime.build.agent_wiring import Stage
 from .runtime.build.agents import AgentBuilder, Configure, Resolve
-from .runtime.build.assembly import Assembly, GraphPlans
 from .runtime.build.checks import check_agent_class
+from .runtime.build.engines import EngineBuilder, GraphPlans
 from .runtime.guards import Guard, Guards
 from .runtime.resume.spent_approvals import SpentApprovals
+from .runtime.run.built import BuiltWorkflow
+from .runtime.workflow.executors import workflow_of
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
@@ -307,10 +309,10 @@ class WorkflowFactory:
         guards = self._guards.extended(
             options.get("input_guards", ()), options.get("output_guards", ())
         )
-        assembly = Assembly(live, builder, given, self._plans)
-        return assembly.workflow(
-            limits, guards, self._spent_approvals, storage, max_turns, previous_only=previous_only
-        )
+        engines = EngineBuilder(live, builder, given, self._plans)
+        engine = engines.build(max_turns, previous_only=previous_only)
+        built = BuiltWorkflow(engine, limits, guards, self._spent_approvals)
+        return workflow_of(live.topology, built, storage)
 
 
 def _id_of(stage: Stage) -> str:

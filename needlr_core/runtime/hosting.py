@@ -8,7 +8,7 @@ from agent_framework import Workflow
 from pydantic_core import to_jsonable_python
 
 from ..controls import Approve, Decision
-from .agent.participant import AgentParticipant
+from .agent.turn import AgentParticipant
 from .graph.functions import Caller, FunctionStep
 from .guards import GuardChain, Guards
 from .result import WorkflowResult

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from .agent.participant import AgentParticipant
+from .agent.turn import AgentParticipant
 from .subworkflow import participants_in
 from .turns.engine import Engine
 

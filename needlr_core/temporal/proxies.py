@@ -28,7 +28,7 @@ from temporalio import workflow
 
 from ..errors import IncompleteReplyError, RefusedError
 from ..runtime import maf_internals
-from ..runtime.agent.participant import AgentParticipant
+from ..runtime.agent.turn import AgentParticipant
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCallError
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key

@@ -37,6 +37,7 @@ from ..values.reply_json import json_in
 from . import approvals
 from .agent_run import AgentRun
 from .delegation import Delegations
+from .handoffs import NO_TARGETS
 from .recorder import drop_deep_arguments
 from .turn_stream import TurnStream
 from .wired_agent import WiredAgent
@@ -47,6 +48,16 @@ _MAX_REFUSED_UNSEEN = 4
 MAX_CORRECTIONS = 2
 _MOST_PROBLEMS = 10
 _LONGEST_PROBLEM = 300
+
+
+class AgentParticipant(WiredAgent):
+    """An agent that takes turns in a workflow."""
+
+    def attempt(self, view: list[Message], start: TurnStart, /) -> "AgentTurn":
+        view = start.context.reminders.added_to(view, start.place.agent_id, start.place.item_digest)
+        view = start.context.labels.quote_view(view)
+        is_delegate = start.place.parent != start.context.parent
+        return AgentTurn(self._replace(handoffs=NO_TARGETS) if is_delegate else self, view, start)
 
 
 class AgentTurn:

@@ -10,8 +10,8 @@ from ...errors import TopologyError
 from ...topology.kinds import Kind
 from ...topology.topology import Edge, Topology
 from ..agent.handoffs import Offer, TargetTools
-from ..agent.participant import AgentParticipant
 from ..agent.tool_names import check_tools, repeated_names, tools_of
+from ..agent.turn import AgentParticipant
 from ..provider.clients import takes_middleware
 from .agents import AgentBuilder
 from .checks import check_settings

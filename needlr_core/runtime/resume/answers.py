@@ -12,8 +12,8 @@ from ...errors import WorkflowChangedError
 from ...records import Question
 from .. import maf_internals
 from ..agent.approvals import flaws_of
-from ..agent.participant import AgentParticipant
 from ..agent.tool_names import tools_of
+from ..agent.turn import AgentParticipant
 from ..state import codec
 from ..state.cursor import OpenTurn
 from ..state.messages import arguments_of, has_malformed_arguments

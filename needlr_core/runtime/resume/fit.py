@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from ...errors import WorkflowChangedError
 from ...records import Turn
 from ..agent import approvals
-from ..agent.participant import AgentParticipant
+from ..agent.turn import AgentParticipant
 from ..result import State
 from ..state.cursor import Cursor, InnerRun, Ledger, OpenTurn
 from ..subworkflow import Subworkflow, graphs_in, participants_in

@@ -13,7 +13,7 @@ MUST_HANDLE_A_KIND = {
     "needlr_codegen/diagrams/mermaid.py",
     "needlr_codegen/diagrams/text.py",
     "needlr_codegen/generate/render.py",
-    "needlr_core/runtime/build/assembly.py",
+    "needlr_core/runtime/build/engines.py",
     "needlr_core/runtime/conversation/routing.py",
     "needlr_core/topology/assemble.py",
     "needlr_core/topology/kinds.py",

@@ -1,11 +1,8 @@
-"""Puts a workflow together: from a checked topology and its options to an engine that runs it."""
+"""Builds the engine that runs a checked topology, with its participants and stop conditions."""
 
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from agent_framework import CheckpointStorage, Workflow
-
-from ...controls import Limits
 from ...decorators.marks import is_person, role_arguments_of
 from ...decorators.wiring import is_member
 from ...discovery.catalog import LiveTopology
@@ -15,16 +12,12 @@ from ..conversation.engine import Conversation
 from ..conversation.routing import Routing
 from ..graph.graph import Graph
 from ..graph.plan import GraphPlan
-from ..guards import Guards
-from ..resume.spent_approvals import SpentApprovals
-from ..run.built import BuiltWorkflow
 from ..subworkflow import Subworkflow, participants_in
 from ..turns.conditions import Conditions
 from ..turns.context import Participant
 from ..turns.engine import Engine
 from ..turns.person import Person
 from ..values.value_type import output_type_of
-from ..workflow.executors import workflow_of
 from .agent_wiring import AgentWiring
 from .agents import AgentBuilder
 from .checks import warn_of_unknown_tools
@@ -44,8 +37,8 @@ class GraphPlans:
         return plan
 
 
-class Assembly:
-    """Builds one workflow. Its subworkflows get the same agent settings and given conditions."""
+class EngineBuilder:
+    """Builds one workflow's engine. Subworkflows get the same settings and given conditions."""
 
     def __init__(
         self,
@@ -60,20 +53,10 @@ class Assembly:
         self._plans = plans
         self._agent_ids = list(dict.fromkeys(_agent_ids(live)))
 
-    def workflow(
-        self,
-        limits: Limits,
-        guards: Guards,
-        spent_approvals: SpentApprovals,
-        storage: CheckpointStorage | None,
-        max_turns: int | None,
-        *,
-        previous_only: bool,
-    ) -> Workflow:
+    def build(self, max_turns: int | None, *, previous_only: bool) -> Engine:
         engine = self._engine(self._live, max_turns, previous_only=previous_only)
         warn_of_unknown_tools(self._given, participants_in(engine))
-        built = BuiltWorkflow(engine, limits, guards, spent_approvals)
-        return workflow_of(self._live.topology, built, storage)
+        return engine
 
     def _engine(
         self, live: LiveTopology, max_turns: int | None, *, previous_only: bool = False
