@@ -90,8 +90,16 @@ def repeated_names(
         # Agent Framework accepts one tool object twice, but makes two tools of a plain function.
         is_same_tool = first.tool is named.tool and isinstance(named.tool, (FunctionTool, dict))
         if first is not named and not is_same_tool:
-            details = {"agent": agent_id, "name": named.name, "first": first, "second": named}
-            errors.append(diagnose(rules.REPEATED_TOOL, site, related=None, hint=None, **details))
+            errors.append(
+                diagnose(
+                    rules.REPEATED_TOOL,
+                    site,
+                    agent=agent_id,
+                    name=named.name,
+                    first=first,
+                    second=named,
+                )
+            )
     return errors
 
 
