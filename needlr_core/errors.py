@@ -25,7 +25,7 @@ class TopologyError(NeedlrError):
     """
 
     def __init__(self, diagnostics: Iterable[_Problem]) -> None:
-        self._diagnostics = tuple(diagnostics)
+        self._diagnostics: tuple[Any, ...] = tuple(diagnostics)
         super().__init__(self._diagnostics)
 
     @property

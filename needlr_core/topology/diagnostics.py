@@ -35,10 +35,11 @@ class Diagnostic(NamedTuple):
 def diagnose(
     rule: Rule,
     site: Site | None,
+    part: int | None = None,
+    /,
     *,
     related: Site | None = None,
     hint: str | None = None,
-    part: int | None = None,
     **details: object,
 ) -> Diagnostic:
     """A diagnostic for `rule`. The `details` fill the fields of the rule's message."""

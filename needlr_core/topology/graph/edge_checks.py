@@ -1,7 +1,6 @@
 """The rules of a graph that look only at one node and its neighbours."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from .. import rules
 from ..declarations import AfterEdge, Classes, ClassRef, Declaration, Site
@@ -50,14 +49,14 @@ def _check_references(
     for site, part, ref in named:
         # The scanner has no declaration for what lies outside the project, so it cannot tell.
         if ref not in nodes and classes.declaration(ref):
-            yield diagnose(rules.NOT_IN_GRAPH, site, part=part, source=ref.name, name=name)
+            yield diagnose(rules.NOT_IN_GRAPH, site, part, source=ref.name, name=name)
 
 
 def _check_after(node: DeclaredNode) -> Iterator[Diagnostic]:
     after = node.statement.after
     for _, part in repeats(range(len(after)), key=lambda part: after[part].source):
         source = after[part].source.name
-        yield diagnose(rules.REPEATED_EDGE, node.site, part=part, node=node.name, source=source)
+        yield diagnose(rules.REPEATED_EDGE, node.site, part, node=node.name, source=source)
     if node.is_mapped and len(after) > 1:
         yield diagnose(rules.MAP_WITH_OTHER_EDGES, node.site, node=node.name)
 
@@ -82,20 +81,20 @@ def _check_routes(source: DeclaredNode, edges: _Leaving) -> Iterator[Diagnostic]
             yield diagnose(
                 rules.CONDITION_ON_MAP,
                 node.site,
-                part=part,
+                part,
                 related=source.site,
                 source=source.name,
                 what=what,
             )
         elif edge.kind is EdgeKind.OTHERWISE and not (tests or is_way_out):
-            yield diagnose(rules.LONE_OTHERWISE, node.site, part=part, source=source.name)
+            yield diagnose(rules.LONE_OTHERWISE, node.site, part, source=source.name)
     route = source.statement.route
     if route is Route.FIRST:
         for (first, *_), (again, part, edge) in repeats(tests, key=lambda test: test[2].order):
             yield diagnose(
                 rules.TIED_EDGES,
                 again.site,
-                part=part,
+                part,
                 related=first.site,
                 source=source.name,
                 node=again.name,
@@ -119,14 +118,19 @@ def _check_function(
     if not signature.has_return_type:
         yield diagnose(rules.NO_RETURN_TYPE, site, node=node.name)
     for part, (parameter, filled_by, _) in enumerate(signature.parameters):
-        broken = partial(diagnose, site=site, part=part, node=node.name, parameter=parameter)
         if filled_by is FilledBy.NOTHING:
-            yield broken(rules.UNFILLED_PARAMETER)
+            yield diagnose(
+                rules.UNFILLED_PARAMETER, site, part, node=node.name, parameter=parameter
+            )
         elif filled_by is FilledBy.INPUT and _gets_only_none(node, nodes):
             hint = "remove it; every edge of this node comes from a function that returns None"
-            yield broken(rules.UNFILLED_PARAMETER, hint=hint)
+            yield diagnose(
+                rules.UNFILLED_PARAMETER, site, part, node=node.name, parameter=parameter, hint=hint
+            )
         elif filled_by is FilledBy.SENT_BACK and not is_head:
-            yield broken(rules.NOT_A_HEAD, name=name)
+            yield diagnose(
+                rules.NOT_A_HEAD, site, part, node=node.name, parameter=parameter, name=name
+            )
     if node.statement.sees:
         reason = f"{node.name} is a function, which gets outputs through its parameters"
         yield _idle(node, "sees", reason)

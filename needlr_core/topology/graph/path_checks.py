@@ -80,13 +80,13 @@ class _PathChecks:
                 related = self._nodes[source].site
                 if self._nodes[source].is_mapped:
                     yield diagnose(
-                        rules.OUTPUT_OF_MAP, site, part=part, related=related, source=source.name
+                        rules.OUTPUT_OF_MAP, site, part, related=related, source=source.name
                     )
                 elif not self._sure.is_sure(self._ids[source], self._id(node)):
                     yield diagnose(
                         rules.UNSURE_OUTPUT,
                         site,
-                        part=part,
+                        part,
                         related=related,
                         source=source.name,
                         node=node.name,

@@ -30,7 +30,7 @@ def test_mypy_points_at_every_module_that_must_handle_a_new_kind(tmp_path):
 
     # The libraries and the scanner are most of mypy's time, and no kind comes from them.
     options = ["--no-site-packages", "--ignore-missing-imports", "--follow-imports=skip"]
-    folders = ["needlr_core/topology", "needlr_core/discovery"]
+    folders = ["needlr_core/topology", "needlr_core/discovery", "needlr_codegen/diagrams"]
     files = [each for each in MUST_HANDLE_A_KIND if not each.startswith(tuple(folders))]
     command = [sys.executable, "-m", "mypy", *options, *folders, *files]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
