@@ -11,7 +11,8 @@ from needlr_core.topology.topology import Node
 
 from ..diagnostics import FileDiagnostic
 from ..generate.generation import cache_for, selected_diagnostics
-from ..project.layout import SourcePackage, select
+from ..project.layout import select
+from ..project.packages import SourcePackage
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from .data import as_json

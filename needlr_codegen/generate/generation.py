@@ -14,7 +14,8 @@ from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError, FileDiagnostic
 from ..project.cache import Cache, FileCache, file_key, key_of
-from ..project.layout import Project, Selection, SourcePackage, guessed_layout, select
+from ..project.layout import Project, Selection, guessed_layout, select
+from ..project.packages import SourcePackage
 from ..project.sources import Source, Sources
 from .output import Change, Output, compare
 

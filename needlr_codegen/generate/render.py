@@ -17,7 +17,7 @@ from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
 
 from .. import escaping
-from ..project.layout import SourcePackage
+from ..project.packages import SourcePackage
 from ..scan.parse.text import fold
 from .output import HEADER
 

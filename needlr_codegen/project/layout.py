@@ -11,9 +11,14 @@ from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
 from .config import Config, load_config, nearest_project
-from .packages import SourcePackage as SourcePackage
-from .packages import django_roots, has_init, is_skipped, packages_at, placed
-from .packages import packages_in_root as packages_in_root
+from .packages import (
+    SourcePackage,
+    django_roots,
+    has_init,
+    is_skipped,
+    packages_at,
+    placed,
+)
 from .packaging import Neighbours
 
 

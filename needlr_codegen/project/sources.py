@@ -21,8 +21,8 @@ from needlr_core.discovery.modules import (
 from needlr_core.topology import rules
 
 from ..diagnostics import FileDiagnostic, Place
-from .layout import Project, SourcePackage, packages_in_root
-from .packages import has_init
+from .layout import Project
+from .packages import SourcePackage, has_init, packages_in_root
 
 _NAME = r"(?!import\b)[^\s.,;:()#*'\"]++"
 _DOTTED = rf"{_NAME}(?:[ \t]*+\.[ \t]*+{_NAME})*+"

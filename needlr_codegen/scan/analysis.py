@@ -12,7 +12,7 @@ from needlr_core.topology.project import check_project
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
-from ..project.layout import SourcePackage
+from ..project.packages import SourcePackage
 from ..project.sources import Sources
 from .noise import may_follow_from_parse_error, may_follow_from_unread_part
 from .parse.process import ParserProcess, shared_parser

@@ -33,7 +33,7 @@ class Relevance:
         old = earlier._sources if earlier else {}
         self.changed = {name for name, source in sources.items() if old.get(name) != source}
         self._cache = cache
-        self._texts = {
+        self._texts: dict[str, bytes] = {
             name: text
             for name, text in (earlier._texts if earlier else {}).items()
             if name not in self.changed and name in sources
