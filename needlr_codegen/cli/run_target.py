@@ -31,7 +31,7 @@ def options_of(
     if recording and os.path.realpath(recording) in map(os.path.realpath, filter(None, results)):
         raise click.UsageError("A recording and a result cannot share a file.")
     return Options(
-        tool_kwargs=_pairs(kwargs, "--kwarg takes NAME=TEXT."),
+        request_data=_pairs(kwargs, "--kwarg takes NAME=TEXT."),
         limits=_pairs(limits, "--limit takes NAME=NUMBER."),
         message=_standard_input() if message == "-" else message,
         as_json=as_json,

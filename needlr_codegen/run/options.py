@@ -22,7 +22,7 @@ class Target(NamedTuple):
 
 class Options(NamedTuple):
     message: str | None
-    tool_kwargs: Mapping[str, str]
+    request_data: Mapping[str, str]
     # The arguments of `Limits`, as they were typed.
     limits: Mapping[str, str]
     as_json: bool

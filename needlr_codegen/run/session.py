@@ -152,7 +152,7 @@ class Session:
         built = from_factory(self._workflow).built
         resumed_state(built.engine, self.result, {}, {})
         if self._can_ask:
-            built.check_request_data(self._options.tool_kwargs)
+            built.check_request_data(self._options.request_data)
 
     def _ask(self) -> bool:
         """Ask for all that waits, and go on with it. False if the person leaves."""
@@ -188,7 +188,7 @@ class Session:
             self._save()
 
     async def _stream(self, arguments: dict[str, Any]) -> None:
-        run = Run(self._workflow, self._options.tool_kwargs, streams=True)
+        run = Run(self._workflow, self._options.request_data, streams=True)
         await run.begin(previous=self.result, **arguments)
         try:
             async with aclosing(run.events()) as events:

@@ -120,7 +120,7 @@ def _messages(message: MessageInput) -> tuple[Message, ...]:
     messages = without_approvals(map(_as_message, items))
     if dangling := [call.name for call in unanswered_calls(messages)]:
         raise ValueError(f"The messages call the tools {dangling}, but hold no result for them.")
-    if not (kept := tuple(each for each in messages if not _is_blank(each))):
+    if not (kept := tuple(message for message in messages if not _is_blank(message))):
         raise ValueError("The message is blank.")
     return kept
 
@@ -132,4 +132,4 @@ def _as_message(item: str | Message | BaseModel) -> Message:
 
 
 def _is_blank(message: Message) -> bool:
-    return all(each.type == "text" and not (each.text or "").strip() for each in message.contents)
+    return all(part.type == "text" and not (part.text or "").strip() for part in message.contents)

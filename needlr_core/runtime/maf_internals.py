@@ -34,7 +34,6 @@ from agent_framework import (
     Workflow,
     WorkflowAgent,
     WorkflowBuilder,
-    WorkflowEventType,
     WorkflowRunState,
     executor,
 )
@@ -382,8 +381,3 @@ def _twin(original: object, **overrides: object) -> Any:
 def is_refusal(content: Content) -> bool:
     """OpenAI's clients give a refusal as text with a mark."""
     return content.additional_properties.get("model_output_kind") == "refusal"
-
-
-def custom_event_type(name: str) -> WorkflowEventType:
-    """A workflow passes on events of any type, although the annotation lists only its own."""
-    return cast(WorkflowEventType, name)

@@ -122,7 +122,8 @@ class SubworkflowTurn:
         if inner is not None:
             return engine.resume(inner.history, inner.turns, inner.cursor)
         # Each try of a visit, also from a checkpoint, has the same idempotency keys.
-        run_id = key_from(self._start.visit_key) if self._start.visit_key else None
+        parts = self._start.key_parts
+        run_id = key_from(key_from(*parts)) if parts else None
         return engine.begin(tuple(self._view), self._prompt(), run_id=run_id)
 
     def _prompt(self) -> tuple[Message, ...]:

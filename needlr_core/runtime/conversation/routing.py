@@ -87,7 +87,7 @@ class Routing(NamedTuple):
         """Whether the node may not speak. Nested turns and the moderator's do not count."""
         if self.max_turns is None or len(turns) < self.max_turns or node_id == self.moderator:
             return False
-        counted = sum(each.parent == parent and each.agent_id != self.moderator for each in turns)
+        counted = sum(turn.parent == parent and turn.agent_id != self.moderator for turn in turns)
         return counted >= self.max_turns
 
     def step_towards(self, node_id: str, goal: str) -> str:

@@ -11,7 +11,7 @@ from ...records import NO_USAGE, Turn, Usage
 from ...topology.graph.shape import Scope
 from ...topology.graph.terms import Join
 from ...topology.topology import Edge
-from ..state.cursor import Visit, VisitKey
+from ..state.cursor import NEW_TURN, Visit, VisitKey
 from .plan import GraphPlan
 
 
@@ -249,8 +249,11 @@ class VisitTable(dict[VisitKey, Visit]):
         return self._turns, self._usage
 
     def __setitem__(self, key: VisitKey, visit: Visit) -> None:
-        self._replace(self.get(key), visit.finished_turns)
-        self._usage += visit.total_usage
+        old = self.get(key)
+        turns, open_turn = (old.turns, old.open_turn) if old else ((), NEW_TURN)
+        if visit.turns is not turns or visit.open_turn is not open_turn:
+            self._replace(old, visit.finished_turns)
+            self._usage += visit.total_usage
         super().__setitem__(key, visit)
 
     def __delitem__(self, key: VisitKey) -> None:

@@ -66,6 +66,7 @@ class Scheduler:
         self._running: dict[VisitTask, None] = {}
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
         self._abrupt_stop: Stop | None = None
+        self._last_state: GraphState | None = None
         for visit in state.cursor.visits:
             self._remind_later_rounds(visit)
 
@@ -86,7 +87,7 @@ class Scheduler:
     @property
     def state(self) -> GraphState:
         if not self._running:
-            return self._settled_state()
+            return self._last_state or self._settled_state()
         visits = {visit.key: visit for visit in self._visits.values()}
         for task in self._running:
             if isinstance(task.outcome, Turn):
@@ -246,10 +247,13 @@ class Scheduler:
                 self._running[task] = None
 
     def _begin_visit(self, key: VisitKey, item: object) -> Visit:
-        visit, within = _new_visit(key, self._context.tally.new_turn_id()), self._context.within
-        if visit.item is None or visit.node_id in self._plan.functions:
-            return visit
-        return copy_with(visit, item_digest=digest_of([within and within.item_digest, item]))
+        (node_id, rounds, index), within, digest = key, self._context.within, ""
+        if index is not None and node_id not in self._plan.functions:
+            digest = digest_of([within and within.item_digest, item])
+        turn_id = self._context.tally.new_turn_id()
+        return Visit(
+            node_id=node_id, rounds=rounds, item=index, turn_id=turn_id, item_digest=digest
+        )
 
     async def _accept(self, task: VisitTask) -> None:
         del self._running[task]
@@ -359,9 +363,9 @@ class Scheduler:
         if holds and self._abrupt_stop is None:
             in_order = sorted(holds, key=lambda key: self._plan.position_of(_new_visit(key, 0)))
             return first_of(holds[key] for key in in_order)
-        state = self.state
+        state = self._last_state = self.state
         if not (self._abrupt_stop and self._abrupt_stop.reason is StopReason.REFUSED):
-            self._state = self._state.with_history(*answer_messages(state))
+            self._last_state = state.with_history(*answer_messages(state))
         return self._abrupt_stop or self._stop_at_the_end(state)
 
     def _stop_at_the_end(self, state: GraphState) -> Stop:

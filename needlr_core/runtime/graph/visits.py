@@ -57,7 +57,7 @@ class VisitTask:
         self.part = part
         self.visit = visit
         self._item = item
-        self._key = key_from(run_id, *visit.key)
+        self._key_parts = (run_id, *visit.key)
         self._context = context
         self.place = place_of(visit, context, is_answer=is_answer)
         self.reporter = context.reporter(self.place, visit.open_turn)
@@ -140,7 +140,8 @@ class VisitTask:
         if self._watch:
             step = plan.functions[part.id]
             call = inputs.function_call(part, step, self._item, context.request_data)
-            keyed = partial(_call_with_key, self._key, callers.get(part.id, step.call), call)
+            key = key_from(*self._key_parts)
+            keyed = partial(_call_with_key, key, callers.get(part.id, step.call), call)
             caller = partial(self._watch.call, keyed)
             return FunctionTurn(
                 self.place, caller, step.types[part.id], earlier, context, self.reporter
@@ -149,5 +150,7 @@ class VisitTask:
             view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
         else:
             view, earlier_runs = inputs.item_view(part, self._item), 0
-        start = TurnStart(self.place, earlier, context, self.reporter, earlier_runs, self._key)
+        start = TurnStart(
+            self.place, earlier, context, self.reporter, earlier_runs, self._key_parts
+        )
         return context.participants[part.id].attempt(view, start)

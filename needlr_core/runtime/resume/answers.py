@@ -46,7 +46,9 @@ class Answers:
         return turn
 
     def _answer(self, agent_id: str, question_id: str) -> str:
-        person = next((each for each in self._named(agent_id) if isinstance(each, Person)), None)
+        person = next(
+            (member for member in self._named(agent_id) if isinstance(member, Person)), None
+        )
         assert person is not None, "the open turns were checked"
         try:
             return person.checked_answer(self._answers[question_id])
@@ -89,12 +91,12 @@ class Answers:
     ) -> dict[str, Any]:
         tools = (
             named.tool
-            for each in self._named(agent_id)
-            if isinstance(each, AgentParticipant) and hasattr(each.agent, "default_options")
-            for named in tools_of(each.agent)  # type: ignore[arg-type]
+            for member in self._named(agent_id)
+            if isinstance(member, AgentParticipant) and hasattr(member.agent, "default_options")
+            for named in tools_of(member.agent)  # type: ignore[arg-type]
             if named.name == call.name
         )
-        tool = next((each for each in tools if isinstance(each, FunctionTool)), None)
+        tool = next((tool for tool in tools if isinstance(tool, FunctionTool)), None)
         if tool is None and call.name in turn.schemas:
             tool = FunctionTool(name=call.name, input_model=turn.schemas[call.name])
         if tool is None:

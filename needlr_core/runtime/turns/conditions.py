@@ -43,7 +43,9 @@ class Conditions:
         self._is_subworkflow = is_subworkflow
         self._members = members
         self._is_chat = is_chat
-        self._given = [_ScopedCondition(_checked(each, agent_ids, None), None) for each in given]
+        self._given = [
+            _ScopedCondition(_checked(condition, agent_ids, None), None) for condition in given
+        ]
         self._conditions = self._create()  # Now, so that wrong arguments fail before any run.
         self._used = False
 
@@ -114,11 +116,11 @@ class Conditions:
 
     def _create(self) -> list[_ScopedCondition]:
         declared = [
-            _ScopedCondition(create_condition(cls, each), agent_id_of(cls))
+            _ScopedCondition(create_condition(cls, mark), agent_id_of(cls))
             for cls in self._members.values()
             if isinstance(cls, type)
-            for each in conditions_of(cls)
-            if self._is_chat or not each.chat_only
+            for mark in conditions_of(cls)
+            if self._is_chat or not mark.chat_only
         ]
         return declared + self._given
 

@@ -105,8 +105,8 @@ class TurnStart(NamedTuple):
     reporter: Reporter
     earlier_runs: int = 0
     """In a graph, how many messages at the start of the view are from earlier runs."""
-    visit_key: str | None = None
-    """In a graph, the idempotency key of the visit."""
+    key_parts: tuple[object, ...] = ()
+    """In a graph, what the idempotency key of the visit is made from."""
 
 
 class Participant(Protocol):

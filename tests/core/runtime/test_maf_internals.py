@@ -20,7 +20,6 @@ from agent_framework import (
     Workflow,
     WorkflowBuilder,
     WorkflowContext,
-    WorkflowEvent,
     WorkflowRunState,
     chat_middleware,
     executor,
@@ -251,18 +250,6 @@ async def test_the_model_is_told_of_a_failed_tool_in_these_words():
     broken = maf_internals.tool_with_function(add, lambda a, b: 1 / 0)
     response = await Agent(adding_client(), tools=[broken]).run("2 + 3?")
     assert contents_of(response, "function_result")[0].result == maf_internals.TOOL_FAILED
-
-
-async def test_a_workflow_passes_on_an_event_of_a_custom_type():
-    custom, data = maf_internals.custom_event_type("ours"), object()
-
-    class Emitter(Executor):
-        @handler
-        async def emit(self, message: str, ctx: WorkflowContext) -> None:
-            await ctx.add_event(WorkflowEvent(custom, data))
-
-    events = await WorkflowBuilder(start_executor=Emitter("emitter")).build().run("Go.")
-    assert [event.data for event in events if event.type == custom] == [data]
 
 
 def test_a_reply_parses_its_value_in_the_format_that_is_set_later():

@@ -349,6 +349,29 @@ async def test_a_context_provider_keeps_nothing_of_a_refused_turn(run, shape):
     assert "SECRET" not in refused.to_json() + first.to_json()
 
 
+@pytest.mark.parametrize("shape", ["pipeline", "graph"])
+@pytest.mark.parametrize("has_tool_run", [False, True])
+async def test_context_providers_forget_a_message_when_the_history_does(run, shape, has_tool_run):
+    class Notes(ContextProvider):
+        async def after_run(self, *, context, state, **_):
+            state.setdefault("said", []).append(context.response.text)
+
+    @agent_middleware
+    async def no_secrets(context, call_next):
+        await call_next()
+        if "SECRET" in context.result.text:
+            raise MiddlewareTermination("a secret")
+
+    calls = [tool_call("look")] if has_tool_run else []
+    script = {Drafter: ["A.", *calls, "B."], Clerk: ["Fine.", "SECRET"]}
+    _, factory = factory_of(script, no_secrets, context_providers=[Notes("notes")])
+    first = await run(SHAPES[shape](factory), "Go.")
+    refused = await run(SHAPES[shape](factory), "More.", previous=first)
+    assert ("More." in [message.text for message in refused.history]) == has_tool_run
+    said = '"said":["A.","B."]' if has_tool_run else '"said":["A."]'
+    assert said in "".join(refused.to_json().split())
+
+
 async def test_text_that_agent_middleware_never_saw_is_not_kept(run):
     script = {Clerk: [["SECRET", tool_call("look")], ["SECRET", tool_call("look")], "Done."]}
     _, factory = factory_of(script, no_cards)
