@@ -25,6 +25,7 @@ class Delegations:
         self._context = context
         # Middleware may send one call twice, with another task.
         self._records = {(record.call_id, record.task): record for record in earlier}
+        self._under_way: dict[tuple[str, str], ReportedTurn] = {}
         self._started = {record.call_id for record in earlier}
 
     def has_started(self, call: Content) -> bool:
@@ -38,6 +39,8 @@ class Delegations:
     def in_call_order(self, messages: Sequence[Message]) -> tuple[Delegation, ...]:
         if not self._records:
             return ()
+        for key, nested in self._under_way.items():
+            self._records[key] = replace(self._records[key], open_turn=nested.progress)
         order = {
             call.id: position for position, (call, _) in enumerate(calls_and_results(messages))
         }
@@ -68,7 +71,7 @@ class Delegations:
         record, context = self._records[key], self._context
         place = self._caller.nested(record.target, record.turn_id)
         view = [Message("user", [record.task])]
-        nested = ReportedTurn(
+        nested = self._under_way[key] = ReportedTurn(
             context.participants[record.target], view, place, record.open_turn, context
         )
         token = current_visit.set(f"{current_visit.get()}/{record.target}:{record.turn_id}")
@@ -76,6 +79,7 @@ class Delegations:
             outcome = await nested.run()
         finally:
             current_visit.reset(token)
+            self._under_way.pop(key, None)
             self._records[key] = replace(record, open_turn=nested.progress)
         if isinstance(outcome, Stop):
             raise StopSignal(outcome)

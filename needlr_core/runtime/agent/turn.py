@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from datetime import datetime
 from itertools import filterfalse
 from typing import Any
 
@@ -11,7 +12,7 @@ from agent_framework import AgentResponse, AgentResponseUpdate, Content, Message
 from pydantic import ValidationError
 
 from ...errors import IncompleteReplyError, NeedlrError
-from ...records import StopReason, ToolCall, Turn
+from ...records import StopReason, ToolCall, Turn, Usage
 from ..provider.adapter import as_incomplete_reply
 from ..provider.replies import reached_token_limit
 from ..provider.speech import as_speech
@@ -64,11 +65,12 @@ class AgentTurn:
     """Takes the turn from where it was left. `progress` is right however `run` ends."""
 
     def __init__(self, wired: WiredAgent, view: list[Message], start: TurnStart) -> None:
-        self._place, self.progress, self._context, self._reporter, *_ = start
+        self._place, self._progress, self._context, self._reporter, *_ = start
         self._agent_id = start.place.agent_id
         self._wired = wired
         self._view = view
         self._delegations = self._stream = None
+        self._under_way: tuple[AgentRun, OpenTurn, datetime] | None = None
         if wired.delegates.tools:
             self._delegations = Delegations(start.place, start.earlier.delegations, start.context)
         self._guard = OutputGuard.of_turn(start.place, start.context, start.earlier.messages)
@@ -83,8 +85,18 @@ class AgentTurn:
             )
 
     @property
+    def progress(self) -> OpenTurn:
+        """While the agent runs, this is what a cancellation would leave."""
+        if self._under_way is None:
+            return self._progress
+        agent_run, earlier, began = self._under_way
+        error = asyncio.CancelledError()
+        left = self._with_passed_text(self._progress_on_error(error, agent_run), error)
+        return self._with_totals(left, earlier, agent_run.adapter.usage, began)
+
+    @property
     def prompt(self) -> list[Message | str]:
-        return [self._wired.instructions, *self._view, *self.progress.messages]
+        return [self._wired.instructions, *self._view, *self._progress.messages]
 
     @property
     def secret_holders(self) -> list[object]:
@@ -97,7 +109,7 @@ class AgentTurn:
         It runs again after a typed output is sent back, or after all its calls are denied unseen.
         """
         refused_unseen = 0
-        while not self.progress.undecided:
+        while not self._progress.undecided:
             if refused_unseen == _MAX_REFUSED_UNSEEN:
                 raise IncompleteReplyError(
                     "The model kept making tool calls that could not be read."
@@ -105,22 +117,22 @@ class AgentTurn:
             agent_run = AgentRun(
                 self._agent_id,
                 self._wired,
-                self.progress,
+                self._progress,
                 self._context,
                 self._delegations,
                 self._pass_guards if self._guard else None,
                 is_held=self._is_held,
             )
             response = await self._run_agent(agent_run)
-            turn = None if self.progress.requests else self._finished_turn(agent_run)
+            turn = None if self._progress.requests else self._finished_turn(agent_run)
             if self._reporter.takes_responses and not self._reporter.streams:
-                is_sent_back = turn is None and not self.progress.requests
+                is_sent_back = turn is None and not self._progress.requests
                 await self._report_response(response, is_private=is_sent_back)
             if turn is not None:
                 if self._stream and self._wired.output_type:
                     await self._reporter.said(turn.text)
                 return turn
-            refused_unseen += bool(self.progress.requests)
+            refused_unseen += bool(self._progress.requests)
         return Stop(StopReason.AWAITING_APPROVAL)
 
     async def _run_agent(self, agent_run: AgentRun) -> AgentResponse[Any]:
@@ -133,40 +145,49 @@ class AgentTurn:
             if update.role == "tool":
                 await stream.report_calls(self._tool_calls(recorder.messages))
 
-        earlier, now = self.progress, self._context.host.now
-        began = now()
+        earlier, began = self._progress, self._context.host.now()
+        self._under_way = agent_run, earlier, began
         if earlier.requests:
-            self.progress = replace(earlier, denied=approvals.denied_calls(earlier))
+            self._progress = replace(earlier, denied=approvals.denied_calls(earlier))
         if stream:
             stream.is_replaying = bool(recorder.reply_to_replay)
         try:
             is_live = stream and not self._is_held
             response = await agent_run.run(self._view, on_update if is_live else None)
             await self._pass_guards(response.messages)
-            self.progress = self._progress_on_response(agent_run, response)
+            self._progress = self._progress_on_response(agent_run, response)
         except BaseException as error:
-            self.progress = self._with_passed_text(self._progress_on_error(error, agent_run), error)
+            self._progress = self._with_passed_text(
+                self._progress_on_error(error, agent_run), error
+            )
             if stream and (self._is_held or isinstance(error, StopSignal | asyncio.CancelledError)):
-                await stream.report_calls(self._tool_calls(self.progress.messages))
+                await stream.report_calls(self._tool_calls(self._progress.messages))
             if incomplete := as_incomplete_reply(error):
                 raise incomplete from error
             raise
         finally:
-            progress, delegations = self.progress, self._delegations
-            self.progress = copy_with(
-                progress,
-                usage=earlier.usage + agent_run.usage,
-                delegations=delegations.in_call_order(progress.messages)
-                if delegations
-                else earlier.delegations,
-                started_at=earlier.started_at or began,
-                duration=earlier.duration + (now() - began).total_seconds(),
-            )
+            self._under_way = None
+            self._progress = self._with_totals(self._progress, earlier, agent_run.usage, began)
         if stream:
             if self._is_held:
                 await self._report_held(stream, recorder.given, self._as_stored(response.messages))
-            await stream.report_calls(self._tool_calls(self.progress.messages))
+            await stream.report_calls(self._tool_calls(self._progress.messages))
         return response
+
+    def _with_totals(
+        self, progress: OpenTurn, earlier: OpenTurn, usage: Usage, began: datetime
+    ) -> OpenTurn:
+        """Add the tokens, time and delegations of one run of the agent to the earlier ones."""
+        delegations = self._delegations
+        return copy_with(
+            progress,
+            usage=earlier.usage + usage,
+            delegations=delegations.in_call_order(progress.messages)
+            if delegations
+            else earlier.delegations,
+            started_at=earlier.started_at or began,
+            duration=earlier.duration + (self._context.host.now() - began).total_seconds(),
+        )
 
     async def _pass_guards(self, messages: Sequence[Message]) -> None:
         """End a reply: show the rest of it, and change its messages to what the guards pass."""
@@ -202,14 +223,14 @@ class AgentTurn:
             messages = self._guard.without_unpassed(messages)
         behaviours = self._context.host.behaviours
         if behaviours.any_middleware_refuses and self._wired.is_checked_at_end:
-            passed = {message.text for message in self.progress.messages}
+            passed = {message.text for message in self._progress.messages}
             unseen = [m for m in messages if m.role == "assistant" and m.text not in passed]
             messages = without_text(messages, unseen)
         return replace(progress, messages=messages)
 
     def _progress_on_response(self, agent_run: AgentRun, response: AgentResponse[Any]) -> OpenTurn:
         """The open turn after the agent has answered, or has asked for approvals."""
-        earlier, recorder = self.progress, agent_run.recorder
+        earlier, recorder = self._progress, agent_run.recorder
         if not recorder.messages and is_one_text(response.messages):  # Most turns need no repair.
             return copy_with(NEW_TURN, messages=tuple(self._as_stored(response.messages)))
         recorder.record_results(c for m in response.messages[-1:] for c in m.contents)
@@ -242,7 +263,7 @@ class AgentTurn:
 
     def _progress_on_error(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
         """The open turn after an error or a stop: what a retry must not do again."""
-        earlier, recorder = self.progress, agent_run.recorder
+        earlier, recorder = self._progress, agent_run.recorder
         messages = self._as_stored(recorder.messages)
         if earlier.requests and len(messages) == len(earlier.messages):
             return earlier  # No decision was carried out, so they all still stand.
@@ -272,7 +293,7 @@ class AgentTurn:
 
     def _finished_turn(self, agent_run: AgentRun) -> Turn | None:
         """Make the record of the turn. Return None if a typed output was sent back instead."""
-        progress, wired = self.progress, self._wired
+        progress, wired = self._progress, self._wired
         replies = [message for message in progress.messages if message.role == "assistant"]
         # Structured output must parse, whatever the model said on its way there.
         text = text_of(replies[-1:] if wired.is_structured else replies)
@@ -294,7 +315,7 @@ class AgentTurn:
                 raise
         calls = {} if is_one_text(progress.messages) else self._tool_calls(progress.messages)
         if wired.shares_tool_results:
-            self.progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
+            self._progress = replace(progress, messages=marked_as_shared(progress.messages, calls))
         return self._place.turn(
             text=text,
             tool_calls=tuple(calls.values()),
@@ -311,17 +332,17 @@ class AgentTurn:
 
     def _send_back(self, error: ValidationError) -> None:
         """Ask the model to correct its output, or raise the error if it has no try left."""
-        progress = self.progress
+        progress = self._progress
         if progress.corrections >= MAX_CORRECTIONS:
             self._drop_last_reply()
             raise error
         messages = _with_correction(progress.messages, self._agent_id, error)
-        self.progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
+        self._progress = replace(progress, messages=messages, corrections=progress.corrections + 1)
 
     def _drop_last_reply(self) -> None:
         """Keep only the finished tool calls, so that a retry starts with fresh tries."""
-        kept = finished_calls(self.progress.messages, self._wired.handoffs.targets)
-        self.progress = replace(self.progress, messages=kept, corrections=0)
+        kept = finished_calls(self._progress.messages, self._wired.handoffs.targets)
+        self._progress = replace(self._progress, messages=kept, corrections=0)
 
     def _as_stored(self, messages: list[Message]) -> list[Message]:
         """Copies in the form that the history keeps."""
@@ -339,7 +360,7 @@ class AgentTurn:
         )
 
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
-        handoff_tools, progress = self._wired.handoffs.targets, self.progress
+        handoff_tools, progress = self._wired.handoffs.targets, self._progress
         calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
         if self._context.host.behaviours.checks_tool_calls:
             return calls

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from needlr_core import WorkflowFactory, agent, graph_node, run_workflow, subworkflow
+from needlr_core import WorkflowFactory, agent, delegates_to, graph_node, run_workflow, subworkflow
 from needlr_core.runtime.run.owner import Run
-from needlr_core.testing import ScriptedChatClient, tool_call
+from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.support.runs import stored
 
 
-@pytest.mark.parametrize("shape", ["pipeline", "graph", "subworkflow"])
+@pytest.mark.parametrize("shape", ["pipeline", "graph", "subworkflow", "delegate"])
 async def test_a_run_can_go_on_from_the_state_in_the_middle_of_a_turn(shape):
     paid, results = [], []
 
@@ -28,14 +28,22 @@ async def test_a_run_can_go_on_from_the_state_in_the_middle_of_a_turn(shape):
     class Worker: ...
 
     @subworkflow(graph="work")
+    @graph_node("outer")
     class Team: ...
 
-    script = {Worker: [tool_call("pay"), tool_call("look"), "Done.", "Done again."]}
-    factory = WorkflowFactory(ScriptedChatClient(script), agents=[Worker, Team])
-    if shape == "graph":
-        workflow = factory.create_graph_workflow("work")
-    else:
-        workflow = factory.create_sequential_workflow(Team if shape == "subworkflow" else Worker)
+    @agent
+    @delegates_to(Worker)
+    class Boss: ...
+
+    script = {Boss: [delegate(Worker, "Pay."), "Done.", "Done again."]}
+    script |= {Worker: [tool_call("pay"), tool_call("look"), "Done.", "Done again."]}
+    factory = WorkflowFactory(ScriptedChatClient(script), agents=[Worker, Team, Boss])
+    workflow = {
+        "pipeline": factory.create_sequential_workflow(Worker),
+        "graph": factory.create_graph_workflow("work"),
+        "subworkflow": factory.create_graph_workflow("outer"),
+        "delegate": factory.create_delegation_workflow(Boss),
+    }[shape]
     run = Run(workflow, None)
     await run.begin("Go.")
     assert [event.result.text async for event in run.events()] == ["Done."]

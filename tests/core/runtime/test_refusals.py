@@ -364,7 +364,9 @@ async def test_context_providers_forget_a_message_when_the_history_does(run, sha
 
     calls = [tool_call("look")] if has_tool_run else []
     script = {Drafter: ["A.", *calls, "B."], Clerk: ["Fine.", "SECRET"]}
-    _, factory = factory_of(script, no_secrets, context_providers=[Notes("notes")])
+    settings = {"middleware": [no_secrets], "context_providers": [Notes("notes")]}
+    client, agents = ScriptedChatClient(script), [Drafter, Clerk]
+    factory = WorkflowFactory(client, agents=agents, configure=lambda cls: settings)
     first = await run(SHAPES[shape](factory), "Go.")
     refused = await run(SHAPES[shape](factory), "More.", previous=first)
     assert ("More." in [message.text for message in refused.history]) == has_tool_run
