@@ -178,8 +178,8 @@ if TYPE_CHECKING:
     from agent_framework import Workflow
 
     from ..factory import WorkflowFactory
-    from ..runtime.arguments import MessageInput
     from ..runtime.result import WorkflowResult
+    from ..runtime.run.arguments import MessageInput
 
 _OUTCOMES = {
     StopReason.COMPLETED: NodeOutcome.SUCCESS,

@@ -26,7 +26,7 @@ from temporalio.converter import WorkflowSerializationContext
 
 from ..controls import Approve, Decision, Deny
 from ..errors import RefusedError
-from ..runtime.arguments import check_answers, check_decisions
+from ..runtime.run.arguments import check_answers, check_decisions
 from ..runtime.turns.person import Person
 from ..runtime.values.value_type import text_of_answer
 from . import wire

@@ -21,8 +21,8 @@ from temporalio.service import RPCError, RPCStatusCode
 from ..controls import Decision
 from ..errors import IncompleteReplyError
 from ..records import ApprovalRequest, Question
-from ..runtime.arguments import MessageInput, check_arguments
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
+from ..runtime.run.arguments import MessageInput, check_arguments
 from ..runtime.state import codec
 from . import wire
 from .answers import (

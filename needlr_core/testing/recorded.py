@@ -23,7 +23,7 @@ from ..runtime.provider.adapter import ProviderAdapter
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
 from ..runtime.provider.single_call import call_once
-from ..runtime.run_watchers import RunWatcher
+from ..runtime.run.watchers import RunWatcher
 from .recorded_forms import recorded_reply, recorded_request
 from .recording import Recording
 from .replies import Response, as_response

@@ -7,9 +7,9 @@ from typing import Any
 from agent_framework import Workflow
 
 from ...controls import Decision
-from ..arguments import MessageInput
 from ..events import RunEvent, RunFinished
 from ..result import WorkflowResult
+from .arguments import MessageInput
 from .owner import Run
 
 

@@ -12,11 +12,9 @@ from agent_framework.observability import OtelAttr, create_workflow_span
 from ...controls import Decision
 from ...records import StopReason
 from .. import maf_internals
-from ..arguments import MessageInput, check_arguments, models_in
 from ..events import RunEvent, RunFinished
 from ..result import State, WorkflowResult, WorkflowRunError, result_of
 from ..resume.start import resumed_state, state_for_message
-from ..run_watchers import watched_run
 from ..state.cursor import OpenTurn, StoredSessions
 from ..state.unfinished import Reminders
 from ..stop import RESUMABLE, Failure, Stop, StopSignal
@@ -25,9 +23,11 @@ from ..turns.engine import NO_OBSERVER, Observer, Stepper
 from ..turns.output_guard import OutputGuard
 from ..turns.sessions import Sessions
 from ..turns.tally import Tally
+from .arguments import MessageInput, check_arguments, models_in
 from .built import BuiltWorkflow
 from .refusal import refused_result
 from .stream import EventReporter, EventStream
+from .watchers import watched_run
 
 
 class FactoryWorkflow(maf_internals.AdmitsInput):

@@ -15,9 +15,9 @@ from agent_framework import (
 from agent_framework.exceptions import WorkflowException
 
 from .. import maf_internals
-from ..arguments import check_arguments, check_request_keys, models_in
 from ..result import State
 from ..resume.start import answered_state
+from ..run.arguments import check_arguments, check_request_keys, models_in
 from ..run.built import BuiltWorkflow
 from ..run.owner import FactoryWorkflow, Run
 from .as_agent import AnswerAgent

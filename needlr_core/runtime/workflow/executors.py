@@ -23,13 +23,13 @@ from pydantic import BaseModel
 from ...records import Question
 from ...topology.topology import Topology
 from .. import maf_internals
-from ..arguments import check_arguments
 from ..conversation.engine import Conversation
 from ..conversation.routing import Routing
 from ..graph.graph import Graph
 from ..result import State
 from ..resume.fit import check_fit
 from ..resume.start import answered_state, resumed_state, state_for_plain_run
+from ..run.arguments import check_arguments
 from ..run.built import BuiltWorkflow
 from ..run.owner import Run
 from ..state.run_state import GraphState, RunState

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 
-from .agent.turn import AgentParticipant
-from .subworkflow import participants_in
-from .turns.engine import Engine
+from ..agent.turn import AgentParticipant
+from ..subworkflow import participants_in
+from ..turns.engine import Engine
 
 
 class RunWatcher:

@@ -6,12 +6,12 @@ from typing import Any
 from agent_framework import Message
 from pydantic import BaseModel
 
-from ..controls import Approve, Decision, Deny
-from .result import WorkflowResult
-from .state import codec
-from .state.messages import unanswered_calls, without_approvals
-from .state.waiting import pending_of
-from .values.value_type import text_of_model
+from ...controls import Approve, Decision, Deny
+from ..result import WorkflowResult
+from ..state import codec
+from ..state.messages import unanswered_calls, without_approvals
+from ..state.waiting import pending_of
+from ..values.value_type import text_of_model
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
 
