@@ -5,7 +5,7 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import assert_never
 
-from needlr_core.topology.graph.terms import EdgeKind, Join, Route
+from needlr_core.topology.graph_terms import EdgeKind, Join, Route
 from needlr_core.topology.topology import Edge, Node, Topology
 
 

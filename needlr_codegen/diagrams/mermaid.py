@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from textwrap import wrap
 from typing import assert_never
 
-from needlr_core.topology.graph.terms import EdgeKind
+from needlr_core.topology.graph_terms import EdgeKind
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Node
 

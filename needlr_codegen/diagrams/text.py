@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import assert_never
 
-from needlr_core.topology.graph.terms import EdgeKind
+from needlr_core.topology.graph_terms import EdgeKind
 from needlr_core.topology.kinds import Kind
 
 from .. import escaping

@@ -8,7 +8,7 @@ from inspect import signature
 from typing import ParamSpec, TypeVar, assert_never
 
 from ..topology.decorator_specs import GRAPH_NODE, DecoratorSpec, Takes
-from ..topology.graph.terms import Join, Route
+from ..topology.graph_terms import Join, Route
 from .marks import Mark, add_mark, marks_of, note_node_use
 from .wiring import Member, edges_of, is_member, members_of, require_function, require_member
 

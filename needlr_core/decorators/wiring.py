@@ -7,7 +7,7 @@ from functools import cache
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
 
-from ..topology.graph.terms import EdgeKind, FilledBy
+from ..topology.graph_terms import EdgeKind, FilledBy
 from ..type_hints import signature_of
 from .outputs import Returns
 

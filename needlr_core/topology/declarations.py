@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, assert_never
 
-from .graph.terms import EdgeKind, FilledBy, Join, Route
+from .graph_terms import EdgeKind, FilledBy, Join, Route
 from .kinds import Kind as Kind
 
 

@@ -19,7 +19,7 @@ from .declarations import (
     StopCondition,
     Subworkflow,
 )
-from .graph.terms import Join, Route
+from .graph_terms import Join, Route
 from .kinds import Kind
 
 

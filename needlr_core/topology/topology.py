@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from .declarations import ClassRef
-from .graph.terms import EdgeKind, Join, Route
+from .graph_terms import EdgeKind, Join, Route
 from .kinds import Kind
 
 # An agent's id, and its class if that is known.

@@ -10,7 +10,7 @@ from needlr_core.decorators import wiring
 from needlr_core.decorators.marking import keyword_hint
 from needlr_core.topology.declarations import AfterEdge, ClassRef, Parameter, Statement
 from needlr_core.topology.decorator_specs import DECORATORS, Takes
-from needlr_core.topology.graph.terms import EdgeKind, FilledBy, Join, Route
+from needlr_core.topology.graph_terms import EdgeKind, FilledBy, Join, Route
 
 from ..parse import forms, summary
 from ..parse.forms import Argument, Expr, last_name, source_of

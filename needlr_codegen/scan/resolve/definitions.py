@@ -6,7 +6,7 @@ from typing import NamedTuple
 from needlr_core.topology import rules
 from needlr_core.topology.declarations import AgentName, Parameter, Signature, Statement
 from needlr_core.topology.decorator_specs import AGENT, DECORATORS, GRAPH_NODE, HUMAN, SUBWORKFLOW
-from needlr_core.topology.graph.terms import FilledBy
+from needlr_core.topology.graph_terms import FilledBy
 
 from ..parse.summary import NOT_DECORATING, Decorator, Definition, FunctionSummary
 from .arguments import ArgumentReader, read_parameter

@@ -14,7 +14,7 @@ from ...decorators.marks import agent_id_of
 from ...decorators.wiring import Member, parameters_of
 from ...errors import NeedlrError
 from ...records import Turn
-from ...topology.graph.terms import FilledBy
+from ...topology.graph_terms import FilledBy
 from ...type_hints import annotation_of, without_alias
 from ..state.cursor import OpenTurn, Visit
 from ..threads import in_own_thread

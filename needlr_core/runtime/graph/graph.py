@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from ...errors import WorkflowChangedError
 from ...records import Turn
-from ...topology.graph.terms import FilledBy
+from ...topology.graph_terms import FilledBy
 from ..result import State
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.run_state import GraphState

@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_framework import Message
 
-from ...topology.graph.terms import FilledBy, Join
+from ...topology.graph_terms import FilledBy, Join
 from ..state.cursor import Visit, VisitKey
 from ..state.transcript import TranscriptEntry, ending_on_user, labelled, shared_results, view_of
 from ..values.value_type import is_model, text_of_data, value_type

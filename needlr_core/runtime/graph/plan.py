@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...decorators.marks import agent_id_of, graph_node_of, loops_of
 from ...decorators.wiring import DeclaredEdge, Member
 from ...topology.graph.shape import GraphShape, Scope
-from ...topology.graph.terms import EdgeKind, FilledBy
+from ...topology.graph_terms import EdgeKind, FilledBy
 from ...topology.topology import Edge, Node, Topology
 from ..state.cursor import Visit
 from ..values.value_type import ValueType, value_type

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from ...records import NO_USAGE, Turn, Usage
 from ...topology.graph.shape import Scope
-from ...topology.graph.terms import Join
+from ...topology.graph_terms import Join
 from ...topology.topology import Edge
 from ..state.cursor import NEW_TURN, Visit, VisitKey
 from .plan import GraphPlan

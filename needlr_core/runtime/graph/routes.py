@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from ...errors import NeedlrError, WorkflowChangedError
 from ...records import Turn
-from ...topology.graph.terms import EdgeKind, Route
+from ...topology.graph_terms import EdgeKind, Route
 from ..state.cursor import Choice, Ledger, MapItems
 from ..turns.behaviours import Behaviours
 from ..values.value_type import read_output

@@ -13,7 +13,7 @@ from ...topology import rules
 from ...topology.declarations import Site
 from ...topology.diagnostics import Diagnostic, diagnose
 from ...topology.graph.shape import GraphShape
-from ...topology.graph.terms import FilledBy, Join
+from ...topology.graph_terms import FilledBy, Join
 from ...topology.topology import Node, Topology
 from ...type_hints import without_alias
 from ..values.value_type import ValueType, is_model, output_type_of

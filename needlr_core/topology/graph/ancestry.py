@@ -5,8 +5,8 @@ from functools import reduce
 from graphlib import TopologicalSorter
 from operator import and_, or_
 
+from ..graph_terms import EdgeKind
 from ..topology import Edge, Topology
-from .terms import EdgeKind
 
 NodeSet = int
 """A set of nodes, with one bit for each. Python's sets would make a long chain quadratic."""

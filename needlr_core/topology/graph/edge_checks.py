@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from .. import rules
 from ..declarations import AfterEdge, Classes, ClassRef, Declaration, Site
 from ..diagnostics import Diagnostic, diagnose, repeats
+from ..graph_terms import EdgeKind, FilledBy, Route
 from .nodes import DeclaredNode, GraphNodes
-from .terms import EdgeKind, FilledBy, Route
 
 _Leaving = list[tuple[DeclaredNode, int, AfterEdge]]
 """The edges that leave one node, each after its target and its position in `after`."""

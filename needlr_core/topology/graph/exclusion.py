@@ -1,8 +1,8 @@
 """Which nodes of a graph can never both run, because a route chooses between them."""
 
+from ..graph_terms import EdgeKind, Join, Route
 from ..topology import Edge, Topology
 from .ancestry import Ancestry
-from .terms import EdgeKind, Join, Route
 
 _Needs = dict[str, frozenset[Edge]]
 """For each source that decides whether a node runs, the edges of which it must take one."""

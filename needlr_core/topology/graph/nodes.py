@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..declarations import Classes, ClassRef, Declaration, GraphNode, LoopBack, Site
+from ..graph_terms import EdgeKind
 from ..kinds import Kind
 from ..topology import Edge, Topology, nodes_for
-from .terms import EdgeKind
 
 
 class DeclaredNode(NamedTuple):

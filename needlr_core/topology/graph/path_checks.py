@@ -8,13 +8,13 @@ from itertools import combinations
 from .. import rules
 from ..declarations import ClassRef, Site
 from ..diagnostics import Diagnostic, diagnose
+from ..graph_terms import EdgeKind, FilledBy
 from ..topology import Edge, Topology
 from .ancestry import Ancestry
 from .exclusion import Exclusions
 from .nodes import DeclaredNode, GraphNodes
 from .shape import GraphShape
 from .sure import SureNodes
-from .terms import EdgeKind, FilledBy
 
 
 def check_paths(topology: Topology, nodes: GraphNodes) -> tuple[Topology, list[Diagnostic]]:

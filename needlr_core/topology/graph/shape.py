@@ -3,8 +3,8 @@
 import heapq
 from collections.abc import Collection, Iterator
 
+from ..graph_terms import EdgeKind
 from ..topology import Edge, Topology
-from .terms import EdgeKind
 
 Scope = str | None
 """The head of a loop, or None for the whole graph."""

@@ -10,10 +10,10 @@ X is sure for N in two cases:
 The first case alone would refuse the two arms of a diamond, although both always run.
 """
 
+from ..graph_terms import EdgeKind, Join
 from ..topology import Edge, Topology
 from .ancestry import Ancestry, NodeSet, intersection, union
 from .shape import GraphShape
-from .terms import EdgeKind, Join
 
 _UNCONDITIONAL = (EdgeKind.ALWAYS, EdgeKind.EACH)
 

@@ -9,7 +9,7 @@ from needlr_core import TopologyError, agent, edge_from, graph_node, loops_to, o
 from needlr_core.decorators.marks import graph_node_of, loops_of
 from needlr_core.discovery.catalog import Catalog
 from needlr_core.topology.graph.shape import GraphShape
-from needlr_core.topology.graph.terms import EdgeKind, Join
+from needlr_core.topology.graph_terms import EdgeKind, Join
 from needlr_core.topology.kinds import Kind
 
 

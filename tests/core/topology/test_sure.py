@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from needlr_core.topology.graph.ancestry import Ancestry
 from needlr_core.topology.graph.shape import GraphShape
 from needlr_core.topology.graph.sure import SureNodes
-from needlr_core.topology.graph.terms import EdgeKind, Join
+from needlr_core.topology.graph_terms import EdgeKind, Join
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Edge, Node, Topology
 
