@@ -53,6 +53,8 @@ class Usage:
         """Add two usages, count by count."""
         if other is NO_USAGE:
             return self
+        if self is NO_USAGE:
+            return other
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             output_tokens=self.output_tokens + other.output_tokens,

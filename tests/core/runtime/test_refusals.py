@@ -328,18 +328,20 @@ async def test_the_middleware_of_a_client_refuses_too(run, shape, kind, after):
     assert "SECRET" not in result.to_json()
 
 
+class Notes(ContextProvider):
+    async def after_run(self, *, context, state, **_):
+        state.setdefault("said", []).append(context.response.text)
+
+
+@agent_middleware
+async def no_secrets(context, call_next):
+    await call_next()
+    if "SECRET" in context.result.text:
+        raise MiddlewareTermination("a secret")
+
+
 @pytest.mark.parametrize("shape", ["pipeline", "graph"])
 async def test_a_context_provider_keeps_nothing_of_a_refused_turn(run, shape):
-    class Notes(ContextProvider):
-        async def after_run(self, *, context, state, **_):
-            state.setdefault("said", []).append(context.response.text)
-
-    @agent_middleware
-    async def no_secrets(context, call_next):
-        await call_next()
-        if "SECRET" in context.result.text:
-            raise MiddlewareTermination("a secret")
-
     script = {Drafter: ["A.", "B."], Clerk: ["Fine.", "SECRET"]}
     _, factory = factory_of(script, no_secrets, context_providers=[Notes("notes")])
     first = await run(SHAPES[shape](factory), "Go.")
@@ -352,16 +354,6 @@ async def test_a_context_provider_keeps_nothing_of_a_refused_turn(run, shape):
 @pytest.mark.parametrize("shape", ["pipeline", "graph"])
 @pytest.mark.parametrize("has_tool_run", [False, True])
 async def test_context_providers_forget_a_message_when_the_history_does(run, shape, has_tool_run):
-    class Notes(ContextProvider):
-        async def after_run(self, *, context, state, **_):
-            state.setdefault("said", []).append(context.response.text)
-
-    @agent_middleware
-    async def no_secrets(context, call_next):
-        await call_next()
-        if "SECRET" in context.result.text:
-            raise MiddlewareTermination("a secret")
-
     calls = [tool_call("look")] if has_tool_run else []
     script = {Drafter: ["A.", *calls, "B."], Clerk: ["Fine.", "SECRET"]}
     settings = {"middleware": [no_secrets], "context_providers": [Notes("notes")]}
