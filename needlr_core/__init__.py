@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         subworkflow,
         workflow_run_termination_condition,
     )
+    from .decorators.injection import from_request, shared_state
     from .decorators.outputs import Returns
     from .decorators.wiring import edge_from, output_of, outputs_of, sent_back
     from .errors import (
@@ -102,6 +103,7 @@ __all__ = [
     "by_line",
     "delegates_to",
     "edge_from",
+    "from_request",
     "graph_node",
     "group_chat_member",
     "group_chat_moderator",
@@ -114,6 +116,7 @@ __all__ = [
     "run_workflow",
     "sent_back",
     "sequence_member",
+    "shared_state",
     "stream_workflow",
     "subworkflow",
     "workflow_run_termination_condition",
@@ -124,6 +127,7 @@ __all__ = [
 _PROVIDERS = (
     "errors",
     "decorators",
+    "decorators.injection",
     "decorators.outputs",
     "decorators.wiring",
     "records",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, 
 
 from ..topology.graph_terms import EdgeKind, FilledBy
 from ..type_hints import signature_of
+from .injection import injection_of
 from .outputs import Returns
 
 if TYPE_CHECKING:
@@ -166,6 +167,8 @@ def parameters_in(signature: inspect.Signature) -> list[LiveParameter]:
 def _live_parameter(position: int, parameter: inspect.Parameter) -> LiveParameter:
     if isinstance(parameter.default, _Filler):
         return LiveParameter(parameter, parameter.default.filled_by, parameter.default.source)
+    if injection := injection_of(parameter):
+        return LiveParameter(parameter.replace(default=injection.default), injection.filled_by)
     if parameter.kind is parameter.KEYWORD_ONLY:
         return LiveParameter(parameter, FilledBy.REQUEST_DATA)
     is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)

@@ -38,8 +38,9 @@ class FilledBy(StrEnum):
     OUTPUT_OF = "output_of"
     OUTPUTS_OF = "outputs_of"
     SENT_BACK = "sent_back"
-    # A keyword-only parameter, from `function_invocation_kwargs`.
+    # `from_request()` or a keyword-only parameter, from `function_invocation_kwargs`.
     REQUEST_DATA = "request_data"
+    SHARED_STATE = "shared_state"
     # Its own default. `*args` and `**kwargs` stay empty.
     DEFAULT = "default"
     NOTHING = "nothing"
