@@ -1,6 +1,7 @@
 """Turns libcst expressions into the summary's, keeping only what can be read statically."""
 
 import ast
+import re
 from ast import literal_eval
 
 import libcst as cst
@@ -15,6 +16,8 @@ _EDGE_METHODS = ("when", "otherwise", "each")
 _FUNCTION_KEYWORDS = ("when", "test", "items")
 _MAX_CODE_LENGTH = 200
 _EMPTY_MODULE = cst.Module(body=())
+# Enough for a type in quotes, and too little for most prose.
+_MAY_BE_TYPE = re.compile(r"""[\w.]+(\s*[\[|][\w\s.,|'"\[\]()=-]*)?""")
 _OPERATORS = {cst.Add: "+", cst.Subtract: "-", cst.Multiply: "*"}
 _KEYWORDS = {"None": None, "True": True, "False": False}
 
@@ -137,6 +140,8 @@ def read_wiring(node: cst.CSTNode, depth: int = 0) -> Expr:
     if type(node) is cst.BinaryOperation and type(node.operator) is cst.Add:
         left, right = (read_wiring(side, depth + 1) for side in (node.left, node.right))
         return forms.Binary("+", left, right)
+    if type(node) is cst.BinaryOperation and type(node.operator) is cst.BitOr:
+        return forms.Either((read_type(node.left, depth + 1), read_type(node.right, depth + 1)))
     plain = read_expression(node, depth)
     if type(node) is cst.Call and (plain is UNKNOWN or isinstance(plain, forms.EmptyCall)):
         return _wiring_call(node, depth + 1)
@@ -144,21 +149,39 @@ def read_wiring(node: cst.CSTNode, depth: int = 0) -> Expr:
         return _items(node, depth + 1)
     if type(node) is cst.Subscript and last_name(base := read_expression(node.value)):
         indexes = [part.slice.value for part in node.slice if type(part.slice) is cst.Index]
-        return forms.Subscript(base, tuple(_type(index, depth + 1) for index in indexes))
+        return forms.Subscript(base, tuple(read_type(index, depth + 1) for index in indexes))
     return plain
 
 
-def _type(node: cst.BaseExpression, depth: int) -> Expr:
-    found = read_wiring(node, depth)
-    is_named = isinstance(found, forms.Name | forms.Attribute | forms.Subscript)
-    return found if is_named else forms.Code(code_of(node))
+def read_type(node: cst.BaseExpression, depth: int = 0) -> Expr:
+    """An annotation, or a part of one. What is neither a type nor a literal is kept as `Code`."""
+    if type(node) is cst.List:  # The parameters of a `Callable`.
+        items = [read_type(element.value, depth + 1) for element in node.elements]
+        return forms.Items(tuple(Argument(None, item) for item in items))
+    match found := read_wiring(node, depth):
+        case forms.Const(str(text)):
+            return forms.Quoted(text, _unquoted(text.strip(), depth + 1))
+        case forms.Name() | forms.Attribute() | forms.Subscript() | forms.Either() | forms.Const():
+            return found
+    return forms.Code(code_of(node))
+
+
+def _unquoted(text: str, depth: int) -> Expr:
+    if text.isidentifier() and text not in _KEYWORDS:
+        return forms.Name(fold(text))
+    if len(text) > _MAX_CODE_LENGTH or not _MAY_BE_TYPE.fullmatch(text):
+        return UNKNOWN
+    try:
+        return read_type(cst.parse_expression(f"({text})"), depth)
+    except cst.ParserSyntaxError:
+        return UNKNOWN
 
 
 def read_default(node: cst.BaseExpression) -> Expr:
-    """A parameter's default. Any call is kept, so that `output_of(A, B)` can be reported."""
+    """A parameter's or a field's default. Any call is kept, with all of its arguments."""
     found = read_wiring(node)
     if found is UNKNOWN and type(node) is cst.Call:
-        return forms.Call(read_expression(node.func), (Argument(None, UNKNOWN),) * len(node.args))
+        return forms.Call(read_expression(node.func), tuple(map(read_argument, node.args)))
     return found
 
 
@@ -192,8 +215,15 @@ def _wiring_call(node: cst.Call, depth: int) -> Expr:
         )
         return forms.EdgeCall(read_wiring(node.func.value, depth), node.func.attr.value, arguments)
     callee = read_expression(node.func)
-    if last_name(callee) == "TypeVar":
+    if last_name(callee) in ("TypeVar", "NewType"):
         return forms.Call(callee, ())
+    if last_name(callee) == "TypeAliasType" and len(node.args) > 1:
+        listed = [
+            part for extra in node.args[2:] for part in forms.parts_of(read_wiring(extra.value))
+        ]
+        return forms.Alias(
+            tuple(map(forms.source_of, listed)), read_type(node.args[1].value, depth)
+        )
     if len(node.args) <= 1 and last_name(callee):
         return forms.Call(callee, tuple(read_argument(argument, depth) for argument in node.args))
     return UNKNOWN

@@ -129,6 +129,29 @@ class Subscript(_Form):
     tag: str = "subscript"
 
 
+class Either(_Form):
+    """`a | b`, which may be a union of types."""
+
+    options: tuple["Expr", ...]
+    tag: str = "either"
+
+
+class Quoted(_Form):
+    """A string in a type, and what it says. In a `Literal`, it means only its text."""
+
+    text: str
+    value: "Expr"
+    tag: str = "quoted"
+
+
+class Alias(_Form):
+    """The value of `type Name[A, B] = value`."""
+
+    type_parameters: tuple[str, ...]
+    value: "Expr"
+    tag: str = "alias"
+
+
 class Code(_Form):
     """The source text of a predicate or a type, for diagrams. Of a lambda, only the body."""
 
@@ -174,6 +197,9 @@ Expr = (
     | Call
     | EdgeCall
     | Subscript
+    | Either
+    | Quoted
+    | Alias
     | Code
     | TypingOnly
     | Rebindable
@@ -182,7 +208,18 @@ Expr = (
 )
 
 # The forms whose value the scanner never takes for a module, a class or one of our decorators.
-Opaque = Unknown | EmptyCall | DefinedFunction | Items | Call | EdgeCall | Subscript
+Opaque = (
+    Unknown
+    | EmptyCall
+    | DefinedFunction
+    | Items
+    | Call
+    | EdgeCall
+    | Subscript
+    | Either
+    | Quoted
+    | Alias
+)
 
 UNKNOWN: Expr = Unknown()
 
@@ -216,6 +253,9 @@ _DECODERS: dict[str, Callable[[Any], Expr]] = {
     "call": lambda data: Call(from_json(data[0]), arguments_from_json(data[1])),
     "edge_call": lambda data: EdgeCall(from_json(data[0]), data[1], arguments_from_json(data[2])),
     "subscript": lambda data: Subscript(from_json(data[0]), tuple(map(from_json, data[1]))),
+    "either": lambda data: Either(tuple(map(from_json, data[0]))),
+    "quoted": lambda data: Quoted(data[0], from_json(data[1])),
+    "alias": lambda data: Alias(tuple(data[0]), from_json(data[1])),
     "code": Code._make,
     "typing_only": lambda data: TypingOnly(from_json(data[0])),
     "rebindable": lambda data: Rebindable(from_json(data[0])),
@@ -241,7 +281,9 @@ def parts_of(expr: Expr) -> tuple[Expr, ...]:
             return (first, *(argument.value for argument in arguments))
         case Subscript():
             return (expr.base, *expr.arguments)
-        case TypingOnly() | Rebindable():
+        case Either():
+            return expr.options
+        case TypingOnly() | Rebindable() | Quoted() | Alias():
             return (expr.value,)
         case Const() | Name() | Import() | ImportFrom() | Strings() | DefinedClass():
             return ()

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Mapping
 import libcst as cst
 
 from . import forms
-from .expressions import code_of, dotted, read_argument, read_default, read_expression
+from .expressions import code_of, dotted, read_argument, read_default, read_expression, read_type
 from .forms import UNKNOWN, Expr
-from .summary import Decorator, FunctionSummary, Parameter, ParameterKind
+from .summary import Decorator, Field, FunctionSummary, Parameter, ParameterKind
 from .text import fold
 
 _GROWING_METHODS = ("append", "extend", "insert")
@@ -45,19 +45,56 @@ def _entries(node: cst.BaseExpression) -> list[cst.BaseExpression]:
 def read_function(
     node: cst.FunctionDef, step: int, decorators: list[Decorator], number: Number
 ) -> FunctionSummary:
-    name = fold(node.name.value)
-    if not any(decorator.arguments for decorator in decorators):  # Then it cannot be a node.
-        return FunctionSummary(name, step, decorators, [], None, number(node.name))
     parameters = [
         Parameter(
             fold(parameter.name.value),
             kind,
             read_default(parameter.default) if parameter.default else None,
             number(parameter),
+            read_type(parameter.annotation.annotation) if parameter.annotation else None,
         )
         for parameter, kind in parameters_of(node.params)
     ]
-    return FunctionSummary(name, step, decorators, parameters, _returns(node), number(node.name))
+    return FunctionSummary(
+        fold(node.name.value),
+        step,
+        decorators,
+        parameters,
+        _returns(node) if decorators else None,
+        number(node.name),
+        read_type(node.returns.annotation) if node.returns else None,
+        node.asynchronous is not None,
+        type_parameters_of(node),
+    )
+
+
+def type_parameters_of(node: cst.ClassDef | cst.FunctionDef | cst.TypeAlias) -> tuple[str, ...]:
+    written = node.type_parameters.params if node.type_parameters else ()
+    return tuple(fold(parameter.param.name.value) for parameter in written)
+
+
+def read_fields(node: cst.ClassDef, number: Number) -> list[Field]:
+    """The annotated names directly in the class body."""
+    return [
+        Field(
+            fold(statement.target.value),
+            read_type(statement.annotation.annotation),
+            read_default(statement.value) if statement.value else None,
+            number(statement),
+        )
+        for line in node.body.body
+        for statement in (line.body if type(line) is cst.SimpleStatementLine else [line])
+        if type(statement) is cst.AnnAssign and type(statement.target) is cst.Name
+    ]
+
+
+def read_methods(node: cst.ClassDef, step: int, number: Number) -> list[FunctionSummary]:
+    """The decorated functions directly in the class body."""
+    return [
+        read_function(line, step, [read_decorator(at, number) for at in line.decorators], number)
+        for line in node.body.body
+        if type(line) is cst.FunctionDef and line.decorators
+    ]
 
 
 def _returns(node: cst.FunctionDef) -> str | None:

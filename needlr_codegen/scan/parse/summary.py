@@ -42,6 +42,44 @@ class Decorator(NamedTuple):
     argument_ids: Sequence[int]
 
 
+ParameterKind = Literal["positional", "keyword", "variadic"]
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: ParameterKind
+    default: Expr | None
+    node_id: int
+    annotation: Expr | None
+
+
+class FunctionSummary(NamedTuple):
+    """A function whose definition always runs when its module is imported."""
+
+    name: str
+    step: int
+    decorators: Sequence[Decorator]
+    parameters: Sequence[Parameter]
+    # The source text of its return annotation, if it has a decorator.
+    returns: str | None
+    # That of its name, after `def`.
+    node_id: int
+    # Its return annotation.
+    result: Expr | None
+    is_async: bool
+    # The names in `def name[A, B]`.
+    type_parameters: Sequence[str]
+
+
+class Field(NamedTuple):
+    """An annotated name in the body of a class."""
+
+    name: str
+    annotation: Expr
+    default: Expr | None
+    node_id: int
+
+
 class ClassSummary(NamedTuple):
     """A class whose definition always runs when its module is imported."""
 
@@ -54,29 +92,9 @@ class ClassSummary(NamedTuple):
     node_id: int
     # The names in `class Name[A, B]`.
     type_parameters: Sequence[str]
-
-
-ParameterKind = Literal["positional", "keyword", "variadic"]
-
-
-class Parameter(NamedTuple):
-    name: str
-    kind: ParameterKind
-    default: Expr | None
-    node_id: int
-
-
-class FunctionSummary(NamedTuple):
-    """A decorated function whose definition always runs when its module is imported."""
-
-    name: str
-    step: int
-    decorators: Sequence[Decorator]
-    parameters: Sequence[Parameter]
-    # The source text of its return annotation.
-    returns: str | None
-    # That of its name, after `def`.
-    node_id: int
+    fields: Sequence[Field]
+    # Only those that have a decorator. `attributes` has the names of all.
+    methods: Sequence[FunctionSummary]
 
 
 Definition = ClassSummary | FunctionSummary
@@ -115,25 +133,32 @@ def summary_from_json(data: Any) -> Summary:
 
 
 def _class_from_json(data: Any) -> ClassSummary:
-    name, step, decorators, bases, attributes, *rest = data
+    name, step, decorators, bases, attributes, node_id, variables, fields, methods = data
     return ClassSummary(
         name,
         step,
         list(map(_decorator_from_json, decorators)),
         list(map(from_json, bases)),
         {key: from_json(value) for key, value in attributes.items()},
-        *rest,
+        node_id,
+        variables,
+        [
+            Field(field, from_json(annotation), default and from_json(default), at)
+            for field, annotation, default, at in fields
+        ],
+        list(map(_function_from_json, methods)),
     )
 
 
 def _function_from_json(data: Any) -> FunctionSummary:
-    name, step, decorators, parameters, *rest = data
+    name, step, decorators, parameters, returns, node_id, result, *rest = data
     parameters = [
-        Parameter(parameter, kind, default and from_json(default), node_id)
-        for parameter, kind, default, node_id in parameters
+        Parameter(parameter, kind, default and from_json(default), at, hint and from_json(hint))
+        for parameter, kind, default, at, hint in parameters
     ]
     decorators = list(map(_decorator_from_json, decorators))
-    return FunctionSummary(name, step, decorators, parameters, *rest)
+    result = result and from_json(result)
+    return FunctionSummary(name, step, decorators, parameters, returns, node_id, result, *rest)
 
 
 def _decorator_from_json(data: Any) -> Decorator:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import libcst as cst
 
 from . import forms
-from .expressions import dotted, read_expression, read_wiring
+from .expressions import dotted, read_expression, read_type, read_wiring
 from .forms import UNKNOWN, Expr, last_name, root_of, with_root
 from .scopes import Mention, Scope, ScopeKind, Timeline, describe_context, uses_among
 from .statements import (
@@ -18,7 +18,10 @@ from .statements import (
     parameters_of,
     plain_attributes,
     read_decorator,
+    read_fields,
     read_function,
+    read_methods,
+    type_parameters_of,
     unpacked_constants,
 )
 from .summary import STAR, ClassSummary, Decorator, FunctionSummary, Summary
@@ -169,7 +172,13 @@ class Walker:
         self._assign_to([assigned.target for assigned in node.targets], node.value)
 
     def _annotated_assign(self, node: cst.AnnAssign) -> None:
-        if node.value is not None:
+        if (
+            node.value
+            and last_name(read_expression(node.annotation.annotation)) == "TypeAlias"
+            and type(node.value) is cst.SimpleString
+        ):
+            self._bind_target(node.target, read_type(node.value))
+        elif node.value is not None:
             self._assign_to([node.target], node.value)
         elif self._scope.kind == "function":
             self._bind_target(node.target)
@@ -208,9 +217,11 @@ class Walker:
     def _as_name(self, node: cst.AsName) -> None:
         self._bind_target(node.name)
 
-    def _capture(
-        self, node: cst.MatchAs | cst.MatchStar | cst.MatchMapping | cst.TypeAlias
-    ) -> None:
+    def _type_alias(self, node: cst.TypeAlias) -> None:
+        self._visit(node.value)
+        self._bind_target(node.name, forms.Alias(type_parameters_of(node), read_type(node.value)))
+
+    def _capture(self, node: cst.MatchAs | cst.MatchStar | cst.MatchMapping) -> None:
         name = node.rest if isinstance(node, cst.MatchMapping) else node.name
         self._visit_all(child for child in _children(node) if child is not name)
         self._bind_target(name)
@@ -220,7 +231,8 @@ class Walker:
         self._visit_all(parameter.default for parameter in parameters)
         if isinstance(node, cst.FunctionDef):
             name = fold(node.name.value)
-            if decorators := self._decorators(node):
+            decorators = self._decorators(node)
+            if self._always_runs:
                 step = self._timeline.now
                 self._functions.append(read_function(node, step, decorators, self._number))
             self._bind(name, forms.DefinedFunction(name) if self._always_runs else UNKNOWN)
@@ -252,11 +264,17 @@ class Walker:
             attributes = dict.fromkeys(self._scope.names, UNKNOWN) | plain_attributes(node)
         if always_runs:
             bases = [read_wiring(base.value) for base in (*node.bases, *node.keywords)]
-            written = node.type_parameters.params if node.type_parameters else ()
-            variables = [fold(parameter.param.name.value) for parameter in written]
             self._classes.append(
                 ClassSummary(
-                    name, step, decorators, bases, attributes, self._number(node), variables
+                    name,
+                    step,
+                    decorators,
+                    bases,
+                    attributes,
+                    self._number(node),
+                    type_parameters_of(node),
+                    read_fields(node, self._number),
+                    read_methods(node, step, self._number),
                 )
             )
         self._bind(name, forms.DefinedClass(len(self._classes) - 1) if always_runs else UNKNOWN)
@@ -319,13 +337,14 @@ class Walker:
     _HANDLERS: ClassVar[dict[type, Callable[[Any, Any], None]]] = {
         **dict.fromkeys([cst.Name, cst.Attribute], _reference),
         **dict.fromkeys([cst.SimpleString, cst.Integer, cst.Ellipsis, cst.Nonlocal], _ignore),
-        **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.MatchMapping, cst.TypeAlias], _capture),
+        **dict.fromkeys([cst.MatchAs, cst.MatchStar, cst.MatchMapping], _capture),
         **dict.fromkeys([cst.FunctionDef, cst.Lambda], _function),
         **dict.fromkeys(
             [cst.ListComp, cst.SetComp, cst.DictComp, cst.GeneratorExp], _comprehension
         ),
         **dict.fromkeys([cst.Try, cst.TryStar, cst.While, cst.Match], _branches),
         cst.Call: _call,
+        cst.TypeAlias: _type_alias,
         cst.Decorator: lambda self, node: self._apply(node.decorator),
         cst.Import: _import,
         cst.ImportFrom: _import_from,

@@ -298,7 +298,7 @@ def label_of(here: Evaluation, where: str, function: Expr) -> str:
 
 def read_parameter(here: Evaluation, position: int, parameter: summary.Parameter) -> Parameter:
     """What fills a parameter of a function node. It must agree with `wiring.parameters_of`."""
-    name, kind, default, _ = parameter
+    name, kind, default, *_ = parameter
     if default and (filled := _filled_by_default(here, name, default)):
         return filled
     if kind == "keyword":

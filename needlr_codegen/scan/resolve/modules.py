@@ -29,8 +29,9 @@ class ParsedModule:
     @cached_property
     def definitions(self) -> list[Definition]:
         """Its classes and decorated functions, from top to bottom."""
-        found: list[Definition] = [*self.classes, *self.functions]
-        return sorted(found, key=lambda each: each.step)
+        found: list[Definition] = [*self.classes]
+        found += [function for function in self.functions if function.decorators]
+        return sorted(found, key=lambda definition: definition.step)
 
     def bindings_of(self, name: str) -> list[Binding]:
         """What may bind the name, star imports included, latest first."""

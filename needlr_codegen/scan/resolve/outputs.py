@@ -72,5 +72,13 @@ def _type_text(expr: Expr, types: Mapping[str, str]) -> str:
     if isinstance(expr, forms.Subscript):
         arguments = ", ".join(_type_text(argument, types) for argument in expr.arguments)
         return f"{source_of(expr.base)}[{arguments}]"
-    text = expr.text if isinstance(expr, forms.Code) else source_of(expr)
+    if isinstance(expr, forms.Either):
+        return " | ".join(_type_text(option, types) for option in expr.options)
+    text = (
+        f'"{expr.text}"'
+        if isinstance(expr, forms.Quoted)
+        else expr.text
+        if isinstance(expr, forms.Code)
+        else source_of(expr)
+    )
     return re.sub(r"[\w.]+", lambda name: types.get(name[0], name[0]), text)

@@ -12,7 +12,7 @@ from needlr_core.topology.decorator_specs import DECORATORS
 from ...project.sources import absolute_name
 from ..parse import forms
 from ..parse.forms import Expr, last_name
-from ..parse.summary import END, STAR, Binding, ClassSummary
+from ..parse.summary import END, STAR, Binding, ClassSummary, FunctionSummary
 from ..parse.text import ParseError
 from . import values
 from .modules import ParsedModule, ParsedModules
@@ -45,11 +45,15 @@ class Symbols:
 
     With `decorators_only`, it answers only "is this one of our decorators?". It then skips the
     modules that cannot lead to one, so they are never parsed.
+    With `as_type_checker`, it sees under `if TYPE_CHECKING`, and looks into no other project.
     """
 
-    def __init__(self, parsed: ParsedModules, *, decorators_only: bool) -> None:
+    def __init__(
+        self, parsed: ParsedModules, *, decorators_only: bool, as_type_checker: bool = False
+    ) -> None:
         self._parsed = parsed
         self._decorators_only = decorators_only
+        self._as_type_checker = as_type_checker
         self._known: dict[tuple[str, str, int], _Lookup] = {}
         # Inside an import cycle, an answer depends on where the lookup began, so it is not kept.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
@@ -91,6 +95,10 @@ class Symbols:
             case forms.Import(level, source):
                 return (Imported(self._absolute(module, level, source)),)
             case forms.TypingOnly(inner):
+                if self._as_type_checker:
+                    return self._evaluate(
+                        module, inner, END if isinstance(inner, forms.ImportFrom) else step
+                    )
                 problem = "is imported only under TYPE_CHECKING"
                 seen = self._evaluate(module, inner, step) if self._decorators_only else ()
                 return (_unbound(problem, seen),)
@@ -108,7 +116,15 @@ class Symbols:
                 return reduce(lambda a, b: values.combine("+", a, b), pieces)
             case forms.Strings(strings):
                 return (Constant(strings),)
-            case forms.Items() | forms.Call() | forms.EdgeCall() | forms.Subscript():
+            case (
+                forms.Items()
+                | forms.Call()
+                | forms.EdgeCall()
+                | forms.Subscript()
+                | forms.Either()
+                | forms.Quoted()
+                | forms.Alias()
+            ):
                 return UNKNOWN if self._decorators_only else (Deferred(module.name, expr, step),)
             case forms.EmptyCall() | forms.Code() | forms.Unknown():
                 return UNKNOWN
@@ -117,6 +133,10 @@ class Symbols:
     def class_summary(self, cls: ProjectClass) -> tuple[ParsedModule, ClassSummary]:
         module = self.module_of(cls)
         return module, module.classes[cls.index]
+
+    def function_summary(self, function: ProjectFunction) -> tuple[ParsedModule, FunctionSummary]:
+        module = self.module_of(function)
+        return module, next(found for found in module.functions if found.step == function.step)
 
     def module_of(self, value: ProjectClass | ProjectFunction | Deferred) -> ParsedModule:
         module = self._parsed.parse(value.module)
@@ -216,8 +236,10 @@ class Symbols:
 
     def _member(self, origin: str, name: str, step: int) -> Values:
         """What `from origin import name` gives."""
-        found = self._member_in_source(origin, name, step)
         source = self._parsed.sources.get(origin)
+        if source and source.is_library and self._as_type_checker:
+            return (Imported(f"{origin}.{name}"),)
+        found = self._member_in_source(origin, name, step)
         # Another project need not be readable. What is not clear stays a name from outside.
         if source and source.is_library and not self._is_clear(found, name):
             return (Imported(f"{origin}.{name}"),)
