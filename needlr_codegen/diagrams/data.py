@@ -69,6 +69,7 @@ def _graph_fields(diagram: Diagram) -> dict[str, Any]:
                 "optional": node.is_optional,
                 "answer": node.is_answer,
                 "repeatable": node.is_repeatable,
+                "previous_only": node.previous_only,
                 "sees": node.sees,
                 **_role_fields(diagram, node),
             }
@@ -89,6 +90,8 @@ def _role_fields(diagram: Diagram, node: Node) -> dict[str, Any]:
         keys["human"] = True
         if details.is_user:
             keys["is_user"] = True
+        if details.asks:
+            keys["asks"] = details.asks
     elif details.inner:
         topology, output_from = details.inner
         keys["subworkflow"] = {

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
 from needlr_core.topology.assemble import members_by_workflow
+from needlr_core.topology.declarations import PersonName
 from needlr_core.topology.helpers import helpers_of
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.nesting import Nesting
@@ -104,4 +105,5 @@ def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> No
         declaration.is_user,
         is_subworkflow=declaration.subworkflow is not None,
         inner=nesting.inner_workflows.get(declaration.ref),
+        asks=role.asks if isinstance(role := declaration.role, PersonName) else None,
     )

@@ -21,12 +21,15 @@ class NodeDetails(NamedTuple):
     is_subworkflow: bool = False
     # What a subworkflow stands for. None if that starts outside the project.
     inner: InnerWorkflow | None = None
+    # A person's question, if it is a literal.
+    asks: str | None = None
 
     @property
     def role(self) -> str | None:
         """What takes the node's turns, if that is a person or a workflow."""
         if self.is_person:
-            return "the user" if self.is_user else "a person"
+            person = "the user" if self.is_user else "a person"
+            return f"{person}, who is asked: {self.asks}" if self.asks else person
         if self.inner is None:
             return "a subworkflow" if self.is_subworkflow else None
         topology, output_from = self.inner

@@ -20,6 +20,8 @@ def node_notes(node: Node) -> Iterator[str]:
         yield "answer"
     if node.is_repeatable:
         yield "repeatable"
+    if node.previous_only:
+        yield "previous only"
 
 
 def edge_label(edge: Edge, route: Route) -> str:

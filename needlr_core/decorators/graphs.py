@@ -23,6 +23,7 @@ def graph_node(
     timeout: float | None = None,
     answer: bool = False,
     repeatable: bool = False,
+    previous_only: bool = False,
 ) -> Callable[[MemberT], MemberT]:
     """Make an agent or a function a node of a graph. It starts as soon as its edges are settled.
 
@@ -41,6 +42,8 @@ def graph_node(
             of the end nodes are.
         repeatable: Whether a function is safe to run again after it was interrupted. If it is
             not, a resumed run first asks for approval.
+        previous_only: Show an agent only the outputs on its edges and in `sees`, and not the
+            conversation. A root is shown only the new message.
 
     Raises:
         TypeError: An argument has the wrong type, or the decorated object is neither a class
@@ -70,6 +73,7 @@ def graph_node(
         timeout=timeout,
         answer=answer,
         repeatable=repeatable,
+        previous_only=previous_only,
     )
 
 

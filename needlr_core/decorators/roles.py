@@ -122,7 +122,11 @@ def agent(
 def human(cls: ClassT, /) -> ClassT: ...
 @overload
 def human(
-    *, name: str | None = None, description: str | None = None, is_user: bool = False
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    is_user: bool = False,
+    asks: str | None = None,
 ) -> Callable[[ClassT], ClassT]: ...
 def human(
     cls: ClassT | None = None,
@@ -131,6 +135,7 @@ def human(
     name: str | None = None,
     description: str | None = None,
     is_user: bool = False,
+    asks: str | None = None,
 ) -> ClassT | Callable[[ClassT], ClassT]:
     """Let a person take the class's turns. Use it in place of `@agent`.
 
@@ -145,10 +150,13 @@ def human(
             The default is the first paragraph of the class's docstring.
         is_user: Whether this is the person who sends the conversation's messages. A plain
             message answers only their questions. Anyone else answers through `answers`.
+        asks: The question that the person gets, unless a delegation gives a task.
+            The default is the last thing that was said to the person.
 
     Raises:
         TypeError: An argument has the wrong type, the decorated object is not a class, or the
             class has `@human` twice.
+        ValueError: `asks` is blank.
 
     Example:
         ```python
@@ -157,8 +165,12 @@ def human(
             '''The person who made the claim.'''
         ```
     """
+    if not isinstance(asks, str | None):
+        raise TypeError(f"@human: asks must be a string, not {asks!r}")
+    if asks is not None and not asks.strip():
+        raise ValueError("@human: asks must not be blank")
     decorate: Callable[[ClassT], ClassT] = marker(
-        specs.HUMAN, name=name, description=description, is_user=is_user
+        specs.HUMAN, name=name, description=description, is_user=is_user, asks=asks
     )
     return decorate if cls is None else decorate(cls)
 

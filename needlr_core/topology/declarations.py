@@ -30,6 +30,8 @@ class PersonName(NamedTuple):
 
     name: str | None
     is_user: bool = False
+    # The scanner has the question only if it is a literal.
+    asks: str | None = None
 
 
 class Subworkflow(NamedTuple):
@@ -93,6 +95,7 @@ class GraphNode(NamedTuple):
     sees: tuple[ClassRef, ...] = ()
     is_answer: bool = False
     is_repeatable: bool = False
+    previous_only: bool = False
 
 
 class LoopBack(NamedTuple):

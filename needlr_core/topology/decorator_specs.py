@@ -97,7 +97,12 @@ AGENT = DecoratorSpec(
 )
 HUMAN = DecoratorSpec(
     "human",
-    {"name": Takes.STRING_OR_NONE, "description": Takes.RUNTIME_VALUE, "is_user": Takes.BOOLEAN},
+    {
+        "name": Takes.STRING_OR_NONE,
+        "description": Takes.RUNTIME_VALUE,
+        "is_user": Takes.BOOLEAN,
+        "asks": Takes.LABEL,
+    },
     PersonName,
     may_be_bare=True,
     may_repeat=False,
@@ -150,9 +155,20 @@ GRAPH_NODE = DecoratorSpec(
         "timeout": Takes.RUNTIME_VALUE,
         "answer": Takes.BOOLEAN,
         "repeatable": Takes.BOOLEAN,
+        "previous_only": Takes.BOOLEAN,
     },
-    lambda graph_name, after, join, route, optional, sees, answer, repeatable: GraphNode(
-        graph_name, after, Join(join), Route(route), optional, sees, answer, repeatable
+    lambda graph_name, after, join, route, optional, sees, answer, repeatable, previous_only: (
+        GraphNode(
+            graph_name,
+            after,
+            Join(join),
+            Route(route),
+            optional,
+            sees,
+            answer,
+            repeatable,
+            previous_only,
+        )
     ),
     may_be_on_function=True,
 )

@@ -29,6 +29,8 @@ class Node(NamedTuple):
     is_moderator: bool = False
     # For a graph's function.
     is_repeatable: bool = False
+    # Whether a graph's agent is kept from the conversation.
+    previous_only: bool = False
 
 
 class Edge(NamedTuple):

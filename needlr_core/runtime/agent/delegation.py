@@ -12,6 +12,7 @@ from ..state.transcript import shared_among, shared_results
 from ..stop import Stop, StopSignal
 from ..turns.attempts import ReportedTurn
 from ..turns.context import RunContext, TurnPlace, current_visit
+from ..turns.person import Person
 from .recorder import TurnRecorder
 
 
@@ -71,8 +72,11 @@ class Delegations:
         record, context = self._records[key], self._context
         place = self._caller.nested(record.target, record.turn_id)
         view = [Message("user", [record.task])]
+        delegate = context.participants[record.target]
+        if isinstance(delegate, Person):  # The task is their question.
+            delegate = delegate._replace(asks=None)
         nested = self._under_way[key] = ReportedTurn(
-            context.participants[record.target], view, place, record.open_turn, context
+            delegate, view, place, record.open_turn, context
         )
         token = current_visit.set(f"{current_visit.get()}/{record.target}:{record.turn_id}")
         try:

@@ -88,7 +88,8 @@ class EngineBuilder:
                 engine = self._engine(declared.live, declared.max_iterations)
                 yield agent_id, Subworkflow(engine, declared.output_from, output_type_of(member))
             elif isinstance(member, type) and is_person(member):
-                yield agent_id, Person(output_type_of(member), role_arguments_of(member)["is_user"])
+                given = role_arguments_of(member)
+                yield agent_id, Person(output_type_of(member), given["is_user"], given["asks"])
             elif isinstance(member, type) or not is_member(member):  # A function is in the plan.
                 yield agent_id, agents.build(agent_id)
 

@@ -40,7 +40,7 @@ class Inputs:
 
     def view(self, part: Part) -> list[Message]:
         """The messages that an agent is shown. Each round adds to those of the round before."""
-        view = view_of(self._transcript, part.id)
+        view = self._conversation(part)
         shown: set[VisitKey] = set()
         for round_part in [*self._earlier_rounds.get(part.id, ()), part]:
             for visit in [*self.on_edges(round_part), *self._beside_edges(round_part)]:
@@ -52,6 +52,8 @@ class Inputs:
 
     def earlier_runs(self, part: Part) -> int:
         """How many messages at the start of `view` are from earlier runs."""
+        if self._plan.nodes[part.id].node.previous_only:
+            return 0
         earlier = self._transcript[: len(self._transcript) - len(self._prompt)]
         return sum(entry.speaker == part.id or entry.for_others is not None for entry in earlier)
 
@@ -83,6 +85,13 @@ class Inputs:
                 else:
                     outputs[name] = self._edge_argument(part)
         return FunctionCall(outputs, values, data)
+
+    def _conversation(self, part: Part) -> list[Message]:
+        if not self._plan.nodes[part.id].node.previous_only:
+            return view_of(self._transcript, part.id)
+        if self._plan.shape.incoming[part.id]:
+            return []
+        return view_of(self._transcript[len(self._transcript) - len(self._prompt) :], part.id)
 
     def _as_heard(self, visit: Visit) -> list[Message]:
         """The same messages for every reader, so that they are made and quoted once."""

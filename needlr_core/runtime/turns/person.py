@@ -19,6 +19,7 @@ from .output_guard import OutputGuard
 class Person(NamedTuple):
     output_type: ValueType | None
     is_user: bool = False
+    asks: str | None = None
 
     def attempt(self, view: list[Message], start: TurnStart, /) -> "PersonTurn":
         return PersonTurn(self, view, start)
@@ -53,7 +54,7 @@ class PersonTurn:
     async def run(self) -> Turn | Stop:
         place, earlier, context, reporter, *_ = self._start
         if earlier.question is None:
-            text = _last_thing_said(self._view)
+            text = self._person.asks or _last_thing_said(self._view)
             is_guarded = self._person.is_user and context.guards.output
             # What a public turn has just said has been through the guards already.
             if is_guarded and text != context.tally.last_public_text:

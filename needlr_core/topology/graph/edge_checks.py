@@ -134,6 +134,9 @@ def _check_function(
     if node.statement.sees:
         reason = f"{node.name} is a function, which gets outputs through its parameters"
         yield _idle(node, "sees", reason)
+    if node.statement.previous_only:
+        reason = f"{node.name} is a function, which is never shown the conversation"
+        yield _idle(node, "previous_only", reason)
 
 
 def _idle(node: DeclaredNode, argument: str, reason: str) -> Diagnostic:

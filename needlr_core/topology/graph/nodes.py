@@ -84,6 +84,7 @@ def graph_topology(name: str, declared: GraphNodes) -> Topology:
             is_optional=statement.is_optional,
             is_answer=statement.is_answer,
             is_repeatable=statement.is_repeatable,
+            previous_only=statement.previous_only,
             sees=tuple(ids[ref] for ref in dict.fromkeys(statement.sees) if ref in ids),
         )
         for node, (_, _, statement, *_) in zip(nodes, declared.values(), strict=False)

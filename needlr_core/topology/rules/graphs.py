@@ -244,7 +244,8 @@ IDLE_ARGUMENT = Rule(
     "NDL305",
     "An argument of `@graph_node` has nothing to apply to",
     "`{argument}` has nothing to apply to: {reason}",
-    "put `route` on the source of the `when` edges, `sees` on an agent, `repeatable` on a function",
+    "put `route` on the source of the `when` edges, `sees` and `previous_only` on an agent, "
+    "and `repeatable` on a function",
     wrong=module(_WRITER, _agent("Lawyer", f'after={_when("Writer", "LAW")}, route="first"')),
     right=_LAWYER.replace('"news")', '"news", route="first")', 1),
     is_error=False,

@@ -64,6 +64,7 @@ class Writer:
             self.pick(["route='all'", "route='first'", "route='one'"]),
             self.pick(["optional=False", "optional=True"]),
             self.pick(["repeatable=False", "repeatable=True"]),
+            self.pick(["previous_only=False", "previous_only=True"]),
             self.pick(["answer=False", "answer=True"]),
             f"sees=[{', '.join(sees * self.pick([0, 1]))}]",
         ]
