@@ -139,6 +139,17 @@ def test_the_user_is_shown(project):
     assert pipeline["agents"][0]["is_user"] is True
 
 
+def test_a_question_and_previous_only_are_shown(project):
+    project.declare(
+        '@human(asks="Why <b>?")\n@graph_node("g", previous_only=True)\nclass Boss: ...'
+    )
+    text = shown(project, "g", "text")
+    assert "  Boss gives str [previous only]\n  Boss is a person, who is asked: Why <b>?" in text
+    assert "Why #60;b#62;" in shown(project, "g", "mermaid")
+    (boss,) = json.loads(shown(project, "g", "json"))["workflows"][0]["agents"]
+    assert (boss["asks"], boss["previous_only"]) == ("Why <b>?", True)
+
+
 def test_a_users_text_stays_text(project):
     hostile = 'end"}} --> x\n<img src=x> """ \\] `**b**` %%{init}%% | \x1b[2J ```'
     project.declare(f"""
