@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     )
     from .runtime.guards import by_line
     from .runtime.result import WorkflowResult, WorkflowRunError
+    from .runtime.run.arguments import MessageInput
+    from .runtime.run.declared_workflow import DeclaredWorkflow
     from .runtime.run.functions import run_workflow, stream_workflow
     from .runtime.turns.idempotency import idempotency_key
     from .termination import (
@@ -64,12 +66,14 @@ __all__ = [
     "ApprovalRequest",
     "Approve",
     "ConflictError",
+    "DeclaredWorkflow",
     "Deny",
     "FormatError",
     "HandedOff",
     "IncompleteReplyError",
     "KeywordTerminationCondition",
     "Limits",
+    "MessageInput",
     "NeedlrError",
     "Question",
     "RefusedError",
@@ -139,6 +143,7 @@ _PROVIDERS = (
     "runtime.build.agents",
     "factory",
     "runtime.events",
+    "runtime.run.arguments",
     "runtime.run.functions",
 )
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from types import FunctionType
-from typing import Any, Self, Unpack, overload
+from typing import Any, Protocol, Self, Unpack, overload
 
 from agent_framework import (
     Agent,
     SupportsAgentRun,
     SupportsChatGetResponse,
-    Workflow,
 )
 
 from .controls import NO_LIMITS
@@ -25,10 +24,12 @@ from .runtime.build.engines import EngineBuilder, GraphPlans
 from .runtime.guards import Guard, Guards
 from .runtime.resume.spent_approvals import SpentApprovals
 from .runtime.run.built import BuiltWorkflow
+from .runtime.run.declared_workflow import DeclaredWorkflow, TypedWorkflow
 from .runtime.workflow.executors import workflow_of
 from .topology import rules
 from .topology.diagnostics import diagnose, repeats
 from .topology.kinds import Kind
+from .type_variables import Answer_co, Data_contra, Message_contra
 
 
 class WorkflowFactory:
@@ -89,7 +90,7 @@ class WorkflowFactory:
         *,
         max_iterations: int = 10,
         **options: Unpack[WorkflowOptions],
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         """Build a workflow in which each agent may hand the conversation to another.
 
         It holds every agent that `initial_agent` can reach through `@handoffs_to`. A run ends
@@ -116,7 +117,7 @@ class WorkflowFactory:
 
     def create_group_chat_workflow(
         self, group_name: str, max_iterations: int = 10, **options: Unpack[WorkflowOptions]
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         """Build a chat whose members speak in turn, or as its moderator picks them.
 
         Args:
@@ -143,18 +144,18 @@ class WorkflowFactory:
     @overload
     def create_sequential_workflow(
         self, pipeline_name: str, *, previous_only: bool = False, **options: Unpack[WorkflowOptions]
-    ) -> Workflow: ...
+    ) -> DeclaredWorkflow: ...
     @overload
     def create_sequential_workflow(
         self, *agents: Stage, previous_only: bool = False, **options: Unpack[WorkflowOptions]
-    ) -> Workflow: ...
+    ) -> DeclaredWorkflow: ...
     def create_sequential_workflow(
         self,
         *agents: Any,
         pipeline_name: str | None = None,
         previous_only: bool = False,
         **options: Any,
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         """Build a pipeline, in which each stage speaks once, in order.
 
         Args:
@@ -185,7 +186,7 @@ class WorkflowFactory:
 
     def create_graph_workflow(
         self, graph_name: str, **options: Unpack[WorkflowOptions]
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         """Build a graph, in which each node starts as soon as its own edges are settled.
 
         Args:
@@ -206,7 +207,7 @@ class WorkflowFactory:
 
     def create_delegation_workflow(
         self, agent: type | str, **options: Unpack[WorkflowOptions]
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         """Build a workflow in which one agent takes one turn, with its delegates.
 
         Args:
@@ -300,7 +301,7 @@ class WorkflowFactory:
         *,
         max_turns: int | None = None,
         previous_only: bool = False,
-    ) -> Workflow:
+    ) -> DeclaredWorkflow:
         check_options(options)
         given = list(options.get("termination_conditions") or ())
         limits, storage = options.get("limits") or NO_LIMITS, options.get("checkpoint_storage")
@@ -313,6 +314,14 @@ class WorkflowFactory:
         engine = engines.build(max_turns, previous_only=previous_only)
         built = BuiltWorkflow(engine, limits, guards, self._spent_approvals)
         return workflow_of(live.topology, built, storage)
+
+
+class CreatesWorkflow(Protocol[Message_contra, Answer_co, Data_contra]):
+    """A function such as a generated helper. With `Callable`, mypy would not apply `Exactly`."""
+
+    def __call__(
+        self, factory: WorkflowFactory, /
+    ) -> TypedWorkflow[Message_contra, Answer_co, Data_contra]: ...
 
 
 def _id_of(stage: Stage) -> str:

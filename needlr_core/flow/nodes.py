@@ -7,12 +7,16 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from inspect import isawaitable, iscoroutinefunction
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, TypeVar, cast
 
 from ..controls import Decision
 from ..records import StopReason
+from ..type_variables import AnswerT, DataT, Exactly, MessageT
 from .graph import Node
 from .records import NodeOutcome, NodeResult, S
+
+T = TypeVar("T")
+_OrAwaitable: TypeAlias = T | Awaitable[T]
 
 
 @dataclass(frozen=True)
@@ -175,11 +179,8 @@ def _require(value: object, kind: type, source: str) -> None:
 
 
 if TYPE_CHECKING:
-    from agent_framework import Workflow
-
-    from ..factory import WorkflowFactory
+    from ..factory import CreatesWorkflow, WorkflowFactory
     from ..runtime.result import WorkflowResult
-    from ..runtime.run.arguments import MessageInput
 
 _OUTCOMES = {
     StopReason.COMPLETED: NodeOutcome.SUCCESS,
@@ -194,7 +195,7 @@ _OUTCOMES = {
 }
 
 
-class RunArguments(TypedDict, total=False):
+class RunArguments(TypedDict, Generic[DataT], total=False):
     """Keyword arguments for `run_workflow`, as a `workflow_node`'s `arguments_selector` gives."""
 
     previous: "WorkflowResult | None"
@@ -203,17 +204,17 @@ class RunArguments(TypedDict, total=False):
     """Decisions about the approvals that are pending in `previous`, by id."""
     answers: Mapping[str, object] | None
     """Answers to the questions of `previous`, by id."""
-    function_invocation_kwargs: Mapping[str, Any] | None
+    function_invocation_kwargs: DataT
     """Values for the tools' context. The model does not see them."""
 
 
 def workflow_node(
-    create_workflow: "Callable[[WorkflowFactory], Workflow]",
+    create_workflow: "CreatesWorkflow[MessageT, AnswerT, DataT]",
     factory: "WorkflowFactory",
     *,
-    message_selector: "Callable[[S], MessageInput | Awaitable[MessageInput | None] | None]",
-    result_writer: "Callable[[S, WorkflowResult], object]",
-    arguments_selector: Callable[[S], RunArguments | Awaitable[RunArguments]] | None = None,
+    message_selector: Callable[[S], _OrAwaitable[Exactly[MessageT] | None]],
+    result_writer: "Callable[[S, WorkflowResult[AnswerT]], object]",
+    arguments_selector: Callable[[S], _OrAwaitable[RunArguments[DataT]]] | None = None,
     outcomes: Mapping[StopReason, NodeOutcome] | None = None,
 ) -> Node[S]:
     """Create a node that runs a fresh workflow, and writes its result to the state.
@@ -260,7 +261,9 @@ def workflow_node(
         from ..runtime.run.functions import run_workflow
 
         message = await _awaited(message_selector(state))
-        arguments = await _awaited(arguments_selector(state)) if arguments_selector else {}
+        arguments: RunArguments = (
+            await _awaited(arguments_selector(state)) if arguments_selector else {}
+        )
         workflow = create_workflow(factory)
         try:
             result = await run_workflow(workflow, message, **arguments)
@@ -271,9 +274,6 @@ def workflow_node(
         return NodeResult(outcome_of[result.stop_reason], f"{workflow.name}: {ending}")
 
     return run
-
-
-T = TypeVar("T")
 
 
 async def _awaited(value: T | Awaitable[T]) -> T:

@@ -2,9 +2,10 @@
 
 import json
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Self
 
 from ..records import ToolCall, Turn
+from ..type_variables import Answer_co
 from .result import WorkflowResult, summarize
 from .state import codec
 
@@ -111,12 +112,12 @@ class TurnCancelled(_TurnEvent):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunFinished:
+class RunFinished(Generic[Answer_co]):
     """The run stopped. This is the last event. A run that fails raises an error instead."""
 
     type: Literal["run_finished"] = field(default="run_finished", init=False)
     """Always "run_finished"."""
-    result: WorkflowResult
+    result: WorkflowResult[Answer_co]
     """The same result that `run_workflow` returns."""
 
     def to_dict(self, *, private: bool = False) -> dict[str, Any]:
@@ -135,9 +136,9 @@ class RunFinished:
         return _json_ready({"type": self.type, "result": summary})
 
 
-RunEvent = (
-    TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | TurnCancelled | RunFinished
-)
+EventOfTurn = TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | TurnCancelled
+
+RunEvent = EventOfTurn | RunFinished
 """Any event of `stream_workflow`. Tell events apart by their class or their `type`."""
 
 

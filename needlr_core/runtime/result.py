@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, overload
+from typing import Any, Generic, overload
 
 from agent_framework import Message
 
@@ -12,6 +12,7 @@ from ..decorators.outputs import Returns
 from ..decorators.wiring import Member, ModelT, T, require_member
 from ..errors import FormatError, NeedlrError
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
+from ..type_variables import Answer_co
 from .state import codec
 from .state.codec import StoredMessage
 from .state.cursor import Cursor, Ledger, StoredSessions
@@ -25,7 +26,7 @@ State = RunState | GraphState
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
+class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so it has no hash
     """What a run did, and why it stopped. Pass it as `previous=` to go on from it.
 
     Example:
@@ -161,7 +162,7 @@ class WorkflowResult:  # noqa: PLW1641 - it holds dicts, so it has no hash
         )
 
 
-class WorkflowRunError(NeedlrError):
+class WorkflowRunError(NeedlrError, Generic[Answer_co]):
     """A model, middleware or a stop condition failed. `__cause__` is the original error.
 
     Args:
@@ -177,10 +178,10 @@ class WorkflowRunError(NeedlrError):
         ```
     """
 
-    result: WorkflowResult
+    result: WorkflowResult[Answer_co]
     """The run so far. As `previous=`, it goes on from the failure."""
 
-    def __init__(self, message: str, result: WorkflowResult) -> None:
+    def __init__(self, message: str, result: WorkflowResult[Answer_co]) -> None:
         super().__init__(message, result)
         self.result = result
 

@@ -1,11 +1,11 @@
 """Starts a run, follows it and answers it, from any process."""
 
 import asyncio
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from datetime import timedelta
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, overload
 
 from temporalio.client import (
     Client,
@@ -20,10 +20,12 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from ..controls import Decision
 from ..errors import IncompleteReplyError
+from ..factory import CreatesWorkflow
 from ..records import ApprovalRequest, Question
 from ..runtime.result import WorkflowResult, WorkflowRunError, load_result
-from ..runtime.run.arguments import MessageInput, check_arguments
+from ..runtime.run.arguments import check_arguments
 from ..runtime.state import codec
+from ..type_variables import Answer_co, AnswerT, DataT, Exactly, MessageT
 from . import wire
 from .answers import (
     Answer,
@@ -35,7 +37,7 @@ from .answers import (
     store_decisions,
 )
 from .payloads import RunReply, RunRequest
-from .worker_setup import WorkflowFunction, workflow_name
+from .worker_setup import workflow_name
 
 _WORKER_WAIT_SECONDS = 5
 _FIRST_POLL_SECONDS = 0.05
@@ -53,7 +55,7 @@ class _Waiting(NamedTuple):
         return [request.id for request in self.requests] + [asked.id for asked in self.questions]
 
 
-class DurableRun:
+class DurableRun(Generic[Answer_co]):
     """A run on Temporal. Get one from `start_workflow` or `get_run`.
 
     Args:
@@ -81,7 +83,7 @@ class DurableRun:
         """The id that the run was started with. `get_run` finds the run by it."""
         return self.handle.id
 
-    async def result(self) -> WorkflowResult:
+    async def result(self) -> WorkflowResult[Answer_co]:
         """Wait until the run ends, and return its result. It keeps waiting during a pause.
 
         Raises:
@@ -261,17 +263,45 @@ def _result_in(payload: object) -> WorkflowResult:
     return load_result(wire.unpack(payload, RunReply)["result"])
 
 
+@overload
 async def start_workflow(
     client: Client,
-    workflow: WorkflowFunction,
-    message: MessageInput | None = None,
+    workflow: CreatesWorkflow[MessageT, AnswerT, DataT],
+    message: Exactly[MessageT] | None = None,
     *,
     id: str,
     task_queue: str,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
     answers: Mapping[str, object] | None = None,
-    function_invocation_kwargs: Mapping[str, Any] | None = None,
+    function_invocation_kwargs: Exactly[DataT],
+    **start_options: Any,
+) -> DurableRun[AnswerT]: ...
+@overload
+async def start_workflow(
+    client: Client,
+    workflow: CreatesWorkflow[MessageT, AnswerT, None],
+    message: Exactly[MessageT] | None = None,
+    *,
+    id: str,
+    task_queue: str,
+    previous: WorkflowResult | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    answers: Mapping[str, object] | None = None,
+    function_invocation_kwargs: None = None,
+    **start_options: Any,
+) -> DurableRun[AnswerT]: ...
+async def start_workflow(
+    client: Client,
+    workflow: Callable[..., Any],
+    message: Any = None,
+    *,
+    id: str,
+    task_queue: str,
+    previous: WorkflowResult | None = None,
+    decisions: Mapping[str, Decision] | None = None,
+    answers: Mapping[str, object] | None = None,
+    function_invocation_kwargs: Any = None,
     **start_options: Any,
 ) -> DurableRun:
     """Start a run on Temporal. It is like `run_workflow`, but a worker does the work.

@@ -14,6 +14,7 @@ from ..state.waiting import pending_of
 from ..values.value_type import text_of_model
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
+"""All that a run can take as its message: text, a `Message`, a model, or a sequence of them."""
 
 _RESERVED_KWARGS = ("session", "conversation_id", "middleware")
 

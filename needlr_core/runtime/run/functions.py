@@ -2,40 +2,64 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
-from typing import Any
-
-from agent_framework import Workflow
+from typing import Any, TypedDict, Unpack, overload
 
 from ...controls import Decision
-from ..events import RunEvent, RunFinished
+from ...type_variables import AnswerT, DataT, Exactly, MessageT
+from ..events import EventOfTurn, RunEvent, RunFinished
 from ..result import WorkflowResult
-from .arguments import MessageInput
+from .declared_workflow import TypedWorkflow
 from .owner import Run
 
 
+class GoingOn(TypedDict, total=False):
+    """The keywords of the run functions that are the same for every workflow."""
+
+    previous: WorkflowResult | None
+    decisions: Mapping[str, Decision] | None
+    answers: Mapping[str, object] | None
+
+
+# Each function has two overloads: with request data, and for a workflow that needs none.
+@overload
 async def run_workflow(
-    workflow: Workflow,
-    message: MessageInput | None = None,
+    workflow: TypedWorkflow[MessageT, AnswerT, DataT],
+    message: Exactly[MessageT] | None = None,
+    *,
+    function_invocation_kwargs: Exactly[DataT],
+    **earlier: Unpack[GoingOn],
+) -> WorkflowResult[AnswerT]: ...
+@overload
+async def run_workflow(
+    workflow: TypedWorkflow[MessageT, AnswerT, None],
+    message: Exactly[MessageT] | None = None,
+    *,
+    function_invocation_kwargs: None = None,
+    **earlier: Unpack[GoingOn],
+) -> WorkflowResult[AnswerT]: ...
+async def run_workflow(
+    workflow: TypedWorkflow,
+    message: Any = None,
     *,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
     answers: Mapping[str, object] | None = None,
-    function_invocation_kwargs: Mapping[str, Any] | None = None,
+    function_invocation_kwargs: Any = None,
 ) -> WorkflowResult:
     """Run a workflow until it stops.
 
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
-        message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
-            resume `previous`.
+        message: A string, an Agent Framework `Message`, a pydantic model, or a sequence of them.
+            Leave it out to resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
             approvals are denied. If one question to the user is all that waits, `message` answers
             it. With no message, its run goes on after a pause, a failure or a limit.
         decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
         answers: The answer for each id in `previous.questions`. It is text, or for a person with
             `Returns[T]`, a `T`, a dict or JSON.
-        function_invocation_kwargs: Request data for the tools, such as the current user. Tools
-            get it by reference in `context.kwargs`. It is never stored or shown to a model.
+        function_invocation_kwargs: Request data, such as the current user. A parameter with
+            `from_request()` gets it by reference. It is never stored or shown to a model.
 
     Returns:
         The turns of the run, the whole conversation, and the reason why the run stopped.
@@ -64,29 +88,45 @@ async def run_workflow(
     return finished.result
 
 
+@overload
+def stream_workflow(
+    workflow: TypedWorkflow[MessageT, AnswerT, DataT],
+    message: Exactly[MessageT] | None = None,
+    *,
+    function_invocation_kwargs: Exactly[DataT],
+    **earlier: Unpack[GoingOn],
+) -> AsyncGenerator[EventOfTurn | RunFinished[AnswerT], None]: ...
+@overload
+def stream_workflow(
+    workflow: TypedWorkflow[MessageT, AnswerT, None],
+    message: Exactly[MessageT] | None = None,
+    *,
+    function_invocation_kwargs: None = None,
+    **earlier: Unpack[GoingOn],
+) -> AsyncGenerator[EventOfTurn | RunFinished[AnswerT], None]: ...
 async def stream_workflow(
-    workflow: Workflow,
-    message: MessageInput | None = None,
+    workflow: TypedWorkflow,
+    message: Any = None,
     *,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
     answers: Mapping[str, object] | None = None,
-    function_invocation_kwargs: Mapping[str, Any] | None = None,
+    function_invocation_kwargs: Any = None,
 ) -> AsyncGenerator[RunEvent, None]:
     """Run a workflow, and yield its events as they happen. Closing the stream cancels the run.
 
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
-        message: A string, an Agent Framework `Message`, or a sequence of them. Leave it out to
-            resume `previous`.
+        message: A string, an Agent Framework `Message`, a pydantic model, or a sequence of them.
+            Leave it out to resume `previous`.
         previous: An earlier result. With `message`, its conversation continues, and its pending
             approvals are denied. If one question to the user is all that waits, `message` answers
             it. With no message, its run goes on after a pause, a failure or a limit.
         decisions: True, False, an `Approve` or a `Deny` for each id in `previous.pending`.
         answers: The answer for each id in `previous.questions`. It is text, or for a person with
             `Returns[T]`, a `T`, a dict or JSON.
-        function_invocation_kwargs: Request data for the tools, such as the current user. Tools
-            get it by reference in `context.kwargs`. It is never stored or shown to a model.
+        function_invocation_kwargs: Request data, such as the current user. A parameter with
+            `from_request()` gets it by reference. It is never stored or shown to a model.
 
     Yields:
         The events of each turn, and then one `RunFinished` with the result.

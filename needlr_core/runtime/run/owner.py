@@ -25,12 +25,13 @@ from ..turns.sessions import Sessions
 from ..turns.tally import Tally
 from .arguments import MessageInput, check_arguments, models_in
 from .built import BuiltWorkflow
+from .declared_workflow import DeclaredWorkflow, TypedWorkflow
 from .refusal import refused_result
 from .stream import EventReporter, EventStream
 from .watchers import watched_run
 
 
-class FactoryWorkflow(maf_internals.AdmitsInput):
+class FactoryWorkflow(maf_internals.AdmitsInput, DeclaredWorkflow):
     """What a `Run` needs from the `Workflow` that a factory returns."""
 
     built: BuiltWorkflow
@@ -46,7 +47,7 @@ class FactoryWorkflow(maf_internals.AdmitsInput):
         raise NotImplementedError
 
 
-def from_factory(workflow: Workflow) -> FactoryWorkflow:
+def from_factory(workflow: object) -> FactoryWorkflow:
     """The same workflow. Raises `TypeError` if no factory built it."""
     if not isinstance(workflow, FactoryWorkflow):
         problem = f"Expected a workflow that a WorkflowFactory built, not {workflow!r}"
@@ -64,7 +65,11 @@ class Run:
     """
 
     def __init__(
-        self, workflow: Workflow, request_data: Mapping[str, Any] | None, *, streams: bool = False
+        self,
+        workflow: TypedWorkflow,
+        request_data: Mapping[str, Any] | None,
+        *,
+        streams: bool = False,
     ) -> None:
         self._workflow = from_factory(workflow)
         self.built = self._workflow.built

@@ -11,7 +11,6 @@ from agent_framework import (
     Content,
     Executor,
     Message,
-    Workflow,
     WorkflowEvent,
     WorkflowMessage,
     handler,
@@ -35,7 +34,7 @@ from ..run.owner import Run
 from ..state.run_state import GraphState, RunState
 from ..state.waiting import all_open_turns, questions_of
 from ..stop import WAITING, Stop
-from .declared_workflow import DeclaredWorkflow
+from .adapter import WorkflowAdapter
 from .graph_observer import GraphObserver
 from .plain_run import Context, OutputTurns, PlainRun
 
@@ -45,7 +44,7 @@ register_checkpoint_type(Question)
 class BaseExecutor(Executor):
     """Starts, pauses and ends a plain run, in the same way for both engines."""
 
-    workflow: DeclaredWorkflow
+    workflow: WorkflowAdapter
 
     async def advance(self, run: Run, state: State, ctx: Context) -> None:
         """Do this executor's part of the run."""
@@ -198,7 +197,7 @@ class NodeExecutor(Executor):
 
 def workflow_of(
     topology: Topology, built: BuiltWorkflow, storage: CheckpointStorage | None
-) -> Workflow:
+) -> WorkflowAdapter:
     """The Agent Framework workflow, with an executor for each node and the declared edges."""
     executors: list[Executor]
     if isinstance(built.engine, Graph):
@@ -213,7 +212,7 @@ def workflow_of(
         executors = [TurnExecutor(node_id, routing) for node_id in routing.nodes]
         edges = [(node, target) for node, targets in routing.edges.items() for target in targets]
     name = f"{topology.name} {topology.kind.noun}"
-    workflow = maf_internals.new_workflow(DeclaredWorkflow, name, executors, edges, storage)
+    workflow = maf_internals.new_workflow(WorkflowAdapter, name, executors, edges, storage)
     workflow.attach(built, storage)
     for executor in executors:
         if isinstance(executor, BaseExecutor):

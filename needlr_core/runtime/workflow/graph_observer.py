@@ -7,7 +7,7 @@ from agent_framework import WorkflowErrorDetails, WorkflowEvent, WorkflowMessage
 
 from ..result import State
 from ..turns.engine import Observer
-from .declared_workflow import DeclaredWorkflow
+from .adapter import WorkflowAdapter
 from .plain_run import Context
 
 # Each checkpoint holds the whole run. Within a large map, one is saved only when the run has grown
@@ -26,7 +26,7 @@ class _Activity:
 
 class GraphObserver(Observer):
     def __init__(
-        self, workflow: DeclaredWorkflow, ctx: Context, visits: int, *, reports_visits: bool
+        self, workflow: WorkflowAdapter, ctx: Context, visits: int, *, reports_visits: bool
     ) -> None:
         self._workflow = workflow
         self._ctx = ctx

@@ -1,4 +1,4 @@
-"""The `Workflow` that a factory returns."""
+"""Fits a run to Agent Framework's `Workflow`. A factory returns this as a `DeclaredWorkflow`."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -26,7 +26,7 @@ from .plain_run import PlainRun
 _logger = logging.getLogger(__name__)
 
 
-class DeclaredWorkflow(FactoryWorkflow):
+class WorkflowAdapter(FactoryWorkflow):
     """A real workflow, whose `as_agent()` gives the answer alone."""
 
     paused: State | None = None
