@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypedDict, 
 
 from ..controls import Decision
 from ..records import StopReason
-from ..type_variables import AnswerT, DataT, Exactly, MessageT
 from .graph import Node
 from .records import NodeOutcome, NodeResult, S
 
@@ -181,6 +180,9 @@ def _require(value: object, kind: type, source: str) -> None:
 if TYPE_CHECKING:
     from ..factory import CreatesWorkflow, WorkflowFactory
     from ..runtime.result import WorkflowResult
+    from ..type_variables import AnswerT, DataT, Exactly, MessageT
+else:  # This package runs on the standard library alone.
+    DataT = TypeVar("DataT")
 
 _OUTCOMES = {
     StopReason.COMPLETED: NodeOutcome.SUCCESS,
@@ -212,7 +214,7 @@ def workflow_node(
     create_workflow: "CreatesWorkflow[MessageT, AnswerT, DataT]",
     factory: "WorkflowFactory",
     *,
-    message_selector: Callable[[S], _OrAwaitable[Exactly[MessageT] | None]],
+    message_selector: "Callable[[S], _OrAwaitable[Exactly[MessageT] | None]]",
     result_writer: "Callable[[S, WorkflowResult[AnswerT]], object]",
     arguments_selector: Callable[[S], _OrAwaitable[RunArguments[DataT]]] | None = None,
     outcomes: Mapping[StopReason, NodeOutcome] | None = None,
