@@ -66,6 +66,8 @@ class Usage:
         """Subtract a usage, count by count."""
         if other is NO_USAGE:
             return self
+        if other is self:
+            return NO_USAGE
         return Usage(
             input_tokens=self.input_tokens - other.input_tokens,
             output_tokens=self.output_tokens - other.output_tokens,

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 from agent_framework import (
@@ -259,6 +259,30 @@ def allow_next_run(workflow: Workflow) -> None:
 
 def is_running(workflow: Workflow) -> bool:
     return workflow._is_run_active()
+
+
+class QuickExecutor(Executor):
+    """Searches its class for handlers only once. `Executor` does it for every instance."""
+
+    def __init__(self, executor_id: str) -> None:
+        super().__init__(executor_id, defer_discovery=True)
+        searched = _searched_executor(type(self))
+
+        def bound(handlers: Mapping[Any, Any]) -> dict[Any, Any]:
+            return {key: MethodType(method.__func__, self) for key, method in handlers.items()}
+
+        self._handlers = bound(searched._handlers)
+        self._response_handlers = bound(searched._response_handlers)
+        self._handler_specs += searched._handler_specs
+        self._response_handler_specs += searched._response_handler_specs
+        self.is_request_response_capable = searched.is_request_response_capable
+
+
+@cache
+def _searched_executor(executor_class: type) -> Executor:
+    searched: Executor = object.__new__(executor_class)
+    Executor.__init__(searched, "any")
+    return searched
 
 
 def new_workflow(

@@ -155,9 +155,11 @@ class AgentRun:
         finally:
             # The adapter misses replies that middleware made up, and the response those it dropped.
             reported = usage_of(self._response.usage_details if self._response else None)
-            seen = reported, self.adapter.usage, self._nested.usage if self._nested else NO_USAGE
-            self.usage = max(seen, key=lambda usage: usage._spent)
-            self._context.tally.add_usage(self.usage - self.adapter.usage)
+            self.usage = counted = self.adapter.usage
+            if reported is not NO_USAGE or self._nested:
+                seen = reported, counted, self._nested.usage if self._nested else NO_USAGE
+                self.usage = max(seen, key=lambda usage: usage._spent)
+                self._context.tally.add_usage(self.usage - counted)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         agent, tally = self._wired.agent, self._context.tally

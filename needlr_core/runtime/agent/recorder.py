@@ -56,14 +56,13 @@ class TurnRecorder:
         """The turn's messages that the agent gets as input."""
         self.reply_to_replay: list[Message] = []
         """A stored reply with calls that were held back. It takes the place of a model call."""
-        early_results: list[Content] = []
-        if earlier.messages and not earlier.requests:
-            parts = split_off_unanswered_reply(earlier.messages)
-            self.given, self.reply_to_replay, early_results = parts
-        self._messages = [*self.given, *self.reply_to_replay]
-        replayed = calls_and_results([*self.reply_to_replay, Message("tool", early_results)])
         # Results of single tools, until Agent Framework has put the whole batch in a message.
-        self._early_results = {id(call): result for call, result in replayed if result}
+        self._early_results: dict[int, Content] = {}
+        if earlier.messages and not earlier.requests:
+            self.given, self.reply_to_replay, results = split_off_unanswered_reply(earlier.messages)
+            replayed = calls_and_results([*self.reply_to_replay, Message("tool", results)])
+            self._early_results = {id(call): result for call, result in replayed if result}
+        self._messages = [*self.given, *self.reply_to_replay]
         # The calls with no final result, by their own id and by the provider's.
         self._open_calls: dict[str | None, Content] | None = None
         self._failed: set[int] = set()

@@ -76,6 +76,8 @@ def _answering_visits(plan: GraphPlan, visits: Sequence[Visit]) -> list[Visit]:
 
 def _in_last_rounds(plan: GraphPlan, visits: Sequence[Visit]) -> list[Visit]:
     """The visits that are in the last round of every loop around them."""
+    if not plan.shape.loops:
+        return list(visits)
 
     def rounds_by_loop(visit: Visit) -> dict[str, tuple[int, ...]]:
         heads = plan.shape.loops_around[visit.node_id]

@@ -59,8 +59,10 @@ class Inputs:
 
     def item_view(self, part: Part, item: object) -> list[Message]:
         text = item if isinstance(item, str) else text_of_data(item)
-        heard = (message for visit in self._beside_edges(part) for message in self._as_heard(visit))
-        return ending_on_user([Message("user", [text]), *heard] if text.strip() else list(heard))
+        view = [Message("user", [text])] if text.strip() else []
+        for visit in self._beside_edges(part):
+            view += self._as_heard(visit)
+        return ending_on_user(view)
 
     def function_call(
         self, part: Part, step: FunctionStep, item: object, request_data: Mapping[str, Any]
@@ -103,7 +105,8 @@ class Inputs:
 
     def _beside_edges(self, part: Part) -> list[Visit]:
         sent_back = part.round.sent_back if part.id == part.round.scope else []
-        return [*_with_outputs(part, self._plan.nodes[part.id].node.sees), *sent_back]
+        sees = self._plan.nodes[part.id].node.sees
+        return _with_outputs(part, sees) + sent_back if sees else sent_back
 
     def _edge_argument(self, part: Part) -> StoredOutput | list[StoredOutput]:
         plan, stored = self._plan, self._stored(self.on_edges(part))

@@ -53,8 +53,6 @@ class Round:
         self.scope: Scope = loop.id if loop else None
         number = earlier.numbers[-1] + 1 if earlier else 1
         self.numbers: tuple[int, ...] = (*loop.round.numbers, number) if loop else ()
-        self.begun_by = sent_back
-        """The visits of the round before that sent this loop back."""
         # All the rounds of a loop share this list. A copy for each would take quadratic memory.
         self._all_sent_back: list[Visit] = earlier._all_sent_back if earlier else []
         self._all_sent_back += sent_back

@@ -119,9 +119,9 @@ def check_maps(plan: GraphPlan, ledger: Ledger) -> None:
 
 def _described(value: object) -> str:
     """Like `repr`, without what differs between processes: addresses and the order of sets."""
-    if value is None or isinstance(value, str | int | float | bytes):
+    if value is None or isinstance(value, (str, int, float, bytes)):
         return repr(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return f"[{','.join(map(_described, value))}]"
     if isinstance(value, Set):
         return f"{{{','.join(sorted(map(_described, value)))}}}"

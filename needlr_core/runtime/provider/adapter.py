@@ -148,8 +148,8 @@ def as_incomplete_reply(error: BaseException) -> IncompleteReplyError | None:
 def estimated_usage(messages: Iterable[Message], options: Mapping[str, Any]) -> Usage:
     """Guess the tokens of a request and its reply, for a provider that reported none."""
     size = _size(options.get("instructions"))
-    for tool in function_tools(options).values():
-        size += _size(tool.name, tool.description, tool.parameters())
+    for tool in function_tools(options).values() if "tools" in options else ():
+        size += _size(tool.name) + _size(tool.description) + _size(tool.parameters())
     for message in messages:
         for content in message.contents:
             if content.type == "text" and (text := content.text) and text.isascii():
@@ -157,9 +157,9 @@ def estimated_usage(messages: Iterable[Message], options: Mapping[str, Any]) -> 
             elif content.type in ("data", "uri", "hosted_file"):
                 size += _TOKENS_PER_FILE * _BYTES_PER_TOKEN
             else:
-                size += _size(content.text, content.arguments, content.result)
+                size += _size(content.text) + _size(content.arguments) + _size(content.result)
     return Usage(_estimated_tokens=size // _BYTES_PER_TOKEN + 1)
 
 
-def _size(*values: object) -> int:
-    return sum(len(str(value).encode(errors="replace")) for value in values if value)
+def _size(value: object) -> int:
+    return len(str(value).encode(errors="replace")) if value else 0

@@ -13,6 +13,7 @@ from agent_framework import (
 )
 
 _PROVIDERS = ("anthropic", "openai", "gemini", "ollama", "bedrock", "mistral")
+_REAL_CLIENT = ChatMiddlewareLayer | FunctionInvocationLayer | BaseChatClient
 
 AGENT_OPTION = "needlr_agent_id"
 
@@ -40,7 +41,7 @@ def api_of(client: object) -> str | None:
 
 def is_wrapper(client: object) -> bool:
     """Whether it has only `get_response`, and so may pass each call on to another client."""
-    return not isinstance(client, BaseChatClient | ChatMiddlewareLayer | FunctionInvocationLayer)
+    return not isinstance(client, _REAL_CLIENT)
 
 
 def takes_middleware(agent: object) -> TypeGuard[Agent[Any]]:

@@ -141,7 +141,10 @@ class Work:
 
     @property
     def total_usage(self) -> Usage:
-        return sum((turn.usage for turn in self.turns), self.open_turn.total_usage)
+        usage = self.open_turn.total_usage
+        for turn in self.turns:
+            usage += turn.usage
+        return usage
 
 
 @dataclass(frozen=True, kw_only=True)

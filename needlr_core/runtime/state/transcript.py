@@ -179,9 +179,10 @@ class Labels:
         return with_contents(message, contents)
 
     def _quote_content(self, content: Content, message: Message) -> Content:
-        if content.type != "text" or not content.text:
+        text = content.text
+        if content.type != "text" or not text or not (":" in text or " called " in text):
             return content
-        text = self.quote(content.text, real_labels=_has_real_label(content.text, message))
+        text = self.quote(text, real_labels=_has_real_label(text, message))
         if text == content.text:
             return content
         quoted = copy(content)

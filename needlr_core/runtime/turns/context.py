@@ -9,6 +9,7 @@ from agent_framework import AgentResponse, AgentResponseUpdate, Message
 
 from ...records import ToolCall, Turn
 from ..guards import Guards
+from ..state.copying import copy_with
 from ..state.cursor import OpenTurn, StoredSessions
 from ..state.transcript import Labels
 from ..state.unfinished import Reminders
@@ -20,6 +21,8 @@ from .tally import Tally
 
 current_visit = ContextVar("needlr_visit", default="")
 """Names the visit or delegation that the current task works for. Empty outside any."""
+
+_BLANK_TURN = Turn(agent_id="", text="")
 
 
 class TurnPlace(NamedTuple):
@@ -41,7 +44,8 @@ class TurnPlace(NamedTuple):
 
     def turn(self, **outcome: Any) -> Turn:
         may_hold_calls = outcome.get("tool_calls") or outcome.get("error")
-        return Turn(
+        return copy_with(
+            _BLANK_TURN,
             agent_id=self.agent_id,
             parent=self.parent,
             round=self.round,

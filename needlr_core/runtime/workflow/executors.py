@@ -41,7 +41,7 @@ from .plain_run import Context, OutputTurns, PlainRun
 register_checkpoint_type(Question)
 
 
-class BaseExecutor(Executor):
+class BaseExecutor(maf_internals.QuickExecutor):
     """Starts, pauses and ends a plain run, in the same way for both engines."""
 
     workflow: WorkflowAdapter

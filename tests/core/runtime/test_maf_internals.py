@@ -47,6 +47,21 @@ def contents_of(response, kind):
     return [each for message in response.messages for each in message.contents if each.type == kind]
 
 
+def test_a_quick_executor_is_like_a_constructed_one():
+    class Quick(maf_internals.QuickExecutor):
+        @handler
+        async def ask(self, text: str, ctx: WorkflowContext[str]) -> None: ...
+
+        @response_handler
+        async def hear(self, request: str, answer: int, ctx: WorkflowContext[int]) -> None: ...
+
+    quick = Quick("node")
+    made = dict(vars(quick))
+    vars(quick).clear()
+    Executor.__init__(quick, "node")
+    assert made == vars(quick)
+
+
 async def test_a_new_agent_is_like_a_constructed_one():
     settings = {"id": "Clerk", "name": "Clerk", "tools": [add], "description": "Adds."}
     client = adding_client()
