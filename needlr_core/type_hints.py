@@ -29,7 +29,7 @@ def annotation_of(function: Callable[..., object], name: str) -> Any:
     )
     if written is signature.empty:
         return Any
-    return _evaluated(written, getattr(inspect.unwrap(function), "__globals__", {}))
+    return evaluated(written, getattr(inspect.unwrap(function), "__globals__", {}))
 
 
 def without_alias(annotation: Any) -> Any:
@@ -41,7 +41,7 @@ def without_alias(annotation: Any) -> Any:
     variables = alias.__type_params__
     own_names = {named.__name__: named for named in (alias, *variables)}
     module_names = getattr(sys.modules.get(alias.__module__), "__dict__", {})
-    meaning = _evaluated(alias.__value__, module_names | own_names)
+    meaning = evaluated(alias.__value__, module_names | own_names)
     arguments = dict(zip(variables, get_args(annotation), strict=False))
     return without_alias(with_arguments(meaning, arguments))
 
@@ -58,6 +58,7 @@ def with_arguments(annotation: Any, arguments: Mapping[Any, Any]) -> Any:
     return annotation if new == old else (Union if origin is UnionType else origin)[new]
 
 
-def _evaluated(annotation: object, names: dict[str, Any]) -> Any:
+def evaluated(annotation: object, names: dict[str, Any]) -> Any:
+    """The annotation, with each quoted name in it looked up. Raises `NameError`."""
     holder = SimpleNamespace(__annotations__={"it": annotation})
     return get_type_hints(holder, names, include_extras=True)["it"]

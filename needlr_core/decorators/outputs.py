@@ -1,18 +1,17 @@
 """`Returns`, which gives an agent a typed output."""
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
+import sys
+from typing import Any, Generic, TypeVar, get_args, get_origin
 
-from ..type_hints import with_arguments, without_alias
+from ..type_hints import evaluated, with_arguments, without_alias
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
-ModelT_co = TypeVar("ModelT_co", bound="BaseModel", covariant=True)
+T_co = TypeVar("T_co", covariant=True)
 
 
-class Returns(Generic[ModelT_co]):
-    """A base class that makes an agent answer with a pydantic model.
+class Returns(Generic[T_co]):
+    """A base class that makes an agent answer with a `T`.
 
+    `T` is any type that pydantic can store, such as a model, a list, an enum or `bool`.
     A reply that does not validate is sent back with its errors, at most twice. Then the run fails.
 
     Example:
@@ -32,9 +31,12 @@ def declared_output_of(cls: type) -> Any:
     for ancestor in cls.__mro__:
         for base in vars(ancestor).get("__orig_bases__", ()):
             origin, arguments = get_origin(base), get_args(base)
+            if not (isinstance(origin, type) and issubclass(origin, Returns)):
+                continue
+            names = getattr(sys.modules.get(ancestor.__module__), "__dict__", {})
             if origin is Returns:
-                return without_alias(arguments[0])
-            if isinstance(origin, type) and issubclass(origin, Returns):
-                given = dict(zip(vars(origin)["__parameters__"], arguments, strict=False))
-                return without_alias(with_arguments(declared_output_of(origin), given))
+                return without_alias(evaluated(arguments[0], names))
+            given = dict(zip(vars(origin)["__parameters__"], arguments, strict=False))
+            output = with_arguments(declared_output_of(origin), given)
+            return None if output is None else without_alias(evaluated(output, names))
     return None

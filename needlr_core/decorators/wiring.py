@@ -5,18 +5,14 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
 
 from ..topology.graph_terms import EdgeKind, FilledBy
 from ..type_hints import signature_of
 from .injection import injection_of
 from .outputs import Returns
 
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
 T = TypeVar("T")
-ModelT = TypeVar("ModelT", bound="BaseModel")
 
 _CACHED_FUNCTION = type(cache(len))
 
@@ -74,7 +70,7 @@ class EdgeFrom(Generic[T]):
 
 
 @overload
-def edge_from(source: type[Returns[ModelT]]) -> EdgeFrom[ModelT]: ...
+def edge_from(source: type[Returns[T]]) -> EdgeFrom[T]: ...
 @overload
 def edge_from(source: type) -> EdgeFrom[str]: ...
 @overload
@@ -102,7 +98,7 @@ class _Filler:
 
 
 @overload
-def output_of(source: type[Returns[ModelT]]) -> ModelT: ...
+def output_of(source: type[Returns[T]]) -> T: ...
 @overload
 def output_of(source: type) -> str: ...
 @overload
@@ -125,7 +121,7 @@ def output_of(source: Member) -> Any:
 
 
 @overload
-def outputs_of(source: type[Returns[ModelT]]) -> list[ModelT]: ...
+def outputs_of(source: type[Returns[T]]) -> list[T]: ...
 @overload
 def outputs_of(source: type) -> list[str]: ...
 @overload

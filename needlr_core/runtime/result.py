@@ -9,7 +9,7 @@ from agent_framework import Message
 
 from ..decorators.marks import agent_id_of
 from ..decorators.outputs import Returns
-from ..decorators.wiring import Member, ModelT, T, require_member
+from ..decorators.wiring import Member, T, require_member
 from ..errors import FormatError, NeedlrError
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
 from ..type_variables import Answer_co
@@ -85,7 +85,7 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
         return [turn] if turn else []
 
     @overload
-    def output_of(self, source: type[Returns[ModelT]]) -> ModelT: ...
+    def output_of(self, source: type[Returns[T]]) -> T: ...
     @overload
     def output_of(self, source: type) -> str: ...
     @overload
@@ -106,7 +106,7 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
         return read_output(turns[-1], output_type_of(source))
 
     @overload
-    def outputs_of(self, source: type[Returns[ModelT]]) -> list[ModelT]: ...
+    def outputs_of(self, source: type[Returns[T]]) -> list[T]: ...
     @overload
     def outputs_of(self, source: type) -> list[str]: ...
     @overload

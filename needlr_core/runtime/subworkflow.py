@@ -21,7 +21,7 @@ from .turns.engine import NO_OBSERVER, Engine, Stepper
 from .turns.idempotency import key_from
 from .turns.output_guard import OutputGuard
 from .values.reply_json import json_in
-from .values.value_type import ValueType
+from .values.value_type import ValueType, is_model
 
 
 @dataclass
@@ -138,7 +138,7 @@ class SubworkflowTurn:
             error = f"{place.agent_id} did not finish: {why}"
             return self._turn(text="", error=error, _incomplete=why)
         sources = self._sources_of_output(state, stop)
-        text, output = joined_text(sources), self._typed_output(sources)
+        text, output = self._text_and_output(sources)
         if guard := OutputGuard.of_turn(place, self._start.context):
             text, output = await guard.pass_output(text, output, self._subworkflow.output_type)
         said = as_output(place.agent_id, text, self._messages_of(sources, state))
@@ -188,9 +188,10 @@ class SubworkflowTurn:
             raise NeedlrError(f"it ended as {stop.reason}, and {member} had given no output")
         return [turn] if turn else []
 
-    def _typed_output(self, sources: list[Turn]) -> str | None:
+    def _text_and_output(self, sources: list[Turn]) -> tuple[str, str | None]:
+        text = joined_text(sources)
         if (output_type := self._subworkflow.output_type) is None:
-            return None
+            return text, None
         if len(sources) > 1:
             names = ", ".join(dict.fromkeys(turn.agent_id for turn in sources))
             raise NeedlrError(
@@ -201,9 +202,13 @@ class SubworkflowTurn:
         # A function that returns a `str` has given text, just as an agent does.
         if output and not output.startswith('"'):
             output_type.load(output)
-            return output
-        text, behaviours = joined_text(sources), self._start.context.host.behaviours
-        return output_type.store_reply(json_in(text) if behaviours.unwraps_json else text)
+            return text or output, output
+        if output_type.annotation is str:
+            output = output or output_type.store(text)
+            return output, output
+        unwraps_json = self._start.context.host.behaviours.unwraps_json
+        found = output_type.as_json(json_in(text) if unwraps_json else text)
+        return text if is_model(output_type.annotation) else found, output_type.store_reply(found)
 
     def _messages_of(self, sources: list[Turn], state: State) -> list[Message]:
         """The last messages of those turns' authors. A graph's history has only its answer."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from agent_framework import ChatMiddlewareLayer, FunctionTool, SupportsAgentRun
 
 from ..provider.clients import is_wrapper, takes_middleware
-from ..values.value_type import ValueType, is_model, value_type
+from ..values.value_type import ValueType, output_type_in
 from .handoffs import NO_TARGETS, TargetTools
 from .user_middleware import reads_replies, reads_whole_response
 
@@ -51,9 +51,8 @@ class WiredAgent(NamedTuple):
 
     @property
     def output_type(self) -> ValueType | None:
-        """The pydantic model that its replies must fit, if it has one."""
-        model = getattr(self.agent, "default_options", {}).get("response_format")
-        return value_type(model) if is_model(model) else None
+        """The type that its replies must fit, if it has one."""
+        return output_type_in(getattr(self.agent, "default_options", {}).get("response_format"))
 
     @property
     def instructions(self) -> str:

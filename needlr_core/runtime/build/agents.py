@@ -117,7 +117,7 @@ class AgentBuilder(NamedTuple):
         _check_context_settings(settings, agent_id)
         options = dict(settings["default_options"] or {})
         if output_type := output_type_of(cls):
-            options["response_format"] = output_type.annotation
+            options["response_format"] = output_type.response_format
         if isinstance(settings["client"], AgentAwareClient):
             options[AGENT_OPTION] = agent_id
         properties = dict(settings["additional_properties"] or {})

@@ -11,7 +11,7 @@ from ...records import Question, StopReason, Turn
 from ..state.transcript import CONTINUE
 from ..stop import Stop
 from ..values import exact_json
-from ..values.value_type import ValueType, text_of_answer
+from ..values.value_type import ValueType, is_model, text_of_answer
 from .context import TurnStart
 from .output_guard import OutputGuard
 
@@ -30,11 +30,13 @@ class Person(NamedTuple):
             if not isinstance(value, str) or not value.strip():
                 raise ValueError(f"it must be text that is not blank, not {value!r}")
             return value
-        if isinstance(value, BaseModel) and not isinstance(value, self.output_type.annotation):
-            raise ValueError(f"it must be a {self.output_type.annotation.__name__}, not {value!r}")
+        wanted = self.output_type.annotation
+        if isinstance(value, BaseModel) and is_model(wanted) and not isinstance(value, wanted):
+            raise ValueError(f"it must be a {wanted.__name__}, not {value!r}")
         text = text_of_answer(value)
         if exact_json.has_more_levels(text):
             raise ValueError(exact_json.TOO_DEEP)
+        text = self.output_type.as_json(text)
         stored = self.output_type.store_reply(text)
         if isinstance(value, BaseModel) and (change := self.output_type.change_in(value, stored)):
             raise ValueError(str(change))

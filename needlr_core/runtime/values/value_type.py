@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeVar, cast, get_args
 from weakref import WeakKeyDictionary
 
 from pydantic import (
     BaseModel,
     PydanticUserError,
+    RootModel,
     Secret,
     SecretBytes,
     SecretStr,
@@ -109,6 +110,16 @@ class ValueType:
         except PydanticUserError:  # A model, a dataclass or a TypedDict has its own settings.
             self._adapter = TypeAdapter(annotation)
 
+    @cached_property
+    def response_format(self) -> type[BaseModel]:
+        """The type as a model, which is all that a chat client takes. See `output_type_in`."""
+        model: Any = self.annotation
+        if not is_model(model):
+            root_model: Any = RootModel
+            model = type("Output", (root_model[model],), {"__module__": __name__})
+            model._needlr_stands_for = self
+        return cast(type[BaseModel], model)
+
     def load(self, stored: str) -> Any:
         return json.loads(stored) if self.annotation is str else self._parse(stored, by_name=True)
 
@@ -150,6 +161,20 @@ class ValueType:
             return self.store_exactly(value)  # This fixes default values, such as a new id.
         except UnstorableError:
             return text
+
+    def as_json(self, text: str) -> str:
+        """Text that may be JSON or a bare word, such as `high` for an enum, as JSON."""
+        if is_model(self.annotation):
+            return text
+        try:
+            self._parse(text)
+        except ValidationError as error:
+            try:
+                return self.store_reply(json.dumps(text, ensure_ascii=False))
+            except ValidationError:
+                if error.errors()[0]["type"] == "json_invalid" and text.lstrip()[:1] not in "[{":
+                    raise  # It was meant as a word, so this error says more.
+        return text
 
     def _parse(self, text: str, *, by_name: bool | None = None) -> Any:
         if exact_json.is_used_in(text):
@@ -243,13 +268,39 @@ def output_type_of(member: Member) -> ValueType | None:
     if member not in _output_types:
         if not isinstance(member, type):
             _output_types[member] = value_type(without_alias(annotation_of(member, "return")))
-        elif (model := declared_output_of(member)) is None:
-            _output_types[member] = None
-        elif is_model(model):
-            _output_types[member] = value_type(model)
         else:
-            raise TypeError(f"{member.__name__}: Returns takes a pydantic model, not {model!r}")
+            _output_types[member] = _returns_of(member)
     return _output_types[member]
+
+
+def _returns_of(cls: type) -> ValueType | None:
+    try:
+        if (annotation := declared_output_of(cls)) is None:
+            return None
+        if variable := _variable_in(annotation):
+            raise TypeError(f"nothing says which type {variable} is")
+        output_type = value_type(annotation)
+        if not is_model(annotation):
+            output_type.response_format.model_json_schema()  # A function has none, for example.
+    except (NameError, SyntaxError, TypeError, PydanticUserError) as error:
+        problem = str(error).splitlines()[0].partition(" Set `arbitrary_types_allowed")[0]
+        raise TypeError(
+            f"{cls.__name__}: Returns takes a type that pydantic can store as JSON: {problem}"
+        ) from error
+    return output_type
+
+
+def _variable_in(annotation: object) -> object:
+    if isinstance(annotation, TypeVar):
+        return annotation
+    return next(filter(None, map(_variable_in, get_args(annotation))), None)
+
+
+def output_type_in(response_format: Any) -> ValueType | None:
+    """The type that replies in this format must fit. None for a format that is no model."""
+    if not is_model(response_format):
+        return None
+    return getattr(response_format, "_needlr_stands_for", None) or value_type(response_format)
 
 
 def is_model(annotation: object) -> bool:
