@@ -14,7 +14,7 @@ from needlr_core.topology import rules
 
 from .. import escaping
 from ..diagnostics import ConfigError, FileDiagnostic, Place
-from ..fix.repair import FileChange, Repair, repair
+from ..fix.trial import FileChange, Repair, repair
 from ..generate.generation import cache_for, selected_diagnostics
 from ..project.layout import select
 from ..project.sources import Sources

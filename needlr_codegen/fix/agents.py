@@ -16,8 +16,7 @@ from ..scan.parse.summary import END, Binding, ClassSummary
 from ..scan.resolve.relevance import CORE
 from ..scan.resolve.symbols import Symbols
 from ..scan.resolve.values import OurDecorator
-from .code import Code, NoFixError
-from .edits import Edit, Remedy
+from .edits import Code, Edit, NoFixError, Remedy
 
 # For a module in which `agent` may mean something else.
 _ALIAS = "needlr_agent"

@@ -14,8 +14,7 @@ from ..scan.analysis import Analysis
 from ..scan.parse.text import encoding_of
 from ..scan.resolve.arguments import QUOTE_IT
 from .agents import add_agent
-from .code import NoFixError
-from .edits import Fix, Remedy
+from .edits import Fix, NoFixError, Remedy
 from .names import Names
 from .quotes import quote_target
 

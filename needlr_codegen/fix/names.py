@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import assert_never
 
@@ -17,14 +17,13 @@ from needlr_core.topology.declarations import (
 )
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.kinds import Kind
-from needlr_core.topology.naming import helper_name
+from needlr_core.topology.naming import helper_name, snake_case
 from needlr_core.topology.nesting import Nesting
+from needlr_core.topology.spelling import is_one_slip
 
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
-from .code import Code, NoFixError
-from .edits import Remedy
-from .spelling import Spellings
+from .edits import Code, NoFixError, Remedy
 
 _SUBWORKFLOW_PARAMETERS = {
     "group_chat": Kind.GROUP_CHAT,
@@ -34,6 +33,28 @@ _SUBWORKFLOW_PARAMETERS = {
 _CLASS_NAME = re.compile(rb"class\s+([\w\x80-\xff]+)")
 _NAME_PARAMETERS = ("group_name", "pipeline_name", "graph_name")
 _ABOUT_A_GRAPH = (rules.NOT_IN_GRAPH.code, rules.LOOP_WITHOUT_NODE.code)
+
+# In a shorter word, one letter makes another word.
+_SHORTEST = 4
+
+
+class Spellings:
+    """The known names, indexed so that a search does not compare with them all."""
+
+    def __init__(self, known: Iterable[str]) -> None:
+        self._by_variant: dict[str, set[str]] = {}
+        for name in known:
+            for variant in _variants(name):
+                self._by_variant.setdefault(variant, set()).add(name)
+
+    def clear_match(self, name: str) -> str | None:
+        """The only known name that differs from this one by case and at most one typing mistake.
+
+        A score of likeness would not do: `RefundAgent` and `ReturnAgent` are much alike.
+        """
+        alike = {known for key in _variants(name) for known in self._by_variant.get(key, ())}
+        near = [known for known in alike - {name} if _is_near(name, known)]
+        return near[0] if len(near) == 1 else None
 
 
 class Names:
@@ -222,3 +243,23 @@ def _workflows_named_by(declaration: Declaration) -> set[tuple[Kind, str]]:
         if (name := getattr(declaration.subworkflow, parameter, None)) is not None:
             named.add((kind, name))
     return named
+
+
+def _variants(name: str) -> set[str]:
+    """The name, whole and without each one letter. Names that are one slip apart share one."""
+    folded = name.casefold()
+    return {folded[:index] + folded[index + 1 :] for index in range(len(folded) + 1)}
+
+
+def _is_near(one: str, other: str) -> bool:
+    if one.casefold() == other.casefold():
+        return True
+    if _deliberate_parts(one) != _deliberate_parts(other):
+        return False
+    return is_one_slip(one.casefold(), other.casefold())
+
+
+def _deliberate_parts(name: str) -> list[str]:
+    """What tells `Tier1` from `Tier2`, `WriterA` from `WriterB`, and `Reader` from `Leader`."""
+    words = re.findall(r"\d+|[^\d_]+", snake_case(name))
+    return [word if word.isdigit() or len(word) < _SHORTEST else word[0] for word in words]

@@ -8,8 +8,7 @@ from ..scan.parse.forms import Expr, root_of, with_root
 from ..scan.parse.summary import END, STAR
 from ..scan.resolve.symbols import Symbols
 from ..scan.resolve.values import ProjectClass, ProjectFunction
-from .code import Code, NoFixError
-from .edits import Edit, Remedy
+from .edits import Code, Edit, NoFixError, Remedy
 from .names import Names
 
 

@@ -12,10 +12,9 @@ from needlr_core.runtime.stop import RESUMABLE
 from . import prompts
 from .display import Display, PlainDisplay
 from .failures import CannotStartError, safe_logging
-from .files import check_writable, read_result
 from .loading import load_workflow
 from .options import Options, Target
-from .session import Session
+from .session import Session, check_writable, read_result
 from .signals import Signals
 
 

@@ -1,9 +1,11 @@
-"""Runs a workflow, asks for what it waits for, and goes on."""
+"""Runs a workflow, asks for what it waits for, goes on, and saves the result."""
 
 import asyncio
+import os
 import shlex
 import time
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,11 +13,13 @@ from agent_framework import Workflow
 
 from needlr_core import (
     ConflictError,
+    FormatError,
     RunFinished,
     StopReason,
     WorkflowResult,
     WorkflowRunError,
 )
+from needlr_core.atomic import replace_files
 from needlr_core.runtime.graph.graph import Graph
 from needlr_core.runtime.resume.start import resumed_state
 from needlr_core.runtime.run.owner import Run, from_factory
@@ -26,7 +30,6 @@ from ..trace import words
 from . import prompts
 from .display import Display
 from .failures import CannotStartError, exit_text, failure_text
-from .files import write_result
 from .options import Options
 from .signals import Signals
 
@@ -219,3 +222,30 @@ class Session:
 
     def _hint(self, text: str) -> None:
         click.echo(safe_text(text), err=True)
+
+
+def read_result(path: Path) -> WorkflowResult:
+    try:
+        return WorkflowResult.from_json(path.read_bytes())
+    except OSError as error:
+        raise CannotStartError(f"Cannot read {path}: {error.strerror}.") from None
+    except FormatError as error:
+        raise CannotStartError(f"Cannot resume from {path}. {error}") from None
+
+
+def check_writable(path: Path) -> None:
+    """Fail now, and not after the model has been paid."""
+    try:
+        is_special = path.exists() and not path.is_file()
+    except OSError as error:
+        raise CannotStartError(f"Cannot write {path}: {error.strerror}.") from None
+    if is_special:
+        raise CannotStartError(f"Cannot write {path}: it is not a regular file.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise CannotStartError(f"Cannot write {path}: {folder} is not a writable folder.")
+
+
+def write_result(path: Path, result: WorkflowResult) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_files({path: f"{result.to_json()}\n".encode()}, private=True)

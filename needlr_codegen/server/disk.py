@@ -1,11 +1,20 @@
-"""Notices changes to a project's files. Many editors report none, so the server looks itself."""
+"""Notices changes to a project's files, and writes its generated modules after a save.
 
+Many editors report no changes, so the server looks itself.
+"""
+
+import asyncio
+import json
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from needlr_core.discovery.modules import may_be_package
+from needlr_core.topology import rules
 
+from ..diagnostics import FileDiagnostic, Place
 from ..project.packaging import SETTINGS_FILES
 from ..project.sources import Sources
 
@@ -14,6 +23,9 @@ _CLOCK_LAG_NS = 20_000_000
 
 # A file's inode and size, and the time of its last change. None if there is no such file.
 _Stamp = tuple[int, int, int] | None
+
+# The analysis finds every other broken rule itself.
+_ABOUT_WRITING = (rules.FOREIGN_OUTPUT.code, rules.FILE_ACCESS.code)
 
 
 class DiskState:
@@ -51,3 +63,33 @@ def _stamp(path: str) -> _Stamp:
     except OSError:
         return None
     return status.st_ino, status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)
+
+
+async def generate(root: Path) -> list[FileDiagnostic]:
+    """Run `needlr-gen generate` on what is saved, and return why a file could not be written.
+
+    It runs as a process of its own, so the server goes on answering meanwhile.
+    """
+    folder = root if root.is_dir() else root.parent
+    process = await asyncio.create_subprocess_exec(
+        # -P keeps the user's folder off the path, so that none of their code is run.
+        *(sys.executable, "-P", "-m", "needlr_codegen", "generate", "--output-format=json", root),
+        cwd=folder,
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.DEVNULL,
+        stderr=asyncio.subprocess.PIPE,
+    )
+    _, report = await process.communicate()
+    if process.returncode == 0:
+        return []
+    try:
+        records = json.loads(report)
+    except ValueError:
+        raise OSError(report.decode(errors="replace").strip()) from None
+    return [
+        FileDiagnostic(
+            Place(str(folder / record["path"])), record["code"], record["message"], record["hint"]
+        )
+        for record in records
+        if record["code"] in _ABOUT_WRITING
+    ]

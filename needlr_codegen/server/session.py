@@ -9,7 +9,7 @@ from pygls.exceptions import PyglsError
 from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
-from . import saving
+from . import disk
 from .documents import Documents
 from .workspace import Workspace
 
@@ -61,7 +61,7 @@ class Session(LanguageServer):
             for project in self.projects.projects_of(path):
                 if project.sources.module_at(path):
                     try:
-                        project.write_errors = await saving.generate(project.root)
+                        project.write_errors = await disk.generate(project.root)
                     except OSError as error:
                         message = f"needlr-gen could not generate in {project.root}: {error}"
                         shown = types.ShowMessageParams(types.MessageType.Error, message)

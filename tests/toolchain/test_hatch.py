@@ -67,7 +67,7 @@ def test_an_sdist_has_the_module_and_no_cached_data(sample):
 @pytest.mark.parametrize(
     ("source", "config", "problem"),
     [
-        ("@agent\n@handoffs_to('Nobody')\nclass A: ...", "", "shop/agents.py:3:1: NDL101"),
+        ("@agent\n@handoffs_to('Nobody')\nclass A: ...", "", "shop/agents.py:3:14: NDL101"),
         ("@agent\nclass A: ...", "strict = true", "NDL303"),
         (STAGE, "strict = 'false'", "takes one option"),
         (STAGE, "strikt = true", "takes one option"),

@@ -11,10 +11,9 @@ from ..diagnostics import Diagnostic, diagnose
 from ..graph_terms import EdgeKind, FilledBy
 from ..topology import Edge, Topology
 from .ancestry import Ancestry
-from .exclusion import Exclusions
 from .nodes import DeclaredNode, GraphNodes
 from .shape import GraphShape
-from .sure import SureNodes
+from .sure import Exclusions, SureNodes
 
 
 def check_paths(topology: Topology, nodes: GraphNodes) -> tuple[Topology, list[Diagnostic]]:

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from needlr_codegen.fix import spelling
-from needlr_codegen.fix.code import Code
+from needlr_codegen.fix import names as spelling
+from needlr_codegen.fix.edits import Code
 from needlr_codegen.generate.generation import plan
 from needlr_codegen.scan import analysis
 from needlr_codegen.scan.parse.process import ParserProcess

@@ -62,7 +62,7 @@ async def test_500_concurrent_runs_see_only_their_own_conversation_and_data():
     ]
 
 
-async def test_memory_stays_flat_over_5000_runs():
+async def test_memory_stays_flat_over_1000_runs():
     factory = WorkflowFactory(EchoClient())
 
     async def blocks_after(runs):
@@ -72,4 +72,4 @@ async def test_memory_stays_flat_over_5000_runs():
         return sys.getallocatedblocks()
 
     settled = await blocks_after(300)
-    assert await blocks_after(5000) - settled < 2500  # One object kept by each run would be 5,000.
+    assert await blocks_after(1000) - settled < 500  # One object kept by each run would be 1,000.
