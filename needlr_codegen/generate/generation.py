@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -21,6 +21,8 @@ from .output import Change, Output, compare
 
 if TYPE_CHECKING:
     from needlr_core.topology.declarations import Declaration
+
+    from ..scan.helper_types import HelperTypes
 
 # Imports are near the top of a file, and searching all of every file would slow each run.
 _HEAD_BYTES = 4096
@@ -113,7 +115,11 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
         if (found := analysis.declarations_of(package)) or package in sources.generated
     }
     exclude = project.config.exclude
-    outputs = [_output(package, found, exclude, files) for package, found in declared.items()]
+    types = analysis.types_of(declared)
+    outputs = [
+        _output(package, found, types[package], exclude, files)
+        for package, found in declared.items()
+    ]
     files.save()
     # Do not cache a file error: a file that ran out of time or memory may pass the next time.
     if not any(diagnostic.code.startswith("NDL0") for diagnostic in analysis.diagnostics):
@@ -125,18 +131,19 @@ def _generate(project: Project, cache: Cache) -> tuple[list[FileDiagnostic], lis
 def _output(
     package: SourcePackage,
     declarations: Sequence["Declaration"],
+    types: Mapping[str, "HelperTypes"],
     exclude: Sequence[str],
     files: FileCache,
 ) -> Output:
-    """A package's generated module. It is rendered again only if its declarations changed."""
+    """A package's generated module. It is rendered again only if what it shows has changed."""
 
     def text() -> str:
         from .render import render  # jinja2 is slow to import.
 
-        return render(package, declarations, exclude)
+        return render(package, declarations, types, exclude)
 
     stated = [(declaration.ref, declaration.statements) for declaration in declarations]
-    key = key_of("module", package, stated, exclude)
+    key = key_of("module", package, stated, repr(types), exclude)
     return Output(package.name, str(package.output), files.get(key, text))
 
 

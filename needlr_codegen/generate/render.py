@@ -1,7 +1,6 @@
 """Writes out the text of a generated module."""
 
-import keyword
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -18,8 +17,9 @@ from needlr_core.topology.topology import Topology
 
 from .. import escaping
 from ..project.packages import SourcePackage
-from ..scan.parse.text import fold
+from ..scan.helper_types import HelperTypes
 from .output import HEADER
+from .signatures import Signatures, is_plain, source_of
 
 
 class _IndexedModule(NamedTuple):
@@ -101,7 +101,10 @@ def _has_handoffs(topology: Topology) -> bool:
 
 
 def render(
-    package: SourcePackage, declarations: Sequence[Declaration], exclude: Sequence[str]
+    package: SourcePackage,
+    declarations: Sequence[Declaration],
+    types: Mapping[str, HelperTypes],
+    exclude: Sequence[str],
 ) -> str:
     """The text of the package's generated module. The order of `declarations` has no effect."""
     ordered = sorted(declarations, key=lambda declaration: declaration.ref)
@@ -120,6 +123,7 @@ def render(
         own_suffix=generated_name("", is_package=package.is_folder),
         exclude=tuple(sorted(set(exclude))),
         modules=modules,
+        signatures=Signatures(package, types, len(modules)),
         helpers={
             name: _helper_text(topologies[name], package, roles) for name in sorted(topologies)
         },
@@ -192,18 +196,8 @@ def _indexed_module(
         declaration.ref.name: index.rows_of(declaration, package.name)
         for declaration in declarations
     }
-    suffix = module.removeprefix(package.name)
-    if package.is_folder:
-        source = suffix or "."
-    else:
-        source = f".{module.rpartition('.')[2]}" if "." in module else module
-    names = [*filter(None, source.split(".")), *entries]
-    return _IndexedModule(suffix, source if all(map(_is_plain, names)) else None, entries)
-
-
-def _is_plain(name: str) -> bool:
-    """Whether an import statement can hold the name. Wide letters can spell a keyword."""
-    return name.isidentifier() and not keyword.iskeyword(name) and fold(name) == name
+    source = source_of(package, module) if all(map(is_plain, entries)) else None
+    return _IndexedModule(module.removeprefix(package.name), source, entries)
 
 
 @cache

@@ -1,11 +1,11 @@
 """Scans a project and applies the rules. It reads nothing but the sources that it is given."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
-from needlr_core.topology.assemble import Assembler
+from needlr_core.topology.assemble import Assembler, members_by_workflow
 from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.project import check_project
@@ -14,6 +14,7 @@ from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
 from ..project.packages import SourcePackage
 from ..project.sources import Sources
+from .helper_types import HelperTypes, PackageTypes
 from .noise import may_follow_from_parse_error, may_follow_from_unread_part
 from .parse.process import ParserProcess, shared_parser
 from .resolve.definitions import ReadStatement
@@ -68,6 +69,25 @@ class Analysis:
             for declaration in self.classes.everything()
             if is_within(declaration.ref.module, package.name)
         ]
+
+    def types_of(
+        self, declared: Mapping[SourcePackage, Sequence[Declaration]]
+    ) -> dict[SourcePackage, dict[str, HelperTypes]]:
+        """The types of each package's helpers.
+
+        This may parse more files. Those that cannot be parsed are added to `diagnostics`.
+        """
+        members = members_by_workflow(self.classes.everything())
+        types = {
+            package: PackageTypes(self._parsed, self.assembler, members, package.name).of_helpers(
+                found
+            )
+            for package, found in declared.items()
+        }
+        self.diagnostics += [
+            found for found in self._parse_errors() if found not in self.diagnostics
+        ]
+        return types
 
     def _broken_rules(self) -> Iterator[FileDiagnostic]:
         ignored = self._sources.project.config.ignore

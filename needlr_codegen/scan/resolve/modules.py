@@ -1,5 +1,6 @@
 """The project's modules, each parsed at most once and only when asked for."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,15 @@ from ...project.sources import Source, absolute_name
 from ..parse import forms
 from ..parse.forms import Expr
 from ..parse.process import ParserProcess
-from ..parse.summary import END, STAR, Binding, Definition, Summary, summary_from_json
+from ..parse.summary import (
+    END,
+    STAR,
+    Binding,
+    Definition,
+    FunctionSummary,
+    Summary,
+    summary_from_json,
+)
 from ..parse.text import ParseError, decode
 from .relevance import Relevance
 
@@ -39,6 +48,12 @@ class ParsedModule:
         if STAR in self._by_name:
             found = sorted(found + self._by_name[STAR], key=lambda binding: binding.step)
         return found[::-1]
+
+    def name_bound_at(self, step: int) -> str:
+        return self.bindings[bisect_left(self.bindings, step, key=lambda found: found.step)].name
+
+    def function_at(self, step: int) -> FunctionSummary:
+        return self.functions[bisect_left(self.functions, step, key=lambda found: found.step)]
 
     def changed_owners(self, attribute: str, step: int) -> list[tuple[Expr, int]]:
         """Each `owner` in an `owner.attribute = ...` before the step, with its own step."""

@@ -130,13 +130,18 @@ class Symbols:
                 return UNKNOWN
         assert_never(expr)
 
+    def exported(self, module: str, name: str) -> Values:
+        """What the name is once its module has run."""
+        parsed = self._parsed.parse(module)
+        return self.evaluate(parsed, forms.Name(name), END) if parsed else UNKNOWN
+
     def class_summary(self, cls: ProjectClass) -> tuple[ParsedModule, ClassSummary]:
         module = self.module_of(cls)
         return module, module.classes[cls.index]
 
     def function_summary(self, function: ProjectFunction) -> tuple[ParsedModule, FunctionSummary]:
         module = self.module_of(function)
-        return module, next(found for found in module.functions if found.step == function.step)
+        return module, module.function_at(function.step)
 
     def module_of(self, value: ProjectClass | ProjectFunction | Deferred) -> ParsedModule:
         module = self._parsed.parse(value.module)
@@ -157,6 +162,8 @@ class Symbols:
             return found
         if step < END and (later := self._lookup(module, name, END)[0]):
             return (_unbound("is not defined until later in the module", later),)
+        if self._as_type_checker and hasattr(builtins, name):
+            return (Imported(f"builtins.{name}"),)
         # It may be a builtin, or come from a star import of something outside the project.
         is_implicit = hasattr(builtins, name) or module.bindings_of(name)
         return UNKNOWN if is_implicit else (Unbound("is not defined"),)
