@@ -10,8 +10,7 @@ import click
 from needlr_core.discovery.modules import is_within
 
 from ..diagnostics import ConfigError
-from ..diagrams.describe import describe
-from ..diagrams.lookup import find_workflow
+from ..diagrams.describe import describe, find_workflow
 from ..project.config import is_factory_name
 from ..project.layout import select
 from ..run.options import Options, Target

@@ -7,8 +7,7 @@ from typing import Any, assert_never
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Node
 
-from .diagram import Diagram
-from .graphs import in_order
+from .diagram import Diagram, in_order
 
 
 def as_json(diagrams: Sequence[Diagram]) -> str:

@@ -1,15 +1,20 @@
-"""Scans the selected packages, and makes a diagram of each of their workflows."""
+"""Scans the selected packages, makes a diagram of each workflow, and finds one by its name."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, assert_never
 
+import click
+
 from needlr_core.topology.assemble import members_by_workflow
 from needlr_core.topology.declarations import PersonName
+from needlr_core.topology.diagnostics import suggest
 from needlr_core.topology.helpers import helpers_of
 from needlr_core.topology.kinds import Kind
+from needlr_core.topology.naming import helper_name
 from needlr_core.topology.nesting import Nesting
-from needlr_core.topology.topology import Node
+from needlr_core.topology.topology import Node, Topology
 
+from .. import escaping
 from ..diagnostics import FileDiagnostic
 from ..generate.generation import cache_for, selected_diagnostics
 from ..project.layout import select
@@ -18,7 +23,6 @@ from ..project.sources import Sources
 from ..scan.analysis import Analysis
 from .data import as_json
 from .diagram import Diagram, NodeDetails
-from .lookup import find_workflow
 from .mermaid import as_mermaid
 from .text import as_text
 
@@ -107,3 +111,42 @@ def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> No
         inner=nesting.inner_workflows.get(declaration.ref),
         asks=role.asks if isinstance(role := declaration.role, PersonName) else None,
     )
+
+
+def find_workflow(name: str, workflows: Sequence[Topology], packages: Sequence[str]) -> Topology:
+    """The one workflow with that declared name or helper. `packages` are those searched.
+
+    Raises:
+        click.UsageError: If there is none, or more than one.
+    """
+    found = [
+        workflow for workflow in workflows if name == helper_name(workflow.kind, workflow.name)
+    ]
+    found = found or [workflow for workflow in workflows if name == workflow.name]
+    if len(found) == 1:
+        return found[0]
+    problem = _ambiguous(name, found) if found else _unknown(name, workflows, packages)
+    raise click.UsageError(escaping.terminal(problem))
+
+
+def _unknown(name: str, workflows: Sequence[Topology], packages: Sequence[str]) -> str:
+    known = [workflow.name for workflow in workflows]
+    if name.startswith("create_"):
+        known = [
+            helper
+            for workflow in workflows
+            if (helper := helper_name(workflow.kind, workflow.name))
+        ]
+    return f"No workflow is named {name!r}; {suggest(name, known, packages)}"
+
+
+def _ambiguous(name: str, found: Sequence[Topology]) -> str:
+    problem = f"{len(found)} workflows are named {name!r}"
+    helpers = [helper_name(workflow.kind, workflow.name) for workflow in found]
+    if len(set(helpers)) == len(helpers):
+        return f"{problem}. Give the name of a helper: {' or '.join(map(str, helpers))}."
+    listed = ", ".join(
+        f"{helper} (with {workflow.nodes[0].ref})"
+        for helper, workflow in zip(helpers, found, strict=True)
+    )
+    return f"{problem}: {listed}. Give the name of a helper, and the path of its package."

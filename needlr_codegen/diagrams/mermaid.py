@@ -9,8 +9,7 @@ from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Node
 
 from .. import escaping
-from .diagram import Diagram, NodeDetails
-from .graphs import edge_label, in_order, node_notes
+from .diagram import Diagram, NodeDetails, edge_label, in_order, node_notes
 
 _ARROWS = {
     EdgeKind.ALWAYS: "-->",

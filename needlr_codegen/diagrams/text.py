@@ -7,8 +7,7 @@ from needlr_core.topology.graph_terms import EdgeKind
 from needlr_core.topology.kinds import Kind
 
 from .. import escaping
-from .diagram import Diagram
-from .graphs import edge_label, in_order, node_notes
+from .diagram import Diagram, edge_label, in_order, node_notes
 
 
 def as_text(diagrams: Sequence[Diagram]) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from inspect import isawaitable
 from time import monotonic
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic
 
 from ..errors import FormatError, NeedlrError, check_format
 from .graph import CompiledNode, FlowGraph
@@ -13,25 +13,8 @@ from .records import FlowResult, FlowStatus, NodeOutcome, NodeResult, S, StepRes
 _SNAPSHOT_FORMAT = 1
 
 
-class _Position(NamedTuple):
-    """Where a flow is: its current node, the steps taken, and its status if it has ended."""
-
-    node_id: str
-    steps: int
-    status: FlowStatus | None
-
-
-def _dump_position(position: _Position) -> dict[str, Any]:
-    node_id, steps, status = position
-    return {
-        "format": _SNAPSHOT_FORMAT,
-        "node_id": node_id,
-        "steps": steps,
-        "status": status and status.value,
-    }
-
-
-def _load_position(snapshot: Mapping[str, Any]) -> _Position:
+def _load_position(snapshot: Mapping[str, Any]) -> tuple[str, int, FlowStatus | None]:
+    """The current node, the steps taken, and the status if the flow has ended."""
     check_format(snapshot, "flow snapshot", _SNAPSHOT_FORMAT)
     node_id, steps = snapshot.get("node_id"), snapshot.get("steps")
     status = snapshot.get("status", ...)
@@ -41,7 +24,7 @@ def _load_position(snapshot: Mapping[str, Any]) -> _Position:
         raise _damaged("'steps' must be a count")
     if status not in (None, *FlowStatus):
         raise _damaged(f"'status' must be null or one of {', '.join(FlowStatus)}")
-    return _Position(node_id, steps, None if status is None else FlowStatus(status))
+    return node_id, steps, None if status is None else FlowStatus(status)
 
 
 def _damaged(problem: str) -> FormatError:
@@ -68,8 +51,9 @@ class FlowStepError(NeedlrError, RuntimeError):
 class _FlowRun(Generic[S]):
     """One run of a graph: its position, and the loop that both the runner and the stepper use."""
 
-    def __init__(self, nodes: Mapping[str, CompiledNode[S]], position: _Position) -> None:
-        self.node_id, self.steps, self.status = position
+    def __init__(self, nodes: Mapping[str, CompiledNode[S]], start_node_id: str) -> None:
+        self.node_id, self.steps = start_node_id, 0
+        self.status: FlowStatus | None = None
         self.error: Exception | None = None
         self._nodes = nodes
         self._slice_ends = 0.0
@@ -152,7 +136,7 @@ class FlowRunner(Generic[S]):
 
     def __init__(self, graph: FlowGraph[S]) -> None:
         self._nodes = graph._compile()
-        self._start = _Position(graph.start_node_id, 0, None)
+        self._start = graph.start_node_id
 
     async def run(
         self, state: S, max_steps: int = 100, *, on_event: OnEvent | None = None
@@ -207,7 +191,7 @@ class FlowStepper(Generic[S]):
     """
 
     def __init__(self, graph: FlowGraph[S]) -> None:
-        self._run = _FlowRun(graph._compile(), _Position(graph.start_node_id, 0, None))
+        self._run = _FlowRun(graph._compile(), graph.start_node_id)
         self._is_stepping = False
 
     @classmethod
@@ -222,10 +206,10 @@ class FlowStepper(Generic[S]):
             FormatError: The snapshot is damaged, or comes from a newer release.
             FlowGraphError: The graph lacks that node.
         """
-        position = _load_position(snapshot)
+        node_id, steps, status = _load_position(snapshot)
         stepper = cls(graph)
-        graph._require(position.node_id, "The snapshot does not fit the graph: it stands at")
-        stepper._run.node_id, stepper._run.steps, stepper._run.status = position
+        graph._require(node_id, "The snapshot does not fit the graph: it stands at")
+        stepper._run.node_id, stepper._run.steps, stepper._run.status = node_id, steps, status
         return stepper
 
     @property
@@ -265,4 +249,9 @@ class FlowStepper(Generic[S]):
 
     def snapshot(self) -> dict[str, Any]:
         """The position, as versioned JSON-ready data. It holds neither the state nor the trace."""
-        return _dump_position(_Position(self.current_node_id, self._run.steps, self.status))
+        return {
+            "format": _SNAPSHOT_FORMAT,
+            "node_id": self.current_node_id,
+            "steps": self._run.steps,
+            "status": self.status and self.status.value,
+        }
