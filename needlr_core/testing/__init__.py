@@ -9,9 +9,9 @@ from .replies import (
     delegate,
     filtered,
     handoff,
-    tool_call,
 )
 from .scripted import ScriptedChatClient
+from .tool_calls import tool_call
 
 __all__ = [
     "RecordedChatClient",

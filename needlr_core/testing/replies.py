@@ -26,6 +26,7 @@ from ..decorators.marks import agent_id_of
 from ..errors import NeedlrError
 from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
 from ..runtime.provider.error_text import ShowsPrompt
+from .tool_calls import ScriptedCall
 
 
 class ScriptError(NeedlrError, ShowsPrompt):
@@ -43,12 +44,6 @@ class TargetCall:
     tool_property: str
     target: str
     arguments: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class ScriptedCall:
-    name: str
-    arguments: Mapping[str, Any]
 
 
 Part = str | BaseModel | TargetCall | ScriptedCall
@@ -87,16 +82,6 @@ def delegate(target: type | str, task: str) -> TargetCall:
         task: All that the delegate sees.
     """
     return TargetCall(DELEGATE_PROPERTY, id_of(target), {"task": task})
-
-
-def tool_call(name: str, /, **arguments: Any) -> ScriptedCall:
-    """Make a scripted reply that calls a tool. The real tool runs.
-
-    Args:
-        name: The name of the tool.
-        **arguments: The arguments for the tool. They must be JSON values.
-    """
-    return ScriptedCall(name, arguments)
 
 
 def cut_off(reply: Part | Sequence[Part] = "") -> Stopped:

@@ -32,7 +32,6 @@ from .replies import (
     Part,
     Reply,
     ReplyFunction,
-    ScriptedCall,
     ScriptedRequest,
     ScriptError,
     Stopped,
@@ -40,6 +39,7 @@ from .replies import (
     as_response,
     id_of,
 )
+from .tool_calls import ScriptedCall, misfit_of
 
 
 class ScriptedChatClient(
@@ -67,7 +67,7 @@ class ScriptedChatClient(
         ```python
         client = ScriptedChatClient({
             TriageAgent: [handoff(BillingAgent)],
-            BillingAgent: [tool_call("find_invoice", number=7), "Refunded."],
+            BillingAgent: [tool_call(find_invoice, number=7), "Refunded."],
         })
         factory = WorkflowFactory(client, packages=["shop"])
         ```
@@ -171,6 +171,8 @@ class ScriptedChatClient(
             part = ScriptedCall(_tool_name(part, agent_id, tools), part.arguments)
         if not isinstance(part, ScriptedCall):
             raise ScriptError(f"{part!r} in the script for {agent_id} is not a reply.")
+        if part.is_checked and (misfit := misfit_of(part, tools)):
+            raise ScriptError(f"{agent_id} cannot call {part.name}: {misfit}")
         call_id = f"call_{next(self._call_numbers)}"
         return Content.from_function_call(call_id, part.name, arguments=json.dumps(part.arguments))
 
