@@ -17,6 +17,7 @@ from .decorators.wiring import Member
 from .discovery.catalog import Catalog, LiveTopology
 from .errors import TopologyError
 from .options import WorkflowOptions, check_options, require
+from .runtime.agent.lone_agent import alone
 from .runtime.build.agent_wiring import Stage
 from .runtime.build.agents import AgentBuilder, Configure, Resolve
 from .runtime.build.checks import check_agent_class
@@ -239,7 +240,7 @@ class WorkflowFactory:
         """
         require(agent_class, type, "agent_class must be a class")
         self._catalog.check_agents([agent_class])
-        return self._builder.build(agent_class)
+        return alone(self._builder.build(agent_class))
 
     def validate(self) -> None:
         """Import every module of `packages`, and check every declaration. Call it at start-up.

@@ -26,7 +26,7 @@ def agent(cls: ClassT, /) -> ClassT: ...
 @overload
 def agent(
     *,
-    instructions: str | None = None,
+    instructions: str | Callable[..., str] | None = None,
     description: str | None = None,
     name: str | None = None,
     tools: Any = (),
@@ -45,7 +45,7 @@ def agent(
     cls: ClassT | None = None,
     /,
     *,
-    instructions: str | None = None,
+    instructions: str | Callable[..., str] | None = None,
     description: str | None = None,
     name: str | None = None,
     tools: Any = (),
@@ -63,7 +63,8 @@ def agent(
 
     Args:
         cls: The class. Python passes it when you write `@agent` without parentheses.
-        instructions: The system prompt.
+        instructions: The system prompt, or a sync function that makes it for each turn. Its
+            parameters are `shared_state()`, `from_request()` or keyword-only request data.
         description: What the agent does. Other agents see it when they choose a handoff.
             The default is the first paragraph of the class's docstring.
         name: The agent's id in results and events. The default is the class name.

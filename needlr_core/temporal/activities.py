@@ -23,6 +23,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from ..errors import RefusedError
 from ..runtime import maf_internals
+from ..runtime.agent.injected_tools import Supplies, enable_injection, supplying
 from ..runtime.agent.recorder import drop_deep_arguments
 from ..runtime.agent.user_middleware import catching_refusals
 from ..runtime.graph.functions import LostCallError
@@ -115,7 +116,7 @@ class Activities:
 
     async def _serve(
         self,
-        payload: object,
+        payload: dict[str, Any],
         shape: type[RequestT],
         call: Callable[[Agent[Any], Sequence[Any], RequestT], Awaitable[RawValue]],
         *,
@@ -137,7 +138,7 @@ class Activities:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
             failure = to_activity_failure(
                 error,
-                (agent.client, agent.default_options) if agent else (),
+                (agent.client, agent.default_options, payload.get("kwargs")) if agent else (),
                 prompt,
                 non_retryable=fatal or (is_model and is_permanent(error)),
                 delay=retry_delay(error) if is_model else None,
@@ -258,7 +259,13 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
         tools=[],
     )
     maf_internals.give_own_threads(function)
-    with using_key(_idempotency_key_of(request)):
+    enable_injection(function)
+    states = dict(request.get("states", {}))
+
+    async def take_states() -> dict[str, str]:
+        return states
+
+    with using_key(_idempotency_key_of(request)), supplying(Supplies(context.kwargs, take_states)):
         result = await function.invoke(
             arguments=request["arguments"], context=context, tool_call_id=request.get("call_id")
         )
@@ -268,14 +275,20 @@ async def _call_tool(agent: Agent[Any], tools: Sequence[Any], request: ToolReque
         )
     contents = [content.to_dict() for content in maf_internals.contents_of_result(result)]
     what = f"The result of the tool {function.name!r}"
-    return wire.pack(ToolReply(contents=contents), what, request)
+    reply = ToolReply(contents=contents)
+    if states:
+        reply["states"] = states
+    return wire.pack(reply, what, request)
 
 
 async def _call_function(workflow: Workflow, request: FunctionRequest) -> RawValue:
     if (step := functions_of(workflow).get(_key_of(request))) is None:
         raise _missing("function", request)
+    call = from_request(step, request)
     with using_key(_idempotency_key_of(request)):
-        reply = FunctionReply(output=await step.call(from_request(step, request)))
+        reply = FunctionReply(output=await step.call(call))
+    if call.states:
+        reply["states"] = call.states
     return wire.pack(reply, f"The output of the function {step.id}", request)
 
 

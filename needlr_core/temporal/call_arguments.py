@@ -40,7 +40,7 @@ def apply_diff(declared: Mapping[str, Any], diff: OptionDiff) -> dict[str, Any]:
 def to_request(
     workflow_name: str, path: str, step: FunctionStep, call: FunctionCall
 ) -> FunctionRequest:
-    return FunctionRequest(
+    request = FunctionRequest(
         workflow=workflow_name,
         agent_id=step.id,
         path=path,
@@ -53,6 +53,9 @@ def to_request(
         values={name: _store_exactly(step, name, value) for name, value in call.values.items()},
         kwargs=call.request_data,
     )
+    if states := step.injected.states_in(call.states):
+        request["states"] = states
+    return request
 
 
 def from_request(step: FunctionStep, request: FunctionRequest) -> FunctionCall:
@@ -64,7 +67,7 @@ def from_request(step: FunctionStep, request: FunctionRequest) -> FunctionCall:
     values = {
         name: _load(_annotation(step, name), value) for name, value in request["values"].items()
     }
-    return FunctionCall(outputs, values, request["kwargs"])
+    return FunctionCall(outputs, values, request["kwargs"], dict(request.get("states", {})))
 
 
 def _store_exactly(step: FunctionStep, name: str, value: Any) -> str:

@@ -63,6 +63,7 @@ class Dispatcher:
         self._gate = CallGate(run)
         self._result_size = result_size
         self._counts: Counter[str] = Counter()
+        self._state_sizes: dict[str, int] = {}
 
     @property
     def is_full(self) -> bool:
@@ -113,8 +114,16 @@ class Dispatcher:
                 reply = await running
             except exceptions.ActivityError as error:
                 raise _to_exception(error, call_id) from None
-        self._result_size.add(copies * len(wire.encode(reply)), call_id)
+        growth = self._growth_by(reply.get("states", {}))
+        rest = {key: part for key, part in reply.items() if key != "states"}
+        self._result_size.add(copies * len(wire.encode(rest)) + growth, call_id)
         return reply
+
+    def _growth_by(self, states: dict[str, str]) -> int:
+        """A result has each shared state twice at most, however many calls changed it."""
+        before = sum(self._state_sizes.values())
+        self._state_sizes |= {name: 2 * len(wire.encode(state)) for name, state in states.items()}
+        return sum(self._state_sizes.values()) - before
 
     def _next_id(self, series: str) -> str:
         """Make an activity id from the visit, the agent and what it calls.

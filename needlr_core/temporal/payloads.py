@@ -105,12 +105,16 @@ class ToolRequest(CallRequest):
     """The keywords in the tool's context."""
     metadata: dict[str, Any]
     """The entries of the context's metadata that are JSON."""
+    states: NotRequired[dict[str, str]]
+    """The stored shared states that the tool takes, as JSON."""
 
 
 class ToolReply(TypedDict):
     """The output of the tool activity."""
 
     contents: list[Serialized]
+    states: NotRequired[dict[str, str]]
+    """What the tool made of them."""
 
 
 class FunctionRequest(CallRequest):
@@ -123,6 +127,8 @@ class FunctionRequest(CallRequest):
     """The item of a map, or the run's message, as JSON."""
     kwargs: Mapping[str, Any]
     """The entries of `function_invocation_kwargs` that the function takes."""
+    states: NotRequired[dict[str, str]]
+    """The stored shared states that the function takes, as JSON."""
 
 
 class FunctionReply(TypedDict):
@@ -130,6 +136,8 @@ class FunctionReply(TypedDict):
 
     output: str
     """The function's return value as JSON."""
+    states: NotRequired[dict[str, str]]
+    """What the function made of them."""
 
 
 class GuardRequest(CallRequest):

@@ -28,6 +28,7 @@ from temporalio import workflow
 
 from ..errors import IncompleteReplyError, RefusedError
 from ..runtime import maf_internals
+from ..runtime.agent.injected_tools import injected_of, supplies_for
 from ..runtime.agent.turn import AgentParticipant
 from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCallError
 from ..runtime.guards import GuardChain
@@ -74,7 +75,7 @@ class ProxyWrapper:
         async def call(arguments: FunctionCall) -> str:
             request = to_request(self._dispatcher.workflow_name, key.path, step, arguments)
             try:
-                return (await self._dispatcher.call_function(request))["output"]
+                reply = await self._dispatcher.call_function(request)
             except CallFailedError as failure:
                 # The node's error names the exception's class, as it does in one process.
                 kind = failure.kind or "Exception"
@@ -82,6 +83,8 @@ class ProxyWrapper:
                 raise _error_class_named(kind.removeprefix(LOST))(str(failure)) from cause
             except TimeoutError as error:  # The activity timed out, or its worker died.
                 raise error from LostCallError("The function may have taken effect.")
+            arguments.states.update(reply.get("states", {}))
+            return reply["output"]
 
         return call
 
@@ -242,8 +245,12 @@ class _ProxyClient(
         """A copy that calls an activity, with the same schema, argument checks and approval."""
 
         async def call(*instance: object, **given: Any) -> list[Content] | str:
+            injected = injected_of(tool)
+            states = await supplies_for(tool).take_states() if injected.models else {}
             try:
                 request = self._tool_request(tool, given)
+                if taken := injected.states_in(states):
+                    request["states"] = taken
                 reply = await self._dispatcher.call_tool(request)
             except TimeoutError:
                 return INTERRUPTED
@@ -251,6 +258,7 @@ class _ProxyClient(
                 raise MiddlewareFailure(str(error)) from error
             except CallFailedError as failure:
                 raise _rebuild_exception(failure) from None
+            states.update(reply.get("states", {}))
             return list(map(Content.from_dict, reply["contents"]))
 
         proxy = maf_internals.proxy_tool(tool, call)
@@ -260,6 +268,8 @@ class _ProxyClient(
 
     def _tool_request(self, tool: FunctionTool, given: Mapping[str, Any]) -> ToolRequest:
         arguments, kwargs, metadata = {}, {}, {}
+        if injected := injected_of(tool):
+            kwargs = injected.data_in(supplies_for(tool).request_data)
         for name, value in given.items():
             if isinstance(value, FunctionInvocationContext):
                 kwargs = maf_internals.tool_keywords_of(value)

@@ -22,11 +22,10 @@ class LoneAgent(Agent[Any]):
 
     def run(self, messages: Any = None, **arguments: Any) -> Any:  # type: ignore[override]
         agent, request_data = in_workflow(self), arguments.get("function_invocation_kwargs") or {}
-        wired = WiredAgent(agent)
-        for who, injected in wired.injected():
+        for who, injected in WiredAgent(agent).injected():
             if injected.models:
                 raise TypeError(f"{who} {_NEEDS_WORKFLOW}")
-        wired.check_request_data(request_data)
+            injected.check(request_data, who)
         if instructions := instructions_function_of(agent):
             agent = instructions.applied_to(agent, request_data, {})
         arguments["middleware"] = [*listed(arguments.get("middleware")), _SuppliesData()]
@@ -35,7 +34,7 @@ class LoneAgent(Agent[Any]):
 
 def alone(agent: Agent[Any]) -> Agent[Any]:
     """The agent, made to work outside a workflow."""
-    if instructions_function_of(agent) or any(WiredAgent(agent).injected()):
+    if any(WiredAgent(agent).injected()):
         agent.__class__ = LoneAgent
     return agent
 

@@ -5,6 +5,7 @@ A tool call passes `ToolRecorder`, the user's middleware, and then `ToolEntry`.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
 from copy import copy, deepcopy
 from itertools import takewhile
 from typing import Any
@@ -36,11 +37,16 @@ from ..provider.single_call import PAUSES, CallsElsewhere
 from ..state.messages import INTERRUPTED, detached, unanswered_calls
 from ..stop import ABRUPT, Stop, StopSignal, first_of
 from ..turns.idempotency import using_key
+from ..turns.shared_states import SharedStates, StateLoan
 from ..turns.tally import Tally
+from .injected_tools import Supplies, enable_injection, supplying
 from .recorder import HELD, TurnRecorder
 from .user_middleware import REACHED_TOOL, Next, note_result, refuses_call
 
 PassReply = Callable[[Sequence[Message]], Awaitable[None]]
+
+_loan: ContextVar[StateLoan] = ContextVar("needlr_loan")
+"""That of the tool call under way. Each call has its own task."""
 
 
 class ReplyRecorder(ChatMiddleware):
@@ -181,13 +187,22 @@ class ToolRecorder(FunctionMiddleware):
         count: Callable[[Content], None],
         refuse: Callable[[Exception], Stop] | None,
         fail: Callable[[Exception], Stop],
+        states: SharedStates,
     ) -> None:
+        self._states = states
         self._fail = fail
         self._recorder = recorder
         self._count = count
         self._refuse = refuse
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
+        with StateLoan(self._states) as loan:
+            _loan.set(loan)
+            await self._record(context, call_next, loan)
+
+    async def _record(
+        self, context: FunctionInvocationContext, call_next: Next, loan: StateLoan
+    ) -> None:
         recorder = self._recorder
         call, recorder.is_cleared = recorder.call_of(context), True
         try:
@@ -214,6 +229,7 @@ class ToolRecorder(FunctionMiddleware):
             if isinstance(error, MiddlewareTermination):
                 if has_run:
                     recorder.record_tool(call, context.result)
+                    loan.keep()
                 elif self._refuse and refuses_call(error, context):
                     raise StopSignal(self._refuse(error)) from error
             elif isinstance(error, Exception) and not isinstance(error, MiddlewareFailure):
@@ -224,6 +240,7 @@ class ToolRecorder(FunctionMiddleware):
         else:
             if not (isinstance(context.result, Content) and context.result.user_input_request):
                 recorder.record_tool(call, context.result)
+                loan.keep()
 
 
 class ToolEntry(FunctionMiddleware):
@@ -237,7 +254,9 @@ class ToolEntry(FunctionMiddleware):
             raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
         context.metadata[REACHED_TOOL] = True
         maf_internals.give_own_threads(context.function)
-        await call_next()
+        enable_injection(context.function)
+        with supplying(Supplies(context.kwargs, _loan.get().take)):
+            await call_next()
 
 
 def with_our_providers(

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from ...errors import IncompleteReplyError, NeedlrError
 from ...records import StopReason, ToolCall, Turn, Usage
 from ..provider.adapter import as_incomplete_reply
+from ..provider.clients import takes_middleware
 from ..provider.replies import reached_token_limit
 from ..provider.speech import as_speech
 from ..state.copying import copy_with
@@ -39,6 +40,7 @@ from . import approvals
 from .agent_run import AgentRun
 from .delegation import Delegations
 from .handoffs import NO_TARGETS
+from .instructions import instructions_function_of
 from .recorder import drop_deep_arguments
 from .turn_stream import TurnStream
 from .wired_agent import WiredAgent
@@ -101,13 +103,14 @@ class AgentTurn:
     @property
     def secret_holders(self) -> list[object]:
         agent = self._wired.agent
-        return [getattr(agent, "client", None), getattr(agent, "default_options", None)]
+        return [getattr(agent, "client", None), getattr(agent, "default_options", None), self._context.request_data]
 
     async def run(self) -> Turn | Stop:
         """Run the agent until it has an output, or needs a decision from a person.
 
         It runs again after a typed output is sent back, or after all its calls are denied unseen.
         """
+        self._make_instructions()
         refused_unseen = 0
         while not self._progress.undecided:
             if refused_unseen == _MAX_REFUSED_UNSEEN:
@@ -134,6 +137,12 @@ class AgentTurn:
                 return turn
             refused_unseen += bool(self._progress.requests)
         return Stop(StopReason.AWAITING_APPROVAL)
+
+    def _make_instructions(self) -> None:
+        agent, context = self._wired.agent, self._context
+        if takes_middleware(agent) and (function := instructions_function_of(agent)):
+            agent = function.applied_to(agent, context.request_data, context.states.stored)
+            self._wired = self._wired._replace(agent=agent)
 
     async def _run_agent(self, agent_run: AgentRun) -> AgentResponse[Any]:
         """Run the agent once, and bring `progress` up to date however that ends."""

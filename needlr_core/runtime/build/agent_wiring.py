@@ -10,6 +10,7 @@ from ...errors import TopologyError
 from ...topology.kinds import Kind
 from ...topology.topology import Edge, Topology
 from ..agent.handoffs import Offer, TargetTools
+from ..agent.lone_agent import in_workflow
 from ..agent.tool_names import check_tools, repeated_names, tools_of
 from ..agent.turn import AgentParticipant
 from ..provider.clients import takes_middleware
@@ -33,7 +34,7 @@ class AgentWiring:
     def build(self, agent_id: str) -> AgentParticipant:
         member = self._members[agent_id]
         is_class = isinstance(member, type)
-        agent = self._builder.build(member) if is_class else member
+        agent = self._builder.build(member) if is_class else in_workflow(member)
         if isinstance(agent, RawAgent) and not takes_middleware(agent):
             raise TypeError(
                 f"{agent_id} is a {type(agent).__name__}, which takes no middleware, so a run "

@@ -120,6 +120,8 @@ class TurnTaker:
             state.cursor.prompt,
             counts=state.cursor.counts,
             sessions=state.cursor.sessions,
+            states=state.cursor.states,
+            earlier_states=state.cursor.earlier_states,
         )
         self._state = RunState(state.transcript, turns, cursor)
         return None
@@ -149,6 +151,7 @@ class TurnTaker:
             turn_id=turn.place.turn_id,
             counts=self._context.tally.counts,
             sessions=self._context.sessions_to_store,
+            states=self._context.states_to_store,
         )
         if isinstance(outcome, Turn):
             turns = (*turns, *progress.nested_turns, outcome)

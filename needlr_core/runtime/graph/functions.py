@@ -16,10 +16,11 @@ from ...errors import NeedlrError
 from ...records import Turn
 from ...topology.graph_terms import FilledBy
 from ...type_hints import annotation_of, without_alias
-from ..state.cursor import OpenTurn, Visit
+from ..state.cursor import OpenTurn, StoredStates, Visit
 from ..threads import in_own_thread
 from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.output_guard import OutputGuard
+from ..values.injected import injected_in
 from ..values.value_type import ValueType, text_of_output
 
 
@@ -36,10 +37,6 @@ class Parameter(NamedTuple):
     default: object
     is_positional_only: bool
 
-    @property
-    def is_required_data(self) -> bool:
-        return self.filled_by is FilledBy.REQUEST_DATA and self.default is inspect.Parameter.empty
-
 
 class StoredOutput(NamedTuple):
     node_id: str
@@ -54,6 +51,8 @@ class FunctionCall(NamedTuple):
     values: Mapping[str, object]
     """The item of a map, or the run's message."""
     request_data: Mapping[str, object]
+    states: StoredStates
+    """The call updates them when its function returns."""
 
 
 Caller = Callable[[FunctionCall], Awaitable[str]]
@@ -68,6 +67,7 @@ class FunctionStep:
         self.types = types
         self._function = function
         self._is_async = inspect.iscoroutinefunction(function)
+        self.injected = injected_in(function)
         self.parameters = [
             Parameter(
                 parameter.name,
@@ -81,7 +81,8 @@ class FunctionStep:
         ]
 
     async def call(self, call: FunctionCall) -> str:
-        named = {**call.values, **call.request_data}
+        injected = self.injected.arguments(call.request_data, call.states)
+        named = {**call.values, **injected}
         for name, given in call.outputs.items():
             is_list = isinstance(given, list)
             named[name] = list(map(self._load, given)) if is_list else self._load(given)
@@ -97,9 +98,11 @@ class FunctionStep:
         if inspect.isawaitable(value):
             value = await value
         try:
-            return self.types[self.id].store(value)
+            output = self.types[self.id].store(value)
+            call.states.update(self.injected.states_after(injected))
         except Exception as error:
             raise error from LostCallError("The function has run, but its output is not valid.")
+        return output
 
     def _load(self, output: Any) -> object:
         return self.types[output.node_id].load(output.json)

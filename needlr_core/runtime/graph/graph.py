@@ -89,15 +89,6 @@ class Graph:
                         f"{taken.__name__}. Change the message, or that parameter's type."
                     )
 
-    def check_request_data(self, given: Mapping[str, Any]) -> None:
-        for step in self.plan.functions.values():
-            for parameter in step.parameters:
-                if parameter.is_required_data and parameter.name not in given:
-                    raise ValueError(
-                        f"The function {step.id} needs {parameter.name!r}. "
-                        "Give it in function_invocation_kwargs."
-                    )
-
     def _misfits(self, ledger: Ledger) -> Iterator[str]:
         """The nodes of a stored run that this graph could not have visited in that way."""
         # Those that are gone come first, because they also make their neighbours look changed.

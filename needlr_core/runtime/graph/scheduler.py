@@ -88,8 +88,11 @@ class Scheduler:
     def state(self) -> GraphState:
         if not self._running:
             return self._last_state or self._settled_state()
+        return self._state_with_progress(self._running)
+
+    def _state_with_progress(self, tasks: Iterable[VisitTask]) -> GraphState:
         visits = {visit.key: visit for visit in self._visits.values()}
-        for task in self._running:
+        for task in tasks:
             if isinstance(task.outcome, Turn):
                 visits[task.visit.key] = self._finished_visit(task, task.outcome)
             else:
@@ -97,8 +100,17 @@ class Scheduler:
         return self._state_with(visits.values())
 
     def _settled_state(self) -> GraphState:
-        """The state without what the running visits have done so far."""
-        return self._state_with(self._visits.values())
+        """The state without what the running visits have done so far.
+
+        Those that may have changed a shared state stay in, or a resumed run would change it twice.
+        """
+        if not self._context.states.stored:
+            return self._state_with(self._visits.values())
+        return self._state_with_progress(
+            task
+            for task in self._running
+            if isinstance(task.outcome, Turn) or task.part.id not in self._plan.functions
+        )
 
     def _state_with(self, unsorted: Iterable[Visit]) -> GraphState:
         visits = tuple(sorted(unsorted, key=self._plan.position_of))
@@ -108,6 +120,7 @@ class Scheduler:
             winners=dict(self._progress.winners),
             counts=self._context.tally.counts,
             sessions=self._context.sessions_to_store,
+            states=self._context.states_to_store,
             maps=tuple(self._maps[key] for key in sorted(self._maps)),
         )
         answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ...records import Turn
-from ..state.cursor import NEW_TURN, OpenTurn, Visit
+from ..state.cursor import NEW_TURN, OpenTurn, StoredStates, Visit
 from ..state.messages import finished_calls
 from ..state.unfinished import calls_of
 from ..stop import Stop
@@ -14,6 +14,7 @@ from ..turns.attempts import run_attempt
 from ..turns.context import Attempt, RunContext, TurnPlace, TurnStart, current_visit
 from ..turns.engine import Observer
 from ..turns.idempotency import key_from, using_key
+from ..turns.shared_states import StateLoan
 from .functions import Caller, CallWatch, FunctionCall, FunctionTurn
 from .inputs import Inputs
 from .plan import GraphPlan
@@ -112,9 +113,22 @@ class VisitTask:
         self.has_started = True
         await observer.visit_started(node_id)
         await self.reporter.started()
+        step = plan.functions.get(node_id)
+        with StateLoan(self._context.states) as loan:
+            # The wait for other calls is no part of this call, or of its timeout.
+            states = await loan.take() if step and step.injected.models else {}
+            await self._take_turn(plan, callers, inputs, states)
+            if self._watch and isinstance(self.outcome, Turn):
+                self._watch.finish()
+                loan.keep()
+
+    async def _take_turn(
+        self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs, states: StoredStates
+    ) -> None:
+        node_id = self.visit.node_id
         timeout = plan.nodes[node_id].timeout
         try:
-            self._attempt = self._make_attempt(plan, callers, inputs)
+            self._attempt = self._make_attempt(plan, callers, inputs, states)
             if timeout is None:
                 self.outcome = await run_attempt(self._attempt, self.place, self._context)
             else:
@@ -130,16 +144,14 @@ class VisitTask:
             self.outcome = Stop.failed(node_id, error)
         if self.is_cancelled and isinstance(self.outcome, Turn):  # It swallowed the cancellation.
             self.outcome = None
-        elif self._watch and isinstance(self.outcome, Turn):
-            self._watch.finish()
 
     def _make_attempt(
-        self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs
+        self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs, states: StoredStates
     ) -> Attempt:
         part, context, earlier = self.part, self._context, self.visit.open_turn
         if self._watch:
             step = plan.functions[part.id]
-            call = inputs.function_call(part, step, self._item, context.request_data)
+            call = inputs.function_call(part, step, self._item, context.request_data, states)
             key = key_from(*self._key_parts)
             keyed = partial(_call_with_key, key, callers.get(part.id, step.call), call)
             caller = partial(self._watch.call, keyed)

@@ -11,7 +11,7 @@ from ..result import State, WorkflowResult
 from ..state.cursor import Cursor
 from ..state.transcript import entries_of
 from ..state.unfinished import reminders_after
-from ..state.waiting import abandoned_messages
+from ..state.waiting import abandoned_messages, questions_of
 from ..stop import ABRUPT
 from ..subworkflow import participants_in
 from ..turns.behaviours import Behaviours
@@ -32,7 +32,7 @@ def state_for_message(
     reminders = reminders_after(previous.turns, cursor, len(previous.history))
     history = (*previous.history, *abandoned, *reminders, *prompt)
     state = engine.begin(history, prompt, _current_speaker(previous))
-    return state.with_sessions(previous._sessions)
+    return state.with_sessions(previous._sessions).with_states(previous._states)
 
 
 def state_for_plain_run(engine: Engine, messages: tuple[Message, ...]) -> State:
@@ -65,10 +65,21 @@ def answered_state(
     """Put the decisions and answers into the open turns that wait for them."""
     if not (decisions or answers):
         return state
+    answering = {asked.agent_id for asked in questions_of(state.cursor) if asked.id in answers}
+    if answering & user_ids(engine):
+        state = state.with_states(state.cursor.states)
     state = state.with_open_turns(Answers(participants_in(engine), decisions, answers).apply)
     if decisions:  # Only now is it known which calls are to run.
         check_open_turns(engine, state.cursor)
     return state
+
+
+def user_ids(engine: Engine) -> set[str]:
+    return {
+        agent_id
+        for agent_id, participant in participants_in(engine)
+        if isinstance(participant, Person) and participant.is_user
+    }
 
 
 def _question_for_a_message(

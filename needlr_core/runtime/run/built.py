@@ -1,17 +1,21 @@
 """What a factory builds: an engine, and the settings that hold for all its runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from ...controls import Limits
+from ..agent.wired_agent import WiredAgent
 from ..guards import Guards
 from ..resume.spent_approvals import SpentApprovals
+from ..state.cursor import StoredStates
 from ..state.transcript import Labels
 from ..subworkflow import graphs_in, participants_in
 from ..turns.context import Host
 from ..turns.engine import Engine
+from ..turns.workflow_agent import WorkflowAsAgent
+from ..values.injected import Injected, load_state
 
 
 @dataclass
@@ -26,6 +30,10 @@ class BuiltWorkflow:
     spent_seconds: float = 0
     """Taken off `Limits.seconds`, by a host that calls a run function again after each pause."""
 
+    def __post_init__(self) -> None:
+        # Read now, before a host replaces the tools.
+        self.injected = list(_injected_in(self.engine))
+
     @cached_property
     def labels(self) -> Labels:
         members = [agent_id for agent_id, _ in participants_in(self.engine)]
@@ -33,7 +41,32 @@ class BuiltWorkflow:
         return Labels(members + functions)
 
     def check_request_data(self, request_data: Mapping[str, Any]) -> None:
-        """Raise `ValueError` if a guard or a function needs a key that is missing."""
+        """Raise `ValueError` if a guard, a tool or a function needs a key that is missing."""
         self.guards.check_request_data(request_data)
-        for _, graph in graphs_in(self.engine):
-            graph.check_request_data(request_data)
+        for who, injected in self.injected:
+            injected.check(request_data, who)
+
+    def check_states(self, states: StoredStates) -> None:
+        """Raise `WorkflowChangedError` if a stored state no longer loads."""
+        for model in {model for _, injected in self.injected for model in injected.models.values()}:
+            if model.__name__ in states:
+                load_state(model, states)
+
+
+def _injected_in(engine: Engine) -> Iterator[tuple[str, Injected]]:
+    """What each function needs from a run, at any depth, and the words that name it."""
+    for _, graph in graphs_in(engine):
+        steps = graph.plan.functions.values()
+        yield from ((f"The function {step.id}", step.injected) for step in steps if step.injected)
+    for agent_id, participant in participants_in(engine):
+        if not isinstance(participant, WiredAgent):
+            continue
+        yield from participant.injected()
+        if isinstance(participant.agent, WorkflowAsAgent):
+            for who, injected in cast(Any, participant.agent.workflow).built.injected:
+                if injected.models:
+                    raise TypeError(
+                        f"{who} takes shared_state(), but {agent_id} is a workflow's as_agent(), "
+                        "which cannot share it with another workflow. Declare it with @subworkflow."
+                    )
+                yield who, injected

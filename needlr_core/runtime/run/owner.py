@@ -22,6 +22,7 @@ from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.engine import NO_OBSERVER, Observer, Stepper
 from ..turns.output_guard import OutputGuard
 from ..turns.sessions import Sessions
+from ..turns.shared_states import SharedStates
 from ..turns.tally import Tally
 from .arguments import MessageInput, check_arguments, models_in
 from .built import BuiltWorkflow
@@ -138,6 +139,7 @@ class Run:
 
     def move_to(self, state: State) -> None:
         """Make the next step start from this state."""
+        self.built.check_states(state.cursor.states)
         self._first_state, self._stepper = state, None
         self._reminders = Reminders.among(state.history)
 
@@ -192,6 +194,7 @@ class Run:
             built.engine.conditions,
             built.guards,
             Sessions(state.cursor.sessions),
+            SharedStates(state.cursor.states),
             built.labels,
             self._reminders,
         )

@@ -7,6 +7,7 @@ from agent_framework import Message
 
 from ...records import Turn
 from ..result import State, WorkflowResult, result_of
+from ..resume.start import user_ids
 from ..state import codec
 from ..state.cursor import StoredSessions
 from ..state.messages import tool_calls_of
@@ -24,26 +25,19 @@ def refused_result(
 
     That message is the user's latest turn, or else the one that began the run. The history goes
     back to before it, and the sessions of context providers go back to `earlier_sessions`.
+    The shared states go back too.
     """
     result = result_of(state, stop)
-    users = _user_ids(engine)
+    users = user_ids(engine)
     turns = result.turns
     last = max((at for at, turn in enumerate(turns) if turn.agent_id in users), default=-1)
     message, turns_since = turns[last] if last >= 0 else None, turns[last + 1 :]
     speakers = [state.speaker]
     if not _has_tool_run(state, turns_since):
         history = result.history[: _position_of(message, state)]
-        result = replace(result, history=history, _sessions=earlier_sessions)
+        result = replace(result, history=history, _sessions=earlier_sessions, _states=state.cursor.earlier_states)
         speakers = [*(turn.agent_id for turn in turns_since if turn.parent is None), *speakers]
     return replace(result, _answer_at=(), _speaker=speakers[0])
-
-
-def _user_ids(engine: Engine) -> set[str]:
-    return {
-        agent_id
-        for agent_id, participant in participants_in(engine)
-        if isinstance(participant, Person) and participant.is_user
-    }
 
 
 def _has_tool_run(state: State, turns: Sequence[Turn]) -> bool:

@@ -8,7 +8,7 @@ from agent_framework import Message
 from ...records import NO_USAGE, Turn, Usage
 from . import codec, waiting
 from .codec import StoredMessage
-from .cursor import Cursor, Ledger, StoredSessions
+from .cursor import Cursor, Ledger, StoredSessions, StoredStates
 from .transcript import TranscriptEntry, entries_of
 
 
@@ -51,6 +51,11 @@ class RunState(codec.Checkpointed):
 
     def with_sessions(self, sessions: StoredSessions) -> "RunState":
         return RunState(self.transcript, self.turns, replace(self.cursor, sessions=sessions))
+
+    def with_states(self, states: StoredStates) -> "RunState":
+        """The run as a message of the user finds it, with these shared states."""
+        cursor = replace(self.cursor, states=states, earlier_states=states)
+        return RunState(self.transcript, self.turns, cursor)
 
     def to_dict(self) -> dict[str, Any]:
         stored = _StoredState(self.history, self.turns, self.cursor.to_dict())
@@ -97,6 +102,9 @@ class GraphState(codec.Checkpointed):
 
     def with_sessions(self, sessions: StoredSessions) -> Self:
         return replace(self, cursor=replace(self.cursor, sessions=sessions))
+
+    def with_states(self, states: StoredStates) -> Self:
+        return replace(self, cursor=replace(self.cursor, states=states, earlier_states=states))
 
     def to_dict(self) -> dict[str, Any]:
         return {"format": codec.FORMAT, **codec.dump(self)}

@@ -9,6 +9,7 @@ from typing import Any
 from agent_framework import (
     AgentResponse,
     AgentResponseUpdate,
+    AgentSession,
     Content,
     Message,
     ResponseStream,
@@ -28,6 +29,8 @@ from ..turns.workflow_agent import WorkflowAsAgent
 from .plain_run import PlainRun
 
 _TEXT = ("text", "text_reasoning")
+_STATES = "needlr_shared_states"
+"""The key under which a session keeps the shared states between messages."""
 
 
 class AnswerAgent(WorkflowAsAgent):
@@ -77,7 +80,7 @@ class AnswerRun(PlainRun):
 
     async def respond(self, messages: Any, **arguments: Any) -> AgentResponse[Any]:
         messages = await self._admitted(messages)
-        with self._under_way():
+        with self._under_way(arguments.get("session")):
             return self._answer(await WorkflowAgent.run(self._agent, messages, **arguments))
 
     def stream(self, messages: Any, **arguments: Any) -> ResponseStream[Any, Any]:
@@ -88,7 +91,7 @@ class AnswerRun(PlainRun):
             nonlocal everything
             admitted = await self._admitted(messages)
             everything = WorkflowAgent.run(self._agent, admitted, stream=True, **arguments)
-            with self._under_way():
+            with self._under_way(arguments.get("session")):
                 try:
                     async with everything:
                         async for update in everything:
@@ -116,7 +119,9 @@ class AnswerRun(PlainRun):
         return await guards.admit_messages(normalize_messages(messages), self.request_data)
 
     @contextmanager
-    def _under_way(self) -> Iterator[None]:
+    def _under_way(self, session: AgentSession | None) -> Iterator[None]:
+        if session:
+            self.first_states = session.state.get(_STATES, {})
         with self._workflow.reserved_for(self):
             maf_internals.allow_next_run(self._workflow)
             self._agent.current_run = self
@@ -128,6 +133,8 @@ class AnswerRun(PlainRun):
                 raise
             finally:
                 self._agent.current_run = None
+                if session and self.result and (self.result._states or self.first_states):
+                    session.state[_STATES] = dict(self.result._states)
 
     def _answer(self, everything: AgentResponse[Any]) -> AgentResponse[Any]:
         """The response with the answer in place of the text of every turn."""

@@ -1,6 +1,8 @@
 """A run that `workflow.run` or `as_agent()` starts. It reports its turns as workflow outputs."""
 
+from collections.abc import Mapping
 from copy import copy
+from types import MappingProxyType
 from typing import Any
 
 from agent_framework import (
@@ -29,6 +31,8 @@ class PlainRun(Run):
     """Where the step that is under way reports. Each executor sets it."""
     retries: WorkflowResult | None = None
     """A failed run to go on from, in place of the messages."""
+    first_states: Mapping[str, str] = MappingProxyType({})
+    """The shared states that the conversation has before the messages."""
     shows_only_public = False
     """Leave the turns that no output guard checks out of the outputs."""
     earlier_usage = NO_USAGE
