@@ -7,7 +7,7 @@ Agent Framework breaks one, that test names it, and this is the only module to c
 import inspect
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
 from types import MethodType, SimpleNamespace
@@ -157,6 +157,30 @@ def _with_own_threads(tool_class: type) -> type[FunctionTool]:
     """It keeps the name of the class, which is in the tool's serialized form."""
     bases = (_InOwnThread,) if tool_class is FunctionTool else (tool_class, _InOwnThread)
     return type(tool_class.__name__, bases, {})
+
+
+ToolBody = Callable[[Mapping[str, Any]], Awaitable[Any]]
+AroundTool = Callable[[FunctionTool, Mapping[str, Any], ToolBody], Awaitable[Any]]
+
+
+def call_through(tool: FunctionTool, around: AroundTool) -> None:
+    """Put `around` between the tool's checked arguments and its function. In place, and once.
+
+    Arguments that it adds are in no log, span or approval request.
+    """
+    if not hasattr(tool, "_needlr_around"):
+        tool_class: type = type(tool)
+        tool.__class__ = _calling_through(tool_class, around)
+
+
+@cache
+def _calling_through(tool_class: type, around: AroundTool) -> type[FunctionTool]:
+    async def invoke(self: FunctionTool, call_kwargs: Mapping[str, Any]) -> Any:
+        return await around(self, call_kwargs, super(subclass, self)._invoke_function)
+
+    members = {"_invoke_function": invoke, "_needlr_around": True}
+    subclass: Any = type(tool_class.__name__, (tool_class,), members)
+    return cast(type[FunctionTool], subclass)
 
 
 def contents_of_result(result: object) -> list[Content]:

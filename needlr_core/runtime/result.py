@@ -15,12 +15,13 @@ from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason
 from ..type_variables import Answer_co
 from .state import codec
 from .state.codec import StoredMessage
-from .state.cursor import Cursor, Ledger, StoredSessions
+from .state.cursor import Cursor, Ledger, StoredSessions, StoredStates
 from .state.run_state import GraphState, RunState
 from .state.unfinished import unfinished_in
 from .state.waiting import pending_of, questions_of
 from .stop import RESUMABLE, WAITING, Stop
-from .values.value_type import has_output, output_type_of, read_output
+from .values.injected import load_state
+from .values.value_type import is_model, has_output, output_type_of, read_output
 
 State = RunState | GraphState
 
@@ -53,6 +54,7 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
     """The turns of people that wait for an answer."""
     _cursor: Cursor | Ledger | None = field(default=None, repr=False)
     _sessions: StoredSessions = field(default_factory=dict, repr=False)
+    _states: StoredStates = field(default_factory=dict, repr=False)
     # The positions of the turns behind `text`. With None, it is the last turn that has text.
     _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
     # `text` as the output guards passed it, where it comes from a turn that is not public.
@@ -122,6 +124,19 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
         return [
             read_output(turn, output_type_of(source)) for turn in self._turns_with_outputs(source)
         ]
+
+    def state_of(self, model: type[ModelT]) -> ModelT:
+        """Return a copy of the conversation's shared state, or its defaults if no call kept one.
+
+        Args:
+            model: The class that the `shared_state()` parameters are annotated with.
+
+        Raises:
+            WorkflowChangedError: The stored state does not fit the class.
+        """
+        if not is_model(model):
+            raise TypeError(f"state_of takes the class of a pydantic model, not {model!r}")
+        return load_state(model, self._states)
 
     def _turns_with_outputs(self, source: Member) -> list[Turn]:
         agent_id, output_type = (
@@ -228,6 +243,7 @@ def result_of(state: State, stop: Stop) -> WorkflowResult:
         _failure=stop.failure.message if stop.failure else None,
         _cursor=cursor if reason in RESUMABLE else None,
         _sessions=cursor.sessions,
+        _states=cursor.states,
     )
 
 
@@ -256,6 +272,7 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
         "sessions": None
         if result._cursor or keep is codec.is_compared
         else result._sessions or None,
+        "states": None if result._cursor else result._states or None,
         "guarded_text": result._guarded_text,
     }
     return {
@@ -281,6 +298,7 @@ def load_result(data: object) -> WorkflowResult:
             questions=stored.questions,
             _cursor=cursor,
             _sessions=cursor.sessions if cursor else stored.sessions,
+            _states=cursor.states if cursor else stored.states,
             _answer_at=_answer_positions(stored),
             _speaker=stored.speaker,
             _guarded_text=stored.guarded_text,
@@ -339,5 +357,6 @@ class _StoredResult:
     answer_at: int | tuple[int, ...] | None = None
     speaker: str | None = None
     sessions: StoredSessions = field(default_factory=dict)
+    states: StoredStates = field(default_factory=dict)
     guarded_text: str | None = None
     failure: str | None = None

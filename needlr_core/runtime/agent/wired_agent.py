@@ -1,12 +1,17 @@
 """An agent as one workflow uses it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from agent_framework import ChatMiddlewareLayer, FunctionTool, SupportsAgentRun
 
+from .. import maf_internals
 from ..provider.clients import is_wrapper, takes_middleware
+from ..values.injected import Injected
 from ..values.value_type import ValueType, output_type_in
 from .handoffs import NO_TARGETS, TargetTools
+from .injected_tools import injected_tools
+from .instructions import instructions_function_of
 from .user_middleware import reads_replies, reads_whole_response
 
 STREAMS_LIVE = "needlr_streams_live"
@@ -25,6 +30,17 @@ class WiredAgent(NamedTuple):
     def added_tools(self) -> list[FunctionTool]:
         """The tools that the workflow gives it, beside its own."""
         return [*self.handoffs.tools, *self.delegates.tools]
+
+    def injected(self) -> Iterator[tuple[str, Injected]]:
+        """What its functions need from a run, each with the words that name it in an error."""
+        if not takes_middleware(agent := self.agent):
+            return
+        if instructions := instructions_function_of(agent):
+            yield f"The instructions function of {agent.name}", instructions.injected
+        declared = maf_internals.declared_tool_keywords(agent)
+        for tool, injected in injected_tools(agent):
+            defaults = {**injected.defaults, **injected.data_in(declared)}
+            yield f"The tool {tool.name} of {agent.name}", injected._replace(defaults=defaults)
 
     @property
     def takes_chat_middleware(self) -> bool:

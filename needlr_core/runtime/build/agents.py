@@ -17,11 +17,14 @@ from agent_framework import (
     tool,
 )
 
+from ...decorators.injection import injection_of
 from ...decorators.marks import agent_id_of, agent_settings_of, description_of
 from ...errors import TopologyError
 from ...topology.declarations import ClassRef, Site
 from ...type_hints import annotation_of, signature_of
 from .. import maf_internals
+from ..agent.injected_tools import enable_injection, injected_tools
+from ..agent.instructions import INSTRUCTIONS, InstructionsFunction
 from ..agent.tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 from ..agent.wired_agent import STREAMS_LIVE
 from ..provider.clients import AGENT_OPTION, AgentAwareClient
@@ -42,8 +45,8 @@ class AgentOverrides(TypedDict, total=False):
 
     client: SupportsChatGetResponse[Any]
     """The chat client, in place of the factory's."""
-    instructions: str | None
-    """The system prompt."""
+    instructions: str | Callable[..., str] | None
+    """The system prompt, or a function that makes it for each turn."""
     tools: Any
     """The tools, in any form that `@agent` takes."""
     default_options: Mapping[str, Any] | None
@@ -123,9 +126,13 @@ class AgentBuilder(NamedTuple):
         properties = dict(settings["additional_properties"] or {})
         if settings["streams_live"]:
             properties[STREAMS_LIVE] = True
+        if callable(instructions := settings["instructions"]):
+            extra = settings.get("extra_instructions")
+            properties[INSTRUCTIONS], instructions = InstructionsFunction(instructions, extra), None
+            options.pop("instructions", None)
         agent = maf_internals.new_agent(
             settings["client"],
-            settings["instructions"],
+            instructions,
             id=agent_id,
             name=agent_id,
             description=description_of(cls),
@@ -146,6 +153,9 @@ class AgentBuilder(NamedTuple):
             # The declared list gives a better message: it still knows each tool's class.
             declared = list(named_tools(settings["tools"]))
             raise TopologyError(repeated_names(agent_id, declared, site) or errors)
+        for marked, _ in injected_tools(agent):
+            _drop_unknown_types(marked)
+            enable_injection(marked)
         return agent
 
     def _expand(self, tools: object, owner: type) -> Iterator[object]:
@@ -189,7 +199,10 @@ class AgentBuilder(NamedTuple):
 def _add_extras(settings: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     # Agent Framework also takes instructions and tools from the options, if they are not given.
     options = dict(settings.get("default_options") or {})
-    if extra := overrides.get("extra_instructions"):
+    if (extra := overrides.get("extra_instructions")) and callable(settings.get("instructions")):
+        earlier = settings.get("extra_instructions")
+        settings["extra_instructions"] = f"{earlier}\n\n{extra}" if earlier else extra
+    elif extra:
         in_options = options.pop("instructions", None)
         declared = in_options if settings.get("instructions") is None else settings["instructions"]
         settings["instructions"] = f"{declared}\n\n{extra}" if declared else extra
@@ -235,6 +248,12 @@ def _checked(overrides: object, cls: type) -> Mapping[str, Any]:
     return overrides
 
 
+def _drop_unknown_types(marked: FunctionTool) -> None:
+    """Mend the model of a `@tool` whose request data has a type that only type checkers import."""
+    if marked.func and marked.input_model and not marked.input_model.__pydantic_complete__:
+        marked.input_model = tool(_stand_in_for(marked.func)).input_model
+
+
 def _stand_in_for(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function with the same name, docstring and parameters, from which to make the schema.
 
@@ -246,6 +265,7 @@ def _stand_in_for(function: Callable[..., Any]) -> Callable[..., Any]:
     parameters = [
         parameter.replace(annotation=_known_type(function, parameter))
         for parameter in signature_of(function).parameters.values()
+        if not injection_of(parameter)
     ]
     stand_in.__name__, stand_in.__doc__ = function.__name__, function.__doc__
     stand_in.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ from typing import Any
 from agent_framework import Message
 
 from ...topology.graph_terms import FilledBy, Join
-from ..state.cursor import Visit, VisitKey
+from ..state.cursor import StoredStates, Visit, VisitKey
 from ..state.transcript import TranscriptEntry, ending_on_user, labelled, shared_results, view_of
 from ..values.value_type import is_model, text_of_data, value_type
 from .functions import FunctionCall, FunctionStep, Parameter, StoredOutput
@@ -65,11 +65,10 @@ class Inputs:
         return ending_on_user(view)
 
     def function_call(
-        self, part: Part, step: FunctionStep, item: object, request_data: Mapping[str, Any]
+        self, part: Part, step: FunctionStep, item: object, request_data: Mapping[str, Any], states: StoredStates
     ) -> FunctionCall:
         outputs: dict[str, StoredOutput | list[StoredOutput]] = {}
         values: dict[str, object] = {}
-        data: dict[str, object] = {}
         for parameter in step.parameters:
             name = parameter.name
             if parameter.source is not None:
@@ -77,8 +76,6 @@ class Inputs:
                 outputs[name] = stored[0] if parameter.filled_by is FilledBy.OUTPUT_OF else stored
             elif parameter.filled_by is FilledBy.SENT_BACK:
                 outputs[name] = self._stored(part.round.sent_back)
-            elif parameter.filled_by is FilledBy.REQUEST_DATA and name in request_data:
-                data[name] = request_data[name]
             elif parameter.filled_by is FilledBy.INPUT:
                 if self._plan.nodes[part.id].each:
                     values[name] = deepcopy(item)
@@ -86,7 +83,7 @@ class Inputs:
                     values[name] = self._message_for(parameter)
                 else:
                     outputs[name] = self._edge_argument(part)
-        return FunctionCall(outputs, values, data)
+        return FunctionCall(outputs, values, step.injected.data_in(request_data), states)
 
     def _conversation(self, part: Part) -> list[Message]:
         if not self._plan.nodes[part.id].node.previous_only:

@@ -10,13 +10,14 @@ from agent_framework import AgentResponse, AgentResponseUpdate, Message
 from ...records import ToolCall, Turn
 from ..guards import Guards
 from ..state.copying import copy_with
-from ..state.cursor import OpenTurn, StoredSessions
+from ..state.cursor import OpenTurn, StoredSessions, StoredStates
 from ..state.transcript import Labels
 from ..state.unfinished import Reminders
 from ..stop import Stop
 from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
 from .sessions import Sessions
+from .shared_states import SharedStates
 from .tally import Tally
 
 current_visit = ContextVar("needlr_visit", default="")
@@ -149,6 +150,7 @@ class RunContext(NamedTuple):
     """Those of the innermost workflow."""
     guards: Guards
     sessions: Sessions
+    states: SharedStates
     labels: Labels
     reminders: Reminders
     within: TurnPlace | None = None
@@ -164,6 +166,10 @@ class RunContext(NamedTuple):
     def sessions_to_store(self) -> StoredSessions:
         """The sessions for this workflow's cursor. Only the outermost cursor stores any."""
         return {} if self.within else self.sessions.stored
+
+    @property
+    def states_to_store(self) -> StoredStates:
+        return {} if self.within else self.states.stored
 
     def place_of(self, agent_id: str, turn_id: int, *, may_answer: bool) -> TurnPlace:
         """The place of a new turn. A pipeline's early stage or an inner node may not answer."""

@@ -54,13 +54,13 @@ class BaseExecutor(maf_internals.QuickExecutor):
     async def start(self, message: str | Message | list[Message] | BaseModel, ctx: Context) -> None:
         prompt = check_arguments(message)
         run = cast(PlainRun, self.workflow.current_run)
-        run.built.check_request_data(run.request_data)
         self._reset()
         if run.retries:
             run.earlier_usage = run.retries.usage
             await self._take_step(resumed_state(run.built.engine, run.retries, {}, {}), ctx)
         else:
-            await self._take_step(state_for_plain_run(run.built.engine, prompt), ctx)
+            state = state_for_plain_run(run.built.engine, prompt)
+            await self._take_step(state.with_states(dict(run.first_states)), ctx)
 
     @handler
     async def receive(self, message: RunState | GraphState | dict, ctx: Context) -> None:  # type: ignore[type-arg]
@@ -119,6 +119,7 @@ class BaseExecutor(maf_internals.QuickExecutor):
 
     async def _take_step(self, state: State, ctx: Context) -> None:
         run = self.workflow.current_run
+        run.built.check_request_data(run.request_data)
         if isinstance(run, PlainRun):
             run.outputs = OutputTurns(ctx)
         self.workflow.is_advancing = True
@@ -175,7 +176,6 @@ class GraphExecutor(BaseExecutor):
     __module__ = "needlr_core.runtime.graph_executor"
 
     async def advance(self, run: Run, state: State, ctx: Context) -> None:
-        run.built.check_request_data(run.request_data)
         visits, is_plain = len(cast(GraphState, state).cursor.visits), isinstance(run, PlainRun)
         observer = GraphObserver(self.workflow, ctx, visits, reports_visits=is_plain)
         run.move_to(state)
