@@ -17,6 +17,8 @@ from .codec import StoredContent, StoredMessage
 
 StoredSessions = dict[str, dict[str, Any]]
 """The state of each agent's context providers, by agent id. Only the outermost cursor has it."""
+StoredStates = dict[str, str]
+"""Each shared state as JSON, by the name of its class. Only the outermost cursor has them."""
 VisitKey = tuple[str, tuple[int, ...], int | None]
 EdgeKey = tuple[str, str, str]
 """The source, the target and the kind of an edge."""
@@ -226,6 +228,9 @@ class Ledger:
     maps: tuple[MapItems, ...] = field(default=(), metadata=OMIT_DEFAULT)
     run_id: str = field(default="", compare=False, metadata=OMIT_DEFAULT)
     """The idempotency keys of its visits are made from this."""
+    states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    earlier_states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    """The shared states as they were before the user's latest message."""
 
     def check(self) -> Self:
         """Raise `ValueError` if no run could have left this ledger."""
@@ -260,6 +265,9 @@ class Cursor:
     """Set once the turn has started."""
     counts: Counts = NO_COUNTS
     sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
+    states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    earlier_states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    """The shared states as they were before the user's latest message."""
 
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
         yield self.agent_id, self.open_turn
@@ -273,6 +281,8 @@ class Cursor:
             self.turn_id,
             self.counts,
             self.sessions,
+            self.states,
+            self.earlier_states,
         )
         return {**codec.dump(stored, keep), **codec.dump(self.open_turn, keep)}
 
@@ -288,6 +298,8 @@ class Cursor:
             stored.turn_id,
             stored.counts,
             stored.sessions,
+            stored.states,
+            stored.earlier_states,
         )
 
 
@@ -302,6 +314,8 @@ class _StoredCursor:
     turn_id: int | None = field(default=None, metadata=OMIT_DEFAULT)
     counts: Counts = field(default=NO_COUNTS, metadata=OMIT_DEFAULT)
     sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
+    states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    earlier_states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True)
