@@ -20,8 +20,8 @@ from .state.run_state import GraphState, RunState
 from .state.unfinished import unfinished_in
 from .state.waiting import pending_of, questions_of
 from .stop import RESUMABLE, WAITING, Stop
-from .values.injected import load_state
-from .values.value_type import is_model, has_output, output_type_of, read_output
+from .values.injected import ModelT, load_state
+from .values.value_type import has_output, is_model, output_type_of, read_output
 
 State = RunState | GraphState
 

@@ -3,19 +3,20 @@
 import inspect
 from collections.abc import Callable, Mapping
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ValidationError
 
 from ...decorators.injection import injections_of
-from ...decorators.wiring import ModelT, parameters_of
+from ...decorators.wiring import parameters_of
 from ...errors import WorkflowChangedError
 from ...topology.graph_terms import FilledBy
 from ...type_hints import annotation_of, without_alias
 from .value_type import value_type
 
 Function = Callable[..., Any]
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class Injected(NamedTuple):
