@@ -34,7 +34,7 @@ class LoneAgent(Agent[Any]):
 
 def alone(agent: Agent[Any]) -> Agent[Any]:
     """The agent, made to work outside a workflow."""
-    if any(WiredAgent(agent).injected()):
+    if agent.context_providers or any(WiredAgent(agent).injected()):  # A provider may add tools.
         agent.__class__ = LoneAgent
     return agent
 

@@ -172,11 +172,11 @@ async def test_at_every_moment_the_state_agrees_with_the_recorded_calls():
             contents = [
                 content
                 for visit in run.state.cursor.visits
-                for message in (*visit.messages, *visit.open_turn.messages)
+                for message in visit.open_turn.messages
                 for content in message.contents
             ]
             recorded = sum(str(content.result).isdigit() for content in contents)
-            recorded += len(result.outputs_of(first))
+            recorded += len(result.outputs_of(first)) + sum(len(t.tool_calls) for t in result.turns)
             assert result.state_of(Count).total == recorded
             totals.add(recorded)
     await events.aclose()
