@@ -187,7 +187,10 @@ class DurableWorkflow:
         if prompt and not guards_of(built).input:  # No result may hold what a guard has not passed.
             history = (*self._partial_result.history, *prompt)
             self._partial_result = replace(
-                wire.NO_RESULT, history=history, _sessions=self._partial_result._sessions, _states=self._partial_result._states
+                wire.NO_RESULT,
+                history=history,
+                _sessions=self._partial_result._sessions,
+                _states=self._partial_result._states,
             )
         result_size = ResultSize(request)
         proxies = ProxyWrapper(Dispatcher(self.setup, request, result_size), request["format"])

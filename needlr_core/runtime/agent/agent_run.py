@@ -290,7 +290,13 @@ class AgentRun:
         refuse = partial(Stop.refused, self._agent_id) if any_kind_refuses else None
         outer: list[Any] = [
             ReplyRecorder(self.recorder, check, self._guard),
-            ToolRecorder(self.recorder, count, refuse, partial(Stop.failed, self._agent_id), self._context.states),
+            ToolRecorder(
+                self.recorder,
+                count,
+                refuse,
+                partial(Stop.failed, self._agent_id),
+                self._context.states,
+            ),
         ]
         inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
         if delegations is not None:

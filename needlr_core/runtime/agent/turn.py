@@ -103,7 +103,11 @@ class AgentTurn:
     @property
     def secret_holders(self) -> list[object]:
         agent = self._wired.agent
-        return [getattr(agent, "client", None), getattr(agent, "default_options", None), self._context.request_data]
+        return [
+            getattr(agent, "client", None),
+            getattr(agent, "default_options", None),
+            self._context.request_data,
+        ]
 
     async def run(self) -> Turn | Stop:
         """Run the agent until it has an output, or needs a decision from a person.

@@ -65,7 +65,12 @@ class Inputs:
         return ending_on_user(view)
 
     def function_call(
-        self, part: Part, step: FunctionStep, item: object, request_data: Mapping[str, Any], states: StoredStates
+        self,
+        part: Part,
+        step: FunctionStep,
+        item: object,
+        request_data: Mapping[str, Any],
+        states: StoredStates,
     ) -> FunctionCall:
         outputs: dict[str, StoredOutput | list[StoredOutput]] = {}
         values: dict[str, object] = {}

@@ -13,9 +13,7 @@ from ..state.cursor import StoredSessions
 from ..state.messages import tool_calls_of
 from ..state.waiting import all_open_turns
 from ..stop import Stop
-from ..subworkflow import participants_in
 from ..turns.engine import Engine
-from ..turns.person import Person
 
 
 def refused_result(
@@ -35,7 +33,9 @@ def refused_result(
     speakers = [state.speaker]
     if not _has_tool_run(state, turns_since):
         history = result.history[: _position_of(message, state)]
-        result = replace(result, history=history, _sessions=earlier_sessions, _states=state.cursor.earlier_states)
+        result = replace(
+            result, history=history, _sessions=earlier_sessions, _states=state.cursor.earlier_states
+        )
         speakers = [*(turn.agent_id for turn in turns_since if turn.parent is None), *speakers]
     return replace(result, _answer_at=(), _speaker=speakers[0])
 

@@ -142,9 +142,12 @@ async def test_no_provider_is_sent_the_parameters_or_their_values(provider):
     assert not mock.violations
     assert result.state_of(Trip).seats == ["1A for u-17"]
     first, _, last = map(str, mock.requests)
-    assert "Seats so far: 0" in first and "Seats so far: 1" in last and "'seat'" in first
+    assert "Seats so far: 0" in first
+    assert "Seats so far: 1" in last
+    assert "'seat'" in first
     assert not [text for text in ("trip", "Trip", "'user':", "'User'") if text in first]
-    assert "u-17" not in last and "not for models" not in last
+    assert "u-17" not in last
+    assert "not for models" not in last
 
 
 async def test_a_person_neither_sees_nor_sets_them_and_a_resumed_turn_has_new_instructions():
@@ -152,7 +155,8 @@ async def test_a_person_neither_sees_nor_sets_them_and_a_resumed_turn_has_new_in
     workflow = factory.create_sequential_workflow(Booker)
     paused = stored(await run_workflow(workflow, "Go.", **USER))
     (request,) = paused.pending
-    assert request.arguments == {"seat": "1A"} and "u-17" not in paused.to_json()
+    assert request.arguments == {"seat": "1A"}
+    assert "u-17" not in paused.to_json()
 
     def resume(data, **edit):
         decisions = {request.id: Approve(arguments=edit)}

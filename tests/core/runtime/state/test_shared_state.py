@@ -222,7 +222,8 @@ async def test_every_checkpoint_of_a_graph_resumes_to_the_same_state():
     for checkpoint in await storage.list_checkpoints(workflow_name=workflow.name):
         again = factory.create_graph_workflow("g", checkpoint_storage=storage)
         await again.run(checkpoint_id=checkpoint.checkpoint_id)
-    assert len(totals) > 3 and set(totals) == {1}
+    assert len(totals) > 3
+    assert set(totals) == {1}
 
 
 async def test_it_lasts_across_nested_work_messages_and_json_and_is_in_no_event():
@@ -238,7 +239,8 @@ async def test_it_lasts_across_nested_work_messages_and_json_and_is_in_no_event(
     factory = WorkflowFactory(client, agents=[Boss, Desk, Booker, reserve])
     workflow = factory.create_delegation_workflow(Boss)
     first = await run_workflow(workflow, "Go.", **USER)
-    assert stored(first) == first and list(json.loads(first.to_json())["states"]) == ["Trip"]
+    assert stored(first) == first
+    assert list(json.loads(first.to_json())["states"]) == ["Trip"]
     events = [e async for e in stream_workflow(workflow, "More.", previous=stored(first), **USER)]
     assert events[-1].result.state_of(Trip).seats == ["0A for u-17", "1A for u-17"] * 2
     assert client.requests[-2].instructions == "Speak en. Seats so far: 3."
