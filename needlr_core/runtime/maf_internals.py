@@ -290,7 +290,8 @@ class QuickExecutor(Executor):
 
     def __init__(self, executor_id: str) -> None:
         super().__init__(executor_id, defer_discovery=True)
-        searched = _searched_executor(type(self))
+        own_class: type = type(self)
+        searched = _searched_executor(own_class)
 
         def bound(handlers: Mapping[Any, Any]) -> dict[Any, Any]:
             return {key: MethodType(method.__func__, self) for key, method in handlers.items()}
