@@ -313,7 +313,7 @@ class WorkflowFactory:
         )
         engines = EngineBuilder(live, builder, given, self._plans)
         engine = engines.build(max_turns, previous_only=previous_only)
-        built = BuiltWorkflow(engine, limits, guards, self._spent_approvals)
+        built = BuiltWorkflow(live, engine, limits, guards, self._spent_approvals)
         return workflow_of(live.topology, built, storage)
 
 

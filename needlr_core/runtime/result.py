@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, overload
+from typing import Any, Generic, cast, overload
 
 from agent_framework import Message
 
@@ -13,6 +13,7 @@ from ..decorators.wiring import Member, T, require_member
 from ..errors import FormatError, NeedlrError
 from ..records import NO_USAGE, ApprovalRequest, Question, StoppedBy, StopReason, Turn, Usage
 from ..type_variables import Answer_co
+from .answer import TEXT, AnswerSource, only_answer
 from .state import codec
 from .state.codec import StoredMessage
 from .state.cursor import Cursor, Ledger, StoredSessions, StoredStates
@@ -57,6 +58,10 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
     _states: StoredStates = field(default_factory=dict, repr=False)
     # The positions of the turns behind `text`. With None, it is the last turn that has text.
     _answer_at: tuple[int, ...] | None = field(default=None, repr=False)
+    # Who gave the answer. None unless `text` is one output, which is meant for the user.
+    _answer_source: AnswerSource | None = field(default=None, repr=False)
+    # Whether a stop condition, or the last turn, is how this workflow is meant to end.
+    _is_normal_end: bool = field(default=False, repr=False)
     # `text` as the output guards passed it, where it comes from a turn that is not public.
     _guarded_text: str | None = field(default=None, repr=False)
     # Who had the conversation, where nested work or a refusal stopped the run.
@@ -74,6 +79,32 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
         if self._guarded_text is not None:
             return self._guarded_text
         return joined_text(self._answering_turns)
+
+    @property
+    def answer(self) -> Answer_co:
+        """The output behind `text`, as its declared type. An agent with no `Returns` gives text.
+
+        After `from_json`, it imports the module of the member that gave a typed output.
+
+        Raises:
+            LookupError: The run has not really ended, or `text` is not one whole output of a
+                public turn. A run has really ended if it is `COMPLETED`, if a stop condition ended
+                a chat or a handoff, or if a chat with no condition or moderator used its turns.
+        """
+        if not self._has_ended:
+            raise LookupError(f"The run has no answer, as it stopped with '{self.stop_reason}'.")
+        turn = only_answer(self._answering_turns)
+        if self._answer_source is None:
+            raise LookupError(
+                f"The turn of {turn.agent_id} is not public, or an older release stored it. "
+                "Use text or output_of()."
+            )
+        return cast(Answer_co, self._answer_source.read(turn))
+
+    @property
+    def _has_ended(self) -> bool:
+        """Whether the run has really ended, and was not paused or cut short."""
+        return self.stop_reason is StopReason.COMPLETED or self._is_normal_end
 
     @property
     def _has_public_text(self) -> bool:
@@ -264,9 +295,12 @@ def dump_result(result: WorkflowResult) -> dict[str, Any]:
 
 
 def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
-    positions = result._answer_at
+    positions, source = result._answer_at, result._answer_source
     optional = {
         "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
+        # Not compared, so that a result equals the same one from an older release.
+        "answer_source": source.path if source and keep is not codec.is_compared else None,
+        "is_normal_end": (result._is_normal_end and keep is not codec.is_compared) or None,
         "speaker": result._speaker,
         # A cursor stores them itself. Their ids are random, so they are not compared.
         "sessions": None
@@ -300,6 +334,8 @@ def load_result(data: object) -> WorkflowResult:
             _sessions=cursor.sessions if cursor else stored.sessions,
             _states=cursor.states if cursor else stored.states,
             _answer_at=_answer_positions(stored),
+            _answer_source=_stored_source(stored),
+            _is_normal_end=stored.is_normal_end,
             _speaker=stored.speaker,
             _guarded_text=stored.guarded_text,
             _failure=stored.failure,
@@ -315,6 +351,21 @@ def _answer_positions(stored: "_StoredResult") -> tuple[int, ...] | None:
     if not all(0 <= position < len(stored.turns) for position in positions or ()):
         raise ValueError("'answer_at' is not the position of a turn")
     return positions
+
+
+def _stored_source(stored: "_StoredResult") -> AnswerSource | None:
+    if stored.answer_source is not None:
+        return AnswerSource(stored.answer_source)
+    if stored.format > 2 or stored.stop_reason != StopReason.COMPLETED or not stored.turns:
+        return None
+    # Formats 1 and 2 name no class and no public turn. So only the last turn's text can be known
+    # as the answer, and not in a graph with no marked answer, whose end may have been skipped.
+    last = stored.turns[-1]
+    if stored.answer_from:
+        is_answer = [turn for turn in stored.turns if turn.agent_id in stored.answer_from] == [last]
+    else:  # A graph adds only one message to the user's.
+        is_answer = stored.format == 1 or all(said.role != "user" for said in stored.history[-2:])
+    return TEXT if is_answer and last.text.strip() and last._output is None else None
 
 
 def _load_cursor(data: dict[str, Any]) -> Cursor | Ledger:
@@ -345,6 +396,7 @@ def _check_waiting(stored: "_StoredResult", cursor: Cursor | Ledger | None) -> N
 
 @dataclass(frozen=True)
 class _StoredResult:
+    format: int
     turns: tuple[Turn, ...]
     history: tuple[StoredMessage, ...]
     stop_reason: str
@@ -355,6 +407,8 @@ class _StoredResult:
     questions: tuple[Question, ...] = ()
     answer_from: tuple[str, ...] = ()
     answer_at: int | tuple[int, ...] | None = None
+    answer_source: str | None = None
+    is_normal_end: bool = False
     speaker: str | None = None
     sessions: StoredSessions = field(default_factory=dict)
     states: StoredStates = field(default_factory=dict)

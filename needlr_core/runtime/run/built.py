@@ -1,13 +1,18 @@
 """What a factory builds: an engine, and the settings that hold for all its runs."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast
 
 from ...controls import Limits
+from ...discovery.catalog import LiveTopology
+from ...records import StopReason
+from ...topology.kinds import Kind
 from ..agent.wired_agent import WiredAgent
+from ..answer import source_of
 from ..guards import Guards
+from ..result import WorkflowResult
 from ..resume.spent_approvals import SpentApprovals
 from ..state.cursor import StoredStates
 from ..state.transcript import Labels
@@ -22,6 +27,7 @@ from ..values.injected import Injected, load_state
 class BuiltWorkflow:
     """It holds nothing of any one run. A host such as Temporal replaces some of its parts."""
 
+    live: LiveTopology
     engine: Engine
     limits: Limits
     guards: Guards
@@ -39,6 +45,20 @@ class BuiltWorkflow:
         members = [agent_id for agent_id, _ in participants_in(self.engine)]
         functions = [name for _, graph in graphs_in(self.engine) for name in graph.plan.functions]
         return Labels(members + functions)
+
+    def with_answer(self, result: WorkflowResult) -> WorkflowResult:
+        """The result, with what `answer` needs to know about this workflow."""
+        result = replace(result, _is_normal_end=self._is_normal_end(result.stop_reason))
+        match result._answering_turns:
+            case [turn] if turn.is_public and result._has_ended:
+                return replace(result, _answer_source=source_of(self.live.classes[turn.agent_id]))
+        return result
+
+    def _is_normal_end(self, reason: StopReason) -> bool:
+        if reason is StopReason.CONDITION:
+            return self.live.topology.kind in (Kind.GROUP_CHAT, Kind.HANDOFF)
+        has_no_other_end = self.engine.is_endless and self.engine.conditions.is_empty
+        return reason is StopReason.MAX_ITERATIONS and has_no_other_end
 
     def check_request_data(self, request_data: Mapping[str, Any]) -> None:
         """Raise `ValueError` if a guard, a tool or a function needs a key that is missing."""

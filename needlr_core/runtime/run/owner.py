@@ -152,7 +152,8 @@ class Run:
 
     async def finish(self, stop: Stop) -> Stop:
         """Make the result, and return the final stop. Raises `WorkflowRunError` for a failure."""
-        self.result, self.stop = await self._guarded_result(self.state, stop)
+        result, self.stop = await self._guarded_result(self.state, stop)
+        self.result = self.built.with_answer(result)
         if failure := self.stop.failure:
             raise WorkflowRunError(failure.message, self.result) from failure.error
         return self.stop

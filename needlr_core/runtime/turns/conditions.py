@@ -54,6 +54,10 @@ class Conditions:
         """Whether a member of the workflow has a condition of its own."""
         return len(self._conditions) > len(self._given)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._conditions
+
     def renew(self) -> None:
         """Give the next run new instances of the declared conditions, which may keep state."""
         if self._used:
