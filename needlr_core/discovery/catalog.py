@@ -12,6 +12,7 @@ from ..topology.assemble import Assembler, members_by_workflow
 from ..topology.declarations import ClassRef, Declaration, Site
 from ..topology.diagnostics import Diagnostic, suggest
 from ..topology.kinds import Kind
+from ..topology.nesting import Nesting
 from ..topology.project import check_project
 from ..topology.topology import Topology, pipeline
 from .classes import LiveClasses
@@ -57,7 +58,7 @@ class Catalog:
     def listed_pipeline(self, stages: Sequence[tuple[str, type | None]]) -> LiveTopology:
         """A pipeline of the stages' ids and classes. A ready-made agent has no class.
 
-        It imports the packages only if a delegate must be looked up in them.
+        It imports the packages only if a delegate or a subworkflow must be looked up in them.
         """
         given = [cls for _, cls in stages if cls is not None]
         query = partial(_with_classes, partial(_listed_pipeline, stages))
@@ -251,20 +252,23 @@ def _named_workflow(kind: Kind, name: str, assembler: Assembler, _: LiveClasses)
 def _listed_pipeline(
     stages: Sequence[tuple[str, type | None]], assembler: Assembler, classes: LiveClasses
 ) -> Topology:
-    for agent in _check_given([cls for _, cls in stages if cls is not None], assembler, classes):
-        assembler.refuse_subworkflow(agent, Site(agent.ref), "in a pipeline")
+    _check_given([cls for _, cls in stages if cls is not None], assembler, classes)
     refs = [(key, None if cls is None else classes.reflector.ref(cls)) for key, cls in stages]
     listed = pipeline(", ".join(agent_id for agent_id, _ in stages), refs)
     topology = assembler.with_delegates(listed, "this pipeline")
     ready_made = {key: number for number, (key, cls) in enumerate(stages, 1) if cls is None}
-    for delegate in topology.delegates:
-        if number := ready_made.get(delegate.agent_id):
+    nesting = Nesting(assembler)
+    nesting.check(ref for _, ref in refs if ref)
+    inner = [workflow.topology for workflow in nesting.inner_workflows.values()]
+    nested = [node for workflow in inner for node in (*workflow.nodes, *workflow.delegates)]
+    for node in (*topology.delegates, *nested):
+        if number := ready_made.get(node.agent_id):
             assembler.report(
                 rules.REPEATED_ID,
                 None,
-                agent=delegate.ref,
+                agent=node.ref,
                 other=f"stage {number}",
-                id=delegate.agent_id,
+                id=node.agent_id,
                 workflow="this pipeline",
             )
     return topology
@@ -282,17 +286,17 @@ def _check_given(
 
 
 def _needs_search(given: Sequence[type]) -> bool:
-    """Whether the classes delegate, directly or not, to a string or to a subworkflow."""
+    """Whether a class, or a delegate at any depth, is a subworkflow or is named by a string."""
     reflector = ClassReflector()
     unvisited = list(map(reflector.reflect, given))
     seen: set[ClassRef] = set()
     while unvisited:
-        for target, _ in unvisited.pop().delegations.values():
+        if (agent := unvisited.pop()).subworkflow:
+            return True
+        for target, _ in agent.delegations.values():
             if isinstance(target, str):
                 return True
             if target not in seen:
                 seen.add(target)
                 unvisited.append(reflector.reflect(reflector.classes[target]))
-                if unvisited[-1].subworkflow:
-                    return True
     return False

@@ -128,10 +128,10 @@ def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     sides = built.guards._asdict().items()
     built.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))
     for path, engine in engines_in(built.engine):
+        engine.new_run_id = wrapper.new_run_id
         for agent_id, participant in list(engine.participants.items()):
             if isinstance(participant, AgentParticipant):
                 engine.participants[agent_id] = wrapper.wrap_agent(Key(path, agent_id), participant)
     for path, graph in graphs_in(built.engine):
-        graph.new_run_id = wrapper.new_run_id
         steps = graph.plan.functions.items()
         graph.callers = {key: wrapper.wrap_function(Key(path, key), step) for key, step in steps}

@@ -1,6 +1,7 @@
 """A whole workflow that takes one turn of another."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Any
@@ -13,7 +14,8 @@ from .graph.answer import as_output
 from .graph.graph import Graph
 from .result import State, answering_turn, joined_text
 from .state.cursor import InnerRun, OpenTurn
-from .state.transcript import CONTINUE
+from .state.messages import media_in
+from .state.transcript import CONTINUE, as_said, without_label
 from .state.unfinished import LEFT_UNFINISHED, unfinished_in
 from .stop import ABRUPT, RESUMABLE, Stop
 from .turns.context import Participant, TurnStart
@@ -21,7 +23,7 @@ from .turns.engine import NO_OBSERVER, Engine, Stepper
 from .turns.idempotency import key_from
 from .turns.output_guard import OutputGuard
 from .values.reply_json import json_in
-from .values.value_type import ValueType, is_model
+from .values.value_type import ValueType, is_model, value_type
 
 
 @dataclass
@@ -60,7 +62,7 @@ class SubworkflowTurn:
     def __init__(self, subworkflow: Subworkflow, view: list[Message], start: TurnStart) -> None:
         self._subworkflow = subworkflow
         self._view = [
-            message
+            as_said(message)
             for message in view
             if message.role != "user" or CONTINUE not in message.additional_properties
         ]
@@ -121,7 +123,7 @@ class SubworkflowTurn:
         engine, inner = self._subworkflow.engine, self._start.earlier.inner
         if inner is not None:
             return engine.resume(inner.history, inner.turns, inner.cursor)
-        # Each try of a visit, also from a checkpoint, has the same idempotency keys.
+        # Each try of a turn, also from a checkpoint, has the same idempotency keys.
         parts = self._start.key_parts
         run_id = key_from(key_from(*parts)) if parts else None
         return engine.begin(tuple(self._view), self._prompt(), run_id=run_id)
@@ -130,7 +132,14 @@ class SubworkflowTurn:
         """The messages of the outer run since this subworkflow last spoke, or else all of them."""
         this_run = self._view[self._start.earlier_runs :]
         new = takewhile(lambda message: message.role == "user", reversed(this_run))
-        return tuple(new)[::-1] or tuple(this_run)
+        prompt = tuple(new)[::-1] or tuple(this_run)
+        model = self._subworkflow.engine.message_type
+        if model and self._start.context.host.behaviours.gives_models_to_subworkflows:
+            for message in reversed(prompt):  # A root takes one model, so it gets the latest.
+                with suppress(ValueError):
+                    value_type(model).load(text := json_in(without_label(message)))
+                    return (Message("user", [text, *media_in([message])]),)
+        return prompt
 
     async def _finished_turn(self, state: State, stop: Stop) -> Turn:
         place = self._start.place
@@ -164,6 +173,9 @@ class SubworkflowTurn:
             if engine.is_endless and engine.conditions.has_declared:
                 return "none of its stop conditions matched"
             return stop.shortfall(is_endless=engine.is_endless)
+        last = state.all_turns[-1] if state.answer_at is None else None
+        if last and last.error and stop.reason is StopReason.INCOMPLETE:
+            return last.error  # A conversation ends at a member that did not finish.
         if state.answer_at != ():  # It is a conversation, or a graph with an answer.
             return None
         has_other_source = self._subworkflow.output_from or self._nested_stopper(stop)

@@ -1,5 +1,6 @@
 """What a script is made of, and how a ready-made reply is given whole or as a stream."""
 
+import json
 import re
 from collections.abc import (
     AsyncIterator,
@@ -24,8 +25,9 @@ from pydantic import BaseModel
 
 from ..decorators.marks import agent_id_of
 from ..errors import NeedlrError
-from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY
+from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY, is_wrapped
 from ..runtime.provider.error_text import ShowsPrompt
+from ..runtime.values.value_type import text_of_model
 from .tool_calls import ScriptedCall
 
 
@@ -43,7 +45,7 @@ class TargetCall:
 
     tool_property: str
     target: str
-    arguments: Mapping[str, str]
+    arguments: Mapping[str, Any]
 
 
 Part = str | BaseModel | TargetCall | ScriptedCall
@@ -74,14 +76,18 @@ def handoff(target: type | str, note: str | None = None) -> TargetCall:
     return TargetCall(HANDOFF_PROPERTY, id_of(target), {} if note is None else {"note": note})
 
 
-def delegate(target: type | str, task: str) -> TargetCall:
+def delegate(target: type | str, task: str | BaseModel) -> TargetCall:
     """Make a scripted reply that gives a task to a delegate.
 
     Args:
         target: The class or the id of the delegate. The speaker must have `@delegates_to` it.
-        task: All that the delegate sees.
+        task: All that the delegate sees. For a graph whose root takes a model, that model.
     """
-    return TargetCall(DELEGATE_PROPERTY, id_of(target), {"task": task})
+    arguments: Any = {"task": task}
+    if isinstance(task, BaseModel):
+        data = json.loads(text_of_model(task))
+        arguments = {"value": data} if is_wrapped(type(task)) else data
+    return TargetCall(DELEGATE_PROPERTY, id_of(target), arguments)
 
 
 def cut_off(reply: Part | Sequence[Part] = "") -> Stopped:

@@ -58,15 +58,9 @@ class Checker:
         for site, membership in agent.memberships.items():
             if membership.is_moderator:
                 actions[site] = "moderate a chat"
-            elif site not in agent.graph_nodes and site not in agent.loops:
-                self.refuse_subworkflow(agent, site, f"in a {membership.kind.noun}")
         role = "a person" if agent.is_person else "a subworkflow"
         for site, action in actions.items():
             self.report(rules.NO_MODEL, site, name=agent.ref.name, role=role, action=action)
-
-    def refuse_subworkflow(self, agent: Declaration, site: Site, place: str) -> None:
-        if agent.subworkflow:
-            self.report(rules.MISPLACED_SUBWORKFLOW, site, name=agent.ref.name, place=place)
 
     def check_ids(self, agents: Iterable[Declaration], workflow: str) -> None:
         distinct = sorted(set(agents), key=lambda agent: agent.ref)
@@ -126,8 +120,6 @@ class Checker:
                 if target == agent.ref:
                     self.report(rules.SELF_HANDOFF, site, agent=name)
                     continue
-                if declaration := self.classes.declaration(target):
-                    self.refuse_subworkflow(declaration, site, "the target of a handoff")
                 found[target] = site, agent.handoffs[site]
         return self._targets[agent.ref]
 

@@ -50,11 +50,12 @@ def agent_plans(depth):
 def workflow_plans(depth):
     agents = agent_plans(depth)
     speakers = st.one_of(agents, agents, st.just(PERSON))
-    nodes = st.one_of(speakers, workflow_plans(depth - 1)) if depth else speakers
-    conversations = st.sampled_from(["handoff", "chat", "moderated", "pipeline"])
+    members = st.one_of(speakers, workflow_plans(depth - 1)) if depth else speakers
+    kinds = st.sampled_from(["chat", "moderated", "pipeline", "fork", "map", "loop"])
     return st.one_of(
-        st.builds(WorkflowPlan, conversations, st.tuples(agents, speakers)),
-        st.builds(WorkflowPlan, st.sampled_from(["fork", "map", "loop"]), st.tuples(nodes, nodes)),
+        st.builds(WorkflowPlan, st.just("handoff"), st.tuples(agents, members)),
+        st.builds(WorkflowPlan, kinds, st.tuples(members, members)),
+        st.builds(WorkflowPlan, kinds, st.tuples(agents, members)),
     )
 
 

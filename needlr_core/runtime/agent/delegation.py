@@ -1,9 +1,12 @@
 """Runs a delegate inside the tool call that asks for it."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from agent_framework import Content, FunctionInvocationContext, FunctionMiddleware, Message
+from pydantic import BaseModel, ValidationError
 
 from ...records import Turn
 from ..state.cursor import NEW_TURN, Delegation
@@ -12,7 +15,11 @@ from ..state.transcript import shared_among, shared_results
 from ..stop import Stop, StopSignal
 from ..turns.attempts import ReportedTurn
 from ..turns.context import RunContext, TurnPlace, current_visit
+from ..turns.idempotency import idempotency_key
 from ..turns.person import Person
+from ..values.reply_json import problems_in
+from ..values.value_type import value_type
+from .handoffs import is_wrapped
 from .recorder import TurnRecorder
 
 
@@ -20,8 +27,13 @@ class Delegations:
     """The delegations of one turn. One that has finished never runs again."""
 
     def __init__(
-        self, caller: TurnPlace, earlier: Sequence[Delegation], context: RunContext
+        self,
+        caller: TurnPlace,
+        models: Mapping[str, type[BaseModel]],
+        earlier: Sequence[Delegation],
+        context: RunContext,
     ) -> None:
+        self._models = models
         self._caller = caller
         self._context = context
         # Middleware may send one call twice, with another task.
@@ -31,6 +43,29 @@ class Delegations:
 
     def has_started(self, call: Content) -> bool:
         return call.id in self._started
+
+    def task_in(self, arguments: Mapping[str, Any], call_id: str, target: str) -> str:
+        """A text, or the JSON of the delegate's model. A `ValueError` says what to correct."""
+        task, model = arguments.get("task"), self._models.get(target)
+        if isinstance(task, str) and task.strip():
+            takes_models = self._context.host.behaviours.gives_models_to_subworkflows
+            if not (model and takes_models) or (call_id, task) in self._records:
+                return task
+        if model is None:
+            raise ValueError("give the task as text that is not blank.")
+        given = arguments.get("value", arguments) if is_wrapped(model) else arguments
+        text = json.dumps(given, ensure_ascii=False)
+        names = {name for key, field in model.model_fields.items() for name in (key, field.alias)}
+        # A call in a pause of format 2 has the JSON as its task.
+        is_task = isinstance(task, str) and len(arguments) == 1 and "task" not in names
+        try:
+            value_type(model).load(text := str(task) if is_task else text)
+        except ValidationError as error:
+            if is_task:
+                raise ValueError("this tool takes no `task`. Give its own arguments.") from None
+            problems = problems_in(error, "the arguments")
+            raise ValueError("\n".join(["correct the arguments:", *problems])) from None
+        return text
 
     def is_unfinished(self, call_id: str, task: str) -> bool:
         """Whether the delegate's turn ended with no output."""
@@ -76,7 +111,12 @@ class Delegations:
         if isinstance(delegate, Person):  # The task is their question.
             delegate = delegate._replace(asks=None)
         nested = self._under_way[key] = ReportedTurn(
-            delegate, view, place, record.open_turn, context
+            delegate,
+            view,
+            place,
+            record.open_turn,
+            context,
+            key_parts=(idempotency_key(), record.task),
         )
         token = current_visit.set(f"{current_visit.get()}/{record.target}:{record.turn_id}")
         try:
@@ -109,15 +149,16 @@ class DelegationCatcher(FunctionMiddleware):
         self, context: FunctionInvocationContext, call_next: Callable[[], Awaitable[None]]
     ) -> None:
         target = self._targets.get(context.function.name)
-        task = dict(context.arguments).get("task")
         if target is None:
             return await call_next()
         call = self._recorder.call_of(context)
-        if not isinstance(task, str) or not task.strip():
-            context.result = "Error: give the task as text that is not blank."
+        call_id = call.id or call.call_id or ""
+        try:
+            task = self._delegations.task_in(dict(context.arguments), call_id, target)
+        except ValueError as error:
+            context.result = f"Error: {error}"
             self._recorder.mark_failed(call)
             return None
-        call_id = call.id or call.call_id or ""
         context.result = await self._delegations.run(call_id, target, task)
         if self._delegations.is_unfinished(call_id, task):
             self._recorder.mark_failed(call)

@@ -13,9 +13,11 @@ from agent_framework import (
     Message,
     MiddlewareTermination,
 )
+from pydantic import BaseModel
 
 from ...topology.naming import agent_stem
 from .. import maf_internals
+from ..provider.output_schema import Schema, with_root_in_place, wrapped
 from ..state.messages import calls_and_results
 
 HANDOFF_PROPERTY = "needlr_handoff_to"
@@ -30,6 +32,8 @@ class Offer(NamedTuple):
 
     reason: str | None
     with_note: bool = False
+    model: type[BaseModel] | None = None
+    """What a delegate is asked with, in place of a task."""
 
 
 class TargetTools:
@@ -39,6 +43,8 @@ class TargetTools:
         self.targets: dict[str, str] = {}
         """The target's id for each tool name."""
         self.tools: list[FunctionTool] = []
+        self.models: dict[str, type[BaseModel]] = {}
+        """For each delegate that is asked with a model, by its id, that model."""
 
     @classmethod
     def handoffs(cls, offers: Mapping[str, Offer], taken: Collection[str]) -> "TargetTools":
@@ -61,6 +67,8 @@ class TargetTools:
             names = (first if number == 1 else f"{first}_{number}" for number in count(1))
             name = next(free for free in names if free not in self.targets and free not in taken)
             self.targets[name] = target
+            if offer.model:
+                self.models[target] = offer.model
             self.tools.append(make(name, target, offer))
         return self
 
@@ -71,32 +79,46 @@ NO_TARGETS = TargetTools()
 @lru_cache(maxsize=1024)
 def _handoff_tool(name: str, target: str, offer: Offer) -> FunctionTool:
     note = {"note": f"What {target} needs to know to go on."} if offer.with_note else {}
-    return _tool(
-        name, f"Pass the conversation to {target}.", offer, note, {HANDOFF_PROPERTY: target}
-    )
+    description = f"Pass the conversation to {target}."
+    return _tool(name, description, offer, _schema_of_texts(note), {HANDOFF_PROPERTY: target})
 
 
 @lru_cache(maxsize=1024)
 def _delegation_tool(name: str, target: str, offer: Offer) -> FunctionTool:
     task = {"task": f"All that {target} needs to know. It does not see this conversation."}
-    return _tool(
-        name, f"Give {target} a task, and get the answer.", offer, task, {DELEGATE_PROPERTY: target}
-    )
+    schema = _schema_of_model(offer.model) if offer.model else _schema_of_texts(task)
+    description = f"Give {target} a task, and get the answer."
+    return _tool(name, description, offer, schema, {DELEGATE_PROPERTY: target})
+
+
+@lru_cache(maxsize=1024)
+def is_wrapped(model: type[BaseModel]) -> bool:
+    """Whether a tool takes the model as its argument `value`, because it has no fields."""
+    return "properties" not in with_root_in_place(model.model_json_schema())
+
+
+def _schema_of_model(model: type[BaseModel]) -> Schema:
+    schema = with_root_in_place(model.model_json_schema())
+    return wrapped(schema) if is_wrapped(model) else schema
+
+
+def _schema_of_texts(texts: Mapping[str, str]) -> Schema:
+    parameters = {key: {"type": "string", "description": text} for key, text in texts.items()}
+    schema = {"type": "object", "properties": parameters}
+    return {**schema, "required": list(texts)} if texts else schema
 
 
 def _tool(
-    name: str, description: str, offer: Offer, texts: Mapping[str, str], properties: dict[str, str]
+    name: str, description: str, offer: Offer, schema: Schema, properties: dict[str, str]
 ) -> FunctionTool:
     async def never_runs(**_: object) -> None:
         """A tool must have a function."""
 
-    parameters = {key: {"type": "string", "description": text} for key, text in texts.items()}
-    schema = {"type": "object", "properties": parameters}
     return FunctionTool(
         name=name,
         description=f"{description} {offer.reason}" if offer.reason else description,
         func=never_runs,
-        input_model={**schema, "required": list(texts)} if texts else schema,
+        input_model=schema,
         additional_properties=properties,
     )
 

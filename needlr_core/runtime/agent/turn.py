@@ -35,7 +35,7 @@ from ..state.transcript import CONTINUE, as_private, marked_as_continued, marked
 from ..stop import Stop, StopSignal
 from ..turns.context import TurnStart
 from ..turns.output_guard import MADE_INVALID, OutputGuard, without_text
-from ..values.reply_json import json_in
+from ..values.reply_json import json_in, problems_in
 from . import approvals
 from .agent_run import AgentRun
 from .delegation import Delegations
@@ -49,8 +49,6 @@ from .wired_agent import WiredAgent
 _MAX_REFUSED_UNSEEN = 4
 
 MAX_CORRECTIONS = 2
-_MOST_PROBLEMS = 10
-_LONGEST_PROBLEM = 300
 
 
 class AgentParticipant(WiredAgent):
@@ -74,7 +72,9 @@ class AgentTurn:
         self._delegations = self._stream = None
         self._under_way: tuple[AgentRun, OpenTurn, datetime] | None = None
         if wired.delegates.tools:
-            self._delegations = Delegations(start.place, start.earlier.delegations, start.context)
+            self._delegations = Delegations(
+                start.place, wired.delegates.models, start.earlier.delegations, start.context
+            )
         self._guard = OutputGuard.of_turn(start.place, start.context, start.earlier.messages)
         self._is_held = start.reporter.streams and not wired.can_stream
         if start.reporter.streams:
@@ -434,16 +434,7 @@ def _with_correction(
     messages: tuple[Message, ...], agent_id: str, error: ValidationError
 ) -> tuple[Message, ...]:
     """The turn's messages and a request to try again. No other agent sees the exchange."""
-    problems = [
-        f"- {'.'.join(map(str, problem['loc'])) or 'the reply'}: {problem['msg']}"
-        for problem in error.errors()[:_MOST_PROBLEMS]
-    ]
-    lines = [
-        line if len(line) <= _LONGEST_PROBLEM else f"{line[:_LONGEST_PROBLEM]}..."
-        for line in problems
-    ]
-    if (more := error.error_count() - len(lines)) > 0:
-        lines.append(f"- and {more} more")
+    lines = problems_in(error, "the reply")
     text = "\n".join(
         ["That reply is not valid:", *lines, "Reply again, with only the corrected JSON."]
     )

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, assert_never
 
 from agent_framework import RawAgent, SupportsAgentRun
+from pydantic import BaseModel
 
 from ...decorators.marks import description_of, shares_tool_results
 from ...errors import TopologyError
@@ -18,18 +19,24 @@ from .agents import AgentBuilder
 from .checks import check_settings
 
 Stage = type | SupportsAgentRun
+MessageTypes = Mapping[str, type[BaseModel] | None]
+"""For each subworkflow, by its id, the model that it takes as its message."""
 
 
 class AgentWiring:
     """Builds the agents of one topology. `members` has the class or agent for each id."""
 
     def __init__(
-        self, topology: Topology, members: Mapping[str, Any], builder: AgentBuilder
+        self,
+        topology: Topology,
+        members: Mapping[str, Any],
+        builder: AgentBuilder,
+        message_types: MessageTypes,
     ) -> None:
         self._members = members
         self._builder = builder
-        self._handoffs = _offers(_handoff_edges(topology), members)
-        self._delegates = _offers(topology.delegations, members)
+        self._handoffs = _offers(_handoff_edges(topology), members, {})
+        self._delegates = _offers(topology.delegations, members, message_types)
 
     def build(self, agent_id: str) -> AgentParticipant:
         member = self._members[agent_id]
@@ -77,10 +84,13 @@ def _handoff_edges(topology: Topology) -> Iterable[Edge]:
             assert_never(topology.kind)
 
 
-def _offers(edges: Iterable[Edge], members: Mapping[str, Any]) -> dict[str, dict[str, Offer]]:
+def _offers(
+    edges: Iterable[Edge], members: Mapping[str, Any], message_types: MessageTypes
+) -> dict[str, dict[str, Offer]]:
     """For each source, its targets, and what the model is told of each."""
     offers: dict[str, dict[str, Offer]] = {}
     for edge in edges:
         reason = edge.reason or description_of(members[edge.target])
-        offers.setdefault(edge.source, {})[edge.target] = Offer(reason, edge.with_note)
+        offer = Offer(reason, edge.with_note, message_types.get(edge.target))
+        offers.setdefault(edge.source, {})[edge.target] = offer
     return offers

@@ -74,18 +74,24 @@ class EngineBuilder:
             case Kind.GRAPH:
                 return Graph(self._plans.of(live), participants, conditions)
             case Kind.HANDOFF | Kind.GROUP_CHAT:
-                return Conversation(Routing.of(topology, max_turns), participants, conditions)
+                routing = Routing.of(topology, max_turns, live.subworkflows)
+                return Conversation(routing, participants, conditions)
             case Kind.SEQUENTIAL | Kind.DELEGATION:
-                routing = Routing.of(topology, previous_only=previous_only)
+                routing = Routing.of(topology, None, live.subworkflows, previous_only=previous_only)
                 return Conversation(routing, participants, conditions)
             case _:
                 assert_never(topology.kind)
 
     def _participants(self, live: LiveTopology) -> Iterator[tuple[str, Participant]]:
-        agents = AgentWiring(live.topology, live.classes, self._builder)
+        engines = {
+            agent_id: self._engine(declared.live, declared.max_iterations)
+            for agent_id, declared in live.subworkflows.items()
+        }
+        message_types = {agent_id: engine.message_type for agent_id, engine in engines.items()}
+        agents = AgentWiring(live.topology, live.classes, self._builder, message_types)
         for agent_id, member in live.classes.items():
             if declared := live.subworkflows.get(agent_id):
-                engine = self._engine(declared.live, declared.max_iterations)
+                engine = engines[agent_id]
                 yield agent_id, Subworkflow(engine, declared.output_from, output_type_of(member))
             elif isinstance(member, type) and is_person(member):
                 given = role_arguments_of(member)

@@ -1,7 +1,9 @@
 """A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import ClassVar, cast
+from uuid import uuid4
 
 from agent_framework import Message
 from pydantic import BaseModel
@@ -29,6 +31,8 @@ class Conversation:
     routing: Routing
     participants: dict[str, Participant]
     conditions: Conditions
+    new_run_id: Callable[[], object] = uuid4
+    message_type: ClassVar[None] = None
 
     @property
     def is_endless(self) -> bool:
@@ -45,9 +49,9 @@ class Conversation:
         run_id: str | None = None,
     ) -> RunState:
         node_id = self.routing.opening_node(speaker)
-        return RunState(
-            entries_of(history), (), Cursor(node_id, self.routing.nodes[node_id], prompt)
-        )
+        run_id = (run_id or str(self.new_run_id())) if self.routing.subworkflows else ""
+        cursor = Cursor(node_id, self.routing.nodes[node_id], prompt, run_id=run_id)
+        return RunState(entries_of(history), (), cursor)
 
     def resume(
         self, history: tuple[Message, ...], turns: tuple[Turn, ...], cursor: Cursor | Ledger | None
@@ -95,6 +99,8 @@ class TurnTaker:
             return stop
         state, routing, context = self.state, self._routing, self._context
         turns, last = state.turns, state.turns[-1]
+        if last.error and last._incomplete:  # A subworkflow gave no output to go on with.
+            return Stop.because(StopReason.INCOMPLETE, last.agent_id, last._incomplete)
         if stop := await context.conditions.check(
             last, context.tally, lambda: (turns, state.usage)
         ):
@@ -120,6 +126,7 @@ class TurnTaker:
             state.cursor.prompt,
             counts=state.cursor.counts,
             sessions=state.cursor.sessions,
+            run_id=state.cursor.run_id,
             states=state.cursor.states,
             earlier_states=state.cursor.earlier_states,
         )
@@ -132,7 +139,16 @@ class TurnTaker:
         may_answer = self._routing.may_answer(cursor.node_id)
         place = context.place_of(cursor.agent_id, turn_id, may_answer=may_answer)
         participant, view = context.participants[cursor.agent_id], self._routing.view(state)
-        turn = self._turn = ReportedTurn(participant, view, place, cursor.open_turn, context)
+        earlier_runs = 0
+        key_parts: tuple[object, ...] = ()
+        if cursor.agent_id in self._routing.subworkflows:
+            earlier_runs = self._routing.earlier_runs(state)
+            # Not the turn's id, which is another one if a subworkflow around it starts again.
+            taken = sum(turn.agent_id == cursor.agent_id for turn in state.turns)
+            key_parts = (cursor.run_id, cursor.agent_id, taken)
+        turn = self._turn = ReportedTurn(
+            participant, view, place, cursor.open_turn, context, earlier_runs, key_parts
+        )
         outcome = None
         try:
             outcome = await turn.run()

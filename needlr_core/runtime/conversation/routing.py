@@ -1,6 +1,6 @@
 """Decides which node speaks next, and what it is shown."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple, Self, assert_never
 
@@ -24,17 +24,25 @@ class Routing(NamedTuple):
     max_turns: int | None = None
     previous_only: bool = False
     moderator: str | None = None
+    # The ids of the nodes' participants that are subworkflows.
+    subworkflows: Collection[str] = ()
 
     @classmethod
     def of(
-        cls, topology: Topology, max_turns: int | None = None, *, previous_only: bool = False
+        cls,
+        topology: Topology,
+        max_turns: int | None = None,
+        subworkflows: Collection[str] = (),
+        *,
+        previous_only: bool = False,
     ) -> Self:
         nodes = {node.id: node.agent_id for node in topology.nodes}
         edges: dict[str, list[str]] = {}
         for edge in topology.edges:
             edges.setdefault(edge.source, []).append(edge.target)
         moderator = next((node.id for node in topology.nodes if node.is_moderator), None)
-        return cls(topology.kind, nodes, edges, max_turns, previous_only, moderator)
+        nested = frozenset(nodes.values()).intersection(subworkflows)
+        return cls(topology.kind, nodes, edges, max_turns, previous_only, moderator, nested)
 
     @property
     def first_node(self) -> str:
@@ -65,6 +73,8 @@ class Routing(NamedTuple):
         """Where a new message goes, given the agent that held the conversation before it."""
         match self.kind:
             case Kind.HANDOFF:
+                if holder in self.subworkflows:  # It could never hand the conversation on.
+                    return self.first_node
                 return holder if holder is not None and holder in self.nodes else self.first_node
             case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.DELEGATION | Kind.GRAPH:
                 return self.first_node
@@ -100,6 +110,18 @@ class Routing(NamedTuple):
                     first_hops[target] = first_hops[reached]
                     queue.append(target)
         return first_hops[goal]
+
+    def earlier_runs(self, state: RunState) -> int:
+        """How many messages at the start of `view` are from earlier runs."""
+        if self.previous_only:
+            return 0
+        cursor, transcript = state.cursor, state.transcript
+        # All that a run adds after its prompt has a speaker.
+        added = sum(1 for _ in takewhile(lambda entry: entry.speaker, reversed(transcript)))
+        earlier = transcript[: max(0, len(transcript) - added - len(cursor.prompt))]
+        return sum(
+            entry.speaker == cursor.agent_id or entry.for_others is not None for entry in earlier
+        )
 
     def view(self, state: RunState) -> list[Message]:
         """What the agent at the current node is shown."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -160,7 +160,16 @@ def _annotation(function: Member, name: str) -> Any:
 class CallWatch:
     """Follows the call of a function node, and knows at each moment if it is under way."""
 
-    def __init__(self, step: FunctionStep, visit: Visit, item: object, *, asks: bool) -> None:
+    def __init__(
+        self,
+        step: FunctionStep,
+        visit: Visit,
+        item: object,
+        outer_items: Iterable[tuple[str, object]],
+        *,
+        asks: bool,
+    ) -> None:
+        self._outer_items = outer_items
         self._step = step
         self._visit = visit
         self._item = item
@@ -207,12 +216,16 @@ class CallWatch:
         return Content.from_function_approval_request(request_id, call)
 
     def _arguments(self) -> dict[str, object]:
-        """In a map, the item, under the name of its parameter."""
-        if self._visit.item is None:
-            return {}
-        names = (p.name for p in self._step.parameters if p.filled_by is FilledBy.INPUT)
-        try:
-            item = to_jsonable_python(self._item, serialize_unknown=True)
-        except ValueError:  # Such as bytes that are no text.
-            item = repr(self._item)
-        return {next(names, "item"): item}
+        """Its item, under its parameter's name, and that of each mapped node around it."""
+        items = dict(self._outer_items)
+        if self._visit.item is not None:
+            names = (p.name for p in self._step.parameters if p.filled_by is FilledBy.INPUT)
+            items[next(names, "item")] = self._item
+        return {name: _as_argument(item) for name, item in items.items()}
+
+
+def _as_argument(item: object) -> object:
+    try:
+        return to_jsonable_python(item, serialize_unknown=True)
+    except ValueError:  # Such as bytes that are no text.
+        return repr(item)

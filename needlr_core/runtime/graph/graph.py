@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import ClassVar, cast
 from uuid import uuid4
 
@@ -34,8 +35,12 @@ class Graph:
     callers: dict[str, Caller] = field(default_factory=dict)
     """For the functions that a host calls somewhere else."""
     new_run_id: Callable[[], object] = uuid4
-    """A host that replays runs gives its own, which returns the same ids in each replay."""
     is_endless: ClassVar[bool] = False
+
+    @cached_property
+    def message_type(self) -> type[BaseModel] | None:
+        models = {model for _, model in self._models_of_roots()}
+        return models.pop() if len(models) == 1 else None
 
     def begin(
         self,
@@ -79,15 +84,19 @@ class Graph:
 
     def check_message(self, model: BaseModel) -> None:
         """Refuse a subclass of the model that a root takes, as it would lose its own fields."""
+        for node_id, taken in self._models_of_roots():
+            if isinstance(model, taken) and type(model) is not taken:
+                raise ValueError(
+                    f"The function {node_id} would get this {type(model).__name__} as a "
+                    f"{taken.__name__}. Change the message, or that parameter's type."
+                )
+
+    def _models_of_roots(self) -> Iterator[tuple[str, type[BaseModel]]]:
+        """Each root function that takes the message as a model, with that model."""
         for step in self.plan.functions.values():
             for parameter in () if self.plan.shape.incoming[step.id] else step.parameters:
-                taken = parameter.annotation
-                is_model_input = parameter.filled_by is FilledBy.INPUT and is_model(taken)
-                if is_model_input and isinstance(model, taken) and type(model) is not taken:
-                    raise ValueError(
-                        f"The function {step.id} would get this {type(model).__name__} as a "
-                        f"{taken.__name__}. Change the message, or that parameter's type."
-                    )
+                if parameter.filled_by is FilledBy.INPUT and is_model(parameter.annotation):
+                    yield step.id, parameter.annotation
 
     def _misfits(self, ledger: Ledger) -> Iterator[str]:
         """The nodes of a stored run that this graph could not have visited in that way."""

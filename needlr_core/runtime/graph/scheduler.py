@@ -188,7 +188,7 @@ class Scheduler:
         if node_id not in self._context.tried_before or node_id not in self._plan.functions:
             return None
         visit = self._begin_visit(key, item)
-        if watch := watch_of(self._plan, visit, item):
+        if watch := watch_of(self._plan, visit, item, self._context):
             visit = self._visits[key] = replace(visit, open_turn=watch.asking(NEW_TURN))
         return visit
 

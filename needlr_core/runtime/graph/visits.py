@@ -30,11 +30,13 @@ def place_of(visit: Visit, context: RunContext, *, is_answer: bool = False) -> T
     )
 
 
-def watch_of(plan: GraphPlan, visit: Visit, item: object) -> CallWatch | None:
+def watch_of(plan: GraphPlan, visit: Visit, item: object, context: RunContext) -> CallWatch | None:
     """What notes that the visit's function is under way. None if the node is no function."""
     if (step := plan.functions.get(visit.node_id)) is None:
         return None
-    return CallWatch(step, visit, item, asks=not plan.nodes[step.id].node.is_repeatable)
+    return CallWatch(
+        step, visit, item, context.map_items, asks=not plan.nodes[step.id].node.is_repeatable
+    )
 
 
 async def _call_with_key(key: str, caller: Caller, call: FunctionCall) -> str:
@@ -94,7 +96,7 @@ class VisitTask:
         observer: Observer,
         when_done: Callable[["VisitTask"], None],
     ) -> None:
-        self._watch = watch_of(plan, self.visit, self._item)
+        self._watch = watch_of(plan, self.visit, self._item, self._context)
         self.task = asyncio.create_task(self._run(plan, callers, inputs, observer))
         self.task.add_done_callback(lambda _: when_done(self))
 
@@ -162,6 +164,7 @@ class VisitTask:
             view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
         else:
             view, earlier_runs = inputs.item_view(part, self._item), 0
+            context = context._replace(map_items=(*context.map_items, (part.id, self._item)))
         start = TurnStart(
             self.place, earlier, context, self.reporter, earlier_runs, self._key_parts
         )

@@ -39,7 +39,7 @@ class OutputFormat(NamedTuple):
 def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFormat:
     if provider not in _NEEDS_OBJECT_ROOT:
         return OutputFormat(model)
-    name, schema = valid_name(model.__name__), _with_root_in_place(model.model_json_schema())
+    name, schema = valid_name(model.__name__), with_root_in_place(model.model_json_schema())
     # Anthropic's client would close a dict at the root, so that it is always empty.
     is_wrapped = schema.get("type") != "object" or (provider == "anthropic" and _is_dict(schema))
     if is_wrapped:
@@ -55,7 +55,7 @@ def output_format_for(model: type[BaseModel], provider: str | None) -> OutputFor
     return OutputFormat(model)
 
 
-def _with_root_in_place(schema: Schema) -> Schema:
+def with_root_in_place(schema: Schema) -> Schema:
     """Return a copy with a root that is no reference, as that of a recursive model is."""
     schema = deepcopy(schema)  # The steps after this one change it in place.
     while "$ref" in schema:

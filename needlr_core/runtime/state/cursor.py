@@ -268,6 +268,8 @@ class Cursor:
     states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
     earlier_states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """The shared states as they were before the user's latest message."""
+    run_id: str = field(default="", compare=False, metadata=OMIT_DEFAULT)
+    """The idempotency keys inside its subworkflows are made from this."""
 
     def open_turns(self) -> Iterator[tuple[str, OpenTurn]]:
         yield self.agent_id, self.open_turn
@@ -283,6 +285,7 @@ class Cursor:
             self.sessions,
             self.states,
             self.earlier_states,
+            run_id=self.run_id,
         )
         return {**codec.dump(stored, keep), **codec.dump(self.open_turn, keep)}
 
@@ -300,6 +303,7 @@ class Cursor:
             stored.sessions,
             stored.states,
             stored.earlier_states,
+            run_id=stored.run_id,
         )
 
 
@@ -316,6 +320,7 @@ class _StoredCursor:
     sessions: StoredSessions = field(default_factory=dict, compare=False, metadata=OMIT_DEFAULT)
     states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
     earlier_states: StoredStates = field(default_factory=dict, metadata=OMIT_DEFAULT)
+    run_id: str = field(default="", compare=False, metadata=OMIT_DEFAULT)
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,19 @@ def note_for(turn: Turn) -> list[Message]:
     return [as_private(Message("user", [text], author_name=turn.handoff_to))]
 
 
+def as_said(message: Message) -> Message:
+    """A message of a view. A handoff note becomes its sender's words, which everyone is shown."""
+    if PRIVATE not in message.additional_properties:
+        return message
+    sender, _, note = message.text.removeprefix(_NOTE).partition(": ")
+    return labelled(sender, note)
+
+
+def without_label(message: Message) -> str:
+    """The text of a message of a view, as its author wrote it."""
+    return message.text.removeprefix(f"{message.author_name}: " if message.author_name else "")
+
+
 def marked_as_shared(turn: Sequence[Message], calls: Mapping[int, ToolCall]) -> tuple[Message, ...]:
     """The messages of a turn whose `calls` the other agents are to see."""
     labels = {

@@ -57,12 +57,14 @@ class ReportedTurn:
         place: TurnPlace,
         earlier: OpenTurn,
         context: RunContext,
+        earlier_runs: int = 0,
+        key_parts: tuple[object, ...] = (),
     ) -> None:
         self.place = place
         self._context = context
         self._reporter = context.reporter(place, earlier)
         self._attempt = participant.attempt(
-            view, TurnStart(place, earlier, context, self._reporter)
+            view, TurnStart(place, earlier, context, self._reporter, earlier_runs, key_parts)
         )
 
     @property

@@ -43,6 +43,8 @@ class Behaviours(NamedTuple):
     """No call starts once a reply did not fit in the run's result."""
     lets_cancellation_in: bool = True
     """A run does not end in the step in which it took an answer, so a cancellation can win."""
+    gives_models_to_subworkflows: bool = True
+    """A subworkflow whose root takes a model is given only that model, and no `task`."""
 
 
 NEWEST = Behaviours()
@@ -59,6 +61,7 @@ _FORMAT_2 = Behaviours(
     sends_idempotency_keys=False,
     holds_back_unfinished_work=False,
     guards_effects=False,
+    gives_models_to_subworkflows=False,
 )
 _FORMAT_1 = _FORMAT_2._replace(
     checks_replies=False,

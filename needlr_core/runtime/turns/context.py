@@ -157,6 +157,8 @@ class RunContext(NamedTuple):
     """The turn of the subworkflow that the turns are members of."""
     tried_before: frozenset[str] = frozenset()
     """The ids of those who took a turn in an earlier try of a subworkflow around this work."""
+    map_items: tuple[tuple[str, object], ...] = ()
+    """Each mapped node around this work, with the item that it works on."""
 
     @property
     def parent(self) -> str | None:

@@ -46,6 +46,12 @@ class Engine(Protocol):
 
     participants: dict[str, Participant]
     conditions: Conditions
+    new_run_id: Callable[[], object]
+    """A host that replays runs gives its own, which returns the same ids in each replay."""
+
+    @property
+    def message_type(self) -> type[BaseModel] | None:
+        """The one model that a run must begin with. None if there is none."""
 
     @property
     def is_endless(self) -> bool:
@@ -67,7 +73,7 @@ class Engine(Protocol):
             history: The whole conversation. It ends with `prompt`.
             prompt: The new messages.
             speaker: Who had the conversation before them.
-            run_id: What a graph makes its idempotency keys from. By default it is random.
+            run_id: What idempotency keys are made from. By default it is random.
         """
 
     def resume(

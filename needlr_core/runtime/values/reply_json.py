@@ -1,4 +1,4 @@
-"""Finds the JSON in a reply. Many models put it in a Markdown code fence."""
+"""The JSON in a reply, which many models put in a Markdown code fence, and its problems."""
 
 import re
 
@@ -9,6 +9,8 @@ from . import exact_json
 
 _FENCE = re.compile(r"^[ \t]*(?:```+|~~~+)", re.MULTILINE)
 _LANGUAGE = re.compile(r"\A[ \t]*json[c5]?", re.IGNORECASE)
+_MOST_PROBLEMS = 10
+_LONGEST_PROBLEM = 300
 
 
 def json_in(reply: str) -> str:
@@ -22,3 +24,18 @@ def json_in(reply: str) -> str:
         details = InitErrorDetails(type=problem, input=text)
         raise ValidationError.from_exception_data("the reply", [details], hide_input=True)
     return text
+
+
+def problems_in(error: ValidationError, whole: str) -> list[str]:
+    """What a model is told to correct, as lines. `whole` names the value, if no field is wrong."""
+    problems = [
+        f"- {'.'.join(map(str, problem['loc'])) or whole}: {problem['msg']}"
+        for problem in error.errors()[:_MOST_PROBLEMS]
+    ]
+    lines = [
+        line if len(line) <= _LONGEST_PROBLEM else f"{line[:_LONGEST_PROBLEM]}..."
+        for line in problems
+    ]
+    if (more := error.error_count() - len(lines)) > 0:
+        lines.append(f"- and {more} more")
+    return lines

@@ -9,16 +9,16 @@ from .examples import (
     office,
     stage,
 )
-from .rule import NAME, TARGET, Rule
+from .rule import NAME, Rule
 
 _WORKFLOW = ("handoff", "group_chat", "pipeline", "graph")
 
 
-def _newsroom(arguments: str, link: str = "delegates_to") -> str:
+def _newsroom(arguments: str) -> str:
     return module(
         decorated_class("Writer", "agent", 'sequence_member("news", 1)'),
         decorated_class("News", f"subworkflow({arguments})"),
-        decorated_class("Lead", "agent", f"{link}(News)"),
+        decorated_class("Lead", "agent", "delegates_to(News)"),
     )
 
 
@@ -84,13 +84,4 @@ UNKNOWN_OUTPUT = Rule(
     wrong=_newsroom('pipeline="news", output_from="Editor"'),
     right=_newsroom('pipeline="news", output_from="Writer"'),
     about=("output_from",),
-)
-MISPLACED_SUBWORKFLOW = Rule(
-    "NDL143",
-    "A subworkflow is neither a graph node nor a delegate",
-    "{name} is a subworkflow, so it cannot be {place}",
-    "make it a graph node, or delegate to it",
-    wrong=_newsroom('pipeline="news"', link="handoffs_to"),
-    right=_GOOD_NEWSROOM,
-    about=TARGET,
 )

@@ -32,9 +32,14 @@ RARELY = st.sampled_from([False, False, False, True])
 OUTER = """\
 from needlr_core import *
 @subworkflow(group_chat="review", output_from={output!r})
+@sequence_member("outer", 2)
+@group_chat_member("outer", 2)
 class Review: ...
 @agent
 @delegates_to(Review)
+@handoffs_to(Review)
+@sequence_member("outer", 1)
+@group_chat_member("outer", 1)
 class Boss: ...
 """
 LISTED = ", ".join(DECORATORS)

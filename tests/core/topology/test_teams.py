@@ -156,8 +156,6 @@ def test_an_id_is_unique_in_the_nested_work_too(is_nested):
         (delegates_to("Writer"), "NDL139"),
         (handoffs_to("Writer"), "NDL139"),
         (group_chat_moderator("panel"), "NDL139"),
-        (group_chat_member("panel"), "NDL143"),
-        (sequence_member("other", 1), "NDL143"),
         (human, "NDL138"),
     ],
 )
@@ -176,8 +174,6 @@ def test_a_listed_pipeline_takes_people_and_imports_no_package():
     assert (topology.name, ids(topology.delegates)) == ("Lead, Ready, Customer", ["Expert"])
     assert list(classes) == ["Lead", "Customer", "Expert"]
     assert list(error_of(listed, [*stages, ("Expert", None)]).codes) == ["NDL111"]
-    news = declare("News", subworkflow(pipeline="news"))
-    assert list(error_of(listed, [("News", news)]).codes) == ["NDL143"]
 
 
 @pytest.mark.parametrize("role", [human, subworkflow(graph="desk")])

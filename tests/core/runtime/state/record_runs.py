@@ -17,7 +17,7 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
-from tests.support import shipping
+from tests.support import pricing, shipping
 from tests.support.projects import REPOSITORY
 from tests.support.shipping import CAST, Packer, scripted
 
@@ -66,6 +66,12 @@ def guarded():
     return scripted(Packer=["Packed."])[1].create_sequential_workflow("post", **options)
 
 
+def staged():
+    """The second stage is a subworkflow, which waits for a person."""
+    factory = pricing.factory_with(pricing.Order(count=2))
+    return factory.create_sequential_workflow(pricing.Seller, pricing.Pricing)
+
+
 def graph(name):
     return scripted()[1].create_graph_workflow(name)
 
@@ -83,6 +89,7 @@ RESULTS = {
     ),
     "unmeasured": (unmeasured, ()),
     "guarded": (guarded, ()),
+    "staged": (staged, ()),
     "mapped": (touring, ()),
     "refused": (lambda: graph("customs"), ["complain"]),
     "uncharged": (lambda: graph("bill"), ["charge"]),
