@@ -1,7 +1,6 @@
 """The one way in for a host, such as Temporal, that makes a workflow's calls somewhere else."""
 
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from agent_framework import Workflow
@@ -17,7 +16,6 @@ from .resume.start import resumed_state
 from .run.owner import from_factory
 from .state.waiting import all_open_turns
 from .subworkflow import engines_in, graphs_in, participants_in
-from .turns.behaviours import Behaviours
 from .turns.context import Host
 from .turns.person import Person
 
@@ -33,18 +31,10 @@ class Key(NamedTuple):
 class CallWrapper(Protocol):
     """Replaces the parts of a workflow that reach outside the process."""
 
-    @property
-    def behaviours(self) -> Behaviours:
-        """Those of the release on which the run began."""
-
-    def now(self) -> datetime:
-        """The current time, with a time zone."""
+    host: Host
 
     def new_run_id(self) -> str:
         """An id that no other run of a graph has."""
-
-    def is_full(self) -> bool:
-        """Whether the run has reached a limit of the host."""
 
     def wrap_agent(self, key: Key, participant: AgentParticipant, /) -> AgentParticipant:
         """Return the participant that takes this agent's turns."""
@@ -121,9 +111,7 @@ def spend_seconds(workflow: Workflow, seconds: float) -> None:
 def wrap_calls(workflow: Workflow, wrapper: CallWrapper) -> None:
     """Make every later run of the workflow use the wrapper's replacements."""
     built = from_factory(workflow).built
-    built.host = Host(
-        wrapper.now, wrapper.behaviours, is_full=wrapper.is_full, hides_cancellations=True
-    )
+    built.host = wrapper.host
     built.spent_approvals = SpentApprovals()  # A replay uses the same approvals again.
     sides = built.guards._asdict().items()
     built.guards = Guards(*(wrapper.wrap_guards(side, chain) for side, chain in sides))

@@ -4,7 +4,6 @@ import builtins
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from datetime import datetime
 from functools import cache
 from itertools import count
 from typing import Any
@@ -38,7 +37,7 @@ from ..runtime.provider.single_call import PAUSES, CallsElsewhere
 from ..runtime.state.messages import INTERRUPTED, arguments_of
 from ..runtime.stop import Stop, StopSignal
 from ..runtime.turns.behaviours import behaviours_of
-from ..runtime.turns.context import current_visit
+from ..runtime.turns.context import Host, current_visit
 from ..runtime.turns.idempotency import key_from
 from .call_arguments import diff_options, to_request
 from .dispatch import CallFailedError, Dispatcher
@@ -57,19 +56,16 @@ class ProxyWrapper:
     def __init__(self, dispatcher: Dispatcher, run_format: int) -> None:
         self._dispatcher = dispatcher
         self.behaviours = behaviours_of(run_format)
+        self.host = Host(
+            workflow.now, self.behaviours, lambda: dispatcher.is_full, hides_cancellations=True
+        )
         self.edits: list[dict[str, Any]] = []
         """The arguments of the tool calls that people have edited."""
         self._graph_runs = count()
 
-    def now(self) -> datetime:
-        return workflow.now()
-
     def new_run_id(self) -> str:
         # Not from `workflow.uuid4`, which would change the ids of an older run's requests.
         return key_from(workflow.info().run_id, next(self._graph_runs))
-
-    def is_full(self) -> bool:
-        return self._dispatcher.is_full
 
     def wrap_function(self, key: Key, step: FunctionStep, /) -> Caller:
         async def call(arguments: FunctionCall) -> str:
