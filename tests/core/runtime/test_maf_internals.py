@@ -161,6 +161,22 @@ async def test_a_sync_tool_can_be_given_threads_of_its_own():
     assert where.invocation_count == 1
 
 
+async def test_a_tool_can_be_called_through_a_function_that_adds_arguments():
+    @tool
+    def join(first: str, second: str = "") -> str:
+        return first + second
+
+    async def around(_, given, call):
+        return await call({**given, "second": given.get("second", "") + "b"})
+
+    described = join.to_dict()
+    maf_internals.call_through(join, around)
+    maf_internals.give_own_threads(join)
+    maf_internals.call_through(join, around)
+    assert join.to_dict() == described
+    assert (await join.invoke(arguments={"first": "a"}))[0].text == "ab"
+
+
 async def test_function_middleware_can_find_its_call_among_those_with_one_id():
     calls, found = [], []
 

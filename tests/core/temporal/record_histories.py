@@ -18,7 +18,7 @@ from temporalio.client import Client
 
 from needlr_core import RefusedError, WorkflowFactory
 from needlr_core.temporal import create_worker, start_workflow, wire
-from tests.core.temporal import graphs, screened, teams, unfinished
+from tests.core.temporal import graphs, screened, teams, trips, unfinished
 from tests.core.temporal.support import FLOWS
 from tests.support.openai_server import OpenAIServer
 from tests.support.projects import REPOSITORY
@@ -27,7 +27,7 @@ from tests.support.runs import DESK
 from tests.support.temporal import TemporalServer
 
 FOLDER = REPOSITORY / "tests/fixtures" / f"history_v{wire.FORMAT}"
-GRAPHS = graphs.SOURCE + teams.SOURCE + unfinished.SOURCE + screened.SOURCE
+GRAPHS = graphs.SOURCE + teams.SOURCE + unfinished.SOURCE + screened.SOURCE + trips.SOURCE
 
 # The workflow and the model's replies of each run. The formats take different paths through them.
 RUNS = {
@@ -77,6 +77,9 @@ async def record(client, name):
     elif name == "screened":
         function, server = import_module("shop.graphs").screened, Lenient(screened.REPLIES)
         arguments = {"message": "Go"}
+    elif name == "trip":
+        function, server = import_module("shop.graphs").trip, Lenient(trips.REPLIES)
+        arguments = {"message": "Go", "function_invocation_kwargs": trips.USER}
     elif name in unfinished.NAMES:
         function = getattr(import_module("shop.graphs"), name)
         server, arguments = OpenAIServer(unfinished.reply_to), {"message": "Go"}
@@ -119,7 +122,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in [*RUNS, "graph", "team", "screened", *unfinished.NAMES]:
+        for name in [*RUNS, "graph", "team", "screened", "trip", *unfinished.NAMES]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

@@ -103,7 +103,7 @@ async def main():
     factory = WorkflowFactory(model, packages="shop")
     workflows = [flows.handoff, flows.chat, flows.pipeline, flows.review, flows.billing]
     workflows += [flows.approving, flows.redacting, flows.guarded]
-    names = "claims", "case", "refused", "unfinished", "screened"
+    names = "claims", "case", "refused", "unfinished", "screened", "trip"
     workflows += [getattr(graphs, name) for name in names if hasattr(graphs, name)]
     replayer = create_replayer(factory, workflows=workflows)
     for path in sorted(pathlib.Path(sys.argv[1]).glob("history_v*/*.json")):

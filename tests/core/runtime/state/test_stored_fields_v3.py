@@ -14,7 +14,7 @@ from needlr_core import (
     run_workflow,
 )
 from tests.core.runtime.state.record_runs import FIXTURES
-from tests.support import shipping
+from tests.support import shipping, trips
 from tests.support.runs import responses_to, results_in
 from tests.support.shipping import Packer, archive, calls, scripted
 
@@ -35,6 +35,18 @@ def approved(name):
 
 def packing(**options):
     return scripted(Packer=["Sent."])[1].create_sequential_workflow(Packer, **options)
+
+
+async def test_a_shared_state_lasts():
+    factory = trips.booking("Done.", "Done.", "Done.")[1]
+    graph = factory.create_graph_workflow("booking")
+    pipeline = factory.create_sequential_workflow(trips.Booker)
+    for result in (
+        await run_workflow(graph, "Again.", previous=opened("booked"), **trips.USER),
+        await run_workflow(graph, **approved("booking"), **trips.USER),
+        await run_workflow(pipeline, **approved("upgrading"), **trips.USER),
+    ):
+        assert len(result.state_of(trips.Trip).seats) == 3
 
 
 async def test_a_session_lasts():
