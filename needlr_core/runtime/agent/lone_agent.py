@@ -20,6 +20,8 @@ _NEEDS_WORKFLOW = (
 class LoneAgent(Agent[Any]):
     """Does for each of its runs what a workflow does for a turn."""
 
+    TYPE = "agent"  # Its serialized form stays that of an `Agent`.
+
     def run(self, messages: Any = None, **arguments: Any) -> Any:  # type: ignore[override]
         agent, request_data = in_workflow(self), arguments.get("function_invocation_kwargs") or {}
         for who, injected in WiredAgent(agent).injected():

@@ -11,6 +11,7 @@ from ...errors import TopologyError
 from ...topology.kinds import Kind
 from ...topology.topology import Edge, Topology
 from ..agent.handoffs import Offer, TargetTools
+from ..agent.injected_tools import enable_injection, injected_tools
 from ..agent.lone_agent import in_workflow
 from ..agent.tool_names import check_tools, repeated_names, tools_of
 from ..agent.turn import AgentParticipant
@@ -50,6 +51,8 @@ class AgentWiring:
         if takes_middleware(agent):
             if not is_class and (errors := repeated_names(agent_id, tools_of(agent), None)):
                 raise TopologyError(errors)
+            for marked, _ in injected_tools(agent):
+                enable_injection(marked)
             check_tools(agent_id, agent)
             check_settings(agent_id, agent)
         participant = AgentParticipant(

@@ -23,7 +23,7 @@ from ...errors import TopologyError
 from ...topology.declarations import ClassRef, Site
 from ...type_hints import annotation_of, signature_of
 from .. import maf_internals
-from ..agent.injected_tools import enable_injection, injected_tools
+from ..agent.injected_tools import injected_tools
 from ..agent.instructions import INSTRUCTIONS, InstructionsFunction
 from ..agent.tool_names import listed, named_tools, repeated_names, tool_methods, tools_of
 from ..agent.wired_agent import STREAMS_LIVE
@@ -155,7 +155,6 @@ class AgentBuilder(NamedTuple):
             raise TopologyError(repeated_names(agent_id, declared, site) or errors)
         for marked, _ in injected_tools(agent):
             _drop_unknown_types(marked)
-            enable_injection(marked)
         return agent
 
     def _expand(self, tools: object, owner: type) -> Iterator[object]:

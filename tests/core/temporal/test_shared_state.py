@@ -4,7 +4,7 @@ import pytest
 
 from needlr_core import Approve
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.core.temporal.support import add_graphs
+from tests.core.temporal.support import add_graphs, failure_of
 from tests.core.temporal.trips import SOURCE, USER
 
 pytestmark = pytest.mark.temporal
@@ -45,6 +45,6 @@ async def test_a_key_that_only_a_tool_needs_is_missed_before_any_call(cluster, t
 
     model = ScriptedChatClient({})
     await cluster.serve(model, workflows=[trips.trip], configure=lambda _: {"tools": [needy]})
-    with pytest.raises(ValueError, match="needy of Steward needs 'region'"):
-        await cluster.run(trips.trip, "Go", function_invocation_kwargs=USER)
+    running = cluster.run(trips.trip, "Go", function_invocation_kwargs=USER)
+    await failure_of(running, "ValueError: The tool needy of Steward needs 'region'")
     assert not model.requests

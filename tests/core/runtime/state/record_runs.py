@@ -17,7 +17,7 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
-from tests.support import pricing, shipping
+from tests.support import pricing, shipping, trips
 from tests.support.projects import REPOSITORY
 from tests.support.shipping import CAST, Packer, scripted
 
@@ -98,6 +98,19 @@ RESULTS = {
 CHECKPOINTS = {"pipeline": lambda **options: packing(SHIP, **options), "graph": touring}
 
 
+async def booked(*replies):
+    """The second message of a conversation with a shared state."""
+    workflow = trips.booking("Hello.", *replies)[1].create_graph_workflow("booking")
+    first = await run_workflow(workflow, "Hello.", **trips.USER)
+    return await run_workflow(workflow, "Go.", previous=first, **trips.USER)
+
+
+async def upgrading():
+    factory = trips.booking(tool_call("upgrade", seat="1A"))[1]
+    workflow = factory.create_sequential_workflow(trips.Booker)
+    return await run_workflow(workflow, "Go.", previous=await booked("Done."), **trips.USER)
+
+
 async def result_of(build, failing):
     shipping.closed.update(failing)
     try:
@@ -120,8 +133,12 @@ async def record_checkpoint(build, folder):
 
 
 async def main():
-    for name, (build, failing) in RESULTS.items():
-        stored = json.loads((await result_of(build, failing)).to_json())
+    results = {name: await result_of(*run) for name, run in RESULTS.items()}
+    results["booked"] = await booked("Done.")
+    results["booking"] = await booked(tool_call("upgrade", seat="1A"))
+    results["upgrading"] = await upgrading()
+    for name, result in results.items():
+        stored = json.loads(result.to_json())
         path = FIXTURES / f"result_v{stored['format']}/{name}.json"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
