@@ -102,6 +102,12 @@ def _methods(symbols: Symbols, lineage: Lineage, cls: ProjectClass) -> Functions
         for method in summary.methods:
             if method.name not in overridden and not all(map(_is_harmless, method.decorators)):
                 yield from _tool(symbols, module, method)
+        for name, value in summary.attributes.items():
+            match symbols.evaluate(module, value, summary.step):
+                case (ProjectFunction() as function,) if name not in overridden:
+                    definer, shared = symbols.function_summary(function)
+                    if shared.decorators:
+                        yield from _tool(symbols, definer, shared)
         overridden.update(summary.attributes)
 
 

@@ -147,8 +147,8 @@ def test_the_module_grows_linearly_even_for_a_ring_of_handoffs(project):
 
 
 TYPED = """\
-from typing import assert_type
-from agent_framework import Workflow
+from typing import Any, assert_type
+from collections.abc import Mapping
 from needlr_core import *
 from shop.needlr_generated import *
 import solo_needlr_generated, empty_needlr_generated
@@ -159,21 +159,23 @@ import solo_needlr_generated, empty_needlr_generated
 class Typed:
     size = 1
 
+Plain = DeclaredWorkflow[MessageInput, str, Mapping[str, Any] | None]
+
 assert_type(Typed.size, int)
 agent_termination_condition(KeywordTerminationCondition, "OK", whole=True)  # wrong
 agent_termination_condition(int)  # wrong
 
 async def use(factory: WorkflowFactory) -> None:
-    assert_type(create_desk_group_chat_workflow(factory, max_iterations=3), Workflow)
+    assert_type(create_desk_group_chat_workflow(factory, max_iterations=3), Plain)
     workflow = create_desk_sequential_workflow(factory, configure=lambda cls: {"instructions": ""})
     assert_type((await run_workflow(workflow, "Hi")).text, str)
     create_desk_group_chat_workflow(factory, max_iterations="3")  # wrong
     create_desk_sequential_workflow(factory, max_iterations=3)  # wrong
     create_triage_handoff_workflow(factory, termination_conditions=["DONE"])  # wrong
     create_triage_handoff_workflow("factory")  # wrong
-    assert_type(create_plan_graph_workflow(factory, termination_conditions=[]), Workflow)
+    assert_type(create_plan_graph_workflow(factory, termination_conditions=[]), Plain)
     create_plan_graph_workflow(factory, max_iterations=3)  # wrong
-    assert_type(create_lead_delegation_workflow(factory), Workflow)
+    assert_type(create_lead_delegation_workflow(factory), Plain)
     create_lead_delegation_workflow(factory, max_iterations=3)  # wrong
 """
 

@@ -178,6 +178,15 @@ async def test_saving_generates_from_what_is_saved(editor):
     assert generated.read_text() == "mine = 1\n"
 
 
+async def test_saving_a_type_generates_the_helpers_that_have_it(editor):
+    project = editor.project.write({"shop/kinds.py": "Out = int\n"})
+    project.declare("from .kinds import Out\n@graph_node('g')\ndef a() -> Out: ...", "shop/g.py")
+    project.generate()
+    editor.type("Out = bytes\n", "shop/kinds.py")
+    editor.save("shop/kinds.py")
+    await until(lambda: "[MessageInput, bytes, " in project.read())
+
+
 async def test_it_follows_the_disk(editor):
     project = editor.project
     assert await editor.errors() == []
