@@ -157,8 +157,7 @@ class AnnotationReader:
         else:
             meaning = self._read(inside, alias.expr)
             variables = variables_in([meaning])
-        given = self._arguments(place, arguments)
-        return meaning.filled(dict(zip(variables, given, strict=False))).bounded()
+        return meaning.applied(variables, self._arguments(place, arguments))
 
 
 def _outside(path: str) -> Type:

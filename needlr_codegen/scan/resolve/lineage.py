@@ -81,10 +81,12 @@ class Lineage:
             for base in self.bases(child):
                 if base.module.startswith("needlr_core") and base.name == "Returns":
                     return base.arguments[0] if base.arguments else ANY
-                if base.cls and base.arguments:
-                    given = dict(zip(self._variables(base.cls), base.arguments, strict=False))
-                    if inherited := self._declared_output(base.cls, depth + 1):
-                        return inherited.filled(given).bounded()
+                if (
+                    base.cls
+                    and base.arguments
+                    and (inherited := self._declared_output(base.cls, depth + 1))
+                ):
+                    return inherited.applied(self._variables(base.cls), base.arguments)
         return None
 
     def _variables(self, cls: ProjectClass) -> Sequence[Type]:

@@ -1,6 +1,6 @@
 """A type as plain data, which names each class by the module that defines it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .values import ProjectClass
@@ -55,7 +55,13 @@ class Type:
             return given.get(self, ANY)
         return self.of(argument.filled(given) for argument in self.arguments)
 
-    def bounded(self) -> "Type":
+    def applied(self, variables: Sequence["Type"], given: Sequence["Type"]) -> "Type":
+        """A generic type with its arguments. If the counts differ, a variable was not read."""
+        if given and len(given) != len(variables):
+            return ANY
+        return self.filled(dict(zip(variables, given, strict=False)))._bounded()
+
+    def _bounded(self) -> "Type":
         """Itself, or `Any` if it is too large or too deep to write out."""
         level = [self]
         for _ in range(MAX_DEPTH):

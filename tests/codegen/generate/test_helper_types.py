@@ -20,7 +20,8 @@ class Page(BaseModel, Generic[T]): ...
 """
 IMPORTS = """\
 import datetime, enum, typing as t
-from typing import TYPE_CHECKING, Annotated, Callable, Generic, Literal, NewType, Optional, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Callable, Generic, Literal, NewType, Optional
+from typing import TypeAlias
 from agent_framework import FunctionInvocationContext, Message, tool
 from .models import Brief, Page, Report, T
 """
@@ -67,13 +68,18 @@ def node(signature, name="step", arguments=""):
         ("Out = Report\nif flag:\n Out = Brief", "Out", "Any"),
         ("class Out: ...\nOld = Out\nclass Out: ...", "Old", "Any"),
         ("class Outer:\n class Inner: ...", "Outer.Inner", "Any"),
-        ("A = int\n" + "A = tuple[A, A]\n" * 60, "A", "Any"),
+        ("U = unread()\nBoth = dict[U, T]", "Both[int, str]", "Any"),
     ],
 )
 def test_an_annotation(project, before, written, expected):
     generated(project, f"{before}\n{node(f'() -> {written}')}")
-    answer = types_of(project, "g_graph").answer
-    assert answer == expected or (expected == "Any" and "tuple[Any, Any]" in answer)
+    assert types_of(project, "g_graph").answer == expected
+
+
+def test_a_type_that_doubles_at_each_alias_is_any(project):
+    aliases = "".join(f"A{n + 1} = tuple[A{n}, A{n}]\n" for n in range(60))
+    generated(project, f"A0 = int\n{aliases}{node('() -> A60')}")
+    assert types_of(project, "g_graph").answer == "Any"
 
 
 def test_a_type_is_imported_from_where_it_is_defined(project):
@@ -177,7 +183,7 @@ def test_request_data_is_found_at_any_depth(project):
     class Tools(Base):
         also = marked
         def replaced(self, never: int = from_request()): ...
-    def brief(trip: Brief = shared_state(), *, language: str = "en", own: Brief = shared_state()): ...
+    def brief(*, language: str = "en", own: Brief = shared_state()): ...
     def unused(elsewhere: str = from_request()): ...
     SHARED = [tool(plain)]
 
