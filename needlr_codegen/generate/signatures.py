@@ -5,6 +5,7 @@ import keyword
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
@@ -48,6 +49,7 @@ class Signatures:
         self, package: SourcePackage, types: Mapping[str, HelperTypes], module_count: int
     ) -> None:
         self._package = package
+        self._text = cache(self._write)  # Most helpers share their types.
         self._taken = {*vars(builtins), *_TEMPLATE_BINDS, *types}
         self._taken.update(f"_import_{number + 1}" for number in range(module_count))
         # For each module, as an import statement names it, our name for each of its names.
@@ -96,7 +98,7 @@ class Signatures:
             name, helper, keys, fits and keys.keys().isdisjoint({*mentioned, "NotRequired"})
         )
 
-    def _text(self, found: Type) -> str:
+    def _write(self, found: Type) -> str:
         if not self._can_name(found):
             return self._text(ANY)
         inside = [self._text(argument) for argument in found.arguments]

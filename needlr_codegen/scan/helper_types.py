@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple, TypeVar, assert_never
 
 from needlr_core.discovery.modules import is_within
@@ -57,6 +58,7 @@ class PackageTypes:
         self._annotations = AnnotationReader(symbols)
         self._lineage = Lineage(symbols, self._annotations)
         self._members = members
+        self._definition = cache(self._find_definition)
 
     def of_helpers(self, declarations: Sequence[Declaration]) -> dict[str, HelperTypes]:
         """By each helper's name. Of two helpers with one name, the first counts."""
@@ -79,7 +81,7 @@ class PackageTypes:
             return self._assembler.classes.declaration(ref)
         return None
 
-    def _definition(self, member: Declaration) -> ProjectClass | ProjectFunction | None:
+    def _find_definition(self, member: Declaration) -> ProjectClass | ProjectFunction | None:
         match self._symbols.exported(member.ref.module, member.ref.name):
             case (ProjectClass() | ProjectFunction() as definition,):
                 return definition

@@ -101,7 +101,9 @@ def _methods(symbols: Symbols, lineage: Lineage, cls: ProjectClass) -> Functions
         module, summary = symbols.class_summary(owner)
         for method in summary.methods:
             if method.name not in overridden and not all(map(_is_harmless, method.decorators)):
-                yield from _tool(symbols, module, method)
+                # The class's own names hide the module's, and cannot be imported.
+                local = [*method.type_parameters, *summary.type_parameters, *summary.attributes]
+                yield from _tool(symbols, module, method._replace(type_parameters=local))
         for name, value in summary.attributes.items():
             match symbols.evaluate(module, value, summary.step):
                 case (ProjectFunction() as function,) if name not in overridden:

@@ -29,7 +29,8 @@ LIBRARY = {
         from typing_extensions import TypeAliasType
         from needlr_core import Returns
 
-        T, U = TypeVar("T"), TypeVar("U")
+        T = TypeVar("T")
+        U = TypeVar("U")
         class Brief(BaseModel): ...
         class Report(Brief): ...
         class Page(BaseModel, Generic[T]): ...
