@@ -15,6 +15,7 @@ from ..scan.parse.text import encoding_of
 from ..scan.resolve.arguments import QUOTE_IT
 from .agents import add_agent
 from .edits import Fix, NoFixError, Remedy
+from .fields import respell_field
 from .names import Names
 from .quotes import quote_target
 
@@ -49,6 +50,7 @@ def _attempts(
         rules.UNKNOWN_TARGET.code: names.target,
         rules.UNKNOWN_SUBWORKFLOW.code: names.subworkflow,
         rules.UNKNOWN_OUTPUT.code: names.output,
+        rules.UNKNOWN_FIELD.code: partial(respell_field, analysis),
         rules.LONE_MEMBER.code: names.membership,
         rules.CASE_VARIANT.code: names.membership,
         rules.MISSPELT_NAME.code: names.membership,

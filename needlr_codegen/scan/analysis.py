@@ -9,6 +9,7 @@ from needlr_core.topology.assemble import Assembler, members_by_workflow
 from needlr_core.topology.declarations import Declaration, Site
 from needlr_core.topology.diagnostics import Diagnostic
 from needlr_core.topology.project import check_project
+from needlr_core.topology.topology import Topology
 
 from ..diagnostics import FileDiagnostic, Place
 from ..project.cache import Cache, FileCache
@@ -16,6 +17,7 @@ from ..project.packages import SourcePackage
 from ..project.sources import Sources
 from .helper_types import HelperTypes, PackageTypes
 from .noise import may_follow_from_parse_error, may_follow_from_unread_part
+from .parameter_checks import ParameterChecker
 from .parse.process import ParserProcess, shared_parser
 from .resolve.definitions import ReadStatement
 from .resolve.modules import ParsedModules
@@ -48,8 +50,9 @@ class Analysis:
             earlier.classes if earlier else None,
         )
         self.assembler = Assembler(self.classes)
-        check_project(self.assembler)
-        self.diagnostics = [*sources.diagnostics, *self._broken_rules(), *self._parse_errors()]
+        workflows = check_project(self.assembler)
+        broken = [*self._broken_rules(), *self._wrong_parameters(workflows)]
+        self.diagnostics = [*sources.diagnostics, *broken, *self._parse_errors()]
         self.diagnostics += mistaken_roots(sources)
 
     @classmethod
@@ -110,6 +113,13 @@ class Analysis:
                 node_id = _node_id_of(found, self.classes.statements[found.site])
                 place = self._parsed.locate(found.site.ref.module, node_id)
                 yield self._with_place(found, place, related, modules)
+
+    def _wrong_parameters(self, workflows: Sequence[Topology]) -> Iterator[FileDiagnostic]:
+        checker = ParameterChecker(self.classes.attributes, self.assembler)
+        for (module, node, found), users in checker.check(workflows).items():
+            if found.code not in self._sources.project.config.ignore:
+                place = self._parsed.locate(module, node)
+                yield self._with_place(found, place, None, [module, *users])
 
     def _parse_errors(self) -> Iterator[FileDiagnostic]:
         for module, error in self._parsed.parse_errors.items():

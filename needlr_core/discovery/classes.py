@@ -8,8 +8,9 @@ from types import ModuleType
 
 from ..decorators.marks import NodeUse, marks_of, node_uses_in
 from ..decorators.wiring import Member
-from ..topology.declarations import ClassRef, Declaration, Kind
+from ..topology.declarations import ClassRef, Declaration, Kind, Output
 from .modules import is_discoverable, is_within
+from .outputs import output_of
 from .package import Package
 from .reflection import ClassReflector, declared_members
 
@@ -67,6 +68,9 @@ class LiveClasses:
                 graph = Kind.GRAPH, use.mark.arguments["graph_name"]
                 if (of_any_graph or graph in self._asked_for) and id(use.mark) not in found:
                     yield module.__name__, use
+
+    def output_of(self, ref: ClassRef) -> Output | None:
+        return output_of(self.reflector.classes[ref])
 
     def package_of(self, ref: ClassRef) -> str:
         holders = [name for name in self.searched if is_within(ref.module, name)]

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, assert_never
 
 from ..decorators.marks import Mark, marks_of
@@ -11,11 +11,13 @@ from ..topology.declarations import (
     AfterEdge,
     ClassRef,
     Declaration,
+    Lambda,
     Parameter,
     Signature,
     Statement,
 )
 from ..topology.decorator_specs import Takes
+from ..topology.lambdas import attributes_read
 from ..type_hints import signature_of
 
 
@@ -109,15 +111,32 @@ class ClassReflector:
             case Takes.BOOLEAN | Takes.JOIN | Takes.ROUTE:
                 return value
             case Takes.EDGES:
-                return tuple(AfterEdge(self.ref(e.source), e.kind, e.order) for e in value)
+                return tuple(
+                    AfterEdge(
+                        self.ref(edge.source), edge.kind, edge.order, "", _lambda(edge.function)
+                    )
+                    for edge in value
+                )
             case Takes.NODES:
                 return tuple(map(self.ref, value))
             case Takes.NODE_OR_NONE:
                 return None if value is None else self.ref(value)
             case Takes.TARGET | Takes.TARGET_OR_NONE | Takes.MEMBER_OR_NONE:
                 return value if isinstance(value, str | None) else self.ref(value)
-            case Takes.CONDITION | Takes.TEST:
+            case Takes.TEST:
+                return "", _lambda(value)
+            case Takes.CONDITION:
                 return ""  # The label is the source text, which only the scanner has.
             case Takes.RUNTIME_VALUE:
                 return None
         assert_never(takes)
+
+
+def _lambda(function: object) -> Lambda:
+    if not isinstance(function, FunctionType) or function.__code__.co_name != "<lambda>":
+        return Lambda()
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError:
+        return Lambda(takes_one_argument=False)
+    return Lambda(attributes=attributes_read(function.__code__))

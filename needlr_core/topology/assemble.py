@@ -8,6 +8,7 @@ from .checker import Checker
 from .declarations import Declaration, Site
 from .diagnostics import repeats, suggest
 from .graph.edge_checks import check_decorators, check_edges
+from .graph.lambda_checks import check_lambdas
 from .graph.nodes import declared_nodes, graph_topology, with_sources
 from .graph.path_checks import check_paths
 from .kinds import Kind
@@ -125,7 +126,8 @@ class Assembler(Checker):
         self.check_ids(declarations, f"graph {name!r}")
         topology, on_paths = check_paths(graph_topology(name, nodes), nodes)
         on_decorators = check_decorators(dict.fromkeys([*members, *declarations]))
-        for found in (*on_decorators, *check_edges(name, nodes, self.classes), *on_paths):
+        on_edges = *check_edges(name, nodes, self.classes), *check_lambdas(nodes, self.classes)
+        for found in (*on_decorators, *on_edges, *on_paths):
             # One decorator can break the same rule in several edges, so the message is in the key.
             self._found.setdefault(found._replace(part=None), found)
         return topology

@@ -75,6 +75,23 @@ class StopCondition(NamedTuple):
     label: str = ""
 
 
+class Lambda(NamedTuple):
+    """What the function of an edge or a loop does. One that is no lambda has the defaults."""
+
+    takes_one_argument: bool = True
+    # Those that it reads from the output.
+    attributes: tuple[str, ...] = ()
+
+
+class Output(NamedTuple):
+    """The type of a node's output, and all that a lambda can read from it."""
+
+    name: str
+    attributes: frozenset[str]
+    # Whether it also has the attributes of pydantic's `BaseModel`.
+    is_model: bool = False
+
+
 class AfterEdge(NamedTuple):
     """One entry of `after`. `label` is the source text of its function, for diagrams."""
 
@@ -82,6 +99,7 @@ class AfterEdge(NamedTuple):
     kind: EdgeKind = EdgeKind.ALWAYS
     order: int = 0
     label: str = ""
+    function: Lambda = Lambda()
 
 
 class GraphNode(NamedTuple):
@@ -104,6 +122,7 @@ class LoopBack(NamedTuple):
     graph_name: str
     head: ClassRef | None = None
     label: str = ""
+    function: Lambda = Lambda()
 
 
 class Parameter(NamedTuple):
@@ -260,6 +279,9 @@ class Classes(Protocol):
 
     def everything(self) -> Sequence[Declaration]:
         """All the discovered decorated classes."""
+
+    def output_of(self, ref: ClassRef, /) -> Output | None:
+        """What a graph's node gives, or None if that may have any attribute."""
 
     def package_of(self, ref: ClassRef, /) -> str:
         """The package whose generated module would hold the class's helpers."""

@@ -38,7 +38,8 @@ class Takes(Enum):
     # The classes or functions of some nodes, or just one. They are read as a tuple of `ClassRef`.
     NODES = auto()
     NODE_OR_NONE = auto()
-    # A function of a node's output. It is read as its source text, which only the scanner has.
+    # A function of a node's output. It is read as a label, which only the scanner has,
+    # and a `Lambda`.
     TEST = auto()
     # A class, or a string that names one.
     TARGET = auto()
@@ -180,7 +181,7 @@ LOOPS_TO = DecoratorSpec(
         "when": Takes.TEST,
         "max_rounds": Takes.RUNTIME_VALUE,
     },
-    lambda graph_name, head, when: LoopBack(graph_name, head, label=when),
+    lambda graph_name, head, when: LoopBack(graph_name, head, *when),
     may_be_on_function=True,
 )
 _CONDITION_PARAMETERS = {

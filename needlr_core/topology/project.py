@@ -12,8 +12,8 @@ from .spelling import warn_of_misspelt_pipelines
 from .topology import Topology
 
 
-def check_project(assembler: Assembler) -> None:
-    """Apply every rule to every discovered class."""
+def check_project(assembler: Assembler) -> list[Topology]:
+    """Apply every rule to every discovered class. Return workflows that cover them all."""
     agents = sorted(assembler.classes.everything(), key=lambda agent: agent.ref)
     for agent in agents:
         assembler.check_agent(agent)
@@ -39,6 +39,7 @@ def check_project(assembler: Assembler) -> None:
     _warn_of_case_variants(assembler, agents)
     warn_of_misspelt_pipelines(assembler, agents)
     _warn_of_unused(assembler, agents, targets | delegates)
+    return workflows
 
 
 def _handoffs(

@@ -3,8 +3,11 @@
 import ast
 import re
 from ast import literal_eval
+from types import CodeType
 
 import libcst as cst
+
+from needlr_core.topology.lambdas import attributes_read
 
 from . import forms
 from .forms import UNKNOWN, Argument, Expr, last_name
@@ -190,9 +193,28 @@ def read_argument(node: cst.Arg, depth: int = 0, *, is_function: bool = False) -
     value = read_wiring(node.value, depth)
     is_function = keyword in _FUNCTION_KEYWORDS if keyword else is_function
     if is_function and not isinstance(value, forms.Const | forms.Name | forms.Attribute):
-        shown = node.value.body if type(node.value) is cst.Lambda else node.value
-        value = forms.Code(code_of(shown))
+        written = node.value
+        value = _lambda(written) if type(written) is cst.Lambda else forms.Code(code_of(written))
     return Argument(keyword, value)
+
+
+def _lambda(node: cst.Lambda) -> Expr:
+    text, written = code_of(node.body), node.params
+    positional = [*written.posonly_params, *written.params]
+    has_room = positional or type(written.star_arg) is cst.Param
+    if not has_room or not all(
+        extra.default for extra in (*positional[1:], *written.kwonly_params)
+    ):
+        return forms.Code(text, takes_one_argument=False)
+    if not positional:
+        return forms.Code(text)
+    source = f"lambda {positional[0].name.value}: ({_EMPTY_MODULE.code_for_node(node.body)}\n)"
+    try:  # This runs none of it.
+        constants = compile(source, "<lambda>", "eval").co_consts
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return forms.Code(text)
+    code = next(constant for constant in constants if isinstance(constant, CodeType))
+    return forms.Code(text, attributes=attributes_read(code))
 
 
 def code_of(node: cst.BaseExpression) -> str:

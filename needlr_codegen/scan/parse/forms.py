@@ -156,6 +156,9 @@ class Code(_Form):
     """The source text of a predicate or a type, for diagrams. Of a lambda, only the body."""
 
     text: str
+    # For a lambda: whether it can be called with an output, and what it reads from that.
+    takes_one_argument: bool = True
+    attributes: tuple[str, ...] = ()
     tag: str = "code"
 
 
@@ -256,7 +259,7 @@ _DECODERS: dict[str, Callable[[Any], Expr]] = {
     "either": lambda data: Either(tuple(map(from_json, data[0]))),
     "quoted": lambda data: Quoted(data[0], from_json(data[1])),
     "alias": lambda data: Alias(tuple(data[0]), from_json(data[1])),
-    "code": Code._make,
+    "code": lambda data: Code(data[0], data[1], tuple(data[2])),
     "typing_only": lambda data: TypingOnly(from_json(data[0])),
     "rebindable": lambda data: Rebindable(from_json(data[0])),
     "deleted": Deleted._make,

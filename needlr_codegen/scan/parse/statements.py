@@ -163,7 +163,8 @@ def plain_attributes(node: cst.ClassDef) -> dict[str, Expr]:
             return {}
         for statement in line.body if type(line) is cst.SimpleStatementLine else [line]:
             if type(statement) is cst.Assign:
-                value = read_expression(statement.value)
+                is_config = dotted(statement.targets[0].target) == "model_config"
+                value = (read_default if is_config else read_expression)(statement.value)
                 attributes |= {dotted(assigned.target): value for assigned in statement.targets}
             elif type(statement) is cst.AnnAssign and statement.value:
                 attributes[dotted(statement.target)] = read_expression(statement.value)

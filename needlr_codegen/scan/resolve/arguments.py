@@ -8,7 +8,7 @@ from typing import assert_never
 from needlr_core import decorators
 from needlr_core.decorators import wiring
 from needlr_core.decorators.marking import keyword_hint
-from needlr_core.topology.declarations import AfterEdge, ClassRef, Parameter, Statement
+from needlr_core.topology.declarations import AfterEdge, ClassRef, Lambda, Parameter, Statement
 from needlr_core.topology.decorator_specs import DECORATORS, Takes
 from needlr_core.topology.graph_terms import EdgeKind, FilledBy, Join, Route
 
@@ -99,7 +99,7 @@ class ArgumentReader:
                 is_none = found == (Constant(None),)
                 return None if is_none else read_node(here, f"`{parameter}`", found)
             case Takes.TEST:
-                return label_of(here, f"`{parameter}`", expr)
+                return read_function(here, f"`{parameter}`", expr)
             case Takes.TARGET:
                 return self._target(expr)
             case Takes.TARGET_OR_NONE | Takes.MEMBER_OR_NONE:
@@ -268,8 +268,8 @@ def _finished_edge(here: Evaluation, call: forms.EdgeCall) -> AfterEdge:
     function = given.get("test") or given.get("items")
     order = here.integer("order", here.evaluate(given.get("order", forms.Const(0))))
     here.check_count("limit", given.get("limit"))
-    label = label_of(here, where, function) if function else ""
-    return AfterEdge(source, EdgeKind(call.method), order, label)
+    label, read = read_function(here, where, function) if function else ("", Lambda())
+    return AfterEdge(source, EdgeKind(call.method), order, label, read)
 
 
 def _source_of_start(here: Evaluation, found: Values) -> ClassRef | None:
@@ -289,11 +289,13 @@ def _only_argument(here: Evaluation, function: str, call: forms.Call) -> ClassRe
     return read_node(here, f"{function}()", here.evaluate(given["source"], DEFINE_IT_FIRST))
 
 
-def label_of(here: Evaluation, where: str, function: Expr) -> str:
-    """A predicate as text. It is never evaluated, so it may be any expression."""
+def read_function(here: Evaluation, where: str, function: Expr) -> tuple[str, Lambda]:
+    """A predicate, after its text. It is never evaluated, so it may be any expression."""
     if isinstance(function, forms.Const):
         raise here.rejected(f"takes a function of the output in {where}, not {function.value!r}")
-    return function.text if isinstance(function, forms.Code) else source_of(function)
+    if isinstance(function, forms.Code):
+        return function.text, Lambda(function.takes_one_argument, function.attributes)
+    return source_of(function), Lambda()
 
 
 def read_parameter(here: Evaluation, position: int, parameter: summary.Parameter) -> Parameter:

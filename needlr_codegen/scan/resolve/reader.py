@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from needlr_core.discovery.modules import is_within
 from needlr_core.topology import rules
-from needlr_core.topology.declarations import ClassRef, Declaration, GraphNode, LoopBack, Site
+from needlr_core.topology.declarations import (
+    ClassRef,
+    Declaration,
+    GraphNode,
+    LoopBack,
+    Output,
+    Site,
+)
 from needlr_core.topology.decorator_specs import DECORATORS
 from needlr_core.topology.diagnostics import Diagnostic, diagnose
 from needlr_core.topology.kinds import Kind
@@ -15,6 +22,7 @@ from ..parse import forms
 from ..parse.forms import Expr, last_name, source_of
 from ..parse.summary import END, NOT_DECORATING, STAR, Decorator, Definition, FunctionSummary, Use
 from .arguments import DEFINE_IT_FIRST, QUOTE_IT
+from .attributes import AttributeReader
 from .definitions import DefinitionReader, ReadStatement
 from .imports import decorated_by, import_cycle
 from .modules import ParsedModule, ParsedModules
@@ -55,6 +63,7 @@ class ScannedClasses:
         self.output_types: dict[ClassRef, str | None] = {}
         # The graphs of which a part could not be read. None stands for any graph.
         self.incomplete_graphs: set[str | None] = set()
+        self.attributes = AttributeReader(parsed)
         self._parsed = parsed
         self._packages = packages
         self._symbols = Symbols(parsed, decorators_only=False)
@@ -113,6 +122,9 @@ class ScannedClasses:
 
     def everything(self) -> list[Declaration]:
         return list(self._declarations.values())
+
+    def output_of(self, ref: ClassRef) -> Output | None:
+        return self.attributes.output_of(ref) if ref in self._declarations else None
 
     def package_of(self, ref: ClassRef) -> str:
         return min((name for name in self._packages if is_within(ref.module, name)), key=len)

@@ -8,6 +8,7 @@ from agent_framework import Agent
 
 from ...type_hints import signature_of
 from ..values.injected import injected_in
+from ..values.parameter_checks import instructions_errors, refuse
 
 INSTRUCTIONS = "needlr_instructions"
 """The additional property that carries an `InstructionsFunction` on an `Agent`."""
@@ -17,6 +18,7 @@ class InstructionsFunction:
     """An agent's function, and the `extra_instructions` that follow its text."""
 
     def __init__(self, function: Callable[..., object], extra: str | None) -> None:
+        refuse(instructions_errors(function))
         self._function = function
         self._extra = extra
         self.injected = injected_in(function)

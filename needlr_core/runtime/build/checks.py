@@ -13,6 +13,7 @@ import agent_framework
 from agent_framework import (
     Agent,
     CompactionProvider,
+    FunctionTool,
     HistoryProvider,
     InMemoryHistoryProvider,
     SupportsAgentRun,
@@ -28,6 +29,7 @@ from ..agent.tool_names import NamedTool, listed, named_tools, repeated_names, t
 from ..agent.wired_agent import WiredAgent
 from ..turns.conditions import create_condition
 from ..turns.context import Participant
+from ..values.parameter_checks import instructions_errors, marker_errors
 from .agents import AgentBuilder
 
 # The options with which a provider continues a conversation that it has stored.
@@ -138,6 +140,7 @@ def check_agent_class(cls: type, builder: AgentBuilder) -> list[Diagnostic]:
         options = settings.get("default_options") or {}
         tools = list(named_tools(settings.get("tools") or options.get("tools")))
         errors += [*_non_tools(agent_id, tools, site), *repeated_names(agent_id, tools, site)]
+        errors += _parameter_errors(tools, settings.get("instructions"))
         names = _known_names(tools, settings.get("context_providers"), settings.get("middleware"))
     for declared in conditions_of(cls):
         try:
@@ -148,6 +151,15 @@ def check_agent_class(cls: type, builder: AgentBuilder) -> list[Diagnostic]:
             if isinstance(condition, ToolCallTerminationCondition):
                 _warn_of_unknown_tool(condition, {agent_id: names})
     return errors
+
+
+def _parameter_errors(tools: list[NamedTool], instructions: object) -> Iterator[Diagnostic]:
+    for _, tool, _ in tools:
+        function = tool.func if isinstance(tool, FunctionTool) else tool
+        if inspect.isfunction(function) or inspect.ismethod(function):
+            yield from marker_errors(function)
+    if callable(instructions):
+        yield from instructions_errors(instructions)
 
 
 def _settings(cls: type, builder: AgentBuilder) -> Mapping[str, Any] | None:

@@ -7,6 +7,7 @@ from agent_framework import Message
 from pydantic import BaseModel
 
 from ...controls import Approve, Decision, Deny
+from ...topology.rules import RESERVED_KEYS
 from ..result import WorkflowResult
 from ..state import codec
 from ..state.messages import unanswered_calls, without_approvals
@@ -15,8 +16,6 @@ from ..values.value_type import text_of_model
 
 MessageInput = str | Message | BaseModel | Sequence[str | Message | BaseModel]
 """All that a run can take as its message: text, a `Message`, a model, or a sequence of them."""
-
-_RESERVED_KWARGS = ("session", "conversation_id", "middleware")
 
 
 def check_arguments(
@@ -57,7 +56,7 @@ def check_arguments(
 
 def check_request_keys(request_data: Mapping[str, Any] | None) -> None:
     _check_mapping("function_invocation_kwargs", request_data)
-    if reserved := [key for key in _RESERVED_KWARGS if key in (request_data or {})]:
+    if reserved := [key for key in RESERVED_KEYS if key in (request_data or {})]:
         raise ValueError(
             f"Agent Framework keeps {reserved} for itself; "
             "use other keys in function_invocation_kwargs."

@@ -21,6 +21,7 @@ from ..turns.context import Host
 from ..turns.engine import Engine
 from ..turns.workflow_agent import WorkflowAsAgent
 from ..values.injected import Injected, load_state
+from ..values.parameter_checks import refuse, state_name_errors
 
 
 @dataclass
@@ -39,6 +40,8 @@ class BuiltWorkflow:
     def __post_init__(self) -> None:
         # Read now, before a host replaces the tools.
         self.injected = list(_injected_in(self.engine))
+        models = (model for _, injected in self.injected for model in injected.models.values())
+        refuse(state_name_errors(models))
 
     @cached_property
     def labels(self) -> Labels:

@@ -12,7 +12,7 @@ from ...decorators.injection import injections_of
 from ...decorators.wiring import parameters_of
 from ...errors import WorkflowChangedError
 from ...topology.graph_terms import FilledBy
-from ...type_hints import annotation_of, without_alias
+from .parameter_checks import marker_errors, refuse, state_model_of
 from .value_type import value_type
 
 Function = Callable[..., Any]
@@ -77,20 +77,16 @@ def injected_in_tool(function: Function | None) -> Injected:
 
 def injected_in(function: Function, *, marked_only: bool = False) -> Injected:
     """By default, a keyword-only parameter takes request data, even with no marker."""
+    refuse(marker_errors(function))
     marked = injections_of(function)
     defaults, models = {}, {}
     for parameter, filled_by, _ in parameters_of(function):
         name = parameter.name
         if filled_by is FilledBy.SHARED_STATE:
-            models[name] = _model_of(function, name)
+            models[name] = state_model_of(function, name)
         elif filled_by is FilledBy.REQUEST_DATA and (name in marked or not marked_only):
             defaults[name] = parameter.default
     return Injected(defaults, models)
-
-
-def _model_of(function: Function, name: str) -> Any:
-    annotation = without_alias(annotation_of(function, name))
-    return annotation.__origin__ if hasattr(annotation, "__metadata__") else annotation
 
 
 def load_state(model: type[ModelT], states: Mapping[str, str]) -> ModelT:

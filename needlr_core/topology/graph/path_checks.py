@@ -60,7 +60,7 @@ class _PathChecks:
         yield from self._check_answer()
 
     def _check_heads(self, node: DeclaredNode) -> Iterator[Diagnostic]:
-        for site, (_, head, _) in node.loops.items():
+        for site, (_, head, *_) in node.loops.items():
             if head is None or self._ancestry.is_on_every_path(self._ids[head], self._id(node)):
                 continue
             if self._is_upstream(head, node):

@@ -5,6 +5,7 @@ Each file here holds the rules about one subject. A rule that you add to one is 
 
 from .agents import *  # noqa: F403
 from .files import *  # noqa: F403
+from .functions import *  # noqa: F403
 from .graphs import *  # noqa: F403
 from .members import *  # noqa: F403
 from .reading import *  # noqa: F403
