@@ -22,7 +22,7 @@ class LoneAgent(Agent[Any]):
 
     TYPE = "agent"  # Its serialized form stays that of an `Agent`.
 
-    def run(self, messages: Any = None, **arguments: Any) -> Any:  # type: ignore[override]
+    def run(self, messages: Any = None, **arguments: Any) -> Any:
         agent, request_data = in_workflow(self), arguments.get("function_invocation_kwargs") or {}
         for who, injected in WiredAgent(agent).injected():
             if injected.models:
