@@ -47,7 +47,8 @@ class Writer:
         return self.draw(st.lists(sources, max_size=most, unique=not self.careless))
 
     def edge(self, source, may_map):
-        when = f".when(lambda output: output, order={self.pick([len(self.earlier)], [0])})"
+        test = self.pick(["output: output"], ["output: output.new", "one, two: one"])
+        when = f".when(lambda {test}, order={self.pick([len(self.earlier)], [0])})"
         each = [".each(list, limit=len('ab'))"]
         method = self.pick(["", "", when, *each * may_map], [".otherwise()", *each])
         return f"{self.spell('edge_from')}({source}){method}" if method else source

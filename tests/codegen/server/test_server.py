@@ -72,6 +72,22 @@ async def test_the_argument_at_fault_is_marked(editor):
         assert await editor.errors() == [expected]
 
 
+async def test_a_lambda_and_a_state_follow_a_model_in_another_file(editor):
+    model = "from pydantic import BaseModel\nclass Plan(BaseModel):\n    {}\n"
+    editor.type(model.format("safe: bool"), "shop/plans.py")
+    editor.type(
+        'from shop.plans import Plan\n@graph_node("g")\n'
+        '@loops_to("g", when=lambda plan: plan.risky, max_rounds=2)\n'
+        "def work(text: str, plan: Plan = shared_state()) -> Plan: ...\n"
+    )
+    assert await editor.errors() == [
+        ("NDL153", "lambda plan: plan.risky"),
+        ("NDL156", "plan: Plan = shared_state()"),
+    ]
+    editor.type(model.format("risky: bool = False"), "shop/plans.py")
+    assert await editor.errors() == []
+
+
 async def test_a_coding_line_does_not_garble_a_buffer(editor, monkeypatch):
     monkeypatch.setattr("tests.support.editor.PRELUDE", f"# coding: latin-1\n{PRELUDE}")
     editor.type('@agent\n@delegates_to(reason="éé", target="Né")\nclass A: ...\n')
