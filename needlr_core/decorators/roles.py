@@ -187,7 +187,8 @@ def subworkflow(
 ) -> Callable[[ClassT], ClassT]:
     """Let the class stand for a whole declared workflow. Use it in place of `@agent`.
 
-    The class can be a graph node or a delegate. Give exactly one of the first four arguments.
+    The class can be a graph node, a delegate, a stage, a member of a chat or the target of a
+    handoff. Give exactly one of the first four arguments.
     A workflow that does not finish gives no output, and makes the run `INCOMPLETE`.
 
     Args:

@@ -8,7 +8,7 @@ from agent_framework import Message
 from pydantic import BaseModel
 
 from ...records import Question, StopReason, Turn
-from ..state.transcript import CONTINUE
+from ..state.transcript import CONTINUE, without_label
 from ..stop import Stop
 from ..values import exact_json
 from ..values.value_type import ValueType, is_model, text_of_answer
@@ -88,6 +88,5 @@ class PersonTurn:
 def _last_thing_said(view: list[Message]) -> str:
     for message in reversed(view):
         if message.role == "user" and CONTINUE not in message.additional_properties:
-            label = f"{message.author_name}: " if message.author_name else ""
-            return message.text.removeprefix(label)
+            return without_label(message)
     return ""
