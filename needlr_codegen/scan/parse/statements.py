@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 import libcst as cst
 
 from . import forms
-from .expressions import code_of, dotted, read_argument, read_default, read_expression, read_type
+from .expressions import (
+    code_of,
+    dotted,
+    read_argument,
+    read_default,
+    read_expression,
+    read_type,
+    read_wiring,
+)
 from .forms import UNKNOWN, Expr
 from .summary import Decorator, Field, FunctionSummary, Parameter, ParameterKind
 from .text import fold
@@ -144,13 +152,19 @@ def unpacked_constants(target: cst.CSTNode, source: cst.CSTNode) -> list[tuple[c
     """The pairs in `FIRST, SECOND = 1, 2`."""
     if type(target) is not cst.Tuple or type(source) is not cst.Tuple:
         return []
-    values = [read_expression(element.value) for element in source.elements]
+    values = [read_wiring(element.value) for element in source.elements]
     if any(type(element) is not cst.Element for element in (*target.elements, *source.elements)):
         return []
     return [
-        (element.value, value if isinstance(value, forms.Const) else UNKNOWN)
+        (element.value, value if _is_constant(value) else UNKNOWN)
         for element, value in zip(target.elements, values, strict=False)
     ]
+
+
+def _is_constant(value: Expr) -> bool:
+    """A literal or a type variable. Neither can depend on a name that its statement binds."""
+    is_variable = isinstance(value, forms.Call) and forms.last_name(value.callee) == "TypeVar"
+    return is_variable or isinstance(value, forms.Const)
 
 
 def plain_attributes(node: cst.ClassDef) -> dict[str, Expr]:

@@ -29,8 +29,7 @@ LIBRARY = {
         from typing_extensions import TypeAliasType
         from needlr_core import Returns
 
-        T = TypeVar("T")
-        U = TypeVar("U")
+        T, U = TypeVar("T"), TypeVar("U")
         class Brief(BaseModel): ...
         class Report(Brief): ...
         class Page(BaseModel, Generic[T]): ...
