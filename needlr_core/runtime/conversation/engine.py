@@ -1,6 +1,5 @@
 """A handoff, a chat or a pipeline: a workflow in which one participant speaks at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, cast
 from uuid import uuid4
@@ -20,7 +19,7 @@ from ..stop import ABRUPT, Stop
 from ..turns.attempts import ReportedTurn
 from ..turns.conditions import Conditions
 from ..turns.context import Participant, RunContext
-from ..turns.engine import Observer
+from ..turns.engine import IdSource, Observer
 from .routing import Routing
 
 
@@ -31,7 +30,7 @@ class Conversation:
     routing: Routing
     participants: dict[str, Participant]
     conditions: Conditions
-    new_run_id: Callable[[], object] = uuid4
+    new_run_id: IdSource = uuid4
     message_type: ClassVar[None] = None
 
     @property

@@ -1,6 +1,6 @@
 """A graph with the participants of one workflow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar, cast
@@ -17,7 +17,7 @@ from ..state.cursor import Choice, Cursor, Ledger
 from ..state.run_state import GraphState
 from ..turns.conditions import Conditions
 from ..turns.context import Participant, RunContext
-from ..turns.engine import Observer
+from ..turns.engine import IdSource, Observer
 from ..values.value_type import is_model
 from .functions import Caller
 from .plan import GraphPlan
@@ -34,7 +34,7 @@ class Graph:
     conditions: Conditions
     callers: dict[str, Caller] = field(default_factory=dict)
     """For the functions that a host calls somewhere else."""
-    new_run_id: Callable[[], object] = uuid4
+    new_run_id: IdSource = uuid4
     is_endless: ClassVar[bool] = False
 
     @cached_property

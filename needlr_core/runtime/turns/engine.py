@@ -41,13 +41,18 @@ class Stepper(Protocol):
         """Take one turn of a conversation, or run a whole graph. None means that more follows."""
 
 
+class IdSource(Protocol):
+    """Makes the ids of runs. A host that replays runs gives one that repeats them in a replay."""
+
+    def __call__(self) -> object: ...
+
+
 class Engine(Protocol):
     """Runs one topology. It keeps nothing of a run, so it can run inside another engine's turn."""
 
     participants: dict[str, Participant]
     conditions: Conditions
-    new_run_id: Callable[[], object]
-    """A host that replays runs gives its own, which returns the same ids in each replay."""
+    new_run_id: IdSource
 
     @property
     def message_type(self) -> type[BaseModel] | None:

@@ -131,6 +131,23 @@ def test_a_subworkflow_that_starts_outside_the_project(project):
     assert graph["agents"][0]["subworkflow"] == {"kind": None, "name": None, "output_from": None}
 
 
+@pytest.mark.parametrize(
+    ("front", "inner", "workflow"),
+    [
+        ('@sequence_member("desk", 1)', '@sequence_member("desk", 2)', "desk"),
+        ('@group_chat_member("desk")', '@group_chat_member("desk")', "desk"),
+        ('@handoffs_to("Inner")', "", "Front"),
+    ],
+)
+def test_a_subworkflow_in_a_conversation_is_shown(project, front, inner, workflow):
+    project.declare(
+        f"{PIPELINE}@agent\n{front}\nclass Front: ...\n"
+        f'@subworkflow(pipeline="news")\n{inner}\nclass Inner: ...'
+    )
+    for style in ("text", "mermaid", "json"):
+        assert "news" in shown(project, workflow, style)
+
+
 def test_the_user_is_shown(project):
     project.declare('@human(is_user=True)\n@sequence_member("ask", 1)\nclass Caller: ...')
     assert "  Caller is the user\n" in shown(project, "ask", "text")
