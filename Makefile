@@ -12,7 +12,8 @@ NEEDED_PYTHON := $(if $(filter python3.14,$(PYTHON)),$(PYTHON_314))
 # The tests whose subject differs between versions of Python: annotations, syntax and imports.
 VERSION_TESTS := $(addprefix tests/,core/decorators/test_type_hints.py core/discovery/test_discovery.py \
 	core/discovery/test_importable.py core/decorators/test_decorators.py core/runtime/graph/test_values.py \
-	core/runtime/graph/test_exact_values.py codegen/scan/test_limits.py codegen/scan/test_syntax.py)
+	core/runtime/graph/test_exact_values.py codegen/scan/test_limits.py codegen/scan/test_syntax.py \
+	codegen/scan/test_lambdas.py)
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 

@@ -82,7 +82,7 @@ async def test_a_lambda_and_a_state_follow_a_model_in_another_file(editor):
     )
     assert await editor.errors() == [
         ("NDL153", "lambda plan: plan.risky"),
-        ("NDL156", "plan: Plan = shared_state()"),
+        ("NDL156", "plan"),
     ]
     editor.type(model.format("risky: bool = False"), "shop/plans.py")
     assert await editor.errors() == []
