@@ -12,7 +12,9 @@ ENDINGS = {
     "support_desk": "TechAgent: Use the reset link on the login page.\nStopped: completed",
     "code_review": "**APPROVED**\nStopped: condition",
     "content_pipeline": "REJECTED\nStopped: condition",
-    "research": "Published: Bees shiver in a cluster, and live on their honey.\nStopped: completed",
+    "research": (
+        "Answer: Published: Bees shiver in a cluster, and live on their honey.\nStopped: completed"
+    ),
 }
 
 

@@ -89,12 +89,14 @@ class Project:
             check=False,
         )
 
-    def type_errors(self):
-        """The file and line of each error that `mypy --strict` finds."""
+    def mypy_output(self):
         if (REPOSITORY / ".mypy_cache").is_dir():  # `make lint` has read the libraries.
             shutil.copytree(REPOSITORY / ".mypy_cache", self.root / ".mypy_cache")
-        done = self.python("-m", "mypy", "--strict", ".", env={"MYPYPATH": str(REPOSITORY)})
-        errors = [line.split(":") for line in done.stdout.splitlines() if ": error:" in line]
+        return self.python("-m", "mypy", "--strict", ".", env={"MYPYPATH": str(REPOSITORY)}).stdout
+
+    def type_errors(self):
+        """The file and line of each error that `mypy --strict` finds."""
+        errors = [line.split(":") for line in self.mypy_output().splitlines() if ": error:" in line]
         return {(path, int(line)) for path, line, *_ in errors}
 
     def forget_modules(self):

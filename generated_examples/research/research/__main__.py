@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_framework import SupportsChatGetResponse
 
-from needlr_core import WorkflowFactory, run_workflow
+from needlr_core import StopReason, WorkflowFactory, run_workflow
 from needlr_core.testing import ScriptedChatClient
 
 from .agents import Plan, Verdict
@@ -47,6 +47,8 @@ async def main(message: str) -> None:
         item = "" if turn.item is None else f" (item {turn.item})"
         again = "" if turn.round == 1 else f" (round {turn.round})"
         print(f"{turn.agent_id}{item}{again}: {turn.text}")
+    if result.stop_reason is StopReason.COMPLETED:
+        print(f"Answer: {result.answer}")
     print(f"Stopped: {result.stop_reason}\n")
 
 

@@ -13,6 +13,7 @@ from needlr_core.testing import Reply, ScriptedChatClient, delegate, handoff, to
 from .agents import ClaimsAgent, Customer, TriageAgent
 from .app import create_app
 from .claims import Assessment, Claim, DamageAssessor, Estimate, Intake, PolicyAssessor
+from .tools import ClaimTools
 
 USERS = {"token-1": "customer-1", "token-2": "customer-2", "token-3": "reviewer"}
 SCRIPT: dict[type, list[Reply]] = {
@@ -20,7 +21,7 @@ SCRIPT: dict[type, list[Reply]] = {
     ClaimsAgent: [
         delegate(Customer, "Which invoice is it, and how much do you claim?"),
         delegate(Assessment, "The lamp on invoice 7 came broken. The claim is 4900 cents."),
-        ["We can offer 3000 cents.", tool_call("pay_claim", invoice=7, cents=3000)],
+        ["We can offer 3000 cents.", tool_call(ClaimTools.pay_claim, invoice=7, cents=3000)],
         "That is settled.",
     ],
     Intake: [Claim(invoice=7, damage="The lamp came broken.", cents=4900)],

@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     from .claims import Estimate
 
 __all__: list[str] = [
+    "BillingHandoffData",
+    "ClaimsDelegationData",
+    "ClaimsHandoffData",
+    "TriageHandoffData",
     "create_assessment_graph_workflow",
     "create_billing_handoff_workflow",
     "create_claims_delegation_workflow",
@@ -27,6 +31,30 @@ __all__: list[str] = [
 ]
 
 _PACKAGE = __name__.removesuffix(".needlr_generated")
+
+
+class BillingHandoffData(TypedDict):
+    """The request data of `create_billing_handoff_workflow`."""
+
+    user: str
+
+
+class ClaimsDelegationData(TypedDict):
+    """The request data of `create_claims_delegation_workflow`."""
+
+    user: str
+
+
+class ClaimsHandoffData(TypedDict):
+    """The request data of `create_claims_handoff_workflow`."""
+
+    user: str
+
+
+class TriageHandoffData(TypedDict):
+    """The request data of `create_triage_handoff_workflow`."""
+
+    user: str
 
 
 def create_assessment_graph_workflow(
@@ -47,7 +75,7 @@ def create_billing_handoff_workflow(
     *,
     max_iterations: int = 10,
     **options: Unpack[WorkflowOptions],
-) -> DeclaredWorkflow[MessageInput, str, Mapping[str, Any] | None]:
+) -> DeclaredWorkflow[MessageInput, str, BillingHandoffData]:
     """Build the handoff workflow that starts at BillingAgent.
 
     Targets: TriageAgent.
@@ -60,7 +88,7 @@ def create_billing_handoff_workflow(
 def create_claims_delegation_workflow(
     factory: WorkflowFactory,
     **options: Unpack[WorkflowOptions],
-) -> DeclaredWorkflow[MessageInput, str, Mapping[str, Any] | None]:
+) -> DeclaredWorkflow[MessageInput, str, ClaimsDelegationData]:
     """Build the workflow in which ClaimsAgent answers with its delegates.
 
     Delegates: Customer, Assessment.
@@ -77,7 +105,7 @@ def create_claims_handoff_workflow(
     *,
     max_iterations: int = 10,
     **options: Unpack[WorkflowOptions],
-) -> DeclaredWorkflow[MessageInput, str, Mapping[str, Any] | None]:
+) -> DeclaredWorkflow[MessageInput, str, ClaimsHandoffData]:
     """Build the handoff workflow that starts at ClaimsAgent.
 
     Targets: TriageAgent.
@@ -95,7 +123,7 @@ def create_triage_handoff_workflow(
     *,
     max_iterations: int = 10,
     **options: Unpack[WorkflowOptions],
-) -> DeclaredWorkflow[MessageInput, str, Mapping[str, Any] | None]:
+) -> DeclaredWorkflow[MessageInput, str, TriageHandoffData]:
     """Build the handoff workflow that starts at TriageAgent.
 
     Targets: BillingAgent, ClaimsAgent.

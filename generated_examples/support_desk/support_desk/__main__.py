@@ -19,14 +19,14 @@ from needlr_core import (
 )
 from needlr_core.testing import Reply, ScriptedChatClient, handoff, tool_call
 
-from .agents import BillingAgent, TechAgent, TriageAgent
+from .agents import BillingAgent, TechAgent, TriageAgent, find_invoice
 from .needlr_generated import create_triage_handoff_workflow
 
 MESSAGE = "I was charged twice for invoice 7, and I cannot log in."
 SCRIPT: dict[type, list[Reply]] = {
     TriageAgent: [handoff(BillingAgent), handoff(TechAgent)],
     BillingAgent: [
-        tool_call("find_invoice", number=7),
+        tool_call(find_invoice, number=7),
         ["The second charge is on its way back to you.", handoff(TriageAgent)],
     ],
     TechAgent: ["Use the reset link on the login page."],

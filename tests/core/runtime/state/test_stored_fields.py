@@ -172,6 +172,8 @@ def test_a_result_is_written_again_in_the_newest_format_with_nothing_lost(path):
     written = json.loads(opened.to_json())
     if expected.pop("answer_from", None):  # It has become the position of the answer.
         assert expected["turns"][written.pop("answer_at")]["text"] == expected["text"]
+    if path.parent == RESULTS:  # Format 2 does not say that its answer is text.
+        assert written.pop("answer_source", "str") == "str"
     assert written == expected
     assert WorkflowResult.from_json(opened.to_json()) == opened
 

@@ -1,0 +1,1 @@
+"""A project with planted mistakes. See `test_planted_mistakes.py`."""
