@@ -47,7 +47,8 @@ def attributes_read(code: CodeType) -> tuple[str, ...]:
         may_be_in_call |= any(name != parameter for name in variables)
         if parameter not in variables:
             continue
-        if "STORE" in instruction.opname:
+        stored = variables[: instruction.opname.count("STORE")]  # Stores come before loads.
+        if parameter in stored:
             break
         if variables[-1] == parameter and following.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             found.append(following.argval)
