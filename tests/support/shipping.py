@@ -3,11 +3,13 @@
 from agent_framework import ContextProvider, tool
 
 from needlr_core import (
+    Returns,
     WorkflowFactory,
     agent,
     delegates_to,
     edge_from,
     graph_node,
+    handoffs_to,
     human,
     idempotency_key,
     loops_to,
@@ -100,6 +102,11 @@ async def charge() -> str:
 @graph_node("customs", after=edge_from(inspect).when(lambda is_valid: not is_valid))
 async def complain() -> str:
     return called("complain")
+
+
+@agent
+@handoffs_to(Packer)
+class Scales(Returns[list[int]]): ...
 
 
 CAST = [Sender, Packer, towns, Driver, form, inspect, release, amount, charge, complain]

@@ -27,7 +27,7 @@ def press(project: Project):
     shutil.copytree(PRESS, project.root / "press", ignore=shutil.ignore_patterns("declarations.py"))
     for _, block in blocks_of(README):
         write_if_file(project, block)
-    project.generate()
+    project.write({"shop/__init__.py": ""}).generate()
     return project
 
 

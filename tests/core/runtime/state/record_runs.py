@@ -12,6 +12,7 @@ from agent_framework import FileCheckpointStorage
 
 from needlr_core import (
     KeywordTerminationCondition,
+    RegexTerminationCondition,
     WorkflowFactory,
     WorkflowRunError,
     run_workflow,
@@ -72,6 +73,12 @@ def staged():
     return factory.create_sequential_workflow(pricing.Seller, pricing.Pricing)
 
 
+def weighed():
+    factory = scripted(Scales=["[2, 3]"])[1]
+    condition = RegexTerminationCondition("3")
+    return factory.create_handoff_workflow(shipping.Scales, termination_conditions=[condition])
+
+
 def graph(name):
     return scripted()[1].create_graph_workflow(name)
 
@@ -89,6 +96,7 @@ RESULTS = {
     ),
     "unmeasured": (unmeasured, ()),
     "guarded": (guarded, ()),
+    "weighed": (weighed, ()),
     "staged": (staged, ()),
     "mapped": (touring, ()),
     "refused": (lambda: graph("customs"), ["complain"]),

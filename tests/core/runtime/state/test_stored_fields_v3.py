@@ -49,6 +49,11 @@ async def test_a_shared_state_lasts():
         assert len(result.state_of(trips.Trip).seats) == 3
 
 
+def test_an_answer_keeps_its_type():
+    weighed = opened("weighed")
+    assert (weighed.stop_reason, weighed.answer) == (StopReason.CONDITION, [2, 3])
+
+
 async def test_a_session_lasts():
     await run_workflow(packing(), "Again.", previous=opened("remembered"))
     assert calls == [("turn", 2)]
