@@ -65,7 +65,7 @@ class PackageTypes:
         helpers = {name: shape for name, _, shape in reversed(helpers_of(declarations)) if name}
         works = {name: _work_of(topology) for name, topology in helpers.items()}
         needs = _gathered(works.values(), self._parts_of, self._needs_of)
-        handoffs = [work for work in works.values() if work[0] is Kind.HANDOFF]
+        handoffs = [work for work in works.values() if work[0] and isinstance(work[1], ClassRef)]
         outputs = _gathered(handoffs, self._targets_of, lambda work: self._public(work[1]))
         return {
             name: HelperTypes(
@@ -94,27 +94,30 @@ class PackageTypes:
     def _parts_of(self, work: _Work) -> Iterator[_Work]:
         """What may run directly inside the work."""
         kind, name = work
-        if kind is Kind.HANDOFF:
-            yield from [(None, name), *self._targets_of(work)]
-        elif kind and isinstance(name, str):
-            yield from ((None, member.agent.ref) for member in self._members.get((kind, name), ()))
-        elif member := self._own(name):
-            yield from ((None, ref) for ref in self._assembler.delegates(member))
-            for node in member.graph_nodes.values():
-                yield from (
-                    (None, edge.source) for edge in node.after if not self._own(edge.source)
-                )
-            if inner := member.subworkflow:
-                named = (
-                    (Kind.GROUP_CHAT, inner.group_chat),
-                    (Kind.SEQUENTIAL, inner.pipeline),
-                    (Kind.GRAPH, inner.graph),
-                )
-                yield from ((inner_kind, text) for inner_kind, text in named if text)
-                if inner.handoff and (
-                    ref := self._assembler.find_agent(inner.handoff, member.agent_site)
-                ):
-                    yield Kind.HANDOFF, ref
+        match kind:
+            case None:
+                if member := self._own(name):
+                    yield from self._inside_turn(member)
+            case Kind.HANDOFF | Kind.DELEGATION:
+                yield from [(None, name), *self._targets_of(work)]
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
+                members = self._members.get((kind, str(name)), ())
+                yield from ((None, member.agent.ref) for member in members)
+            case _:
+                assert_never(kind)
+
+    def _inside_turn(self, member: Declaration) -> Iterator[_Work]:
+        yield from ((None, ref) for ref in self._assembler.delegates(member))
+        # A source that this package does not declare is not among its graph's members.
+        sources = (edge.source for node in member.graph_nodes.values() for edge in node.after)
+        yield from ((None, source) for source in sources if not self._own(source))
+        if inner := member.subworkflow:
+            kinds = Kind.GROUP_CHAT, Kind.SEQUENTIAL, Kind.GRAPH
+            names = inner.group_chat, inner.pipeline, inner.graph
+            yield from ((kind, name) for kind, name in zip(kinds, names, strict=True) if name)
+            initial = inner.handoff and self._assembler.find_agent(inner.handoff, member.agent_site)
+            if initial:
+                yield Kind.HANDOFF, initial
 
     def _needs_of(self, work: _Work) -> Iterator[_Need]:
         kind, name = work
@@ -166,11 +169,19 @@ class PackageTypes:
                 return [output for key in answering for output in outputs[key]]
             case Kind.GROUP_CHAT | Kind.GRAPH:
                 return [ANY]
-        assert_never(topology.kind)
+            case _:
+                assert_never(topology.kind)
 
     def _message(self, topology: Topology, *, has_user: bool) -> Type:
-        if topology.kind is not Kind.GRAPH or has_user:
-            return ANY_MESSAGE
+        match topology.kind:
+            case Kind.GRAPH:
+                return ANY_MESSAGE if has_user else self._taken_by_roots(topology)
+            case Kind.HANDOFF | Kind.DELEGATION | Kind.GROUP_CHAT | Kind.SEQUENTIAL:
+                return ANY_MESSAGE
+            case _:
+                assert_never(topology.kind)
+
+    def _taken_by_roots(self, topology: Topology) -> Type:
         if not self._is_whole(topology):
             return ANY
         followers = {edge.target for edge in topology.edges if edge.kind is not EdgeKind.LOOP}
@@ -202,7 +213,8 @@ def _work_of(topology: Topology) -> _Work:
             return None, topology.nodes[0].ref or ""
         case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH:
             return topology.kind, topology.name
-    assert_never(topology.kind)
+        case _:
+            assert_never(topology.kind)
 
 
 def _gathered(

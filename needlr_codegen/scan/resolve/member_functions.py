@@ -55,7 +55,8 @@ def functions_of(
             continue
         if tools := given.get("tools"):
             yield from _listed_tools(symbols, lineage, (module, tools, cls.step))
-        match symbols.evaluate(module, given.get("instructions", forms.UNKNOWN), cls.step):
+        instructions = given.get("instructions", forms.UNKNOWN)
+        match symbols.functions.evaluate(module, instructions, cls.step):
             case (ProjectFunction() as function,):
                 yield from functions_of(symbols, lineage, function)
 

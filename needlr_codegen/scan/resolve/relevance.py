@@ -16,6 +16,7 @@ CORE = "needlr_core"
 # Beyond this, to read every module again is quicker than to search on.
 _MAX_AFFECTED = 100
 _STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
+_DEF_OR_IMPORT = re.compile(rb"\b(?:def|import)\b")
 
 
 class Relevance:
@@ -87,6 +88,10 @@ class Relevance:
         """Whether the module could have the name, by its own statements or by a star import."""
         text = self._text(module) if module in self._sources else b""
         return name.encode(errors="replace") in text or _STAR_IMPORT.search(text) is not None
+
+    def may_have_function(self, module: str) -> bool:
+        """Whether the module could define or import one. A file of prompts does neither."""
+        return module in self._sources and _DEF_OR_IMPORT.search(self._text(module)) is not None
 
     def reaches_core(self, module: str) -> bool:
         if module not in self._reaches_core:

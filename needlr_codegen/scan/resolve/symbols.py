@@ -1,7 +1,7 @@
 """Works out what a name means at a point in a module, across the project's imports."""
 
 import builtins
-from functools import reduce
+from functools import cached_property, reduce
 from typing import assert_never
 
 import needlr_core
@@ -54,11 +54,19 @@ class Symbols:
         self._parsed = parsed
         self._decorators_only = decorators_only
         self._as_type_checker = as_type_checker
+        self._functions_only = False
         self._known: dict[tuple[str, str, int], _Lookup] = {}
         # Inside an import cycle, an answer depends on where the lookup began, so it is not kept.
         self._tentative: dict[tuple[str, str, int], _Lookup] = {}
         self._in_cycle = False
         self._open_attributes: set[tuple[ProjectClass, str]] = set()
+
+    @cached_property
+    def functions(self) -> "Symbols":
+        """Answers only "is this a function?", so it does not parse modules that hold none."""
+        finder = Symbols(self._parsed, decorators_only=False, as_type_checker=True)
+        finder._functions_only = True
+        return finder
 
     def evaluate(self, module: ParsedModule, expr: Expr, step: int) -> Values:
         """Every value that the expression may have at this step of the module."""
@@ -210,7 +218,7 @@ class Symbols:
         if _has_decorators(origin):
             exports = needlr_core.__all__ if origin == CORE else DECORATORS
             return (self._member(origin, name, END) if name in exports else ()), True
-        if not self._parsed.relevance.may_bind(origin, name):
+        if not self._parsed.relevance.may_bind(origin, name) or self._lacks_functions(origin):
             return (), False
         source = self._parsed.parse(origin)
         if source is None:
@@ -272,6 +280,8 @@ class Symbols:
         submodule: Values = (Imported(path),) if parsed.has(path) else ()
         if self._decorators_only and not parsed.relevance.reaches_core(origin):
             return submodule or UNKNOWN
+        if self._lacks_functions(origin):
+            return submodule or UNKNOWN
         module = parsed.parse(origin)
         if module is None:
             return (Unresolved.PARSE_FAILED,)
@@ -284,6 +294,9 @@ class Symbols:
             return ()
         is_open = any(binding.name in (STAR, "__getattr__") for binding in module.bindings)
         return UNKNOWN if is_open else (Unbound(f"is not defined in {origin}"),)
+
+    def _lacks_functions(self, module: str) -> bool:
+        return self._functions_only and not self._parsed.relevance.may_have_function(module)
 
     def _attribute(self, owner: Value, name: str, asker: ParsedModule, step: int) -> Values:
         if not self._decorators_only and self._is_set_again(owner, name, asker, step):

@@ -260,6 +260,14 @@ def test_check_notices_a_changed_type_with_a_warm_cache(project, old, new):
     assert project.gen("check").exit_code == 1
 
 
+def test_instructions_are_followed_to_a_function_but_not_into_a_file_of_prompts(project):
+    project.write({"shop/texts.py": "TEXT = (", "shop/briefs.py": "def brief(*, user: int): ..."})
+    stage = "@agent(instructions={1})\n@sequence_member('p', {0})\nclass A{0}: ...\n"
+    stages = stage.format(1, "texts.TEXT") + stage.format(2, "briefs.brief")
+    generated(project, f"from . import briefs, texts\n{stages}")
+    assert types_of(project, "p_sequential").data == {"user": "int"}
+
+
 def test_a_broken_file_of_types_is_reported(project):
     generated(project, node("() -> Report")).write({"shop/models.py": "class Report(:"})
     assert [(code, path) for code, path, _ in project.errors()] == [("NDL001", "shop/models.py")]
