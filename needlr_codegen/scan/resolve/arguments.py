@@ -31,6 +31,7 @@ _FILLERS = {
     "outputs_of": FilledBy.OUTPUTS_OF,
     "sent_back": FilledBy.SENT_BACK,
 }
+_INJECTED = {"from_request": FilledBy.REQUEST_DATA, "shared_state": FilledBy.SHARED_STATE}
 # Only its methods' signatures are used.
 _EDGE_START = wiring.EdgeFrom[object](object)
 # Constants may hold each other in a circle, or double in size at each level.
@@ -315,6 +316,8 @@ def _filled_by_default(here: Evaluation, name: str, default: Expr) -> Parameter 
     for value in found:
         if isinstance(value, Deferred) and isinstance(call := value.expr, forms.Call):
             function = core_name(_if_readable(here.at(value), call.callee)) or ""
+            if function in _INJECTED:
+                return Parameter(name, _INJECTED[function])
             if function not in _FILLERS:
                 continue
             if len(found) > 1:

@@ -18,6 +18,7 @@ from needlr_core.topology.project import check_project
 from tests.support.projects import Project
 
 OURS = ["agent", "graph_node", "loops_to", "edge_from", "output_of", "outputs_of", "sent_back"]
+OURS += ["from_request", "shared_state"]
 MODULES = ["shop.first", "shop.inner.second", "audit.third"]
 # How to import our names, and how to spell one afterwards.
 STYLES = [
@@ -87,6 +88,8 @@ class Writer:
             filler = self.spell(self.pick(["outputs_of"], ["output_of"]))
             parameters.append(f"p{number}={filler}({source})")
         parameters.append(self.pick([""], [f"back={self.spell('sent_back')}()"]))
+        markers = [f"given={self.spell(marker)}()" for marker in ("from_request", "shared_state")]
+        parameters.append(self.pick(["", *markers]))
         parameters.append(self.pick(["", "*, user", "*rest, user=None, **more"]))
         returns = self.pick([" -> str", " -> 'list[int]'"], ["", " -> None", " -> 'None'"])
         signature = f"{name}({', '.join(filter(None, parameters))}){returns}"
