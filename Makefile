@@ -7,6 +7,7 @@ PIP := pip==26.3.1
 EXTRAS := .[lsp,openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
 TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temporal))
+POSTGRES := $(or $(shell command -v postgres),$(abspath .tools/postgres/bin/postgres))
 PYTHON_314 := $(or $(shell command -v python3.14),$(abspath .tools/python3.14/bin/python3.14))
 NEEDED_PYTHON := $(if $(filter python3.14,$(PYTHON)),$(PYTHON_314))
 # The tests whose subject differs between versions of Python: annotations, syntax and imports.
@@ -18,7 +19,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 
 .PHONY: demo demo-temporal devui test test-temporal lint format docs bench test-oldest
-.PHONY: test-python3.14 test-version
+.PHONY: test-postgres test-python3.14 test-version
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -44,6 +45,9 @@ test: lint
 # The tests start and stop their own servers.
 test-temporal: $(VENV)/.installed $(TEMPORAL)
 	$(WITH_TEMPORAL) $(BIN)/pytest -m temporal -n 2
+
+test-postgres: $(VENV)/.installed $(POSTGRES)
+	PATH="$(dir $(POSTGRES)):$$PATH" $(BIN)/pytest -m postgres -n 2
 
 test-python3.14:
 	$(MAKE) PYTHON=python3.14 test-version
@@ -87,6 +91,11 @@ $(TEMPORAL):
 	$(if $(CONDA),,$(error Put Temporal's CLI on PATH, or micromamba, mamba or conda to install it))
 	$(CONDA) create --quiet --yes --prefix $(abspath .tools/temporal) \
 		--override-channels --channel conda-forge temporalio-cli
+
+$(POSTGRES):
+	$(if $(CONDA),,$(error Put postgres on PATH, or micromamba, mamba or conda to install it))
+	$(CONDA) create --quiet --yes --prefix $(abspath .tools/postgres) \
+		--override-channels --channel conda-forge postgresql
 
 $(PYTHON_314):
 	$(if $(CONDA),,$(error Put python3.14 on PATH, or micromamba, mamba or conda to install it))

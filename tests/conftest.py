@@ -77,3 +77,21 @@ def topology(request):
 @pytest.fixture(params=[run_workflow, run_streamed], ids=["whole", "streamed"])
 def run(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.postgres import PostgresServer  # Only these tests need psycopg.
+
+    with PostgresServer().running() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def store_url(request, tmp_path):
+    """Where a `Store` finds a new, empty database."""
+    if request.param == "sqlite":
+        yield str(tmp_path / "store.db")
+    else:
+        with request.getfixturevalue("postgres").database() as url:
+            yield url
