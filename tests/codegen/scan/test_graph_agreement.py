@@ -88,8 +88,8 @@ class Writer:
             filler = self.spell(self.pick(["outputs_of"], ["output_of"]))
             parameters.append(f"p{number}={filler}({source})")
         parameters.append(self.pick([""], [f"back={self.spell('sent_back')}()"]))
-        markers = [f"given={self.spell(marker)}()" for marker in ("from_request", "shared_state")]
-        parameters.append(self.pick(["", *markers]))
+        markers = map(self.spell, ("from_request", "shared_state"))
+        parameters.append(self.pick(["", *(f"given: 'Any' = {marker}()" for marker in markers)]))
         parameters.append(self.pick(["", "*, user", "*rest, user=None, **more"]))
         returns = self.pick([" -> str", " -> 'list[int]'"], ["", " -> None", " -> 'None'"])
         signature = f"{name}({', '.join(filter(None, parameters))}){returns}"
