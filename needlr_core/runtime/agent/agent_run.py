@@ -295,10 +295,10 @@ class AgentRun:
                 count,
                 refuse,
                 partial(Stop.failed, self._agent_id),
-                self._context.states,
+                self._context,
             ),
         ]
-        inner: list[Any] = [self.catcher, ToolEntry(self.recorder)]
+        inner: list[Any] = [self.catcher, ToolEntry(self.recorder, self._context)]
         if delegations is not None:
             inner.insert(1, DelegationCatcher(wired.delegates.targets, delegations, self.recorder))
         client = catching_refusals(agent.client, self._agent_id)

@@ -36,8 +36,9 @@ from ..provider.request import tool_mode
 from ..provider.single_call import PAUSES, CallsElsewhere
 from ..state.messages import INTERRUPTED, detached, unanswered_calls
 from ..stop import ABRUPT, Stop, StopSignal, first_of
+from ..turns.context import RunContext
 from ..turns.idempotency import using_key
-from ..turns.shared_states import SharedStates, StateLoan
+from ..turns.shared_states import StateLoan
 from ..turns.tally import Tally
 from .injected_tools import Supplies, enable_injection, supplying
 from .recorder import HELD, TurnRecorder
@@ -187,18 +188,23 @@ class ToolRecorder(FunctionMiddleware):
         count: Callable[[Content], None],
         refuse: Callable[[Exception], Stop] | None,
         fail: Callable[[Exception], Stop],
-        states: SharedStates,
+        run: RunContext,
     ) -> None:
-        self._states = states
+        self._run = run
         self._fail = fail
         self._recorder = recorder
         self._count = count
         self._refuse = refuse
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
-        with StateLoan(self._states) as loan:
-            _loan.set(loan)
-            await self._record(context, call_next, loan)
+        try:
+            with StateLoan(self._run.states) as loan:
+                _loan.set(loan)
+                await self._record(context, call_next, loan)
+        except Exception:  # The model is told of the failure, and the turn goes on.
+            await self._run.save()
+            raise
+        await self._run.save()
 
     async def _record(
         self, context: FunctionInvocationContext, call_next: Next, loan: StateLoan
@@ -241,17 +247,23 @@ class ToolRecorder(FunctionMiddleware):
             if not (isinstance(context.result, Content) and context.result.user_input_request):
                 recorder.record_tool(call, context.result)
                 loan.keep()
+        finally:
+            recorder.end_tool(call)
 
 
 class ToolEntry(FunctionMiddleware):
     """Innermost, where the tool itself is about to run."""
 
-    def __init__(self, recorder: TurnRecorder) -> None:
+    def __init__(self, recorder: TurnRecorder, run: RunContext) -> None:
         self._recorder = recorder
+        self._run = run
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
-        if refusal := self._recorder.refusal_of(self._recorder.call_of(context)):
+        call = self._recorder.call_of(context)
+        if refusal := self._recorder.refusal_of(call):
             raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
+        self._recorder.start_tool(call)
+        await self._run.save()
         context.metadata[REACHED_TOOL] = True
         maf_internals.give_own_threads(context.function)
         enable_injection(context.function)

@@ -18,6 +18,7 @@ from ...errors import IncompleteReplyError
 from .. import maf_internals
 from ..state.cursor import OpenTurn
 from ..state.messages import (
+    INTERRUPTED,
     arguments_of,
     calls_and_results,
     has_malformed_arguments,
@@ -67,6 +68,7 @@ class TurnRecorder:
         self._open_calls: dict[str | None, Content] | None = None
         self._failed: set[int] = set()
         self._arriving: list[Content] = []
+        self._under_way: dict[int, Content] = {}
         self._first_tries: dict[str, str] = {}
         self.last_reply: ChatResponse[Any] | None = None
         self.has_final_reply = False
@@ -79,6 +81,15 @@ class TurnRecorder:
     @property
     def messages(self) -> list[Message]:
         results = list(self._early_results.values())
+        return [*self._messages, Message("tool", results)] if results else list(self._messages)
+
+    @property
+    def messages_if_interrupted(self) -> list[Message]:
+        """`messages`, with a result for each tool that is under way."""
+        interrupted = {
+            key: self._result_for(call, INTERRUPTED) for key, call in self._under_way.items()
+        }
+        results = list((interrupted | self._early_results).values())
         return [*self._messages, Message("tool", results)] if results else list(self._messages)
 
     def refusal_of(self, call: Content) -> str | None:
@@ -155,11 +166,20 @@ class TurnRecorder:
             self._messages.append(Message("tool", recorded))
             self._early_results, self._open_calls = {}, None
 
+    def start_tool(self, call: Content) -> None:
+        self._under_way[id(call)] = call
+
+    def end_tool(self, call: Content) -> None:
+        self._under_way.pop(id(call), None)
+
     def record_tool(self, call: Content, result: object) -> None:
+        self._early_results[id(call)] = self._result_for(call, result)
+
+    def _result_for(self, call: Content, result: object) -> Content:
         content = Content.from_function_result(call.call_id or "", id=call.id, result=result)
         if result is maf_internals.TOOL_FAILED:
             content.exception = maf_internals.TOOL_FAILED
-        self._early_results[id(call)] = self._with_decision(call, content)
+        return self._with_decision(call, content)
 
     def mark_failed(self, call: Content) -> None:
         """For a call that did not do its work, although it gives a result and does not raise."""

@@ -277,7 +277,7 @@ class AgentTurn:
     def _progress_on_error(self, error: BaseException, agent_run: AgentRun) -> OpenTurn:
         """The open turn after an error or a stop: what a retry must not do again."""
         earlier, recorder = self._progress, agent_run.recorder
-        messages = self._as_stored(recorder.messages)
+        messages = self._as_stored(recorder.messages_if_interrupted)
         if earlier.requests and len(messages) == len(earlier.messages):
             return earlier  # No decision was carried out, so they all still stand.
         delegations, handoff_tools = self._delegations, self._wired.handoffs.targets

@@ -94,8 +94,10 @@ class TurnTaker:
 
     async def step(self) -> Stop | None:
         """Take the turn at the cursor, and move to the next node. Or return why the run stops."""
-        if not self.state.cursor.awaits_conditions and (stop := await self._take_turn()):
-            return stop
+        if not self.state.cursor.awaits_conditions:
+            if stop := await self._take_turn():
+                return stop
+            await self._context.save()
         state, routing, context = self.state, self._routing, self._context
         turns, last = state.turns, state.turns[-1]
         if last.error and last._incomplete:  # A subworkflow gave no output to go on with.

@@ -177,12 +177,17 @@ class CallWatch:
         self._has_begun = self._is_under_way = False
         self._request: Content | None = None
 
-    async def call(self, function: Callable[[], Awaitable[str]]) -> str:
-        """Make the call, unless a person has denied it."""
+    async def call(self, function: Callable[[], Awaitable[str]], context: RunContext) -> str:
+        """Save that the call is under way, and make it, unless a person has denied it."""
         self._has_begun = self._is_under_way = True
         if not all(self._visit.open_turn.decisions.values()):  # A retry asks again.
             reason = "".join(f" {text}" for text in self._visit.open_turn.refusals.values())
             raise NeedlrError(f"it may have taken effect, and a repeat was denied.{reason}")
+        try:
+            await context.save()
+        except asyncio.CancelledError:
+            self._has_begun = False
+            raise
         try:
             return await function()
         except Exception as error:

@@ -123,6 +123,7 @@ class VisitTask:
             if self._watch and isinstance(self.outcome, Turn):
                 self._watch.finish()
                 loan.keep()
+        await self._context.save()
 
     async def _take_turn(
         self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs, states: StoredStates
@@ -156,7 +157,7 @@ class VisitTask:
             call = inputs.function_call(part, step, self._item, context.request_data, states)
             key = key_from(*self._key_parts)
             keyed = partial(_call_with_key, key, callers.get(part.id, step.call), call)
-            caller = partial(self._watch.call, keyed)
+            caller = partial(self._watch.call, keyed, context)
             return FunctionTurn(
                 self.place, caller, step.types[part.id], earlier, context, self.reporter
             )

@@ -1,7 +1,7 @@
 """`Run`, which owns one call of a workflow from its arguments to its result."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
@@ -21,6 +21,7 @@ from ..stop import RESUMABLE, Failure, Stop, StopSignal
 from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.engine import NO_OBSERVER, Observer, Stepper
 from ..turns.output_guard import OutputGuard
+from ..turns.saver import Saver
 from ..turns.sessions import Sessions
 from ..turns.shared_states import SharedStates
 from ..turns.tally import Tally
@@ -30,6 +31,13 @@ from .declared_workflow import DeclaredWorkflow, TypedWorkflow
 from .refusal import refused_result
 from .stream import EventReporter, EventStream
 from .watchers import watched_run
+
+Save = Callable[[WorkflowResult], Awaitable[None]]
+"""Keeps a snapshot of a run, in place of the one before."""
+
+_INTERRUPTED = Stop(
+    StopReason.FAILED, failure=Failure("The run was interrupted.", asyncio.CancelledError())
+)
 
 
 class FactoryWorkflow(maf_internals.AdmitsInput, DeclaredWorkflow):
@@ -63,6 +71,10 @@ class Run:
 
     A run function calls `begin`, and then reads `events`, which takes the steps. Under Agent
     Framework's runner, the executors call `move_to`, `step` and `finish`.
+
+    `save` gets a snapshot before anything runs, around each tool call and function, and after
+    each turn. Its calls never overlap, and are over when `events` ends. It does not get the
+    final result. If it fails, the run is aborted with its error.
     """
 
     def __init__(
@@ -71,6 +83,7 @@ class Run:
         request_data: Mapping[str, Any] | None,
         *,
         streams: bool = False,
+        save: Save | None = None,
     ) -> None:
         self._workflow = from_factory(workflow)
         self.built = self._workflow.built
@@ -83,11 +96,29 @@ class Run:
         self._stepper: Stepper | None = None
         self._deadline: float | None = None
         self._earlier_sessions: StoredSessions = {}
+        self._saver = Saver(lambda: save(self.snapshot()), self.abort) if save else None
+        self._task: asyncio.Task[None] | None = None
+        self._abort_error: BaseException | None = None
 
     @property
     def state(self) -> State:
         """Where the run stands now, which is what a cancellation would leave."""
         return self._stepper.state if self._stepper else self._first_state
+
+    def snapshot(self) -> WorkflowResult:
+        """The work so far as a failed run that can be resumed, with open calls interrupted."""
+        result = result_of(self.state, _INTERRUPTED)
+        if self.built.guards.output and not result._has_public_text:
+            return replace(result, _answer_at=())
+        return result
+
+    def abort(self, error: BaseException) -> None:
+        """Cancel the run and save nothing more. `events` then raises this error."""
+        self._abort_error = self._abort_error or error
+        if self._saver:
+            self._saver.close()
+        if self._task:
+            self._task.cancel()
 
     async def begin(
         self,
@@ -121,7 +152,7 @@ class Run:
         spending = built.spent_approvals.spending(self.state.cursor, lambda: self.state.cursor)
         with self._workflow.reserved_for(self), spending, watched_run(built.engine):
             built.engine.conditions.renew()
-            task = asyncio.create_task(self._run_to_the_end())
+            task = self._task = asyncio.create_task(self._run_to_the_end())
             task.add_done_callback(lambda _: self._stream.end())
             try:
                 while event := await self._stream.next_event():
@@ -130,6 +161,14 @@ class Run:
                 task.cancel()
                 await asyncio.gather(task, return_exceptions=True)
                 raise
+            finally:
+                self._task = None
+                if self._saver:
+                    self._saver.close()
+                    await self._saver.wait_for_last_write()
+            if self._abort_error:
+                await asyncio.gather(task, return_exceptions=True)
+                raise self._abort_error
             task.result()
         assert self.result is not None
         if self.result._cursor is None:
@@ -167,6 +206,8 @@ class Run:
 
     async def _run_to_the_end(self) -> None:
         workflow, task = self._workflow, asyncio.current_task()
+        if self._saver:
+            await self._saver.save()
         if workflow.is_checkpointed:
             await workflow.run_with_checkpoints(self)
             return
@@ -198,6 +239,7 @@ class Run:
             SharedStates(state.cursor.states),
             built.labels,
             self._reminders,
+            self._saver,
         )
 
     async def _guarded_result(self, state: State, stop: Stop) -> tuple[WorkflowResult, Stop]:

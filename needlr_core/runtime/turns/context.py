@@ -16,6 +16,7 @@ from ..state.unfinished import Reminders
 from ..stop import Stop
 from .behaviours import NEWEST, Behaviours
 from .conditions import Conditions
+from .saver import Saver
 from .sessions import Sessions
 from .shared_states import SharedStates
 from .tally import Tally
@@ -153,6 +154,7 @@ class RunContext(NamedTuple):
     states: SharedStates
     labels: Labels
     reminders: Reminders
+    saver: Saver | None
     within: TurnPlace | None = None
     """The turn of the subworkflow that the turns are members of."""
     tried_before: frozenset[str] = frozenset()
@@ -172,6 +174,11 @@ class RunContext(NamedTuple):
     @property
     def states_to_store(self) -> StoredStates:
         return {} if self.within else self.states.stored
+
+    async def save(self) -> None:
+        """Wait until the whole run is saved, if it is saved as it goes."""
+        if self.saver:
+            await self.saver.save()
 
     def place_of(self, agent_id: str, turn_id: int, *, may_answer: bool) -> TurnPlace:
         """The place of a new turn. A pipeline's early stage or an inner node may not answer."""
