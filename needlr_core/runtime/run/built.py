@@ -52,9 +52,10 @@ class BuiltWorkflow:
     def with_answer(self, result: WorkflowResult) -> WorkflowResult:
         """The result, with what `answer` needs to know about this workflow."""
         result = replace(result, _is_normal_end=self._is_normal_end(result.stop_reason))
+        members = self.live.classes  # A stored turn may be of one that has left the workflow.
         match result._answering_turns:
-            case [turn] if turn.is_public and result._has_ended:
-                return replace(result, _answer_source=source_of(self.live.classes[turn.agent_id]))
+            case [turn] if result._has_ended and turn.is_public and turn.agent_id in members:
+                return replace(result, _answer_source=source_of(members[turn.agent_id]))
         return result
 
     def _is_normal_end(self, reason: StopReason) -> bool:

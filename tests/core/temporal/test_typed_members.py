@@ -69,7 +69,7 @@ async def test_a_handoff_to_a_pipeline_with_typed_members(cluster, shop, project
     result = await asyncio.wait_for(run.result(), 120)
 
     assert (result.outputs_of(sale.Pricing), result.output_of(sale.Boss)) == ([2, 8], "yes")
-    assert result.output_of(sale.Sale) == [sale.Order(count=4)]
+    assert result.answer == result.output_of(sale.Sale) == [sale.Order(count=4)]
     assert nesting(result)[-2:] == [("Packer", "Sale"), ("Sale", None)]
     assert len(set(shop.module.calls)) == len(shop.module.calls) == 2
     saved = await save_history(run, project)
