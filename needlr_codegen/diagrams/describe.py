@@ -21,6 +21,7 @@ from ..project.layout import select
 from ..project.packages import SourcePackage
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
+from ..scan.resolve.types import ANY
 from .data import as_json
 from .diagram import Diagram, NodeDetails
 from .mermaid import as_mermaid
@@ -100,11 +101,12 @@ def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> No
         for condition in declaration.conditions.values()
         if kind.uses_chat_conditions or not condition.chat_only
     ]
-    output_type = analysis.classes.output_types.get(declaration.ref)
+    attributes = analysis.classes.attributes
+    output = attributes.output_type(declaration.ref) if declaration.graph_nodes else ANY
     return NodeDetails(
         conditions,
         declaration.is_function,
-        output_type,
+        None if output == ANY else output.text(),
         declaration.is_person,
         declaration.is_user,
         is_subworkflow=declaration.subworkflow is not None,

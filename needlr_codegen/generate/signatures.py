@@ -48,6 +48,7 @@ class Signatures:
     def __init__(
         self, package: SourcePackage, types: Mapping[str, HelperTypes], module_count: int
     ) -> None:
+        self.is_strict = all(helper.is_strict for helper in types.values())
         self._package = package
         self._text = cache(self._write)  # Most helpers share their types.
         self._taken = {*vars(builtins), *_TEMPLATE_BINDS, *types}

@@ -1,5 +1,6 @@
 """Works out what each helper's workflow takes and gives: its message, answer and request data."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -24,6 +25,8 @@ from .resolve.types import ANY, NONE, Type, union
 from .resolve.values import ProjectClass, ProjectFunction
 
 ANY_MESSAGE = Type("needlr_core", "MessageInput")
+_NO_GENERICS = ("", "datetime", "decimal", "pathlib", "uuid")
+_SIMPLE = {ANY, ANY_MESSAGE, *(Type("builtins", name) for name in ("str", "int", "float", "bool"))}
 
 _Vertex = TypeVar("_Vertex", bound=Hashable)
 _Fact = TypeVar("_Fact", bound=Hashable)
@@ -34,12 +37,14 @@ _Need = Key | Literal["user"] | None
 
 
 class HelperTypes(NamedTuple):
-    """The three parameters of a helper's `DeclaredWorkflow`."""
+    """The parameters of a helper's `DeclaredWorkflow`."""
 
     message: Type
     answer: Type
     # Empty if the workflow takes any request data.
     data: Sequence[Key]
+    # Whether a strict type checker surely accepts them all. See `_is_strict`.
+    is_strict: bool
 
 
 class PackageTypes:
@@ -68,13 +73,28 @@ class PackageTypes:
         handoffs = [work for work in works.values() if work[0] and isinstance(work[1], ClassRef)]
         outputs = _gathered(handoffs, self._targets_of, lambda work: self._public(work[1]))
         return {
-            name: HelperTypes(
+            name: self._helper_types(
                 self._message(helpers[name], has_user="user" in needs[work]),
                 _sorted_union(outputs[work] if work in outputs else self._answers(helpers[name])),
                 _merged(needs[work]),
             )
             for name, work in sorted(works.items())
         }
+
+    def _helper_types(self, message: Type, answer: Type, data: Sequence[Key]) -> HelperTypes:
+        types = message, answer, *(key.type for key in data)
+        is_strict = all(self._is_strict(part) for found in types for part in found.parts())
+        return HelperTypes(message, answer, data, is_strict)
+
+    def _is_strict(self, part: Type) -> bool:
+        """False if it may be private, a generic with no arguments, or from an untyped library."""
+        if part.name.startswith("_"):
+            return False
+        if part.cls:
+            return bool(part.arguments) or not self._lineage.may_be_generic(part.cls)
+        if part.arguments and part.module.partition(".")[0] in sys.stdlib_module_names:
+            return True
+        return part.module in _NO_GENERICS or part in _SIMPLE
 
     def _own(self, ref: ClassRef | str | None) -> Declaration | None:
         if isinstance(ref, ClassRef) and is_within(ref.module, self._package):

@@ -122,6 +122,8 @@ def output_of(source: Member) -> Any:
 
 @overload
 def outputs_of(source: type[Returns[T]]) -> list[T]: ...
+@overload  # Where `list[str]` is expected, mypy would otherwise go on to the overload for text.
+def outputs_of(source: type[Returns[object]]) -> list[object]: ...  # type: ignore[overload-cannot-match]
 @overload
 def outputs_of(source: type) -> list[str]: ...
 @overload

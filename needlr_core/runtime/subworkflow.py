@@ -1,12 +1,12 @@
 """A whole workflow that takes one turn of another."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import dropwhile, takewhile
 from typing import Any
 
 from agent_framework import Message
+from pydantic import BaseModel
 
 from ..errors import NeedlrError
 from ..records import StopReason, Turn
@@ -135,10 +135,7 @@ class SubworkflowTurn:
         prompt = tuple(new)[::-1] or tuple(this_run)
         model = self._subworkflow.engine.message_type
         if model and self._start.context.host.behaviours.gives_models_to_subworkflows:
-            for message in reversed(prompt):  # A root takes one model, so it gets the latest.
-                with suppress(ValueError):
-                    value_type(model).load(text := json_in(without_label(message)))
-                    return (Message("user", [text, *media_in([message])]),)
+            return (_as_model(prompt, model),)
         return prompt
 
     async def _finished_turn(self, state: State, stop: Stop) -> Turn:
@@ -230,3 +227,18 @@ class SubworkflowTurn:
         own = reversed(state.history[len(self._view) :])
         latest = dropwhile(lambda message: message.author_name not in authors, own)
         return list(takewhile(lambda message: message.author_name in authors, latest))[::-1]
+
+
+def _as_model(prompt: tuple[Message, ...], model: type[BaseModel]) -> Message:
+    """The latest text, as JSON of the model. An earlier one would ignore what was said since."""
+    latest = next((said for said in reversed(prompt) if said.text.strip()), Message("user", []))
+    text = json_in(without_label(latest))
+    try:
+        value_type(model).load(text)
+    except ValueError as error:
+        author, name = latest.author_name or "the user", model.__name__
+        raise NeedlrError(
+            f"its graph takes the model {name}, but the latest message, from {author}, is not one. "
+            f"Put a member that returns {name} just before it, or make it a delegate."
+        ) from error
+    return Message("user", [text, *media_in([latest])])

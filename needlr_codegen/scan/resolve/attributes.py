@@ -12,7 +12,7 @@ from .annotations import AnnotationReader
 from .lineage import Lineage, is_known
 from .modules import ParsedModule, ParsedModules
 from .symbols import Symbols
-from .types import NONE, Type
+from .types import ANY, NONE, Type
 from .values import Deferred, Imported, ProjectClass, ProjectFunction
 
 _MODEL = {"pydantic.BaseModel", "pydantic.main.BaseModel"}
@@ -29,17 +29,19 @@ class AttributeReader:
         self.annotations = AnnotationReader(self.symbols)
         self.lineage = Lineage(self.symbols, self.annotations)
 
-    def output_of(self, ref: ClassRef) -> Output | None:
-        """It must agree with `discovery.outputs`, which reads a live member."""
+    def output_type(self, ref: ClassRef) -> Type:
+        """The type of a member's output: its `Returns`, or what its function returns."""
         match self.symbols.exported(ref.module, ref.name):
             case (ProjectClass() as cls,):
-                output = self.lineage.output(cls)
+                return self.lineage.output(cls)
             case (ProjectFunction() as function,):
                 module, summary = self.symbols.function_summary(function)
-                output = self.annotations.in_signature(module, summary, summary.result)
-            case _:
-                return None
-        return either(list(map(self._output, output.options)))
+                return self.annotations.in_signature(module, summary, summary.result)
+        return ANY
+
+    def output_of(self, ref: ClassRef) -> Output | None:
+        """It must agree with `discovery.outputs`, which reads a live member."""
+        return either(list(map(self._output, self.output_type(ref).options)))
 
     def _output(self, option: Type) -> Output | None:
         if option.module == "builtins" or option == NONE:

@@ -55,6 +55,10 @@ class Lineage:
     def has_unread_base(self, cls: ProjectClass) -> bool:
         return not all(map(is_known, self.outside_bases(cls)))
 
+    def may_be_generic(self, cls: ProjectClass) -> bool:
+        bases = self.bases(cls)
+        return bool(self._variables(cls)) or any(base.arguments or base == ANY for base in bases)
+
     def is_model(self, found: Type) -> bool | None:
         """Whether it is a pydantic model. None if that cannot be told."""
         outside = self.outside_bases(found.cls) if found.cls else [found]

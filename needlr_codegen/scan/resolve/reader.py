@@ -26,7 +26,6 @@ from .attributes import AttributeReader
 from .definitions import DefinitionReader, ReadStatement
 from .imports import decorated_by, import_cycle
 from .modules import ParsedModule, ParsedModules
-from .outputs import output_type_of
 from .symbols import Symbols
 from .values import OurDecorator, ProjectClass, ProjectFunction, Unbound, Value, Values
 
@@ -43,7 +42,6 @@ class _Reading(NamedTuple):
     """What one module added, so that a later analysis can add it again without reading."""
 
     declared: list[tuple[Declaration, Mapping[Site, ReadStatement]]]
-    output_types: dict[ClassRef, str | None]
     incomplete_graphs: set[str | None]
     diagnostics: list[SourceDiagnostic]
 
@@ -59,8 +57,6 @@ class ScannedClasses:
     ) -> None:
         self.diagnostics: list[SourceDiagnostic] = []
         self.statements: dict[Site, ReadStatement] = {}
-        # The type of each graph node's output, as it is written. None if it is not known.
-        self.output_types: dict[ClassRef, str | None] = {}
         # The graphs of which a part could not be read. None stands for any graph.
         self.incomplete_graphs: set[str | None] = set()
         self.attributes = AttributeReader(parsed)
@@ -162,7 +158,6 @@ class ScannedClasses:
 
     def _add(self, module: ParsedModule, reading: _Reading) -> None:
         self._readings[module.name] = reading
-        self.output_types |= reading.output_types
         self.incomplete_graphs |= reading.incomplete_graphs
         for declaration, statements in reading.declared:
             self._declarations[declaration.ref] = declaration
@@ -170,7 +165,7 @@ class ScannedClasses:
             self.statements |= statements
 
     def _read_module(self, module: ParsedModule) -> _Reading:
-        reading, reported = _Reading([], {}, set(), []), len(self.diagnostics)
+        reading, reported = _Reading([], set(), []), len(self.diagnostics)
         for index, cls in enumerate(module.classes):
             self._read_definition(module, cls, ProjectClass(module.name, index), reading)
         for function in module.functions:
@@ -252,10 +247,6 @@ class ScannedClasses:
         declaration = Declaration(ref, [read.statement for read in reader.statements])
         sites = {Site(ref, position): read for position, read in enumerate(reader.statements)}
         reading.declared.append((declaration, sites))
-        if isinstance(definition, FunctionSummary):
-            reading.output_types[ref] = definition.returns
-        elif isinstance(identity, ProjectClass) and declaration.graph_nodes:
-            reading.output_types[ref] = output_type_of(self._symbols, identity)
 
     def _identify(self, module: ParsedModule, step: int, decorator: Decorator) -> str | None:
         """Which of our decorators this is, if it is surely one."""

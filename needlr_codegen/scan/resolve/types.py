@@ -40,6 +40,13 @@ class Type:
     def is_union(self) -> bool:
         return self.path == "typing.Union"
 
+    def text(self) -> str:
+        """The type for people to read, with no module names."""
+        inside = [argument.text() for argument in self.arguments]
+        if self.is_union:
+            return " | ".join(inside)
+        return self.name if self.name and not inside else f"{self.name}[{', '.join(inside)}]"
+
     def parts(self) -> Iterator["Type"]:
         """Itself, and all that is inside it, from left to right."""
         yield self

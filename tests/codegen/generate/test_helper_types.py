@@ -273,6 +273,18 @@ def test_a_broken_file_of_types_is_reported(project):
     assert [(code, path) for code, path, _ in project.errors()] == [("NDL001", "shop/models.py")]
 
 
+@pytest.mark.parametrize(
+    ("written", "is_relaxed"),
+    [
+        *((written, False) for written in ("Page[Report]", "list[datetime.date] | None", "int")),
+        *((written, True) for written in ("Page", "list[dict]", "_Own", "vendor.Form")),
+    ],
+)
+def test_checks_are_turned_off_only_for_a_type_that_may_fail_them(project, written, is_relaxed):
+    generated(project, "import vendor\nclass _Own: ...\n" + node(f"(*, key: {written}) -> str"))
+    assert ("# mypy:" in project.read(), "# pyright:" in project.read()) == (is_relaxed,) * 2
+
+
 CLASHES = [
     *("Any", "Mapping", "Callable", "Unpack", "TypedDict", "NotRequired", "TYPE_CHECKING"),
     *("DeclaredWorkflow", "MessageInput", "WorkflowFactory", "WorkflowOptions", "annotations"),

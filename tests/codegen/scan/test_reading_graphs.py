@@ -198,11 +198,11 @@ def test_the_wiring_functions_may_be_used_anywhere(project):
 @pytest.mark.parametrize(
     ("bases", "output"),
     [
-        ("Returns[Plan]", "Plan"),
-        ("Mixin, kit.Gives[kit.Page[Plan]]", "kit.Page[Plan]"),
+        ("Returns[kit.Plan]", "Plan"),
+        ("Mixin, kit.Gives[kit.Page[kit.Plan]]", "Page[Plan]"),
         ("kit.Planning", "Plan"),
         ("kit.ALIAS", "Plan"),
-        ("kit.Generic[Plan]", "Plan"),
+        ("kit.Generic[kit.Plan]", "Plan"),
         ("Mixin", "str"),
         ("vendor.Base", None),
     ],
@@ -210,6 +210,8 @@ def test_the_wiring_functions_may_be_used_anywhere(project):
 def test_returns_is_found_among_the_bases(project, bases, output):
     kit = """
         from needlr_core import Returns as Gives
+        class Plan: ...
+        class Page: ...
         class Planning(Gives[Plan]): ...
         T = TypeVar("T")
         class Generic(Gives[T]): ...

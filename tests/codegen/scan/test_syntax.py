@@ -50,7 +50,7 @@ def test_valid_python_that_the_parser_lacks_is_not_called_a_syntax_error(project
         ("class Maybe(Returns[T | None], Generic[T]): ...", "Maybe[Town]", "Town | None"),
         ("", "Returns[dict[str, Town]]", "dict[str, Town]"),
         ("", "Returns[Town | None]", "Town | None"),
-        ("type Towns = list[Town]", "Returns[Towns]", "Towns"),
+        ("type Towns = list[Town]", "Returns[Towns]", "list[Town]"),
         ("Base = Returns[Town]", "Base", "Town"),
     ],
 )

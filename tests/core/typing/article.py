@@ -80,6 +80,14 @@ async def judge(earlier: list[Verdict] = sent_back(), plan: Plan = output_of(Pla
     return Verdict(approved=plan.risky or not earlier)
 
 
+class Collector(Returns[list[Note]]): ...
+
+
+def takes_lists(
+    notes: list[Note] = output_of(Collector), batches: list[list[Note]] = outputs_of(Collector)
+) -> None: ...
+
+
 async def the_decorators_keep_the_types() -> None:
     assert_type(brief([], []), str)
     assert_type(await publish("text", user="me"), str)
@@ -92,6 +100,8 @@ def the_result_knows_the_types(result: WorkflowResult) -> None:
     assert_type(result.output_of(brief), str)
     assert_type(result.output_of(judge), Verdict)
     assert_type(result.outputs_of(Researcher), list[Note])
+    assert_type(result.output_of(Collector), list[Note])
+    assert_type(result.outputs_of(Collector), list[list[Note]])
     print(result.output_of(Planner).riskey)  # wrong
 
 
@@ -117,5 +127,9 @@ def wrong_parameters(
     not_a_list: Note = outputs_of(Researcher),  # wrong
     of_other_items: list[Plan] = outputs_of(Researcher),  # wrong
     texts_of_models: list[str] = outputs_of(Researcher),  # wrong
+    one_of_a_list: Note = output_of(Collector),  # wrong
+    texts_of_a_list: list[str] = output_of(Collector),  # wrong
+    flattened: list[Note] = outputs_of(Collector),  # wrong
+    texts_of_lists: list[str] = outputs_of(Collector),  # wrong
     not_the_history: Verdict = sent_back(),  # wrong
 ) -> None: ...

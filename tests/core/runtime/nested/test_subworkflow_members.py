@@ -13,6 +13,7 @@ from needlr_core import (
     TopologyError,
     WorkflowFactory,
     WorkflowResult,
+    WorkflowRunError,
     agent,
     delegates_to,
     edge_from,
@@ -184,6 +185,16 @@ async def test_a_typed_root_gets_the_model_of_the_stage_before(previous_only):
     desk = Desk("pipeline", double, Front=[Order(count=4)])
     result = await run_workflow(desk.workflow(previous_only=previous_only), Order(count=1))
     assert result.text == "8"
+
+
+@each_place
+async def test_a_typed_root_does_not_get_a_model_from_before_the_latest_message(place):
+    @graph_node("inner")
+    def double(order: Order) -> int:
+        return order.count * 2
+
+    with pytest.raises(WorkflowRunError, match="model Order, but the latest message, from Front,"):
+        await run_workflow(Desk(place, double).workflow(), Order(count=1))
 
 
 def test_it_cannot_be_a_member_of_its_own_workflow():
