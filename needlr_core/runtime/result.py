@@ -140,6 +140,8 @@ class WorkflowResult(Generic[Answer_co]):  # noqa: PLW1641 - it holds dicts, so 
 
     @overload
     def outputs_of(self, source: type[Returns[T]]) -> list[T]: ...
+    @overload  # Where `list[str]` is expected, mypy would otherwise go on to the overload for text.
+    def outputs_of(self, source: type[Returns[object]]) -> list[object]: ...  # type: ignore[overload-cannot-match]
     @overload
     def outputs_of(self, source: type) -> list[str]: ...
     @overload

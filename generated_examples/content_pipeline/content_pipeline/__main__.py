@@ -7,7 +7,7 @@ from typing import Any
 
 from agent_framework import SupportsChatGetResponse
 
-from needlr_core import WorkflowFactory, run_workflow
+from needlr_core import StopReason, WorkflowFactory, run_workflow
 from needlr_core.testing import ScriptedChatClient
 
 from .needlr_generated import create_content_pipeline_sequential_workflow
@@ -35,6 +35,8 @@ async def main(message: str) -> None:
     print(f"User: {message}")
     for turn in result.turns:
         print(f"{turn.agent_id}: {turn.text}")
+    if result.stop_reason is StopReason.COMPLETED:
+        print(f"Answer: {result.answer}")
     cause = f", {by.condition} on {by.agent_id}" if (by := result.stopped_by) else ""
     print(f"Stopped: {result.stop_reason}{cause}\n")
 

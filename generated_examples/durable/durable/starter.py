@@ -18,6 +18,7 @@ async def main(message: str) -> None:
         message,
         id=f"ticket-{uuid4()}",
         task_queue=TASK_QUEUE,
+        function_invocation_kwargs={"customer": "c-17"},
     )
     while requests := await run.pending():
         for request in requests:

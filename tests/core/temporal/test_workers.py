@@ -79,4 +79,5 @@ async def test_100_runs_over_two_workers(cluster, project):
 def test_the_example(project):
     done = project.python("-m", "durable", cwd=REPOSITORY / "generated_examples/durable")
     assert "Approving refund({'number': 7})" in done.stdout, done.stderr
+    assert "Refunded invoice 7 to c-17" in done.stdout
     assert done.stdout.endswith("The money is on its way back to you.\nStopped: completed\n")

@@ -103,6 +103,7 @@ def the_result_knows_the_types(result: WorkflowResult) -> None:
     assert_type(result.output_of(Collector), list[Note])
     assert_type(result.outputs_of(Collector), list[list[Note]])
     print(result.output_of(Planner).riskey)  # wrong
+    _texts: list[str] = result.outputs_of(Collector)  # wrong
 
 
 edge_from(Planner).when(lambda plan: plan.riskey)  # wrong
