@@ -231,14 +231,26 @@ class SubworkflowTurn:
 
 def _as_model(prompt: tuple[Message, ...], model: type[BaseModel]) -> Message:
     """The latest text, as JSON of the model. An earlier one would ignore what was said since."""
-    latest = next((said for said in reversed(prompt) if said.text.strip()), Message("user", []))
-    text = json_in(without_label(latest))
+    *earlier, latest = [said for said in prompt if said.text.strip()] or [Message("user", [])]
+    author, name = latest.author_name, model.__name__
+    if (text := _json_of(latest, model)) is None:
+        raise NeedlrError(
+            f"its graph takes the model {name}, but the latest message, from "
+            f"{author or 'the user'}, is not one. Put a member that returns {name} just before "
+            "it, or make it a delegate."
+        )
+    if earlier and earlier[-1].author_name == author and _json_of(earlier[-1], model):
+        raise NeedlrError(
+            f"its graph takes one {name}, but {author or 'the user'} gave several. "
+            "Join them in one node, or map it over them with each()."
+        )
+    return Message("user", [text, *media_in([latest])])
+
+
+def _json_of(message: Message, model: type[BaseModel]) -> str | None:
+    text = json_in(without_label(message))
     try:
         value_type(model).load(text)
-    except ValueError as error:
-        author, name = latest.author_name or "the user", model.__name__
-        raise NeedlrError(
-            f"its graph takes the model {name}, but the latest message, from {author}, is not one. "
-            f"Put a member that returns {name} just before it, or make it a delegate."
-        ) from error
-    return Message("user", [text, *media_in([latest])])
+    except ValueError:
+        return None
+    return text

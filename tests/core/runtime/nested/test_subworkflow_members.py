@@ -197,6 +197,28 @@ async def test_a_typed_root_does_not_get_a_model_from_before_the_latest_message(
         await run_workflow(Desk(place, double).workflow(), Order(count=1))
 
 
+async def test_a_typed_root_does_not_take_only_the_last_output_of_a_map():
+    @graph_node("inner")
+    def double(order: Order) -> int:
+        return order.count * 2
+
+    @graph_node("outer")
+    def counts() -> list[int]:
+        return [1, 2]
+
+    @graph_node("outer", after=edge_from(counts).each(list))
+    def order(count: int) -> Order:
+        return Order(count=count)
+
+    @subworkflow(graph="inner")
+    @graph_node("outer", after=order)
+    class Team: ...
+
+    factory = WorkflowFactory(ScriptedChatClient({}), agents=[double, counts, order, Team])
+    with pytest.raises(WorkflowRunError, match="takes one Order, but order gave several"):
+        await run_workflow(factory.create_graph_workflow("outer"), "Go.")
+
+
 def test_it_cannot_be_a_member_of_its_own_workflow():
     team = sequence_member("inner", 1)(subworkflow(pipeline="inner")(plain("Team")))
     factory = WorkflowFactory(ScriptedChatClient({}), agents=[team])
