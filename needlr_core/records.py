@@ -169,6 +169,10 @@ class ApprovalRequest:
     """The name of the tool."""
     arguments: dict[str, Any]
     """The arguments that the tool gets if the call is approved."""
+    schema: dict[str, Any] | None = field(
+        default=None, repr=False, compare=False, metadata=OMIT_DEFAULT
+    )
+    """The JSON Schema of the arguments. None for a provider's own tool, or in an older pause."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,3 +187,7 @@ class Question:
     """Their task, or else the last thing that was said to them."""
     is_for_user: bool = field(default=False, metadata=OMIT_DEFAULT)
     """Whether the person is declared with `is_user=True`, so that a plain message answers."""
+    schema: dict[str, Any] | None = field(
+        default=None, repr=False, compare=False, metadata=OMIT_DEFAULT
+    )
+    """The JSON Schema of the answer. None in a pause that an older release stored."""

@@ -350,6 +350,12 @@ def is_approved(context: FunctionInvocationContext) -> bool:
     return "approval_response" in context.metadata
 
 
+def mark_approved(context: FunctionInvocationContext, call: Content) -> None:
+    """Show function middleware a person's approval, as the tool loop does on its first try."""
+    request = Content.from_function_approval_request(call.id or "", call)
+    context.metadata.setdefault("approval_response", request.to_function_approval_response(True))
+
+
 def session_with_arguments(session: Any, call: Content, arguments: Mapping[str, Any]) -> Any:
     """A stored session in which the call has other arguments.
 

@@ -1,5 +1,6 @@
 """One call of `Agent.run`, with our middleware around it. A turn has one or more of these."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import ExitStack
 from copy import copy
@@ -133,11 +134,12 @@ class AgentRun:
         model = reply.model if isinstance(reply, ChatResponse) else None
         return str(model) if (model := model or options.get("model")) else None
 
-    @property
-    def failed_run(self) -> dict[str, Any] | None:
-        """The stored result of a workflow that failed as this agent, for a retry."""
-        if not (self._nested and (result := self._nested.result)):  # It never started.
+    def failed_run(self, error: BaseException) -> dict[str, Any] | None:
+        """The stored run of a workflow that was cut off or failed as this agent, for a retry."""
+        if not (self._nested and self._nested.has_begun):
             return self._earlier.failed_run
+        if (result := self._nested.result) is None or isinstance(error, asyncio.CancelledError):
+            result = self._nested.snapshot()
         return dump_result(result) if result.stop_reason is StopReason.FAILED else None
 
     @property
@@ -221,7 +223,9 @@ class AgentRun:
     ) -> AgentResponse[Any]:
         """Run an agent that is a workflow. It cannot stream, as only its end shows the answer."""
         failed = load_result(self._earlier.failed_run) if self._earlier.failed_run else None
-        nested = self._nested = agent.new_run(self._context.request_data, failed)
+        nested = self._nested = agent.new_run(
+            self._context.request_data, failed, self._context.saver
+        )
         self.session = agent.create_session()
         self._response = await nested.respond(messages, session=self.session)
         if (result := nested.result) and result.questions:

@@ -88,6 +88,17 @@ def denied_calls(paused: OpenTurn) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*paused.denied, *now]))
 
 
+def approved_calls(earlier: OpenTurn, messages: Sequence[Message]) -> tuple[str, ...]:
+    """The ids of the calls that were approved, now or earlier, and that have no result yet."""
+    approved = set(earlier.approved) | {
+        request.function_call.id
+        for request in earlier.requests
+        if request.function_call and earlier.decisions[request.id or ""]
+    }
+    waiting = unanswered_calls(messages) if approved else ()
+    return tuple(call.id for call in waiting if call.id and call.id in approved)
+
+
 def undeclared_schemas(
     agent: SupportsAgentRun, messages: Sequence[Message], schemas: Mapping[str, dict[str, Any]]
 ) -> dict[str, dict[str, Any]]:
@@ -95,6 +106,16 @@ def undeclared_schemas(
     declared = function_tools(getattr(agent, "default_options", {}))
     names = (call.name or "" for call in unanswered_calls(messages))
     return {name: schemas[name] for name in names if name in schemas and name not in declared}
+
+
+def parameters_of(
+    wired: WiredAgent, requests: Sequence[Content], gated: Mapping[str, dict[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """The JSON Schema of each tool that is asked for. Middleware may ask about any tool."""
+    names = {request.function_call.name for request in requests if request.function_call}
+    own = function_tools(getattr(wired.agent, "default_options", {})).values()
+    known = {t.name: t.parameters() for t in (*own, *wired.added_tools) if t.name in names}
+    return known | {name: schema for name, schema in gated.items() if name in names}
 
 
 def flaws_of(

@@ -132,6 +132,7 @@ class Delegations:
         if media := media_in(nested.progress.messages):
             kept += (Message("assistant", media, author_name=record.target),)
         self._records[key] = replace(record, open_turn=NEW_TURN, turns=turns, messages=kept)
+        await context.save()
         return outcome
 
 

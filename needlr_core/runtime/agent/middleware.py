@@ -40,7 +40,8 @@ from ..turns.context import RunContext
 from ..turns.idempotency import using_key
 from ..turns.shared_states import StateLoan
 from ..turns.tally import Tally
-from .injected_tools import Supplies, enable_injection, supplying
+from .handoffs import HANDOFF_PROPERTY
+from .injected_tools import Supplies, enable_injection, injected_of, supplying
 from .recorder import HELD, TurnRecorder
 from .user_middleware import REACHED_TOOL, Next, note_result, refuses_call
 
@@ -201,8 +202,9 @@ class ToolRecorder(FunctionMiddleware):
             with StateLoan(self._run.states) as loan:
                 _loan.set(loan)
                 await self._record(context, call_next, loan)
-        except Exception:  # The model is told of the failure, and the turn goes on.
-            await self._run.save()
+        except Exception:  # The call has failed, or has ended the tool loop.
+            if HANDOFF_PROPERTY not in (context.function.additional_properties or ()):
+                await self._run.save()
             raise
         await self._run.save()
 
@@ -220,6 +222,8 @@ class ToolRecorder(FunctionMiddleware):
             return
         if (edit := recorder.edit_of(call)) is not None and not maf_internals.is_approved(context):
             context.arguments = edit  # A replayed call has the model's own arguments.
+        if recorder.was_approved(call):
+            maf_internals.mark_approved(context, call)
         try:
             if not recorder.refusal_of(call):
                 self._count(call)
@@ -262,6 +266,8 @@ class ToolEntry(FunctionMiddleware):
         call = self._recorder.call_of(context)
         if refusal := self._recorder.refusal_of(call):
             raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
+        if self._run.saver and injected_of(context.function).models:
+            await _loan.get().take()  # A call that waits for its turn is not under way yet.
         self._recorder.start_tool(call)
         await self._run.save()
         context.metadata[REACHED_TOOL] = True

@@ -104,6 +104,10 @@ class TurnRecorder:
     def edit_of(self, call: Content) -> dict[str, Any] | None:
         return self._earlier.edits.get(call.id or "")
 
+    def was_approved(self, call: Content) -> bool:
+        """Whether a person approved the call before its reply was replayed."""
+        return call.id in self._earlier.approved
+
     def known_result(self, call: Content) -> list[Content] | str | None:
         """The result of a call that had finished, or was denied, before its reply was replayed."""
         if (result := self._early_results.get(id(call))) is not None:

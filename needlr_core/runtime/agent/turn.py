@@ -270,6 +270,8 @@ class AgentTurn:
             refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorded)),
             schemas=earlier.schemas
             | approvals.undeclared_schemas(agent, messages, adapter.gated_schemas),
+            parameters=earlier.parameters
+            | approvals.parameters_of(self._wired, requests, adapter.gated_schemas),
         )
         paused = replace(paused, flaws=approvals.flaws_of(self._wired, paused))
         return approvals.with_obvious_denials(paused, adapter.offered)
@@ -293,7 +295,7 @@ class AgentTurn:
                 messages=kept,
                 denied=earlier.denied,
                 edits=earlier.edits,
-                failed_run=agent_run.failed_run,
+                failed_run=agent_run.failed_run(error),
             )
         return OpenTurn(
             messages=held_calls(messages, handoff_tools),
@@ -301,6 +303,7 @@ class AgentTurn:
             refusals=earlier.refusals | recorder.refusals_of(unanswered_calls(recorder.messages)),
             edits=earlier.edits,
             is_cleared=recorder.is_cleared,
+            approved=approvals.approved_calls(earlier, messages),
             corrections=earlier.corrections,
         )
 

@@ -16,12 +16,16 @@ from ...errors import NeedlrError
 from ...records import Turn
 from ...topology.graph_terms import FilledBy
 from ...type_hints import annotation_of, without_alias
+from ..state.copying import copy_with
 from ..state.cursor import OpenTurn, StoredStates, Visit
 from ..threads import in_own_thread
 from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.output_guard import OutputGuard
 from ..values.injected import injected_in
 from ..values.value_type import ValueType, text_of_output
+
+_NOTHING_TO_EDIT = {"type": "object", "properties": {}, "readOnly": True}
+"""The schema of a request to run a function again."""
 
 
 class LostCallError(NeedlrError):
@@ -205,7 +209,9 @@ class CallWatch:
         if not self._has_begun:
             return progress
         if progress.requests:  # That decision is used up.
-            progress = replace(progress, requests=(), session=None, decisions={}, refusals={})
+            progress = replace(
+                progress, requests=(), session=None, decisions={}, refusals={}, parameters={}
+            )
         return self.asking(progress) if self._is_under_way else progress
 
     def asking(self, progress: OpenTurn) -> OpenTurn:
@@ -213,7 +219,8 @@ class CallWatch:
         if not self._asks:
             return progress
         self._request = self._request or self._new_request()
-        return replace(progress, requests=(self._request,), session={})
+        parameters = {self._step.id: _NOTHING_TO_EDIT}
+        return copy_with(progress, requests=(self._request,), session={}, parameters=parameters)
 
     def _new_request(self) -> Content:
         request_id = uuid4().hex

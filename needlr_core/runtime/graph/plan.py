@@ -9,7 +9,7 @@ from ...decorators.wiring import DeclaredEdge, Member
 from ...topology.graph.shape import GraphShape, Scope
 from ...topology.graph_terms import EdgeKind, FilledBy
 from ...topology.topology import Edge, Node, Topology
-from ..state.cursor import Visit
+from ..state.cursor import VisitKey
 from ..values.value_type import ValueType, value_type
 from .functions import FunctionStep
 from .type_checks import check_parameter_types, checked_output_type
@@ -83,14 +83,15 @@ class GraphPlan:
         for node_id, plan in self.nodes.items():
             self._index_node(node_id, plan)
 
-    def position_of(self, visit: Visit) -> tuple[int, ...]:
+    def position_of(self, visit: VisitKey) -> tuple[int, ...]:
         """A key that sorts visits into the order of turns, whenever each of them ran."""
+        node_id, rounds, item = visit
         key: list[int] = []
         scope: Scope = None
-        for head, number in zip(self.shape.loops_around[visit.node_id], visit.rounds, strict=True):
+        for head, number in zip(self.shape.loops_around[node_id], rounds, strict=True):
             key += self.parts[scope][head], number
             scope = head
-        return *key, self.parts[scope][visit.node_id], visit.item or 0
+        return *key, self.parts[scope][node_id], item or 0
 
     def _index_node(self, node_id: str, plan: NodePlan) -> None:
         shape = self.shape

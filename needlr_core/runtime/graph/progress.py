@@ -239,12 +239,18 @@ class VisitTable(dict[VisitKey, Visit]):
         super().__init__()
         self._turns: list[Turn] = []
         self._usage = NO_USAGE
+        self._changes: dict[VisitKey, Visit | None] = {}
         for visit in visits:
             self[visit.key] = visit
 
     def so_far(self) -> tuple[Sequence[Turn], Usage]:
         """The finished turns and the usage of all visits. The sequence only ever grows."""
         return self._turns, self._usage
+
+    def take_changes(self) -> dict[VisitKey, Visit | None]:
+        """The visits that were set since the last call, and None for those that were deleted."""
+        changes, self._changes = self._changes, {}
+        return changes
 
     def __setitem__(self, key: VisitKey, visit: Visit) -> None:
         old = self.get(key)
@@ -253,9 +259,11 @@ class VisitTable(dict[VisitKey, Visit]):
             self._replace(old, visit.finished_turns)
             self._usage += visit.total_usage
         super().__setitem__(key, visit)
+        self._changes[key] = visit
 
     def __delitem__(self, key: VisitKey) -> None:
         self._replace(self.pop(key), ())
+        self._changes[key] = None
 
     def _replace(self, old: Visit | None, turns: tuple[Turn, ...]) -> None:
         earlier = old.finished_turns if old else ()

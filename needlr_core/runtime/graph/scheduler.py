@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
 from ..state.copying import copy_with
-from ..state.cursor import NEW_TURN, MapItems, OpenTurn, Visit, VisitKey
+from ..state.cursor import NEW_TURN, Ledger, MapItems, OpenTurn, Visit, VisitKey
 from ..state.run_state import GraphState
 from ..state.transcript import entries_of, shared_among
 from ..state.unfinished import LEFT_UNFINISHED, LOST_RACE, closed
@@ -25,6 +25,7 @@ from .inputs import Inputs
 from .plan import GraphPlan
 from .progress import Part, Progress, VisitTable
 from .routes import NO_CHOICE, RouteError, check_same_items, choose, digest_of, items_of
+from .visit_order import VisitOrder
 from .visits import VisitTask, place_of, watch_of
 
 
@@ -57,6 +58,8 @@ class Scheduler:
         self._context = context
         self._observer = observer
         self._visits = VisitTable(state.cursor.visits)
+        self._order = VisitOrder(plan)
+        self._is_under_way = False
         self._maps = {(items.node_id, items.rounds): items for items in state.cursor.maps}
         self._progress = Progress(plan, state.cursor.winners)
         self._inputs = Inputs(plan, entries_of(state.history), state.cursor.prompt)
@@ -71,6 +74,7 @@ class Scheduler:
             self._remind_later_rounds(visit)
 
     async def step(self) -> Stop:
+        self._is_under_way = True
         try:
             self._start_ready_nodes()
             self._launch_visits()
@@ -82,39 +86,44 @@ class Scheduler:
                     self._launch_visits()
         finally:
             await self._cancel_running()
+            self._is_under_way = False
         return self._stop()
 
     @property
     def state(self) -> GraphState:
-        if not self._running:
+        """During the step it names no answer, which would take a pass over all the visits."""
+        if not self._is_under_way:
             return self._last_state or self._settled_state()
-        return self._state_with_progress(self._running)
+        order = self._order
+        order.update(self._visits.take_changes() | self._progress_of(self._running))
+        state = GraphState(self._state.history, self._ledger_with(tuple(order.visits)))
+        return state.with_known(tuple(order.turns), order.usage)
 
-    def _state_with_progress(self, tasks: Iterable[VisitTask]) -> GraphState:
-        visits = {visit.key: visit for visit in self._visits.values()}
-        for task in tasks:
-            if isinstance(task.outcome, Turn):
-                visits[task.visit.key] = self._finished_visit(task, task.outcome)
-            else:
-                visits[task.visit.key] = replace(task.visit, open_turn=task.progress, turns=())
-        return self._state_with(visits.values())
+    def _progress_of(self, tasks: Iterable[VisitTask]) -> dict[VisitKey, Visit]:
+        """Their visits as they stand. One that is done counts as finished, accepted or not."""
+        return {
+            task.visit.key: self._finished_visit(task, task.outcome)
+            if isinstance(task.outcome, Turn)
+            else copy_with(task.visit, open_turn=task.progress, turns=())
+            for task in tasks
+        }
 
     def _settled_state(self) -> GraphState:
         """The state without what the running visits have done so far.
 
         Those that may have changed a shared state stay in, or a resumed run would change it twice.
         """
-        if not self._context.states.stored:
-            return self._state_with(self._visits.values())
-        return self._state_with_progress(
+        by_key = self._visits | self._progress_of(
             task
-            for task in self._running
+            for task in (self._running if self._context.states.stored else ())
             if isinstance(task.outcome, Turn) or task.part.id not in self._plan.functions
         )
+        visits = tuple(by_key[key] for key in sorted(by_key, key=self._plan.position_of))
+        answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)
+        return GraphState(self._state.history, self._ledger_with(visits), answer_at)
 
-    def _state_with(self, unsorted: Iterable[Visit]) -> GraphState:
-        visits = tuple(sorted(unsorted, key=self._plan.position_of))
-        ledger = replace(
+    def _ledger_with(self, visits: tuple[Visit, ...]) -> Ledger:
+        return copy_with(
             self._state.cursor,
             visits=visits,
             winners=dict(self._progress.winners),
@@ -123,8 +132,6 @@ class Scheduler:
             states=self._context.states_to_store,
             maps=tuple(self._maps[key] for key in sorted(self._maps)),
         )
-        answer_at = answer_positions(self._plan, visits, self._context.host.behaviours)
-        return replace(self._state, cursor=ledger, answer_at=answer_at)
 
     async def _cancel_running(self) -> None:
         """Cancel the visits under way, and keep their progress so that the graph can resume."""
@@ -331,6 +338,8 @@ class Scheduler:
     async def _fail_or_hold(self, task: VisitTask, progress: OpenTurn, stop: Stop) -> Stop | None:
         if stop.failure is None or not self._plan.nodes[task.part.id].node.is_optional:
             await self._record_stop(task, progress, stop)
+            if stop.reason not in ABRUPT:
+                await self._context.save()
             return stop
         turns = closed(task.place.turn(text="", error=stop.failure.message), progress)
         visit = replace(task.visit, open_turn=NEW_TURN, turns=turns, choice=NO_CHOICE)
@@ -338,6 +347,7 @@ class Scheduler:
         self._remind_later_rounds(visit)
         await report_end(turns[-1], task.reporter, self._context)
         await self._observer.visit_ended(task.part.id, None, stop.failure.error)
+        await self._context.save()
         return None
 
     def _finished_visit(self, task: VisitTask, turn: Turn) -> Visit:
@@ -374,7 +384,7 @@ class Scheduler:
     def _stop(self) -> Stop:
         holds = {key: stop for work in self._work.values() for key, stop in work.holds.items()}
         if holds and self._abrupt_stop is None:
-            in_order = sorted(holds, key=lambda key: self._plan.position_of(_new_visit(key, 0)))
+            in_order = sorted(holds, key=self._plan.position_of)
             return first_of(holds[key] for key in in_order)
         state = self._last_state = self.state
         if not (self._abrupt_stop and self._abrupt_stop.reason is StopReason.REFUSED):
@@ -391,8 +401,3 @@ class Scheduler:
         if stop.reason is StopReason.COMPLETED and needs_answer and not state.answer_at:
             return missing_answer(self._plan, self._progress.whole) or stop
         return stop
-
-
-def _new_visit(key: VisitKey, turn_id: int) -> Visit:
-    node_id, rounds, item = key
-    return Visit(node_id=node_id, rounds=rounds, item=item, turn_id=turn_id)

@@ -123,7 +123,8 @@ class VisitTask:
             if self._watch and isinstance(self.outcome, Turn):
                 self._watch.finish()
                 loan.keep()
-        await self._context.save()
+        if isinstance(self.outcome, Turn):  # The scheduler saves any other outcome.
+            await self._context.save()
 
     async def _take_turn(
         self, plan: GraphPlan, callers: Mapping[str, Caller], inputs: Inputs, states: StoredStates

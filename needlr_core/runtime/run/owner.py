@@ -97,6 +97,8 @@ class Run:
         self._deadline: float | None = None
         self._earlier_sessions: StoredSessions = {}
         self._saver = Saver(lambda: save(self.snapshot()), self.abort) if save else None
+        self._sessions: Sessions | None = None
+        """Those of the latest step. None until a step has begun."""
         self._task: asyncio.Task[None] | None = None
         self._abort_error: BaseException | None = None
 
@@ -105,16 +107,26 @@ class Run:
         """Where the run stands now, which is what a cancellation would leave."""
         return self._stepper.state if self._stepper else self._first_state
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has begun a step."""
+        return self._sessions is not None
+
     def snapshot(self) -> WorkflowResult:
         """The work so far as a failed run that can be resumed, with open calls interrupted."""
         result = result_of(self.state, _INTERRUPTED)
+        if self._sessions and (sessions := self._sessions.with_open_turns):
+            cursor = result._cursor and replace(result._cursor, sessions=sessions)
+            result = replace(result, _cursor=cursor, _sessions=sessions)
         if self.built.guards.output and not result._has_public_text:
             return replace(result, _answer_at=())
         return result
 
     def abort(self, error: BaseException) -> None:
         """Cancel the run and save nothing more. `events` then raises this error."""
-        self._abort_error = self._abort_error or error
+        if self._abort_error:
+            return
+        self._abort_error = error
         if self._saver:
             self._saver.close()
         if self._task:
@@ -186,7 +198,9 @@ class Run:
         """Take one step of the engine. Returns why the run stops, or None if it goes on."""
         await self._stream.wait_for_reader()
         state = self.state
-        self._stepper = self.built.engine.stepper(state, self._context(state), observer)
+        context = self._context(state)
+        self._stepper = self.built.engine.stepper(state, context, observer)
+        self._sessions = context.sessions
         return await self._stepper.step()
 
     async def finish(self, stop: Stop) -> Stop:

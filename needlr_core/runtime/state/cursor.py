@@ -57,6 +57,10 @@ class OpenTurn:
     """For each call whose arguments a person changed, by its id, all the arguments."""
     schemas: dict[str, dict[str, Any]] = field(default_factory=dict, metadata=OMIT_DEFAULT)
     """To check edits: the parameters of waiting tools that only a run knows, such as MCP tools."""
+    parameters: dict[str, dict[str, Any]] = field(
+        default_factory=dict, compare=False, metadata=OMIT_DEFAULT
+    )
+    """To show to people: the JSON Schema of each waiting tool's arguments, by the tool's name."""
     flaws: dict[str, str] | None = field(default=None, metadata=OMIT_DEFAULT)
     """For each waiting call that did not fit its tool even at the pause, by its id, why not.
 
@@ -64,6 +68,8 @@ class OpenTurn:
     """
     is_cleared: bool = field(default=False, metadata=OMIT_DEFAULT)
     """The last reply's calls are past their approvals, so those that were held back may run."""
+    approved: tuple[str, ...] = field(default=(), metadata=OMIT_DEFAULT)
+    """The ids of the calls that a person approved, and that were then held back."""
     corrections: int = field(default=0, metadata=OMIT_DEFAULT)
     """How often an output that did not validate was sent back."""
     delegations: "tuple[Delegation, ...]" = field(default=(), metadata=OMIT_DEFAULT)

@@ -1,6 +1,8 @@
 """The whole run so far: `RunState` for a conversation, and `GraphState` for a graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 from agent_framework import Message
@@ -10,6 +12,8 @@ from . import codec, waiting
 from .codec import StoredMessage
 from .cursor import Cursor, Ledger, StoredSessions, StoredStates
 from .transcript import TranscriptEntry, entries_of
+
+_COUNTS = [count.name for count in fields(Usage)]
 
 
 class RunState(codec.Checkpointed):
@@ -26,7 +30,7 @@ class RunState(codec.Checkpointed):
 
     @property
     def history(self) -> tuple[Message, ...]:
-        return tuple(entry.message for entry in self.transcript)
+        return tuple(map(attrgetter("message"), self.transcript))
 
     @property
     def all_turns(self) -> tuple[Turn, ...]:
@@ -35,7 +39,7 @@ class RunState(codec.Checkpointed):
 
     @property
     def usage(self) -> Usage:
-        return sum((turn.usage for turn in self.turns), self.cursor.open_turn.total_usage)
+        return _usage_of(self.turns) + self.cursor.open_turn.total_usage
 
     @property
     def answer_at(self) -> None:
@@ -68,6 +72,14 @@ class RunState(codec.Checkpointed):
             return cls(entries_of(stored.history), stored.turns, Cursor.from_dict(stored.cursor))
 
 
+def _usage_of(turns: tuple[Turn, ...]) -> Usage:
+    """Their sum. Adding them one by one is several times slower, and each save needs it."""
+    if not turns:
+        return NO_USAGE
+    counts = map(attrgetter(*_COUNTS), map(attrgetter("usage"), turns))
+    return Usage(**dict(zip(_COUNTS, map(sum, zip(*counts, strict=True)), strict=True)))
+
+
 @dataclass(frozen=True)
 class _StoredState:
     history: tuple[StoredMessage, ...]
@@ -82,11 +94,11 @@ class GraphState(codec.Checkpointed):
     answer_at: tuple[int, ...] = ()
     """The positions in `all_turns` of the outputs that are the answer so far."""
 
-    @property
+    @cached_property
     def all_turns(self) -> tuple[Turn, ...]:
         return tuple(turn for visit in self.cursor.visits for turn in visit.finished_turns)
 
-    @property
+    @cached_property
     def usage(self) -> Usage:
         return sum((visit.total_usage for visit in self.cursor.visits), NO_USAGE)
 
@@ -96,6 +108,11 @@ class GraphState(codec.Checkpointed):
 
     def with_open_turns(self, change: waiting.Change) -> Self:
         return replace(self, cursor=waiting.changed(self.cursor, change))
+
+    def with_known(self, all_turns: tuple[Turn, ...], usage: Usage) -> Self:
+        """The same state, spared the work of finding these in its visits."""
+        vars(self).update(all_turns=all_turns, usage=usage)
+        return self
 
     def with_history(self, *added: Message) -> Self:
         return replace(self, history=(*self.history, *added))

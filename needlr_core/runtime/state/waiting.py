@@ -1,6 +1,7 @@
 """Finds what an unfinished run waits for, at any depth, and brings it the answers."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from typing import TypeVar, cast
 
@@ -38,6 +39,7 @@ def pending_of(cursor: Cursor | Ledger | None) -> tuple[ApprovalRequest, ...]:
             agent_id=agent_id,
             tool_name=call.name or "",
             arguments=arguments_of(call),
+            schema=None if call.hosted else deepcopy(turn.parameters.get(call.name or "")),
         )
         for agent_id, turn in all_open_turns(cursor)
         for request in turn.undecided

@@ -24,6 +24,11 @@ class Person(NamedTuple):
     def attempt(self, view: list[Message], start: TurnStart, /) -> "PersonTurn":
         return PersonTurn(self, view, start)
 
+    def asked(self, question: Question) -> Question:
+        """The question, with what the declaration says of who answers it, and how."""
+        schema = self.output_type.schema() if self.output_type else {"type": "string"}
+        return replace(question, is_for_user=self.is_user, schema=schema)
+
     def checked_answer(self, value: object) -> str:
         """The answer as the text of the turn. Raises a `ValueError` if it is not valid."""
         if self.output_type is None:
@@ -61,12 +66,12 @@ class PersonTurn:
             # What a public turn has just said has been through the guards already.
             if is_guarded and text != context.tally.last_public_text:
                 text = await OutputGuard(place.agent_id, context).apply(text)
-            question = Question(
-                id=uuid4().hex, agent_id=place.agent_id, text=text, is_for_user=self._person.is_user
+            question = self._person.asked(
+                Question(id=uuid4().hex, agent_id=place.agent_id, text=text)
             )
             self.progress = replace(earlier, question=question, started_at=context.host.now())
         else:  # The declaration may have changed since the question was stored.
-            question = replace(earlier.question, is_for_user=self._person.is_user)
+            question = self._person.asked(earlier.question)
             self.progress = replace(earlier, question=question)
         if (answer := earlier.answer) is None:
             return Stop(StopReason.AWAITING_INPUT)

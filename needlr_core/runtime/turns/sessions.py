@@ -5,8 +5,9 @@ turns of one agent may run at once. That session starts with the kept id and sta
 """
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from copy import copy
 from typing import Any
 
 import agent_framework
@@ -35,6 +36,23 @@ class Sessions:
         """Each session as plain data, by agent id. It is replaced, and never changed in place."""
         self._live: dict[str, AgentSession] = {}
         self._refused: set[str] = set()
+        # For each turn under way: its agent, and what copies its changes to a session's state.
+        self._loans: list[tuple[str, Callable[[dict[str, Any]], None]]] = []
+
+    @property
+    def with_open_turns(self) -> dict[str, dict[str, Any]]:
+        """`stored`, with what the turns under way have changed so far, such as by their tools."""
+        sessions: dict[str, AgentSession] = {}
+        for agent_id, copy_changes in self._loans:
+            if agent_id not in sessions:
+                sessions[agent_id] = copy(self._live[agent_id])
+                sessions[agent_id].state = dict(self._live[agent_id].state)
+            copy_changes(sessions[agent_id].state)
+        stored = dict(self.stored)
+        for agent_id in sessions.keys() - self._refused:
+            with suppress(TypeError):  # The turn fails with it, if it is still so at its end.
+                stored[agent_id] = _as_data(sessions[agent_id])
+        return stored
 
     @contextmanager
     def lend(self, agent_id: str, agent: Agent[Any], own: AgentSession) -> Iterator[AgentSession]:
@@ -52,6 +70,16 @@ class Sessions:
             session_id=kept.session_id, service_session_id=own.service_session_id
         )
         session.state = own.state | before
+
+        def copy_changes(state: dict[str, Any]) -> None:
+            for key in before.keys() - session.state.keys():
+                state.pop(key, None)
+            for key, value in session.state.items():
+                is_new = key not in before or value is not before[key]
+                if is_new and key not in left_out and not key.startswith(_OUR_PROVIDERS):
+                    state[key] = value
+
+        self._loans.append((agent_id, copy_changes))
         try:
             yield session
         except (StopSignal, MiddlewareTermination) as error:
@@ -59,12 +87,8 @@ class Sessions:
                 self._go_back(agent_id, earlier)
             raise
         finally:
-            for key in before.keys() - session.state.keys():
-                kept.state.pop(key, None)
-            for key, value in session.state.items():
-                is_new = key not in before or value is not before[key]
-                if is_new and key not in left_out and not key.startswith(_OUR_PROVIDERS):
-                    kept.state[key] = value
+            self._loans.remove((agent_id, copy_changes))
+            copy_changes(kept.state)
             if agent_id not in self._refused:
                 self.stored = {**self.stored, agent_id: _as_data(kept)}
 

@@ -9,6 +9,7 @@ from ...records import Usage
 from .. import maf_internals
 from ..result import WorkflowResult
 from ..stop import Stop
+from .saver import Saver
 
 
 class NestedRun(Protocol):
@@ -25,13 +26,24 @@ class NestedRun(Protocol):
     def shortfall(self) -> str | None:
         """Why the run ended before its work was done."""
 
+    @property
+    def has_begun(self) -> bool: ...
+
+    def snapshot(self) -> WorkflowResult: ...
+
     async def respond(self, messages: Any, **arguments: Any) -> AgentResponse[Any]:
         """Run without streaming. The arguments are those of `Agent.run`."""
 
 
 class WorkflowAsAgent(maf_internals.SelectiveAgent):
     def new_run(
-        self, request_data: Mapping[str, Any] | None, retries: WorkflowResult | None = None
+        self,
+        request_data: Mapping[str, Any] | None,
+        retries: WorkflowResult | None = None,
+        saver: Saver | None = None,
     ) -> NestedRun:
-        """A run that has not started. With `retries`, it goes on from that failed run."""
+        """A run that has not started. With `retries`, it goes on from that failed run.
+
+        `saver` is that of the run around it.
+        """
         raise NotImplementedError

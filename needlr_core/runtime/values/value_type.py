@@ -120,6 +120,13 @@ class ValueType:
             model._needlr_stands_for = self
         return cast(type[BaseModel], model)
 
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of a value as input. It is empty if the type has none."""
+        try:
+            return self._adapter.json_schema()
+        except PydanticUserError:
+            return {}
+
     def load(self, stored: str) -> Any:
         return json.loads(stored) if self.annotation is str else self._parse(stored, by_name=True)
 

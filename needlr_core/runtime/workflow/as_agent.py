@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from agent_framework import (
@@ -20,11 +21,11 @@ from agent_framework import (
 
 from ...records import StopReason
 from .. import maf_internals
-from ..result import WorkflowResult, result_of
+from ..result import WorkflowResult
 from ..run.owner import FactoryWorkflow
 from ..state import codec
 from ..state.messages import with_contents
-from ..stop import Stop
+from ..turns.saver import Saver
 from ..turns.workflow_agent import WorkflowAsAgent
 from .plain_run import PlainRun
 
@@ -55,9 +56,12 @@ class AnswerAgent(WorkflowAsAgent):
         return run.stream(messages, **arguments) if stream else run.respond(messages, **arguments)
 
     def new_run(
-        self, request_data: Mapping[str, Any] | None, retries: WorkflowResult | None = None
+        self,
+        request_data: Mapping[str, Any] | None,
+        retries: WorkflowResult | None = None,
+        saver: Saver | None = None,
     ) -> "AnswerRun":
-        return AnswerRun(self, request_data, retries)
+        return AnswerRun(self, request_data, retries, saver)
 
     def _remembers_run(self) -> bool:
         """False if a refusal has taken the message out of the history."""
@@ -73,10 +77,12 @@ class AnswerRun(PlainRun):
         agent: AnswerAgent,
         request_data: Mapping[str, Any] | None,
         retries: WorkflowResult | None,
+        saver: Saver | None,
     ) -> None:
         super().__init__(agent.workflow, request_data)
         self._agent = agent
         self.retries = retries
+        self._saver = saver
 
     async def respond(self, messages: Any, **arguments: Any) -> AgentResponse[Any]:
         messages = await self._admitted(messages)
@@ -128,8 +134,8 @@ class AnswerRun(PlainRun):
             try:
                 yield
             except asyncio.CancelledError:  # As by an outer deadline. Its retry needs the record.
-                if self.result is None and self._stepper:
-                    self.result = result_of(self.state, Stop(StopReason.FAILED))
+                if self.result is None and self.has_begun:
+                    self.result = replace(self.snapshot(), _failure=None)
                 raise
             finally:
                 self._agent.current_run = None
