@@ -346,6 +346,19 @@ async def test_function_middleware_can_tell_an_approved_call(is_gated):
     assert seen == [is_gated]
 
 
+async def test_a_call_can_be_marked_as_approved():
+    seen = []
+
+    @function_middleware
+    async def mark(context, call_next):
+        maf_internals.mark_approved(context, Content.from_function_call("1", "add"))
+        seen.append(maf_internals.is_approved(context))
+        await call_next()
+
+    await Agent(adding_client(), tools=[add], middleware=[mark]).run("2 + 3?")
+    assert seen == [True]
+
+
 async def test_the_tool_loop_keeps_its_state_under_the_known_keys():
     clerk = Agent(adding_client(), tools=[gated_add])
     session = clerk.create_session()

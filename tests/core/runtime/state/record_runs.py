@@ -12,6 +12,7 @@ from agent_framework import FileCheckpointStorage
 
 from needlr_core import (
     KeywordTerminationCondition,
+    Limits,
     RegexTerminationCondition,
     WorkflowFactory,
     WorkflowRunError,
@@ -88,6 +89,8 @@ RESULTS = {
     "remembered": (lambda: packing("Packed."), ()),
     "mistaken": (lambda: packing(tool_call("ship", parcels="many")), ()),
     "asked": (lambda: packing(delegate("Sender", "Where to?")), ()),
+    "described": (lambda: packing([delegate("Sender", "Where to?")]), ()),
+    "shown": (lambda: packing(SHIP), ()),
     "untracked": (
         lambda: packing(
             tool_call("track", town="Oslo"), "Lost.", termination_conditions=[BrokenCondition("x")]
@@ -119,6 +122,14 @@ async def upgrading():
     return await run_workflow(workflow, "Go.", previous=await booked("Done."), **trips.USER)
 
 
+async def held_back():
+    """A limit stops the second of two approved calls."""
+    workflow = packing([SHIP, SHIP], limits=Limits(tool_calls=1))
+    paused = await run_workflow(workflow, "Go.")
+    decisions = {request.id: True for request in paused.pending}
+    return await run_workflow(workflow, previous=paused, decisions=decisions)
+
+
 async def result_of(build, failing):
     shipping.closed.update(failing)
     try:
@@ -145,6 +156,7 @@ async def main():
     results["booked"] = await booked("Done.")
     results["booking"] = await booked(tool_call("upgrade", seat="1A"))
     results["upgrading"] = await upgrading()
+    results["held"] = await held_back()
     for name, result in results.items():
         stored = json.loads(result.to_json())
         path = FIXTURES / f"result_v{stored['format']}/{name}.json"

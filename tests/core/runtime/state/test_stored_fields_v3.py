@@ -3,16 +3,18 @@
 import shutil
 
 import pytest
-from agent_framework import FileCheckpointStorage
+from agent_framework import FileCheckpointStorage, function_middleware
 
 from needlr_core import (
     Limits,
     StopReason,
     ToolCallTerminationCondition,
     WorkflowChangedError,
+    WorkflowFactory,
     WorkflowResult,
     run_workflow,
 )
+from needlr_core.testing import ScriptedChatClient
 from tests.core.runtime.state.record_runs import FIXTURES
 from tests.support import shipping, trips
 from tests.support.runs import responses_to, results_in
@@ -68,6 +70,31 @@ async def test_a_call_that_never_fitted_is_not_a_change_and_keeps_its_id():
 async def test_a_message_answers_a_question_to_the_user():
     result = await run_workflow(packing(), "Oslo.", previous=opened("asked"))
     assert result.turns[-1].tool_calls[0].result == "Oslo."
+
+
+def test_what_waits_keeps_its_schema_and_an_older_pause_has_none():
+    assert list(opened("shown").pending[0].schema["properties"]) == ["parcels"]
+    assert opened("described").questions[0].schema == {"type": "string"}
+    assert (opened("mistaken").pending[0].schema, opened("asked").questions[0].schema) == (
+        None,
+        None,
+    )
+
+
+async def test_middleware_sees_the_approval_of_a_call_that_was_held_back():
+    approvals = []
+
+    @function_middleware
+    async def note(context, call_next):
+        approvals.append(context.metadata["approval_response"].approved)
+        await call_next()
+
+    client = ScriptedChatClient({Packer: ["Sent."]})
+    factory = WorkflowFactory(
+        client, agents=shipping.CAST, configure=lambda _: {"middleware": [note]}
+    )
+    await run_workflow(factory.create_sequential_workflow(Packer), previous=opened("held"))
+    assert approvals == [True]
 
 
 async def test_a_failed_call_is_not_done_work():
