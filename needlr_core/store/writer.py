@@ -1,0 +1,118 @@
+"""The one writer of a conversation. The database refuses any other, by the token in its row."""
+
+import json
+from secrets import token_hex
+
+from ..errors import ConflictError
+from ..runtime.result import WorkflowResult
+from ..runtime.state import codec
+from .database import Connection, Database
+from .journal import Entry, Journal
+from .listing import Status
+from .schema import IS_CLAIMED, digest, escaped
+from .stored import Key, Stored, tree_of
+
+
+class Writer:
+    """Each save is one transaction. Saves must not overlap.
+
+    The first succeeds only if the conversation is still as it was `seen`, and has no writer. Each
+    later one succeeds only while this writer's claim lasts. Any status but "running" ends it.
+    """
+
+    def __init__(
+        self, database: Database, key: Key, seen: Stored | None, workflow: str, lease: int
+    ) -> None:
+        self.token = token_hex(16)
+        self._database, self._key, self._digest = database, key, key.digest
+        self._seen, self._workflow, self._lease = seen, escaped(workflow), lease
+        self._journal = seen.journal if seen else Journal()
+        self._saves = seen.saves if seen else 0
+        self._has_begun = False
+
+    async def save(self, result: WorkflowResult, status: Status) -> None:
+        """Raises `ConflictError`, and saves nothing, if this is not the writer."""
+        journal, entry = self._journal.after(tree_of(result))
+        requests = _requests_of(result) if status == "waiting" else []
+        is_first, self._has_begun = not self._has_begun, True
+        self._saves += entry is not None
+        self._journal = Journal()  # After an error, nobody knows if the entry was written.
+
+        def write(connection: Connection) -> None:
+            fence = self._take_over(connection) if is_first else self._own_claim()
+            self._update_row(connection, status, *fence)
+            if entry:
+                self._append(connection, entry)
+            for position, request in enumerate(requests):
+                connection.change(
+                    "INSERT INTO needlr_requests VALUES (?, ?, ?, ?, ?)",
+                    *(self._digest, position, *request),
+                )
+
+        await self._database.write(write)
+        self._journal = journal
+
+    async def give_up(self) -> None:
+        """End the claim without a save, so that the next writer need not wait for the lease."""
+        statement = "UPDATE needlr_conversations SET lease_ends_at = 0 WHERE key = ? AND token = ?"
+        await self._database.write(lambda sql: sql.change(statement, self._digest, self.token))
+
+    def lost_claim(self) -> ConflictError:
+        return ConflictError(
+            f"This run has lost its claim on the {self._key}, and saves nothing more. "
+            "The conversation was cancelled, or the lease ran out."
+        )
+
+    def _own_claim(self) -> tuple[str, tuple[object, ...], ConflictError]:
+        return f"token = ? AND {IS_CLAIMED}", (self.token,), self.lost_claim()
+
+    def _take_over(self, connection: Connection) -> tuple[str, tuple[object, ...], ConflictError]:
+        seen, key = self._seen, self._key
+        if seen is None:
+            connection.change(
+                "INSERT INTO needlr_conversations "
+                "(key, owner_digest, tenant_digest, id, owner, tenant, token, workflow, status) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, '', 'running') ON CONFLICT DO NOTHING",
+                *(self._digest, digest(key.owner), digest(key.tenant)),
+                *(*map(escaped, key), self.token),
+            )
+        return (
+            f"token = ? AND saves = ? AND NOT {IS_CLAIMED}",
+            (seen.token, seen.saves) if seen else (self.token, 0),
+            ConflictError(f"Another call has just changed the {key}. Nothing has run."),
+        )
+
+    def _update_row(
+        self,
+        connection: Connection,
+        status: Status,
+        test: str,
+        values: tuple[object, ...],
+        refusal: ConflictError,
+    ) -> None:
+        is_running = status == "running"
+        if not connection.change(
+            "UPDATE needlr_conversations SET token = ?, workflow = ?, status = ?, saves = ?, "
+            f"is_cancelled = 0, updated_at = {{now}}, lease_ends_at = {'{now} + ' * is_running}? "
+            f"WHERE key = ? AND {test}",
+            *(self.token, self._workflow, "running" if status == "interrupted" else status),
+            *(self._saves, self._lease if is_running else 0, self._digest, *values),
+        ):
+            raise refusal
+        if self._seen and self._seen.status == "waiting":
+            connection.change("DELETE FROM needlr_requests WHERE conversation = ?", self._digest)
+
+    def _append(self, connection: Connection, entry: Entry) -> None:
+        if entry.is_first:
+            connection.change("DELETE FROM needlr_journal WHERE conversation = ?", self._digest)
+        connection.change(
+            "INSERT INTO needlr_journal VALUES (?, ?, ?)", self._digest, self._saves, entry.text
+        )
+
+
+def _requests_of(result: WorkflowResult) -> list[tuple[str, str, str]]:
+    return [
+        (digest(request.id), kind, json.dumps(codec.dump(request), default=str))
+        for kind, requests in (("approval", result.pending), ("question", result.questions))
+        for request in requests
+    ]
