@@ -8,8 +8,10 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing, suppress
+from copy import copy
 from dataclasses import replace
-from typing import Any
+
+from agent_framework import Message
 
 from ..controls import Decision
 from ..errors import ConflictError, NeedlrError
@@ -37,7 +39,9 @@ class Call:
         self._database, self._leases, self._key, self._given = database, leases, key, given
         self._workflow = from_factory(given.workflow)
         self._run = Run(given.workflow, given.request_data, streams=given.streams, save=self._save)
-        self._run.spent_approvals = SpentApprovals()  # The database lets each be used only once.
+        # The database lets each approval be used only once, so the factory need not remember it.
+        self._run.built = copy(self._run.built)
+        self._run.built.spent_approvals = SpentApprovals()
         self._writer: Writer
         self._is_first_save = True
 
@@ -80,7 +84,7 @@ class Call:
         """Store what is new, and claim the conversation. Returns its result if it still waits."""
         given, run = self._given, self._run
         check_mappings(given.decisions, given.request_data, given.answers)
-        prompt = ()
+        prompt: tuple[Message, ...] = ()
         if given.message is not None:
             prompt = check_arguments(given.message, None, given.decisions, None, given.answers)
         stored = await self._load()
@@ -120,7 +124,9 @@ class Call:
             )
         return stored and replace(stored.result, pending=(), questions=())
 
-    async def _as_answer(self, waiting: WorkflowResult, prompt: Any) -> dict[str, object]:
+    async def _as_answer(
+        self, waiting: WorkflowResult, prompt: tuple[Message, ...]
+    ) -> dict[str, object]:
         """A message as the answer to the one question for the user."""
         run = self._run
         users = user_ids(run.built.engine)
@@ -187,7 +193,7 @@ class Call:
         with self._workflow.reserved_for(self._run):  # A busy workflow must leave nothing stored.
             try:
                 await self._writer.save(self._run.snapshot(), "running")
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, StoreError):  # The claim may have been written.
                 with suppress(StoreError):
                     await self._writer.give_up()
                 raise

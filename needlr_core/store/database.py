@@ -75,7 +75,7 @@ class Database:
         return await asyncio.get_running_loop().run_in_executor(self._threads, fetch)
 
     async def write(self, work: Callable[[Connection], T]) -> T:
-        """Do the work in one transaction. A cancellation waits for it, so writes keep their order."""
+        """Do the work in one transaction. A cancellation waits for it, to keep writes in order."""
         done = asyncio.get_running_loop().run_in_executor(self._threads, self.transact, work)
         try:
             return await asyncio.shield(done)

@@ -6,13 +6,11 @@ replace a part of a list. The first entry sets the empty path, which is the whol
 """
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from itertools import compress, count
 from operator import is_not
 from typing import Any, NamedTuple
-
-from agent_framework import Message
 
 from ..runtime.state import codec
 

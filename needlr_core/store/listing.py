@@ -10,7 +10,7 @@ from ..errors import FormatError
 from ..records import ApprovalRequest, Question
 from ..runtime.state import codec
 from .database import Database
-from .schema import IS_CLAIMED, STATUS, digest, unescaped
+from .schema import IS_CLAIMED, IS_INTERRUPTED, STATUS, digest, unescaped
 
 Status = Literal["running", "waiting", "interrupted", "stopped", "ended"]
 """Where a conversation stands. `ConversationInfo.status` explains each."""
@@ -19,7 +19,7 @@ MICROSECOND = timedelta(microseconds=1)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HAS_STATUS = {
     "running": IS_CLAIMED,
-    "interrupted": "status = 'running' AND lease_ends_at <= {now}",
+    "interrupted": IS_INTERRUPTED,
     "waiting": "status = 'waiting'",
     "stopped": "status = 'stopped'",
     "ended": "status = 'ended'",

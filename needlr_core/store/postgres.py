@@ -34,7 +34,7 @@ class Postgres:
         self._url, self._lease = url, lease
         if (name := _name_of(url)) is None:
             raise ValueError(
-                "The store's URL is not valid. Write it as postgresql://user:password@host:port/db, "
+                "The store's URL is not valid. Use postgresql://user:password@host:port/db, "
                 "and percent-encode characters such as @, / and % in its parts."
             )
         self.name = name

@@ -32,8 +32,9 @@ MIGRATIONS = [
         )""",
         "CREATE INDEX needlr_by_change ON needlr_conversations (updated_at, key)",
         "CREATE INDEX needlr_by_status ON needlr_conversations (status, updated_at, key)",
-        "CREATE INDEX needlr_by_owner ON needlr_conversations (owner_digest, tenant_digest, status)",
-        "CREATE INDEX needlr_by_tenant ON needlr_conversations (tenant_digest, status)",
+        "CREATE INDEX needlr_by_owner ON needlr_conversations "
+        "(owner_digest, tenant_digest, status, updated_at)",
+        "CREATE INDEX needlr_by_tenant ON needlr_conversations (tenant_digest, status, updated_at)",
         # The result, as a list of changes. See journal.py.
         """CREATE TABLE needlr_journal (
             conversation TEXT NOT NULL REFERENCES needlr_conversations ON DELETE CASCADE,
@@ -68,7 +69,8 @@ MIGRATIONS = [
 VERSION = len(MIGRATIONS)
 
 IS_CLAIMED = "(status = 'running' AND lease_ends_at > {now})"
-STATUS = "CASE WHEN status = 'running' AND lease_ends_at <= {now} THEN 'interrupted' ELSE status END"
+IS_INTERRUPTED = "(status = 'running' AND lease_ends_at <= {now})"
+STATUS = f"CASE WHEN {IS_INTERRUPTED} THEN 'interrupted' ELSE status END"
 
 
 def escaped(text: str) -> str:

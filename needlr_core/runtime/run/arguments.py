@@ -31,9 +31,7 @@ def check_arguments(
             f"previous must be a WorkflowResult, not {type(previous).__name__}; "
             "WorkflowResult.from_json() reads a stored one"
         )
-    _check_mapping("decisions", decisions)
-    _check_mapping("answers", answers)
-    check_request_keys(request_data)
+    check_mappings(decisions, request_data, answers)
     if message is not None:
         if decisions is not None:
             raise ValueError(
@@ -52,6 +50,14 @@ def check_arguments(
     check_answers([question.id for question in previous.questions], answers or {})
     _check_unedited(previous, decisions or {})
     return ()
+
+
+def check_mappings(
+    decisions: object, request_data: Mapping[str, Any] | None, answers: object
+) -> None:
+    _check_mapping("decisions", decisions)
+    _check_mapping("answers", answers)
+    check_request_keys(request_data)
 
 
 def check_request_keys(request_data: Mapping[str, Any] | None) -> None:

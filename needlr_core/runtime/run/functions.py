@@ -9,12 +9,14 @@ from ...type_variables import AnswerT, DataT, Exactly, MessageT
 from ..events import EventOfTurn, RunEvent, RunFinished
 from ..result import WorkflowResult
 from .declared_workflow import TypedWorkflow
+from .keeper import Arguments, Keeper
 from .owner import Run
 
 
 class GoingOn(TypedDict, total=False):
     """The keywords of the run functions that are the same for every workflow."""
 
+    conversation: Keeper | None
     previous: WorkflowResult | None
     decisions: Mapping[str, Decision] | None
     answers: Mapping[str, object] | None
@@ -41,6 +43,7 @@ async def run_workflow(
     workflow: TypedWorkflow,
     message: Any = None,
     *,
+    conversation: Keeper | None = None,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
     answers: Mapping[str, object] | None = None,
@@ -51,7 +54,9 @@ async def run_workflow(
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
         message: A string, an Agent Framework `Message`, a pydantic model, or a sequence of them.
-            Leave it out to resume `previous`.
+            Leave it out to go on with the run of `conversation` or `previous`.
+        conversation: What `Store.conversation` gave, in place of `previous`. The run starts from
+            it, and is saved to it as it goes. Decisions and answers may come one at a time.
         previous: An earlier result. With `message`, its conversation continues, and its pending
             approvals are denied. If one question to the user is all that waits, `message` answers
             it. With no message, its run goes on after a pause, a failure or a limit.
@@ -69,7 +74,9 @@ async def run_workflow(
             finished turns, and can be passed as `previous` to try again.
         RefusedError: An input guard refused the message or an answer. Nothing has run.
         ConflictError: An approval of `previous` was already used, or the message would answer
-            someone else's question. Nothing has run.
+            someone else's question. Or the call does not fit where `conversation` stands.
+            Nothing has run, unless the run was cancelled or has lost its claim.
+        StoreError: The database of `conversation` failed. The run has stopped.
         WorkflowChangedError: `previous` no longer fits the workflow. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
@@ -81,9 +88,8 @@ async def run_workflow(
         print(result.text, result.stop_reason)
         ```
     """
-    run = Run(workflow, function_invocation_kwargs)
-    await run.begin(message, previous, decisions, answers)
-    (finished,) = [event async for event in run.events()]
+    given = Arguments(workflow, message, decisions, answers, function_invocation_kwargs, False)
+    (finished,) = [event async for event in await _begin(given, conversation, previous)]
     assert isinstance(finished, RunFinished)
     return finished.result
 
@@ -108,6 +114,7 @@ async def stream_workflow(
     workflow: TypedWorkflow,
     message: Any = None,
     *,
+    conversation: Keeper | None = None,
     previous: WorkflowResult | None = None,
     decisions: Mapping[str, Decision] | None = None,
     answers: Mapping[str, object] | None = None,
@@ -118,7 +125,9 @@ async def stream_workflow(
     Args:
         workflow: A workflow that a `WorkflowFactory` built. It takes one run at a time.
         message: A string, an Agent Framework `Message`, a pydantic model, or a sequence of them.
-            Leave it out to resume `previous`.
+            Leave it out to go on with the run of `conversation` or `previous`.
+        conversation: What `Store.conversation` gave, in place of `previous`. The run starts from
+            it, and is saved to it as it goes. Decisions and answers may come one at a time.
         previous: An earlier result. With `message`, its conversation continues, and its pending
             approvals are denied. If one question to the user is all that waits, `message` answers
             it. With no message, its run goes on after a pause, a failure or a limit.
@@ -136,7 +145,9 @@ async def stream_workflow(
             finished turns, and can be passed as `previous` to try again.
         RefusedError: An input guard refused the message or an answer. Nothing has run.
         ConflictError: An approval of `previous` was already used, or the message would answer
-            someone else's question. Nothing has run.
+            someone else's question. Or the call does not fit where `conversation` stands.
+            Nothing has run, unless the run was cancelled or has lost its claim.
+        StoreError: The database of `conversation` failed. The run has stopped.
         WorkflowChangedError: `previous` no longer fits the workflow. Nothing has run.
         ValueError: The arguments do not make a run. For example, the message is blank, or
             a decision or an answer is missing or not valid.
@@ -150,8 +161,25 @@ async def stream_workflow(
                     print(event.text, end="")
         ```
     """
-    run = Run(workflow, function_invocation_kwargs, streams=True)
-    await run.begin(message, previous, decisions, answers)
-    async with aclosing(run.events()) as events:
+    given = Arguments(workflow, message, decisions, answers, function_invocation_kwargs, True)
+    async with aclosing(await _begin(given, conversation, previous)) as events:
         async for event in events:
             yield event
+
+
+async def _begin(
+    given: Arguments, conversation: Keeper | None, previous: WorkflowResult | None
+) -> AsyncGenerator[RunEvent, None]:
+    """The events of a call. The run goes on only as they are read."""
+    if conversation is None:
+        run = Run(given.workflow, given.request_data, streams=given.streams)
+        await run.begin(given.message, previous, given.decisions, given.answers)
+        return run.events()
+    if not isinstance(conversation, Keeper):
+        raise TypeError(
+            "conversation must be what store.conversation(id) gives, "
+            f"not a {type(conversation).__name__}"
+        )
+    if previous is not None:
+        raise ValueError("Give either conversation or previous. A conversation keeps its result.")
+    return conversation._events(given)
