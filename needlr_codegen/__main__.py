@@ -7,8 +7,8 @@ import sys
 
 def run() -> None:
     # A run keeps nearly all the objects that it makes, so garbage collection would waste time.
-    # But `needlr-gen run` runs the user's code, which may run for long.
-    if sys.argv[1:2] != ["run"]:
+    # But these commands import the user's code, and may run for long.
+    if sys.argv[1:2] not in (["run"], ["conversations"]):
         gc.set_threshold(1_000_000)
         atexit.register(gc.freeze)
     from .cli.commands import main

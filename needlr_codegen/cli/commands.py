@@ -11,12 +11,14 @@ from typing import Any
 
 import click
 
+from needlr_core.errors import NeedlrError
 from needlr_core.topology import rules
 
 from .. import escaping
 from ..diagnostics import ConfigError, FileDiagnostic, Place
 from ..generate import generation
 from ..generate.generation import Outcome
+from ..project.store import Address, store_to_read
 from . import report
 
 FRESH, STALE, FAILED = 0, 1, 2
@@ -35,6 +37,12 @@ class _Commands(click.Group):
         """Give one message for trouble with the machine, such as a full disk behind stdout."""
         try:
             return super().invoke(ctx)
+        except ConfigError as error:
+            _print_diagnostics(error.diagnostics, "text")
+            sys.exit(FAILED)
+        except NeedlrError as error:  # As from a store that cannot be reached.
+            click.echo(f"Error: {escaping.terminal(' '.join(str(error).split()))}", err=True)
+            sys.exit(FAILED)
         except RecursionError:
             click.echo("Error: a folder or a file is nested too deeply for Python.", err=True)
             sys.exit(FAILED)
@@ -180,10 +188,35 @@ def _file_option(name: str, text: str) -> Callable[[Any], Any]:
     return click.option(name, type=click.Path(dir_okay=False, path_type=Path), help=text)
 
 
+_factory_option = click.option(
+    "--factory", metavar="MODULE:NAME", help="A factory, or a function that returns one."
+)
+
+
+def _store_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option("--tenant", metavar="TEXT", help="The tenant of the conversation."),
+        click.option("--owner", metavar="TEXT", help="The owner of the conversation."),
+        click.option("--store", metavar="PATH|URL", help="An SQLite file, or a PostgreSQL URL."),
+    ):
+        function = option(function)
+    return function
+
+
+def _address(
+    conversation: str | None, owner: str | None, tenant: str | None, store: str | None
+) -> Address | None:
+    if conversation is not None:
+        return Address(conversation, owner or "", tenant or "", store)
+    if (owner, tenant, store) != (None, None, None):
+        raise click.UsageError("--store, --owner and --tenant need --conversation ID.")
+    return None
+
+
 @main.command()
 @click.argument("workflow")
 @click.argument("message", required=False)
-@click.option("--factory", metavar="MODULE:NAME", help="A factory, or a function that returns one.")
+@_factory_option
 @click.option(
     "--kwarg", "kwargs", metavar="NAME=TEXT", multiple=True, help="Request data for the tools."
 )
@@ -195,7 +228,9 @@ def _file_option(name: str, text: str) -> Callable[[Any], Any]:
     help="Such as tokens=5000 or seconds=60.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print only the result's JSON. Ask nothing.")
-@_file_option("--save", "Store the result, however the run ends.")
+@click.option("--conversation", metavar="ID", help="Keep the run in this conversation, or go on.")
+@_store_options
+@_file_option("--save", "Store the result in a file, as the run goes.")
 @_file_option("--resume", "Go on from a stored result, and write the new one back.")
 @_file_option("--record", "Record the model's replies.")
 @_file_option("--replay", "Take the replies from a recording, and call no model.")
@@ -206,6 +241,10 @@ def run(
     kwargs: Sequence[str],
     limits: Sequence[str],
     as_json: bool,
+    conversation: str | None,
+    store: str | None,
+    owner: str | None,
+    tenant: str | None,
     **files: Path | None,
 ) -> None:
     """Run a workflow, and show it live. This imports your code.
@@ -218,26 +257,58 @@ def run(
     from .run_target import find_target, options_of
 
     try:
-        options = options_of(message, kwargs, limits, as_json, files)
-        target = find_target(workflow, factory)
+        address = _address(conversation, owner, tenant, store)
+        options = options_of(message, kwargs, limits, as_json, address, files)
+        code, topology = find_target(workflow, factory)
         from ..run.command import run as run_target  # Last, because Agent Framework loads slowly.
 
-        sys.exit(run_target(target, options))
-    except ConfigError as error:
-        _print_diagnostics(error.diagnostics, "text")
-        sys.exit(FAILED)
+        sys.exit(run_target(code, topology, options))
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 @main.command()
-@click.argument("file", type=click.Path(readable=False))
+@click.argument("file", type=click.Path(readable=False), required=False)
+@click.option("--conversation", metavar="ID", help="Show its latest run, in place of a FILE.")
+@_store_options
 @click.option("--format", "style", type=click.Choice(["text", "html"]), default="text")
-def trace(file: str, style: str) -> None:
+def trace(file: str | None, style: str, **names: str | None) -> None:
     """Show a stored result as a timeline: turns, tool calls, tokens, and why it stopped."""
+    address = _address(**names)
+    source = address or file
+    if source is None or (address and file):
+        raise click.UsageError("Give either a FILE or --conversation ID.")
     from ..trace.command import print_trace
 
-    sys.exit(FRESH if print_trace(file, style) else FAILED)
+    sys.exit(FRESH if print_trace(source, style) else FAILED)
+
+
+@main.command()
+@click.option(
+    "--status", type=click.Choice(["running", "waiting", "interrupted", "stopped", "ended"])
+)
+@_store_options
+@click.option("--check", is_flag=True, help="Name those that your code could not go on with.")
+@_factory_option
+def conversations(
+    store: str | None, check: bool, factory: str | None, **filters: str | None
+) -> None:
+    """List the stored conversations, oldest change first. --check imports your code.
+
+    Exit status: 0 done, 1 the check named a conversation, 2 cannot read the store or the code.
+    """
+    import asyncio
+
+    url = store_to_read(store)
+    if check:
+        from ..conversations.check import check_conversations
+        from .run_target import find_code
+
+        fits = asyncio.run(check_conversations(url, find_code(factory), **filters))
+        sys.exit(FRESH if fits else STALE)
+    from ..conversations.listing import print_conversations
+
+    asyncio.run(print_conversations(url, **filters))
 
 
 @main.command()

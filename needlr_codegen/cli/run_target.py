@@ -1,4 +1,4 @@
-"""Reads the arguments of `needlr-gen run`, and finds its workflow without importing anything."""
+"""Reads the arguments of `needlr-gen run`, and finds the workflows without importing anything."""
 
 import os
 import sys
@@ -8,12 +8,14 @@ from pathlib import Path
 import click
 
 from needlr_core.discovery.modules import is_within
+from needlr_core.topology.topology import Topology
 
 from ..diagnostics import ConfigError
-from ..diagrams.describe import describe, find_workflow
+from ..diagrams.describe import Description, describe, find_workflow
 from ..project.config import is_factory_name
 from ..project.layout import select
-from ..run.options import Options, Target
+from ..project.store import Address
+from ..run.options import Code, Options
 
 
 def options_of(
@@ -21,12 +23,15 @@ def options_of(
     kwargs: Sequence[str],
     limits: Sequence[str],
     as_json: bool,
+    conversation: Address | None,
     files: Mapping[str, Path | None],
 ) -> Options:
     """Raises `click.UsageError` if the arguments make no sense."""
     if files["record"] and files["replay"]:
         raise click.UsageError("Give either --record or --replay.")
     recording, results = files["record"] or files["replay"], (files["save"], files["resume"])
+    if conversation and any(results):
+        raise click.UsageError("Give either --conversation, or --save and --resume.")
     if recording and os.path.realpath(recording) in map(os.path.realpath, filter(None, results)):
         raise click.UsageError("A recording and a result cannot share a file.")
     return Options(
@@ -34,6 +39,7 @@ def options_of(
         limits=_pairs(limits, "--limit takes NAME=NUMBER."),
         message=_standard_input() if message == "-" else message,
         as_json=as_json,
+        conversation=conversation,
         **files,
     )
 
@@ -51,23 +57,38 @@ def _standard_input() -> str:
         raise click.UsageError("The message on standard input is not utf-8 text.") from None
 
 
-def find_target(name: str, factory: str | None) -> Target:
+def find_target(name: str, factory: str | None) -> tuple[Code, Topology]:
     """The workflow in the current folder's project. `factory` replaces the configured one.
 
     Raises:
         click.UsageError: If no workflow has that name, or several do.
         ConfigError: If the configuration is wrong, or an error may be hiding the workflow.
     """
+    found = describe((), use_cache=True)
+    code = _code_of(found, factory)
+    try:
+        return code, find_workflow(name, code.topologies, found.packages)
+    except click.UsageError:
+        _raise_errors(found)
+        raise
+
+
+def find_code(factory: str | None) -> Code:
+    """All the workflows of the project. Raises `ConfigError` if an error may be hiding one."""
+    found = describe((), use_cache=True)
+    _raise_errors(found)
+    return _code_of(found, factory)
+
+
+def _raise_errors(found: Description) -> None:
+    if errors := [diagnostic for diagnostic in found.diagnostics if diagnostic.is_error]:
+        raise ConfigError(errors) from None
+
+
+def _code_of(found: Description, factory: str | None) -> Code:
     if factory is not None and not is_factory_name(factory):
         raise click.UsageError(f"--factory takes module:name, not {factory!r}.")
-    found = describe((), use_cache=True)
     workflows = [diagram.topology for diagram in found.diagrams]
-    try:
-        topology = find_workflow(name, workflows, found.packages)
-    except click.UsageError:
-        if errors := [diagnostic for diagnostic in found.diagnostics if diagnostic.is_error]:
-            raise ConfigError(errors) from None
-        raise
     projects = [selection.project for selection in select(())]
     packages = [package for project in projects for package in project.packages]
     # Importing a package that has no agents could run a script.
@@ -83,8 +104,8 @@ def find_target(name: str, factory: str | None) -> Target:
         if any(is_within(module, package.name) for module in modules)
     ]
     roots = [*(package.root for package in (*used, *packages)), projects[0].folder or Path.cwd()]
-    return Target(
-        topology,
+    return Code(
+        workflows,
         roots=list(dict.fromkeys(roots)),
         packages=[package.name for package in used],
         exclude=[pattern for project in projects for pattern in project.config.exclude],

@@ -17,8 +17,8 @@ FOLDER = ".needlr_cache"
 
 # The folders of this tool that have no part in what is cached. Reading them would slow each run.
 _UNRELATED = {
-    *("cli", "fix", "init", "run", "server", "trace"),
-    *("flow", "runtime", "temporal", "testing", "__pycache__"),
+    *("cli", "conversations", "fix", "init", "run", "server", "trace"),
+    *("flow", "runtime", "store", "temporal", "testing", "__pycache__"),
 }
 
 

@@ -25,6 +25,8 @@ class Config(NamedTuple):
     ignore: tuple[str, ...] = ()
     # For `needlr-gen run`, as `module:name`.
     factory: str | None = None
+    # Where conversations are kept: a path from the project's folder, or a URL.
+    store: str | None = None
 
 
 def nearest_project(path: Path) -> Path | None:
@@ -46,8 +48,10 @@ def load_config(folder: Path) -> Config:
                 for key, why in mistakes
             ]
         )
-    lists = {key: tuple(value) for key, value in table.items() if key != "factory"}
-    return Config(**lists, factory=table.get("factory"))
+    settings: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in table.items()
+    }
+    return Config(**settings)
 
 
 def is_factory_name(value: object) -> bool:
@@ -85,6 +89,9 @@ def _mistakes(table: object, folder: Path) -> Iterator[tuple[str, str]]:
         elif key == "factory":
             if not is_factory_name(value):
                 yield key, "factory must be a string like 'shop.factory:create_factory'"
+        elif key == "store":
+            if not isinstance(value, str) or not value.strip():
+                yield key, "store must be a string: the path of a file, or a PostgreSQL URL"
         elif not isinstance(value, list) or not all(isinstance(item, str) for item in value):
             yield key, f"{key} must be a list of strings"
         elif key == "paths" and not value:
@@ -115,4 +122,5 @@ def _place(path: str, text: str, key: str) -> Place:
     if found is None:
         return Place(path)
     line = text.count("\n", 0, found.start(1))
-    return Place(path, line + 1, found.start(1) - found.start() + 1, text.split("\n")[line])
+    shown = re.sub(r"://.*", "://...", text.split("\n")[line])  # A URL may hold a password.
+    return Place(path, line + 1, found.start(1) - found.start() + 1, shown)

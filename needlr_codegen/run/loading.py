@@ -10,19 +10,20 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, assert_never
 
-from agent_framework import SupportsChatGetResponse, Workflow
+from agent_framework import SupportsChatGetResponse
 
 from needlr_core import AgentOverrides, Limits, WorkflowFactory
 from needlr_core.runtime.build.agents import Configure
+from needlr_core.runtime.run.declared_workflow import DeclaredWorkflow
 from needlr_core.testing import RecordedChatClient
 from needlr_core.testing.recording import Recording
 from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
 
 from .failures import CannotStartError, starting
-from .options import Options, Target
+from .options import Code, Options
 
-# A client refuses to be made without these. A replay never calls that client.
+# A client refuses to be made without these.
 _PLACEHOLDERS = {
     "OPENAI_BASE_URL": "http://127.0.0.1:0/v1",
     "OPENAI_API_KEY": "replay",
@@ -34,29 +35,41 @@ _PLACEHOLDERS = {
 }
 
 
-async def load_workflow(target: Target, options: Options) -> Workflow:
-    sys.path[:0] = [root for root in map(str, target.roots) if root not in sys.path]
+async def load_workflow(
+    code: Code, topology: Topology, options: Options, *, resumes: bool
+) -> DeclaredWorkflow:
     limits = _limits(options.limits)
     try:
         replay = RecordedChatClient(options.replay) if options.replay else None
         # A resumed run adds to its recording. A new one would lose the replies before the pause.
-        path, resumes = options.record, bool(options.resume)
+        path = options.record
         recording = Recording.resumable(path, resumes=resumes) if path else None
     except (OSError, ValueError) as error:
         raise CannotStartError(str(error)) from None
-    with _placeholder_keys() if replay else nullcontext():
-        if target.factory:
-            factory = await _named_factory(target.factory)
-        else:
-            client = replay or _client_from_environment()
-            factory = WorkflowFactory(client, packages=target.packages, exclude=target.exclude)
+    with placeholder_keys() if replay else nullcontext():
+        factory = await load_factory(code, replay)
         configure: Configure | None = None
         if replay:
             configure = lambda _: {"client": replay}  # noqa: E731
         elif path and recording:
             configure = _recording(factory, path, recording)
-        with starting(f"Cannot build the {target.topology.kind.noun} {target.topology.name!r}"):
-            return _build(factory, target.topology, configure=configure, limits=limits)
+        return build_workflow(factory, topology, configure=configure, limits=limits)
+
+
+async def load_factory(code: Code, client: SupportsChatGetResponse[Any] | None) -> WorkflowFactory:
+    """The factory that the user names, or else a new one on this client or the environment's."""
+    sys.path[:0] = [root for root in map(str, code.roots) if root not in sys.path]
+    if code.factory:
+        return await _named_factory(code.factory)
+    client = client or _client_from_environment()
+    return WorkflowFactory(client, packages=code.packages, exclude=code.exclude)
+
+
+def build_workflow(
+    factory: WorkflowFactory, topology: Topology, **options: Any
+) -> DeclaredWorkflow:
+    with starting(f"Cannot build the {topology.kind.noun} {topology.name!r}"):
+        return _build(factory, topology, **options)
 
 
 def _limits(typed: Mapping[str, str]) -> Limits:
@@ -111,7 +124,8 @@ def _client_from_environment() -> SupportsChatGetResponse[Any]:
 
 
 @contextmanager
-def _placeholder_keys() -> Iterator[None]:
+def placeholder_keys() -> Iterator[None]:
+    """Let the user's code make clients with no key, when no model will be called."""
     missing = {name: value for name, value in _PLACEHOLDERS.items() if name not in os.environ}
     os.environ.update(missing)
     try:
@@ -137,7 +151,7 @@ def _recording(factory: WorkflowFactory, path: Path, recording: Recording) -> Co
     return configure
 
 
-def _build(factory: WorkflowFactory, topology: Topology, **options: Any) -> Workflow:
+def _build(factory: WorkflowFactory, topology: Topology, **options: Any) -> DeclaredWorkflow:
     match topology.kind:
         case Kind.HANDOFF:
             return factory.create_handoff_workflow(_first_agent(topology), **options)

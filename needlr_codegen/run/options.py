@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from needlr_core.topology.topology import Topology
 
+from ..project.store import Address
 
-class Target(NamedTuple):
-    """A workflow that the scanner found, and what it takes to import it."""
 
-    topology: Topology
+class Code(NamedTuple):
+    """The workflows that the scanner found, and what it takes to import them."""
+
+    topologies: Sequence[Topology]
     # The folders to import from.
     roots: Sequence[Path]
     # These two are for a factory that the command builds itself.
@@ -26,6 +28,7 @@ class Options(NamedTuple):
     # The arguments of `Limits`, as they were typed.
     limits: Mapping[str, str]
     as_json: bool
+    conversation: Address | None
     save: Path | None
     resume: Path | None
     record: Path | None

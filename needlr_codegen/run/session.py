@@ -1,11 +1,8 @@
-"""Runs a workflow, asks for what it waits for, goes on, and saves the result."""
+"""Runs a workflow, asks for what it waits for, and goes on."""
 
 import asyncio
-import os
-import shlex
 import time
 from contextlib import aclosing
-from pathlib import Path
 from typing import Any
 
 import click
@@ -13,23 +10,22 @@ from agent_framework import Workflow
 
 from needlr_core import (
     ConflictError,
-    FormatError,
-    RunFinished,
     StopReason,
     WorkflowResult,
     WorkflowRunError,
 )
-from needlr_core.atomic import replace_files
 from needlr_core.runtime.graph.graph import Graph
 from needlr_core.runtime.resume.start import resumed_state
-from needlr_core.runtime.run.owner import Run, from_factory
-from needlr_core.runtime.stop import RESUMABLE, WAITING
+from needlr_core.runtime.run.declared_workflow import DeclaredWorkflow
+from needlr_core.runtime.run.owner import from_factory
+from needlr_core.runtime.stop import WAITING
 
 from ..escaping import safe_text, terminal
 from ..trace import words
 from . import prompts
 from .display import Display
 from .failures import CannotStartError, exit_text, failure_text
+from .keeping import Keeper
 from .options import Options
 from .signals import Signals
 
@@ -51,6 +47,10 @@ def status_of(result: WorkflowResult | None, workflow: Workflow) -> int:
     return WAITS if result.stop_reason in WAITING else ENDED
 
 
+def can_go_on(result: WorkflowResult) -> bool:
+    return result._cursor is not None
+
+
 class Session:
     """One `needlr-gen run`. It asks while no event loop runs, so that Ctrl+C ends a prompt."""
 
@@ -58,14 +58,14 @@ class Session:
         self,
         runner: asyncio.Runner,
         signals: Signals,
-        workflow: Workflow,
-        previous: WorkflowResult | None,
+        workflow: DeclaredWorkflow,
+        keeper: Keeper,
         options: Options,
         display: Display,
         *,
         can_ask: bool,
     ) -> None:
-        self.result = previous
+        self._keeper = keeper
         self._runner = runner
         self._signals = signals
         self._workflow = workflow
@@ -73,7 +73,10 @@ class Session:
         self._display = display
         self._can_ask = can_ask
         self._seconds = 0.0  # Since the last closing line, without the person's time.
-        self._is_saved = False
+
+    @property
+    def result(self) -> WorkflowResult | None:
+        return self._keeper.result
 
     def run(self) -> int:
         """Returns the exit status."""
@@ -84,24 +87,22 @@ class Session:
                 self._chat()
             status = status_of(self.result, self._workflow)
         except KeyboardInterrupt:
-            self._save()  # The interruption may have come while it was being saved.
             self._close_interrupted()
             status = self._signals.exit_status
-        if (files := self._options.result_files) and self.result:
-            if not self._is_saved:
-                return status or UNFINISHED
-            if self._is_resumable:
-                resume = f"--resume {shlex.quote(str(files[0]))}"
-                if self.result.stop_reason is StopReason.LIMIT:
-                    resume += ", and a larger limit"
-                self._hint(f"To go on, run it again with {resume}")
+        except SystemExit as error:
+            click.secho(f"Error: {exit_text(error)}", fg="red", err=True)
+            status = UNFINISHED
+        if (resume := self._keeper.resume_options) and self.result and can_go_on(self.result):
+            if self.result.stop_reason is StopReason.LIMIT:
+                resume += ", and a larger limit"
+            self._hint(f"To go on, run it again with {resume}")
         elif status == WAITS:
-            self._hint("To answer later, use --save FILE, and then --resume FILE on a terminal.")
+            self._hint("To answer later, run it with --conversation ID or --save FILE.")
         return status
 
     @property
     def _is_resumable(self) -> bool:
-        return self.result is not None and self.result.stop_reason in RESUMABLE
+        return self.result is not None and can_go_on(self.result)
 
     @property
     def _waits(self) -> bool:
@@ -109,7 +110,6 @@ class Session:
 
     def _chat(self) -> None:
         self._display.summary("Type a message. Ctrl+D ends the chat.", is_good=True)
-        self._save()
         while not self._waits:
             try:
                 message = prompts.ask_message(can_retry=self._is_resumable)
@@ -126,12 +126,12 @@ class Session:
         try:
             if message is None and self._waits:
                 self._check_can_go_on()
-                self._save()
             else:
                 self._call(message=message)
         except ConflictError as error:
-            hint = "To answer on a terminal, use --resume FILE with no message."
-            raise CannotStartError(f"{error}\n{hint}") from None
+            hint = "\nTo go on, run it on a terminal with no MESSAGE."
+            is_in_the_way = message is not None and self._is_resumable
+            raise CannotStartError(f"{error}{hint if is_in_the_way else ''}") from None
         except ValueError as error:
             raise CannotStartError(str(error)) from None
         while self._waits and self._can_ask and self._ask():
@@ -170,6 +170,8 @@ class Session:
             click.echo()
         try:
             self._call(decisions=decisions, answers=answers)
+        except ConflictError as error:  # Someone else was first.
+            raise CannotStartError(str(error)) from None
         except ValueError as error:  # Nothing has run, so the person can try again.
             click.secho(safe_text(str(error)), fg="red", err=True)
         return True
@@ -180,39 +182,15 @@ class Session:
             with self._display.running(is_resumed=arguments.get("message") is None):
                 self._signals.run(self._runner, self._stream(arguments))
         except WorkflowRunError as error:
-            self.result = error.result
             click.secho(f"Error: {failure_text(error)}", fg="red", err=True)
-        except SystemExit as error:
-            if not self._is_resumable:
-                raise CannotStartError(exit_text(error)) from None
-            click.secho(f"Error: {exit_text(error)}", fg="red", err=True)
         finally:
             self._seconds += time.monotonic() - started
-            self._save()
 
     async def _stream(self, arguments: dict[str, Any]) -> None:
-        run = Run(self._workflow, self._options.request_data, streams=True)
-        await run.begin(previous=self.result, **arguments)
-        try:
-            async with aclosing(run.events()) as events:
-                async for event in events:
-                    self._display.show(event)
-                    if isinstance(event, RunFinished):
-                        self.result = event.result
-        except BaseException as error:  # Such as a signal, `sys.exit`, or output that has closed.
-            self.result = run.interrupted_result(error) or self.result
-            raise
-
-    def _save(self) -> None:
-        if self.result is None:
-            return
-        self._is_saved = True
-        for path in self._options.result_files:
-            try:
-                write_result(path, self.result)
-            except OSError as error:
-                self._is_saved = False
-                click.echo(safe_text(f"Error: Cannot write {path}: {error.strerror}."), err=True)
+        stream = self._keeper.events(self._workflow, self._options.request_data, **arguments)
+        async with aclosing(stream) as events:
+            async for event in events:
+                self._display.show(event)
 
     def _close_interrupted(self) -> None:
         line = "Interrupted"
@@ -222,30 +200,3 @@ class Session:
 
     def _hint(self, text: str) -> None:
         click.echo(safe_text(text), err=True)
-
-
-def read_result(path: Path) -> WorkflowResult:
-    try:
-        return WorkflowResult.from_json(path.read_bytes())
-    except OSError as error:
-        raise CannotStartError(f"Cannot read {path}: {error.strerror}.") from None
-    except FormatError as error:
-        raise CannotStartError(f"Cannot resume from {path}. {error}") from None
-
-
-def check_writable(path: Path) -> None:
-    """Fail now, and not after the model has been paid."""
-    try:
-        is_special = path.exists() and not path.is_file()
-    except OSError as error:
-        raise CannotStartError(f"Cannot write {path}: {error.strerror}.") from None
-    if is_special:
-        raise CannotStartError(f"Cannot write {path}: it is not a regular file.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise CannotStartError(f"Cannot write {path}: {folder} is not a writable folder.")
-
-
-def write_result(path: Path, result: WorkflowResult) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    replace_files({path: f"{result.to_json()}\n".encode()}, private=True)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC
-from pathlib import Path
 
 from needlr_core.errors import FormatError
 from needlr_core.records import NO_USAGE, StopReason, Turn, Usage
@@ -70,9 +69,7 @@ class Timeline:
         return ""
 
 
-def read_timeline(path: Path) -> Timeline:
-    """Raises `OSError` or `FormatError` if the file is not a stored result."""
-    result = WorkflowResult.from_json(path.read_bytes())
+def timeline_of(result: WorkflowResult) -> Timeline:
     steps = [inner for step in steps_of(result) for inner in step.walk()]
     axis = Axis(span for _, step in steps if (span := _span(step.turn)))
     looped = {step.turn.agent_id for _, step in steps if step.turn.round > 1}

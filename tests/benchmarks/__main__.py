@@ -11,6 +11,7 @@ SUITES = [
     "server",
     "workflows",
     "graphs",
+    "store",
     "flows",
     "conditions",
     "recordings",
@@ -18,7 +19,7 @@ SUITES = [
 ]
 VERSIONS = [
     *("agent-framework-core", "agent-framework-orchestrations", "langgraph", "openai-agents"),
-    *("pydantic-graph", "burr", "libcst", "ruff"),
+    *("langgraph-checkpoint-sqlite", "pydantic-graph", "burr", "libcst", "ruff"),
 ]
 
 # Nobody's tracing is measured, and nothing phones home.

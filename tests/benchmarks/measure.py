@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+from contextlib import nullcontext
 from statistics import median
 from time import perf_counter
 
@@ -15,7 +16,7 @@ def medians(sides, rounds):
     return {name: median(values[1:]) for name, values in samples.items()}
 
 
-def seconds(sides, rounds, *, repeats=1, expect):
+def seconds(sides, rounds, *, repeats=1, expect, runner=None):
     """Times async functions. Each returns how much work it did, which must be `expect`."""
 
     async def timed(name):
@@ -26,8 +27,8 @@ def seconds(sides, rounds, *, repeats=1, expect):
             assert done == expect, f"{name} did {done}, not {expect}"
         return (perf_counter() - start) / repeats
 
-    with asyncio.Runner() as runner:
-        return medians({name: lambda name=name: runner.run(timed(name)) for name in sides}, rounds)
+    with nullcontext(runner) if runner else asyncio.Runner() as loop:
+        return medians({name: lambda name=name: loop.run(timed(name)) for name in sides}, rounds)
 
 
 def duration(value):

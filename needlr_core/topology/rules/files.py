@@ -34,7 +34,7 @@ BAD_CONFIG = Rule(
     "NDL004",
     "The configuration is wrong",
     "{problem}",
-    "[tool.needlr] takes `paths`, `exclude` and `ignore`, each a list of strings, and `factory`",
+    "[tool.needlr] takes the lists `paths`, `exclude` and `ignore`, and `factory` and `store`",
     wrong='# pyproject.toml\n[tool.needlr]\npath = "shop"\n',
     right='# pyproject.toml\n[tool.needlr]\npaths = ["."]\n',
 )

@@ -1,4 +1,6 @@
-"""LangGraph at its leanest: hand-written nodes that call a chat model, and no checkpointer."""
+"""LangGraph at its leanest: hand-written nodes that call a chat model."""
+
+from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, SystemMessage, ToolMessage
@@ -29,26 +31,30 @@ def ask(name, state, tools=()):
     return model.ainvoke([SystemMessage(f"You are {name}."), *state["messages"]], tools=tools)
 
 
-async def run(nodes):
+async def run(nodes, saver=None):
     graph = StateGraph(MessagesState)
     for name, node in nodes.items():
         graph.add_node(name, node)
     graph.add_edge(START, next(iter(nodes)))
-    await graph.compile().ainvoke({"messages": [("user", PROMPT)]})
+    saving = {}
+    if saver:  # In "sync" mode, each step is saved before the next begins.
+        config = {"configurable": {"thread_id": uuid4().hex}, "recursion_limit": 1000}
+        saving = {"config": config, "durability": "sync"}
+    await graph.compile(saver).ainvoke({"messages": [("user", PROMPT)]}, **saving)
     return replies.take_count()
 
 
-async def chat():
+async def chat(turns=10, saver=None):
     def member(name, other):
         async def speak(state):
-            is_last = len(state["messages"]) == 10
+            is_last = len(state["messages"]) == turns
             return Command(
                 goto=END if is_last else other, update={"messages": [await ask(name, state)]}
             )
 
         return speak
 
-    return await run({"A": member("A", "B"), "B": member("B", "A")})
+    return await run({"A": member("A", "B"), "B": member("B", "A")}, saver)
 
 
 async def handoff():

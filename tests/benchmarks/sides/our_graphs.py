@@ -74,8 +74,9 @@ class Worker: ...
 map_factory = WorkflowFactory(client, agents=[split, Worker])
 
 
-async def run_map(items):
-    return await run_workflow(map_factory.create_graph_workflow("map"), str(items))
+async def run_map(items, conversation=None):
+    workflow = map_factory.create_graph_workflow("map")
+    return await run_workflow(workflow, str(items), conversation=conversation)
 
 
 async def mapped(items):

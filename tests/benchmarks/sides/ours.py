@@ -32,8 +32,9 @@ factory = WorkflowFactory(
 )
 
 
-async def chat(turns=10):
-    await run_workflow(factory.create_group_chat_workflow("review", turns), PROMPT)
+async def chat(turns=10, conversation=None):
+    workflow = factory.create_group_chat_workflow("review", turns)
+    await run_workflow(workflow, PROMPT, conversation=conversation)
     return replies.take_count()
 
 

@@ -309,7 +309,7 @@ def test_off_a_terminal_it_waits_and_a_message_answers_only_the_user(shop):
     assert shop.gen("run", "desk", "--resume", "run.json").exit_code == 3
     refused = shop.gen("run", "desk", "Agreed", "--resume", "run.json")
     assert (refused.exit_code, len(stored(shop).questions)) == (2, 1)
-    assert "--resume FILE with no message" in refused.stderr
+    assert "on a terminal with no MESSAGE" in refused.stderr
 
     command = ["run", "ask", "--save", "run.json"]
     assert shop.gen(*command, "Hi").exit_code == 3
@@ -376,6 +376,8 @@ def test_a_chat_asks_questions_retries_and_keeps_the_conversation(shop, typed):
         (["desk", "Hi", "--limit", "tokens=many"], "tokens must be an integer"),
         (["desk", "Hi", "--record", "a", "--replay", "b"], "either --record or --replay"),
         (["desk", "Hi", "--replay", "a", "--save", "a"], "cannot share a file"),
+        (["desk", "Hi", "--conversation", "a", "--save", "a"], "either --conversation, or"),
+        (["desk", "Hi", "--store", "a.db"], "need --conversation ID"),
     ],
 )
 def test_what_cannot_start_gets_one_message(shop, arguments, message):
@@ -520,11 +522,10 @@ def test_on_a_terminal_text_stays_text_and_a_signal_keeps_the_finished_turns(sho
     assert "stall: at last" in done.stdout.splitlines()
 
 
-def test_sigterm_saves_the_run_even_if_async_code_blocks(shop):
+def test_sigterm_ends_a_saved_run_even_if_async_code_blocks(shop):
     with on_a_terminal(script(shop, "{'First': ['block']}"), "slow", "Hi") as (process, terminal):
         read_until(terminal, b"blocking")
         process.terminate()
-        assert b"Traceback" not in read_until(terminal, b"--resume run.json")
         assert process.wait(60) == 143
     assert stored(shop).turns[0].text == "block"
 
@@ -534,3 +535,10 @@ def test_other_commands_load_neither_rich_nor_the_runtime(shop):
     assert "needlr_codegen.cli.commands" in loaded
     assert " rich" not in loaded
     assert "agent_framework" not in loaded
+
+
+def test_a_run_with_no_conversation_does_not_load_the_store(shop):
+    command = ["run", "Triage", "Hi", "--save", "run.json"]
+    loaded = shop.python("-X", "importtime", "-m", "needlr_codegen", *command).stderr
+    assert "needlr_codegen.run.session" in loaded
+    assert "needlr_core.store" not in loaded
