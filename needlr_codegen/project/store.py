@@ -54,7 +54,7 @@ def store_to_read(given: str | None) -> str | None:
         default = _own_folder() / _DEFAULT_FILE
         return str(default) if default.exists() else None
     if _is_path(named) and not os.path.exists(named):  # Opening it would make an empty store.
-        raise NeedlrError(f"There is no store at {named}.")
+        raise NeedlrError(f"There is no store at {named!r}.")
     return named
 
 

@@ -129,9 +129,8 @@ class Session:
             else:
                 self._call(message=message)
         except ConflictError as error:
-            hint = "\nTo go on, run it on a terminal with no MESSAGE."
-            is_in_the_way = message is not None and self._is_resumable
-            raise CannotStartError(f"{error}{hint if is_in_the_way else ''}") from None
+            hint = "\nTo answer, run it on a terminal with no MESSAGE." if self._waits else ""
+            raise CannotStartError(f"{error}{hint}") from None
         except ValueError as error:
             raise CannotStartError(str(error)) from None
         while self._waits and self._can_ask and self._ask():

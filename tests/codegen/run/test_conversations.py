@@ -1,12 +1,15 @@
 """Runs that the terminal saves as they go, and the commands that read a store."""
 
+import asyncio
 import signal
 import socket
 import subprocess
 
 import pytest
+from hatchling.builders.sdist import SdistBuilder
 
 from needlr_codegen.run import command
+from needlr_core.store import Store
 
 AGENTS = """
 import os, pathlib, sys, time
@@ -120,18 +123,36 @@ def test_a_conversation_waits_is_decided_once_and_is_traced(shop, monkeypatch):
     assert "refund(euros=40) -> Refunded." in shop.gen("trace", *named).stdout
 
 
+def test_a_cancelled_conversation_takes_only_a_message(shop, store_url):
+    async def cancel():
+        async with Store(store_url) as store:
+            await store.conversation("t-1").cancel()
+
+    store = ["--store", str(store_url)]
+    shop.gen("run", "desk", "Hi", *TICKET, *store)
+    assert listed(shop, "--check", *store) == "1 unfinished conversation can go on.\n"
+    asyncio.run(cancel())
+    assert listed(shop, "--check", *store) == "No conversation is unfinished.\n"
+    assert "is over" in shop.gen("run", "desk", *TICKET, *store).stderr
+    assert shop.gen("run", "desk", "Again", *TICKET, *store).exit_code == 3
+
+
 def test_a_message_continues_the_conversation(shop):
     replies = [shop.gen("run", "mail", "Hi", *TICKET).stdout.splitlines()[0] for _ in range(2)]
     assert replies == ["Mailer: Sent after 1.", "Mailer: Sent after 3."]
 
 
-def test_the_default_store_is_private_and_git_ignores_it(shop):
+def test_the_default_store_is_private_and_stays_out_of_git_and_of_a_release(shop):
     assert listed(shop) == "No conversations found.\n"
     assert not (shop.root / ".needlr").exists()
     shop.gen("run", "mail", "Hi", *TICKET)
     assert (shop.root / ".needlr").stat().st_mode & 0o077 == 0
     subprocess.run(["git", "init", "-q"], cwd=shop.root, check=True)
     assert b".needlr" not in subprocess.check_output(["git", "status", "-s"], cwd=shop.root)
+    builder = SdistBuilder(str(shop.root), config={"project": {"name": "shop", "version": "1"}})
+    released = [file.relative_path for file in builder.recurse_included_files()]
+    assert "shop/factory.py" in released
+    assert not any(".db" in path for path in released)
 
 
 def test_a_configured_store_is_found_from_any_folder(shop, monkeypatch):
