@@ -5,16 +5,19 @@ from collections.abc import AsyncIterator, Sequence
 import click
 
 from needlr_core import FormatError, WorkflowFactory, WorkflowResult
+from needlr_core.decorators.marks import agent_id_of
 from needlr_core.runtime.resume.start import resumed_state
 from needlr_core.runtime.run.built import BuiltWorkflow
+from needlr_core.runtime.run.declared_workflow import DeclaredWorkflow
 from needlr_core.runtime.run.owner import from_factory
 from needlr_core.store import ConversationInfo, Store
 from needlr_core.testing import ScriptedChatClient
+from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Topology
 
 from ..escaping import terminal
 from ..project.store import open_store
-from ..run.failures import safe_logging
+from ..run.failures import safe_logging, starting
 from ..run.loading import build_workflow, load_factory, placeholder_keys
 from ..run.options import Code
 from ..trace import words
@@ -25,7 +28,7 @@ _UNFINISHED = ("running", "waiting", "interrupted", "stopped")
 
 
 class Workflows:
-    """The declared workflows. Each is built when a conversation first needs it."""
+    """The workflows of the code. Each is built when a conversation first needs it."""
 
     def __init__(self, factory: WorkflowFactory, topologies: Sequence[Topology]) -> None:
         self._factory = factory
@@ -48,12 +51,28 @@ class Workflows:
 
     def _named(self, name: str) -> list[BuiltWorkflow]:
         if name not in self._built:
-            self._built[name] = [
-                from_factory(build_workflow(self._factory, topology)).built
-                for topology in self._topologies
-                if f"{topology.name} {topology.kind.noun}" == name
-            ]
+            workflows = self._declared(name) or self._listed_pipeline(name)
+            self._built[name] = [from_factory(workflow).built for workflow in workflows]
         return self._built[name]
+
+    def _declared(self, name: str) -> list[DeclaredWorkflow]:
+        return [
+            build_workflow(self._factory, topology)
+            for topology in self._topologies
+            if f"{topology.name} {topology.kind.noun}" == name
+        ]
+
+    def _listed_pipeline(self, name: str) -> list[DeclaredWorkflow]:
+        """A pipeline that the code makes from a list of agent classes is named for its stages."""
+        listed, _, noun = name.rpartition(" ")
+        with starting(f"Cannot build the {name}"):
+            classes = {
+                agent_id_of(cls): cls for cls in self._factory._catalog.check_everything()[0]
+            }
+            stages = listed.split(", ")
+            if noun != Kind.SEQUENTIAL.noun or not all(stage in classes for stage in stages):
+                return []
+            return [self._factory.create_sequential_workflow(*(classes[stage] for stage in stages))]
 
 
 async def check_conversations(url: str | None, code: Code, **filters: str | None) -> bool:

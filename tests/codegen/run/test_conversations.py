@@ -216,3 +216,21 @@ def test_check_names_what_could_not_go_on_and_runs_nothing(shop, old, new, probl
     assert problem in named
     assert listed(shop) == before
     assert not (shop.root / "paid").exists()
+
+
+def test_check_knows_a_pipeline_that_is_a_list_of_agents(shop):
+    program = """
+import asyncio
+from needlr_core import run_workflow
+from needlr_core.store import Store
+from shop.agents import Clerk, Mailer
+from shop.factory import factory
+workflow = factory.create_sequential_workflow(Mailer, Clerk)
+asyncio.run(run_workflow(workflow, "Hi", conversation=Store("desk.db").conversation("t-1")))
+"""
+    assert shop.python("-c", program).stderr == ""
+    check = ["--check", "--store", "desk.db"]
+    assert listed(shop, *check) == "1 unfinished conversation can go on.\n"
+    shop.forget_modules()
+    done = shop.declare(AGENTS.replace("tools=[refund]", "")).gen("conversations", *check)
+    assert (done.exit_code, "refund" in done.stdout) == (1, True)
