@@ -297,6 +297,16 @@ def dump_result(result: WorkflowResult) -> dict[str, Any]:
 
 
 def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
+    return {
+        **summarize(result, keep),
+        "history": codec.dump(result.history),
+        "cursor": result._cursor and result._cursor.to_dict(keep),
+        **optional_parts(result, keep),
+    }
+
+
+def optional_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, Any]:
+    """The keys that a stored result has only if it needs them."""
     positions, source = result._answer_at, result._answer_source
     optional = {
         "answer_at": positions[0] if positions and len(positions) == 1 else codec.dump(positions),
@@ -311,12 +321,7 @@ def _dump_parts(result: WorkflowResult, keep: codec.FieldFilter) -> dict[str, An
         "states": None if result._cursor else result._states or None,
         "guarded_text": result._guarded_text,
     }
-    return {
-        **summarize(result, keep),
-        "history": codec.dump(result.history),
-        "cursor": result._cursor and result._cursor.to_dict(keep),
-        **{key: value for key, value in optional.items() if value is not None},
-    }
+    return {key: value for key, value in optional.items() if value is not None}
 
 
 def load_result(data: object) -> WorkflowResult:

@@ -7,7 +7,7 @@ replace a part of a list. The first entry sets the empty path, which is the whol
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, is_dataclass
 from itertools import compress, count
 from operator import is_not
 from typing import Any, NamedTuple
@@ -43,16 +43,15 @@ class Journal:
     def after(self, tree: Tree) -> tuple["Journal", Entry | None]:
         """The journal with this tree, and the entry that leads there. None if nothing changed."""
         if self.tree is not None:
-            edits = _Edits()
-            edits.compare((), self.tree, tree)
-            if not edits.texts:
+            edits = _Edits(self.tree, tree)
+            if not edits.found:
                 return Journal(tree, self.size, self.stored_size), None
             size = self.size + edits.growth
-            text = f"[{size},[{','.join(edits.texts)}]]"
+            text = _encode([size, edits.found])
             stored_size = self.stored_size + len(text) + _ROW_SIZE
             if stored_size <= size * _MAX_GROWTH + _SLACK:
                 return Journal(tree, size, stored_size), Entry(text, is_first=False)
-        whole = _json_of(tree)
+        whole = _encode(codec.dump(tree))
         text = f"[{len(whole)},[[[],{whole}]]]"
         return Journal(tree, len(whole), len(text) + _ROW_SIZE), Entry(text, is_first=True)
 
@@ -77,62 +76,68 @@ def replay(entries: Sequence[str]) -> tuple[Any, int, int]:
     return root["tree"], size, sum(map(len, entries)) + len(entries) * _ROW_SIZE
 
 
-def fields_of(record: Any) -> dict[str, object]:
-    """One level of `codec.dump`."""
-    pairs = ((field, getattr(record, field.name)) for field in fields(record))
-    return {field.name: value for field, value in pairs if codec.is_stored(field, value)}
-
-
 class _Edits:
     """Finds the edits between two trees. Records never change, so the same object needs none."""
 
-    def __init__(self) -> None:
-        self.texts: list[str] = []
-        self.growth = 0
+    def __init__(self, old: Tree, new: Tree) -> None:
+        self.found: list[tuple[object, ...]] = []
+        self._added: list[object] = []
+        self._removed: list[object] = []
+        self._compare_keys((), old, new)
 
-    def compare(self, path: Path, old: Any, new: Any) -> None:
-        if isinstance(old, tuple | list) and isinstance(new, tuple | list):
+    @property
+    def growth(self) -> int:
+        """By how much the tree's JSON gets longer."""
+        return len(_encode(self._added)) - len(_encode(self._removed))
+
+    def _compare(self, path: Path, old: Any, new: Any) -> None:
+        kind = type(new)
+        if kind is not type(old):
+            self._replace(path, codec.dump(old), codec.dump(new))
+        elif kind in codec.SCALARS:
+            if old != new:
+                self._replace(path, old, new)
+        elif kind is tuple or kind is list:
             self._compare_items(path, old, new)
-        elif _is_object(old) and _is_object(new):
+        elif kind is dict and {*map(type, old), *map(type, new)} <= {str}:  # JSON changes others.
             self._compare_keys(path, old, new)
-        elif type(old) is type(new) and is_dataclass(new):
-            self._compare_keys(path, fields_of(old), fields_of(new))
-        elif not (type(old) is type(new) is str and old == new):
-            before, after = _json_of(old), _json_of(new)
-            if before != after:
-                self._add(path, f",{after}", len(after) - len(before))
+        elif is_dataclass(new):
+            self._compare_keys(path, codec.parts_of(old), codec.parts_of(new))
+        elif _encode(before := codec.dump(old)) != _encode(after := codec.dump(new)):
+            self._replace(path, before, after)
+
+    def _replace(self, path: Path, before: object, after: object) -> None:
+        self.found.append((path, after))
+        self._added.append(after)
+        self._removed.append(before)
 
     def _compare_keys(self, path: Path, old: Tree, new: Tree) -> None:
         for key, value in new.items():
             if key not in old:
-                text = _json_of(value)
-                self._add((*path, key), f",{text}", len(text) + len(key) + 4)
+                self.found.append(((*path, key), after := codec.dump(value)))
+                self._added += key, after
             elif old[key] is not value:
-                self.compare((*path, key), old[key], value)
+                self._compare((*path, key), old[key], value)
         for key in old.keys() - new.keys():
-            self._add((*path, key), "", -len(_json_of(old[key])) - len(key) - 4)
+            self.found.append(((*path, key),))
+            self._removed += key, codec.dump(old[key])
 
     def _compare_items(self, path: Path, old: Sequence[Any], new: Sequence[Any]) -> None:
         """Walk both lists. Parallel work changes and inserts items anywhere in a long one."""
         at_old = at_new = 0
-        while True:
+        while at_old < len(old) or at_new < len(new):
             same = _same_items(old[at_old:], new[at_new:])
             at_old, at_new = at_old + same, at_new + same
-            if at_old == len(old) and at_new == len(new):
-                return
             end_old, end_new = _next_shared(old, new, at_old, at_new)
             while at_old < end_old and at_new < end_new:
-                self.compare((*path, at_new), old[at_old], new[at_new])
+                self._compare((*path, at_new), old[at_old], new[at_new])
                 at_old, at_new = at_old + 1, at_new + 1
             if at_old < end_old or at_new < end_new:
-                before, after = _json_of(old[at_old:end_old]), _json_of(new[at_new:end_new])
-                change = f",{at_new},{at_new + end_old - at_old},{after}"
-                self._add(path, change, len(after) - len(before))
+                items = [codec.dump(item) for item in new[at_new:end_new]]
+                self.found.append((path, at_new, at_new + end_old - at_old, items))
+                self._added += items
+                self._removed += map(codec.dump, old[at_old:end_old])
             at_old, at_new = end_old, end_new
-
-    def _add(self, path: Path, change: str, growth: int) -> None:
-        self.texts.append(f"[{_encode(path)}{change}]")
-        self.growth += growth
 
 
 def _same_items(old: Sequence[object], new: Sequence[object]) -> int:
@@ -156,12 +161,3 @@ def _next_shared(
                 return seen_old[key], position
             seen_new[key] = position
     return len(old), len(new)
-
-
-def _is_object(value: object) -> bool:
-    """Whether it is a dict whose keys JSON keeps as they are."""
-    return isinstance(value, dict) and all(type(key) is str for key in value)
-
-
-def _json_of(value: object) -> str:
-    return _encode(codec.dump(value))

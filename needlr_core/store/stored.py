@@ -1,15 +1,14 @@
 """A conversation as the database holds it, and its result as the tree that the journal keeps."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ..errors import FormatError
-from ..runtime.result import WorkflowResult, dump_result, load_result
+from ..runtime.result import WorkflowResult, load_result, optional_parts
 from ..runtime.state import codec
-from ..runtime.state.cursor import NEW_TURN, Cursor, Ledger
+from ..runtime.state.cursor import Cursor, Ledger
 from .database import Database
-from .journal import Journal, Tree, fields_of, replay
+from .journal import Journal, Tree, replay
 from .listing import Status
 from .schema import STATUS, digest
 
@@ -62,26 +61,21 @@ async def load(database: Database, key: Key) -> Stored | None:
 
 
 def tree_of(result: WorkflowResult) -> Tree:
-    """What `to_json` holds, with the large parts left as the objects that they are."""
+    """What `to_json` holds, with each value left as the object that it is."""
     cursor = result._cursor
-    small_parts = replace(
-        result, history=(), turns=(), _answer_at=None, _cursor=None, _sessions={}, _states={}
-    )
-    return dump_result(small_parts) | {
-        "text": None,
+    return {
+        "format": codec.FORMAT,
+        "stop_reason": result.stop_reason,
+        "stopped_by": result.stopped_by,
+        "failure": result._failure,
+        "usage": result.usage,
+        "pending": result.pending,
+        "questions": result.questions,
         "history": result.history,
         "turns": () if isinstance(cursor, Ledger) else result.turns,  # A ledger has its turns.
-        "answer_at": result._answer_at,
-        "cursor": _tree_of_cursor(cursor) if isinstance(cursor, Cursor) else cursor,
-        "sessions": {} if cursor else result._sessions,
-        "states": {} if cursor else result._states,
-        "failure": result._failure,
+        "cursor": cursor.stored_parts() if isinstance(cursor, Cursor) else cursor,
+        **optional_parts(result, codec.is_stored),
     }
-
-
-def _tree_of_cursor(cursor: Cursor) -> Tree:
-    small_parts = replace(cursor, prompt=(), open_turn=NEW_TURN)
-    return small_parts.to_dict() | fields_of(cursor.open_turn) | {"prompt": cursor.prompt}
 
 
 def _read(entries: Sequence[str]) -> tuple[WorkflowResult, Journal]:

@@ -2,6 +2,7 @@
 
 import json
 from secrets import token_hex
+from time import monotonic
 
 from ..errors import ConflictError
 from ..runtime.result import WorkflowResult
@@ -11,6 +12,9 @@ from .journal import Entry, Journal
 from .listing import Status
 from .schema import IS_CLAIMED, digest, escaped
 from .stored import Key, Stored, tree_of
+
+_QUIET_SECONDS = 1.0
+"""A run moves its `updated_at` at most this often, because each move changes four indexes."""
 
 
 class Writer:
@@ -29,6 +33,7 @@ class Writer:
         self._journal = seen.journal if seen else Journal()
         self._saves = seen.saves if seen else 0
         self._has_begun = False
+        self._quiet_until = 0.0
 
     async def save(self, result: WorkflowResult, status: Status) -> None:
         """Raises `ConflictError`, and saves nothing, if this is not the writer."""
@@ -39,10 +44,13 @@ class Writer:
         self._journal = Journal()  # After an error, nobody knows if the entry was written.
 
         def write(connection: Connection) -> None:
-            fence = self._take_over(connection) if is_first else self._own_claim()
-            self._update_row(connection, status, *fence)
+            if is_first:
+                self._take_over(connection)
+            self._count_save(connection)
             if entry:
                 self._append(connection, entry)
+            if status != "running" or monotonic() > self._quiet_until:
+                self._set_status(connection, status)
             for position, request in enumerate(requests):
                 connection.change(
                     "INSERT INTO needlr_requests VALUES (?, ?, ?, ?, ?)",
@@ -55,7 +63,9 @@ class Writer:
     async def give_up(self) -> None:
         """End the claim without a save, so that the next writer need not wait for the lease."""
         statement = "UPDATE needlr_conversations SET lease_ends_at = 0 WHERE key = ? AND token = ?"
-        await self._database.write(lambda sql: sql.change(statement, self._digest, self.token))
+        await self._database.write(
+            lambda connection: connection.change(statement, self._digest, self.token)
+        )
 
     def lost_claim(self) -> ConflictError:
         return ConflictError(
@@ -63,44 +73,45 @@ class Writer:
             "The conversation was cancelled, or the lease ran out."
         )
 
-    def _own_claim(self) -> tuple[str, tuple[object, ...], ConflictError]:
-        return f"token = ? AND {IS_CLAIMED}", (self.token,), self.lost_claim()
-
-    def _take_over(self, connection: Connection) -> tuple[str, tuple[object, ...], ConflictError]:
+    def _take_over(self, connection: Connection) -> None:
         seen, key = self._seen, self._key
+        claim = self.token, self._lease, self._workflow, self._digest
         if seen is None:
-            connection.change(
-                "INSERT INTO needlr_conversations "
-                "(key, owner_digest, tenant_digest, id, owner, tenant, token, workflow, status) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?, '', 'running') ON CONFLICT DO NOTHING",
-                *(self._digest, digest(key.owner), digest(key.tenant)),
-                *(*map(escaped, key), self.token),
+            is_taken = connection.change(
+                "INSERT INTO needlr_conversations (token, lease_ends_at, workflow, key, status, "
+                "owner_digest, tenant_digest, id, owner, tenant) "
+                "VALUES (?, {now} + ?, ?, ?, 'running', ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                *(*claim, digest(key.owner), digest(key.tenant), *map(escaped, key)),
             )
-        return (
-            f"token = ? AND saves = ? AND NOT {IS_CLAIMED}",
-            (seen.token, seen.saves) if seen else (self.token, 0),
-            ConflictError(f"Another call has just changed the {key}. Nothing has run."),
-        )
-
-    def _update_row(
-        self,
-        connection: Connection,
-        status: Status,
-        test: str,
-        values: tuple[object, ...],
-        refusal: ConflictError,
-    ) -> None:
-        is_running = status == "running"
-        if not connection.change(
-            "UPDATE needlr_conversations SET token = ?, workflow = ?, status = ?, saves = ?, "
-            f"is_cancelled = 0, updated_at = {{now}}, lease_ends_at = {'{now} + ' * is_running}? "
-            f"WHERE key = ? AND {test}",
-            *(self.token, self._workflow, "running" if status == "interrupted" else status),
-            *(self._saves, self._lease if is_running else 0, self._digest, *values),
-        ):
-            raise refusal
-        if self._seen and self._seen.status == "waiting":
+        else:
+            is_taken = connection.change(
+                "UPDATE needlr_conversations SET token = ?, lease_ends_at = {now} + ?, "
+                "workflow = ?, status = 'running', is_cancelled = 0 "
+                f"WHERE key = ? AND token = ? AND saves = ? AND NOT {IS_CLAIMED}",
+                *(*claim, seen.token, seen.saves),
+            )
             connection.change("DELETE FROM needlr_requests WHERE conversation = ?", self._digest)
+        if not is_taken:
+            raise ConflictError(f"Another call has just changed the {key}. Nothing has run.")
+
+    def _count_save(self, connection: Connection) -> None:
+        if not connection.change(
+            "UPDATE needlr_conversations SET saves = ?, lease_ends_at = {now} + ? "
+            f"WHERE key = ? AND token = ? AND {IS_CLAIMED}",
+            *(self._saves, self._lease, self._digest, self.token),
+        ):
+            raise self.lost_claim()
+
+    def _set_status(self, connection: Connection, status: Status) -> None:
+        """An interrupted conversation is stored as a running one whose lease has ended."""
+        self._quiet_until = monotonic() + _QUIET_SECONDS
+        lease_end = "{now} + ?" if status == "running" else "?"
+        connection.change(
+            "UPDATE needlr_conversations SET status = ?, updated_at = {now}, "
+            f"lease_ends_at = {lease_end} WHERE key = ?",
+            "running" if status == "interrupted" else status,
+            *(self._lease if status == "running" else 0, self._digest),
+        )
 
     def _append(self, connection: Connection, entry: Entry) -> None:
         if entry.is_first:

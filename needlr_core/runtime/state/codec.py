@@ -23,6 +23,8 @@ T = TypeVar("T")
 Data = Mapping[str, Any]
 FieldFilter = Callable[[Field[Any], object], bool]
 
+SCALARS = frozenset({str, int, bool, float, type(None)})
+
 _TYPE_NAMES = {"string_type": "str", "tuple_type": "list", "dataclass_type": "dict"}
 
 
@@ -54,10 +56,12 @@ class Checkpointed:
 
 
 def is_stored(field: Field[Any], value: object) -> bool:
+    if value is field.default:
+        return not field.metadata.get("is_optional")
     if _is_needed(field, value):
         return True
     # A record may equal its default and still hold data, in fields that are not compared.
-    return value is not field.default and is_dataclass(value) and dump(value) != dump(field.default)
+    return is_dataclass(value) and dump(value) != dump(field.default)
 
 
 def is_compared(field: Field[Any], value: object) -> bool:
@@ -76,13 +80,12 @@ def is_public(field: Field[Any], value: object) -> bool:
 
 def dump(value: object, keep: FieldFilter = is_stored) -> Any:
     """Turn records, messages and collections of them into dicts and lists. Other values stay."""
-    if value is None or type(value) in (str, int, bool, float):
+    if type(value) in SCALARS:
         return value
-    if isinstance(value, Message | Content):
+    if isinstance(value, (Message, Content)):
         return value.to_dict()
     if is_dataclass(value):
-        pairs = ((field, getattr(value, field.name)) for field in fields(value))
-        return {field.name: dump(item, keep) for field, item in pairs if keep(field, item)}
+        return {name: dump(item, keep) for name, item in parts_of(value, keep).items()}
     if isinstance(value, Mapping):
         return {key: dump(item, keep) for key, item in value.items()}
     if isinstance(value, tuple | list):
@@ -90,6 +93,15 @@ def dump(value: object, keep: FieldFilter = is_stored) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
     return value.value if isinstance(value, Enum) else value
+
+
+def parts_of(record: object, keep: FieldFilter = is_stored) -> dict[str, Any]:
+    """The fields of a record by their names, as they are."""
+    return {
+        field.name: value
+        for field in _fields_of(cast(Hashable, type(record)))
+        if keep(field, value := getattr(record, field.name))
+    }
 
 
 def are_equal(one: object, other: object) -> bool:
@@ -119,6 +131,11 @@ def reading(data: object, what: str, newest: int = FORMAT) -> Iterator[Data]:
         raise FormatError(f"This {what} is damaged: {error} is missing") from error
     except (AgentFrameworkException, AttributeError, TypeError, ValueError) as error:
         raise FormatError(f"This {what} is damaged: {error}") from error
+
+
+@cache
+def _fields_of(record_type: Any) -> tuple[Field[Any], ...]:
+    return fields(record_type)
 
 
 @cache

@@ -281,6 +281,11 @@ class Cursor:
         yield self.agent_id, self.open_turn
 
     def to_dict(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
+        stored: dict[str, Any] = codec.dump(self.stored_parts(keep), keep)
+        return stored
+
+    def stored_parts(self, keep: codec.FieldFilter = codec.is_stored) -> dict[str, Any]:
+        """The keys of `to_dict`, with their values as they are."""
         stored = _StoredCursor(
             self.node_id,
             self.agent_id,
@@ -293,7 +298,7 @@ class Cursor:
             self.earlier_states,
             run_id=self.run_id,
         )
-        return {**codec.dump(stored, keep), **codec.dump(self.open_turn, keep)}
+        return codec.parts_of(stored, keep) | codec.parts_of(self.open_turn, keep)
 
     @classmethod
     def from_dict(cls, data: object) -> Self:
