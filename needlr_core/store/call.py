@@ -17,7 +17,7 @@ from ..controls import Decision
 from ..errors import ConflictError, NeedlrError
 from ..records import StopReason
 from ..runtime.events import RunEvent, RunFinished
-from ..runtime.result import WorkflowResult, result_of
+from ..runtime.result import WorkflowResult, WorkflowRunError, result_of
 from ..runtime.resume.answers import answer_in
 from ..runtime.resume.spent_approvals import SpentApprovals
 from ..runtime.resume.start import resumed_state, user_ids
@@ -43,40 +43,33 @@ class Call:
         self._run.built = copy(self._run.built)
         self._run.built.spent_approvals = SpentApprovals()
         self._writer: Writer
+        self._claim: Claim
         self._is_first_save = True
 
     async def events(self) -> AsyncGenerator[RunEvent, None]:
         if waiting := await self._begin():
             yield RunFinished(result=waiting)
             return
-        run, writer, loop = self._run, self._writer, asyncio.get_running_loop()
-
-        def abort() -> None:
-            with suppress(RuntimeError):  # The loop has closed.
-                loop.call_soon_threadsafe(run.abort, writer.lost_claim())
-
-        claim = Claim(self._key.digest, writer.token, abort)
-        self._leases.keep(claim)
         finished = None
         try:
-            async with aclosing(run.events()) as events:
+            async with aclosing(self._run.events()) as events:
                 async for event in events:
                     if isinstance(event, RunFinished):
                         finished = event
                     else:
                         yield event
-        except BaseException as error:
+        except WorkflowRunError:
+            await self._release()
+            raise
+        except BaseException:
             try:
                 await self._release()
-            except NeedlrError as failure:
-                if run.result and isinstance(error, Exception):
-                    raise  # The run's own error would say that it can be tried again from here.
-                _logger.debug("Could not save the interrupted %s: %s", self._key, failure)
+            except ConflictError:
+                pass  # Whoever ended the claim has the conversation now.
+            except NeedlrError as error:
+                _logger.warning("Could not save the interrupted %s: %s", self._key, error)
             raise
-        else:
-            await self._release()
-        finally:
-            self._leases.drop(claim)
+        await self._release()  # Before `RunFinished`, whose reader may go on at once.
         assert finished is not None
         yield finished
 
@@ -100,7 +93,7 @@ class Call:
                 return stored.result
             return await self._answer(stored, {}, await self._as_answer(stored.result, prompt))
         await run.begin(given.message, self._previous(stored))
-        await self._claim(stored)
+        await self._take_claim(stored)
         return None
 
     async def _load(self) -> Stored | None:
@@ -155,7 +148,7 @@ class Call:
             with suppress(ConflictError):
                 if not (rest.pending or rest.questions):
                     await self._run.begin(None, rest)
-                    await self._claim(stored)
+                    await self._take_claim(stored)
                     return None
                 waiting = replace(
                     waiting,
@@ -188,14 +181,19 @@ class Call:
         name, lease = self._workflow.name, self._leases.microseconds
         return Writer(self._database, self._key, seen, name, lease)
 
-    async def _claim(self, seen: Stored | None) -> None:
-        self._writer = self._new_writer(seen)
-        with self._workflow.reserved_for(self._run):  # A busy workflow must leave nothing stored.
+    async def _take_claim(self, seen: Stored | None) -> None:
+        run, writer, loop = self._run, self._new_writer(seen), asyncio.get_running_loop()
+
+        def abort() -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(run.abort, writer.lost_claim())
+
+        self._writer, self._claim = writer, Claim(self._key.digest, writer.token, abort)
+        with self._workflow.reserved_for(run):  # A busy workflow must leave nothing stored.
             try:
-                await self._writer.save(self._run.snapshot(), "running")
+                await writer.save(run.snapshot(), "running", lambda: self._leases.keep(self._claim))
             except (asyncio.CancelledError, StoreError):  # The claim may have been written.
-                with suppress(StoreError):
-                    await self._writer.give_up()
+                await self._give_up()
                 raise
 
     async def _save(self, snapshot: WorkflowResult) -> None:
@@ -210,9 +208,15 @@ class Call:
         try:
             await self._writer.save(result or self._run.snapshot(), _status_after(result))
         except StoreError:
-            with suppress(StoreError):
-                await self._writer.give_up()
+            await self._give_up()
             raise
+        finally:
+            self._leases.drop(self._claim)
+
+    async def _give_up(self) -> None:
+        self._leases.drop(self._claim)
+        with suppress(StoreError):  # Then the lease runs out.
+            await self._writer.give_up()
 
 
 def _status_after(result: WorkflowResult | None) -> Status:

@@ -74,9 +74,21 @@ class Database:
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, fetch)
 
-    async def write(self, work: Callable[[Connection], T]) -> T:
-        """Do the work in one transaction. A cancellation waits for it, to keep writes in order."""
-        done = asyncio.get_running_loop().run_in_executor(self._threads, self.transact, work)
+    async def write(
+        self, work: Callable[[Connection], T], on_commit: Callable[[], None] | None = None
+    ) -> T:
+        """Do the work in one transaction. A cancellation waits for it, to keep writes in order.
+
+        `on_commit` runs in the database's thread, so a blocked event loop does not delay it.
+        """
+
+        def commit() -> T:
+            outcome = self.transact(work)
+            if on_commit:
+                on_commit()
+            return outcome
+
+        done = asyncio.get_running_loop().run_in_executor(self._threads, commit)
         try:
             return await asyncio.shield(done)
         except asyncio.CancelledError:

@@ -1,6 +1,7 @@
 """The one writer of a conversation. The database refuses any other, by the token in its row."""
 
 import json
+from collections.abc import Callable
 from secrets import token_hex
 from time import monotonic
 
@@ -35,7 +36,9 @@ class Writer:
         self._has_begun = False
         self._quiet_until = 0.0
 
-    async def save(self, result: WorkflowResult, status: Status) -> None:
+    async def save(
+        self, result: WorkflowResult, status: Status, on_commit: Callable[[], None] | None = None
+    ) -> None:
         """Raises `ConflictError`, and saves nothing, if this is not the writer."""
         journal, entry = self._journal.after(tree_of(result))
         requests = _requests_of(result) if status == "waiting" else []
@@ -57,7 +60,7 @@ class Writer:
                     *(self._digest, position, *request),
                 )
 
-        await self._database.write(write)
+        await self._database.write(write, on_commit)
         self._journal = journal
 
     async def give_up(self) -> None:
