@@ -38,6 +38,9 @@ class Driver(Protocol):
     def connect(self) -> Any:
         """A connection that commits each statement outside a `transaction`."""
 
+    def is_alive(self, connection: Any) -> bool:
+        """False if the server has dropped an idle connection."""
+
     def transaction(self, connection: Any) -> AbstractContextManager[object]: ...
 
     def translate(self, statement: str) -> str: ...
@@ -106,15 +109,14 @@ class Database:
         """Wait for the work under way, and disconnect. Later work connects again."""
         threads, self._threads = self._threads, ThreadPoolExecutor(_THREADS, "needlr-store")
         threads.shutdown()
-        self._disconnect()
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().raw.close()
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
         try:
-            try:
-                connection = self._idle.pop()
-            except IndexError:
-                connection = self._connect()
+            connection = self._take_idle() or self._connect()
             try:
                 yield connection
             except self.driver.errors:
@@ -125,10 +127,16 @@ class Database:
                 raise
             self._idle.append(connection)
         except self.driver.errors as error:
-            self._disconnect()  # If this connection was lost, so were the others.
             if self.driver.is_damage(error):
                 raise FormatError(f"The store {self.driver.name} is damaged: {error}") from None
             raise StoreError(f"The store {self.driver.name} failed: {error}") from None
+
+    def _take_idle(self) -> Connection | None:
+        with suppress(IndexError):
+            while not self.driver.is_alive((connection := self._idle.pop()).raw):
+                connection.raw.close()
+            return connection
+        return None
 
     def _connect(self) -> Connection:
         connection = Connection(self.driver, self.driver.connect())
@@ -139,11 +147,6 @@ class Database:
             connection.raw.close()
             raise
         return connection
-
-    def _disconnect(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().raw.close()
 
     def _version(self, connection: Connection) -> int:
         if not connection.rows(self.driver.find_schema):

@@ -52,6 +52,11 @@ class Postgres:
             return connection
         raise StoreError(f"Cannot connect to the store {self.name}: {problem}")
 
+    def is_alive(self, connection: psycopg.Connection[Any]) -> bool:
+        with suppress(psycopg.Error):
+            connection.execute("")
+        return not connection.closed
+
     def transaction(self, connection: psycopg.Connection[Any]) -> AbstractContextManager[object]:
         return connection.transaction()
 

@@ -48,6 +48,9 @@ class Sqlite:
             raise
         return connection
 
+    def is_alive(self, connection: sqlite3.Connection) -> bool:
+        return True
+
     @contextmanager
     def transaction(self, connection: sqlite3.Connection) -> Iterator[None]:
         with self._writing, connection:
