@@ -211,13 +211,6 @@ class Run:
             raise WorkflowRunError(failure.message, self.result) from failure.error
         return self.stop
 
-    def interrupted_result(self, error: BaseException) -> WorkflowResult | None:
-        """The work so far as a failed run, which can be resumed. None if no step has begun."""
-        if self.result or self._stepper is None:
-            return self.result
-        failure = Failure("The run was interrupted.", error)
-        return result_of(self.state, Stop(StopReason.FAILED, failure=failure))
-
     async def _run_to_the_end(self) -> None:
         workflow, task = self._workflow, asyncio.current_task()
         if self._saver:

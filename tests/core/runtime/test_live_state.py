@@ -1,7 +1,5 @@
 """While a run is under way, its state is what a cancellation would leave."""
 
-import asyncio
-
 import pytest
 
 from needlr_core import WorkflowFactory, agent, delegates_to, graph_node, run_workflow, subworkflow
@@ -20,7 +18,7 @@ async def test_a_run_can_go_on_from_the_state_in_the_middle_of_a_turn(shape):
 
     async def look() -> str:
         if not results:
-            results.append(stored(run.interrupted_result(asyncio.CancelledError())))
+            results.append(stored(run.snapshot()))
         return "found"
 
     @agent(tools=[pay, look])

@@ -30,6 +30,7 @@ async def test_several_some_denied_and_then_another(cluster, shop, cached):
         "refund",
         {"number": 1},
     )
+    assert first.schema["properties"]["number"]["type"] == "integer"
 
     for wrong in ({"nope": True}, {first.id: True}, {first.id: "no", second.id: True}, {}):
         with pytest.raises(ValueError, match=r"[Dd]ecisions|Unknown approval"):

@@ -46,6 +46,7 @@ async def test_messages_and_answers_are_guarded_once(cluster, shop, project, cac
 
     run = await cluster.start(clerk, "Hi", **DATA)
     (question,) = await run.questions()
+    assert question.schema == {"type": "string"}
     with pytest.raises(RefusedError, match="a card number"):
         await run.decide(answers={question.id: "My card"})
     await run.decide(answers={question.id: "Cash"})

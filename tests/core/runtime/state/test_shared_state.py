@@ -168,7 +168,7 @@ async def test_at_every_moment_the_state_agrees_with_the_recorded_calls():
     running = asyncio.ensure_future(anext(events := run.events()))
     while not running.done():
         await asyncio.sleep(0)
-        if result := run.interrupted_result(asyncio.CancelledError()):
+        if run.has_begun and (result := run.result or run.snapshot()):
             contents = [
                 content
                 for visit in run.state.cursor.visits
