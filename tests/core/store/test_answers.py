@@ -18,7 +18,7 @@ from needlr_core import (
 from tests.core.store.support import Manager, Rating, bytes_of, status_of
 from tests.support.graphs import agent_node, graph
 from tests.support.guards import mask, no_cards
-from tests.support.runs import results_in
+from tests.support.runs import give_one_id, results_in
 
 
 def approval_and_question(desk):
@@ -171,3 +171,39 @@ async def test_what_waits_has_its_schema(store, desk):
     asked, rated = questions.questions
     assert (asked.schema["type"], asked.is_for_user) == ("string", True)
     assert rated.schema["properties"]["stars"]["maximum"] == 5
+
+
+@pytest.mark.parametrize("kind", ["delegate", "graph"])
+async def test_an_old_answer_does_not_answer_the_next_run(ticket, desk, kind):
+    workflow = desk.workflow if kind == "delegate" else lambda: approval_and_question(desk)
+    message = "ask:1" if kind == "delegate" else "Hello"
+    (question,) = (await run_workflow(workflow(), message, conversation=ticket)).questions
+    await run_workflow(workflow(), answers={question.id: "Yes."}, conversation=ticket)
+    await run_workflow(workflow(), message, conversation=ticket)
+    with pytest.raises(ConflictError):
+        await run_workflow(workflow(), answers={question.id: "Yes."}, conversation=ticket)
+
+
+async def test_an_old_decision_is_refused_if_the_provider_repeats_its_ids(ticket, desk):
+    def workflow():
+        return desk.workflow(configure=lambda cls: {"extra_middleware": [give_one_id]})
+
+    paused = await run_workflow(workflow(), "pay:1 pay:1", conversation=ticket)
+    decisions = {paused.pending[0].id: True}
+    await run_workflow(workflow(), decisions=decisions, conversation=ticket)
+    with pytest.raises(ConflictError):
+        await run_workflow(workflow(), decisions=decisions, conversation=ticket)
+    assert desk.effects == ["pay:1"]
+
+
+@pytest.mark.parametrize("given", ["decision", "answer"])
+async def test_cancel_drops_what_was_given_and_what_waits(ticket, desk, given):
+    paused = await run_workflow(approval_and_question(desk), "pay:1", conversation=ticket)
+    part = (
+        {"decisions": {paused.pending[0].id: True}} if given == "decision" else {"message": "Yes"}
+    )
+    await run_workflow(approval_and_question(desk), conversation=ticket, **part)
+    await ticket.cancel()
+    result = await run_workflow(approval_and_question(desk), "Hello", conversation=ticket)
+    assert (desk.effects, len(result.questions), result.pending) == ([], 1, ())
+    assert desk.client.requests[-1].messages[-1].text == "Hello"

@@ -1,12 +1,15 @@
 """What the database holds: all of the result, little more, and nothing private."""
 
+import asyncio
 import random
 
 import pytest
+from pydantic import BaseModel
 
-from needlr_core import Deny, RefusedError, StopReason, WorkflowRunError
+from needlr_core import Deny, RefusedError, StopReason, WorkflowRunError, run_workflow, shared_state
 from needlr_core.testing import ScriptedChatClient, tool_call
 from tests.core.store.support import bytes_of, contents_of
+from tests.support.graphs import agent_node, graph, step
 from tests.support.guards import mask, no_cards
 
 
@@ -90,3 +93,37 @@ async def test_a_conversation_takes_at_most_twice_its_result(store_url, ticket, 
         paused = await desk.run(ticket, "look:1 look:2 pay:1")
         result = await desk.run(ticket, decisions={paused.pending[0].id: True})
     assert len(contents_of(store_url)) <= 2 * len(result.to_json()) + 200_000
+
+
+class Scores(BaseModel):
+    by_name: dict[str, int] = {}
+
+
+async def test_a_dict_keeps_its_order(ticket, desk):
+    async def add(number: int, scores: Scores = shared_state()) -> None:
+        scores.by_name = dict(sorted({**scores.by_name, f"n{number}": number}.items()))
+
+    workflow = graph(agent_node("Scorer", tools=[add]), client=desk.client)
+    await run_workflow(workflow, "add:2 add:1 add:3", conversation=ticket)
+    assert list((await ticket.result()).state_of(Scores).by_name) == ["n1", "n2", "n3"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_each_save_of_parallel_branches_can_be_read(ticket, desk, run, seed):
+    chance, finished = random.Random(seed), set()
+
+    def member(name, before):
+        async def work():
+            await asyncio.sleep(chance.random() / 100)
+            stored = {turn.agent_id for turn in (await ticket.result()).turns}
+            assert {one.__name__ for one in before} <= stored <= finished
+            finished.add(name)
+
+        return step(name, work, after=before)
+
+    members = []
+    for number in range(15):
+        members.append(member(f"step{number}", chance.sample(members, min(number // 4, 2))))
+    for _ in range(2):
+        result = await run(graph(*members), "Go", conversation=ticket)
+        assert (len(result.turns), await ticket.result()) == (15, result)

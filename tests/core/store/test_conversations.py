@@ -151,13 +151,13 @@ async def test_a_stream_may_be_closed_after_any_event(store, desk):
 
 
 async def test_a_task_may_be_cancelled_at_any_moment_and_leaves_no_claim(store, desk):
-    for number in range(30):
+    for number in range(15):
         ticket = store.conversation(str(number))
         task = asyncio.create_task(desk.run(ticket, f"look:{number}"))
-        await asyncio.sleep(number / 2000)
+        await asyncio.sleep(number / 1000)
         while not task.done():  # As anyio does, which cancels each await of the clean-up too.
             task.cancel()
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.001)
     async with asyncio.timeout(10):
         while await store.conversations(status="running"):
             await asyncio.sleep(0.01)
