@@ -104,7 +104,7 @@ async def test_a_dict_keeps_its_order(ticket, desk):
         scores.by_name = dict(sorted({**scores.by_name, f"n{number}": number}.items()))
 
     workflow = graph(agent_node("Scorer", tools=[add]), client=desk.client)
-    await run_workflow(workflow, "add:2 add:1 add:3", conversation=ticket)
+    await outcome_of(run_workflow(workflow, "add:2 add:1 add:3 fail:1", conversation=ticket))
     assert list((await ticket.result()).state_of(Scores).by_name) == ["n1", "n2", "n3"]
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from needlr_core import ConflictError, StopReason
 from needlr_core.store import Store
-from tests.core.store.support import LEASE, calls_in, status_of, until_status
+from tests.core.store.support import LEASE, calls_in, sql, status_of, until_status
 
 
 async def ended(processes):
@@ -75,6 +75,27 @@ async def test_a_frozen_writer_loses_its_claim(store, ticket, desk, spawn, meanw
     await ended([writer])
     assert desk.effects == ["hold:1", "look:2", "ConflictError"]
     assert (await ticket.result(), await status_of(store)) == (result, "ended")
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize("store_url", ["postgres"], indirect=True)
+async def test_a_writer_that_freezes_during_a_save_is_taken_over(store, store_url, desk, spawn):
+    holds_a_lock = (
+        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() "
+        "AND state = 'idle in transaction' AND backend_xid IS NOT NULL"
+    )
+    (writer,) = spawn(("ticket", " ".join([",".join(["look:1"] * 20)] * 30), {}))
+    await desk.until("look:1")
+    async with asyncio.timeout(20):
+        while True:
+            os.kill(writer.pid, signal.SIGSTOP)
+            if sql(store_url, holds_a_lock):
+                break
+            os.kill(writer.pid, signal.SIGCONT)
+            await asyncio.sleep(0.001)
+    await until_status(store, "interrupted")
+    await asyncio.wait_for(store.conversation("ticket").cancel(), 20)
+    assert await status_of(store) == "stopped"
 
 
 async def test_a_blocked_event_loop_keeps_its_claim(store, ticket, desk, spawn):
