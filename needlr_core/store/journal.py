@@ -99,7 +99,7 @@ class _Edits:
                 self._replace(path, old, new)
         elif kind is tuple or kind is list:
             self._compare_items(path, old, new)
-        elif kind is dict and {*map(type, old), *map(type, new)} <= {str}:  # JSON changes others.
+        elif kind is dict and _can_edit_keys(path, old, new):
             self._compare_keys(path, old, new)
         elif is_dataclass(new):
             self._compare_keys(path, codec.parts_of(old), codec.parts_of(new))
@@ -138,6 +138,18 @@ class _Edits:
                 self._added += items
                 self._removed += map(codec.dump, old[at_old:end_old])
             at_old, at_new = end_old, end_new
+
+
+def _can_edit_keys(path: Path, old: dict[Any, Any], new: dict[Any, Any]) -> bool:
+    """Whether setting and removing single keys makes `new` out of `old`.
+
+    JSON changes a key that is not text, and a new key always comes last. Order matters only in
+    users' data, which begins two levels down.
+    """
+    if not {*map(type, old), *map(type, new)} <= {str}:
+        return False
+    kept = [key for key in old if key in new]
+    return len(path) < 2 or list(new)[: len(kept)] == kept
 
 
 def _same_items(old: Sequence[object], new: Sequence[object]) -> int:

@@ -51,3 +51,10 @@ def test_an_item_in_the_middle_of_a_long_list_is_written_alone():
 def test_what_was_replaced_or_removed_does_not_stay():
     *_, entries = saved([*({"text": str(n) * 100_000} for n in range(10)), {"text": ""}])
     assert len("".join(entries)) < 100
+
+
+def test_a_dict_of_a_user_keeps_its_order():
+    states = [{"b": 1}, {"a": 1, "b": 1}, {"b": 1, "a": 1}, {"a": 1, "c": 1}]
+    trees = [{"sessions": {"Clerk": state}} for state in states]
+    for state, entries in zip(states, saved(trees), strict=True):
+        assert list(replay(entries)[0]["sessions"]["Clerk"]) == list(state)
