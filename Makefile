@@ -8,6 +8,7 @@ EXTRAS := .[lsp,openai,svcs,temporal,watch]
 EXAMPLES := $(dir $(wildcard generated_examples/*/pyproject.toml))
 TEMPORAL := $(or $(shell command -v temporal),$(abspath .tools/temporal/bin/temporal))
 POSTGRES := $(or $(shell command -v postgres),$(abspath .tools/postgres/bin/postgres))
+AG_UI_CLIENT := .tools/ag-ui/node_modules/@ag-ui/client
 PYTHON_314 := $(or $(shell command -v python3.14),$(abspath .tools/python3.14/bin/python3.14))
 NEEDED_PYTHON := $(if $(filter python3.14,$(PYTHON)),$(PYTHON_314))
 # The tests whose subject differs between versions of Python: annotations, syntax and imports.
@@ -19,7 +20,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 WITH_TEMPORAL := PATH="$(dir $(TEMPORAL)):$$PATH"
 
 .PHONY: demo demo-temporal devui test test-temporal lint format docs bench test-oldest
-.PHONY: test-postgres test-python3.14 test-version
+.PHONY: test-postgres test-web test-python3.14 test-version
 
 demo: $(VENV)/.installed
 	@$(BIN)/needlr-gen generate $(EXAMPLES)
@@ -47,7 +48,12 @@ test-temporal: $(VENV)/.installed $(TEMPORAL)
 	$(WITH_TEMPORAL) $(BIN)/pytest -m temporal -n 2
 
 test-postgres: $(VENV)/.installed $(POSTGRES)
-	PATH="$(dir $(POSTGRES)):$$PATH" $(BIN)/pytest -m postgres -n 2
+	PATH="$(dir $(POSTGRES)):$$PATH" $(BIN)/pytest -m 'postgres and not web' -n 2
+
+test-web: $(VENV)/.installed $(POSTGRES) $(AG_UI_CLIENT)
+	$(if $(shell command -v chromium),,$(error Put chromium on PATH))
+	$(BIN)/python -m compileall -q needlr_core needlr_codegen
+	PATH="$(dir $(POSTGRES)):$$PATH" $(BIN)/pytest -m web -n 2
 
 test-python3.14:
 	$(MAKE) PYTHON=python3.14 test-version
@@ -71,7 +77,7 @@ docs: $(VENV)/.installed
 	$(BIN)/python -m needlr_codegen.cli.explain > docs/rules.md
 
 bench:
-	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS='.[lsp]' .tools/bench/.installed
+	@$(MAKE) --silent VENV=.tools/bench GROUP=bench EXTRAS='.[lsp,web]' .tools/bench/.installed
 	.tools/bench/bin/python -m tests.benchmarks $(SUITES)
 
 test-oldest:
@@ -96,6 +102,11 @@ $(POSTGRES):
 	$(if $(CONDA),,$(error Put postgres on PATH, or micromamba, mamba or conda to install it))
 	$(CONDA) create --quiet --yes --prefix $(abspath .tools/postgres) \
 		--override-channels --channel conda-forge postgresql
+
+$(AG_UI_CLIENT):
+	$(if $(shell command -v npm),,$(error Put Node.js and npm on PATH))
+	npm install --prefix .tools/ag-ui --no-package-lock --no-audit --no-fund --ignore-scripts \
+		@ag-ui/client@1.0.5
 
 $(PYTHON_314):
 	$(if $(CONDA),,$(error Put python3.14 on PATH, or micromamba, mamba or conda to install it))

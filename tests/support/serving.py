@@ -2,10 +2,18 @@
 
 import asyncio
 import socket
-from contextlib import asynccontextmanager
+import subprocess
+import sys
+from contextlib import asynccontextmanager, contextmanager
 
 import httpx
 import uvicorn
+
+_SERVE = """
+import socket, sys, uvicorn
+config = uvicorn.Config(sys.argv[1], factory=True, log_level="warning", ws="none")
+uvicorn.Server(config).run([socket.socket(fileno=int(sys.argv[2]))])
+"""
 
 
 @asynccontextmanager
@@ -21,3 +29,20 @@ async def served(app, **client_options):
         finally:
             server.should_exit = True
             await task
+
+
+@contextmanager
+def served_apart(target, *, cwd, env=None):
+    """Serves the app that `module:function` makes, in a new process. Gives it and its URL.
+
+    The port is open at once, so a request waits until the server has started.
+    """
+    with socket.create_server(("127.0.0.1", 0), backlog=2048) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        command = [sys.executable, "-c", _SERVE, target, str(listener.fileno())]
+        process = subprocess.Popen(command, cwd=cwd, env=env, pass_fds=[listener.fileno()])
+    with process:
+        try:
+            yield process, url
+        finally:
+            process.kill()
