@@ -10,7 +10,7 @@ from .result import WorkflowResult, summarize
 from .state import codec
 
 
-def _json_ready(data: dict[str, Any]) -> dict[str, Any]:
+def json_ready(data: dict[str, Any]) -> dict[str, Any]:
     # NaN and Infinity become strings, because a browser's JSON parser rejects them.
     ready: dict[str, Any] = json.loads(json.dumps(data, default=str), parse_constant=str)
     return ready
@@ -31,7 +31,7 @@ class _TurnEvent:
         Args:
             private: Keep all the text, for someone who may see the whole run.
         """
-        return _json_ready(codec.dump(self if private else self._for_user(), codec.is_public))
+        return json_ready(codec.dump(self if private else self._for_user(), codec.is_public))
 
     def _for_user(self) -> Self:
         return self
@@ -133,7 +133,7 @@ class RunFinished(Generic[Answer_co]):
         summary = summarize(result, codec.is_public)
         if not (private or self.result._has_public_text):
             summary["text"] = ""
-        return _json_ready({"type": self.type, "result": summary})
+        return json_ready({"type": self.type, "result": summary})
 
 
 EventOfTurn = TurnStarted | TextDelta | ToolCalled | HandedOff | TurnCompleted | TurnCancelled

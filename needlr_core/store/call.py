@@ -29,7 +29,7 @@ from .database import Database, StoreError
 from .leases import Claim, Leases
 from .listing import Status
 from .stored import Key, Stored, load
-from .writer import Writer
+from .writer import Rider, Writer
 
 _logger = logging.getLogger(__name__)
 
@@ -177,9 +177,9 @@ class Call:
                 )
         return result
 
-    def _new_writer(self, seen: Stored | None) -> Writer:
+    def _new_writer(self, seen: Stored | None, rider: Rider | None = None) -> Writer:
         name, lease = self._workflow.name, self._leases.microseconds
-        return Writer(self._database, self._key, seen, name, lease)
+        return Writer(self._database, self._key, seen, name, lease, rider)
 
     async def _take_claim(self, seen: Stored | None) -> None:
         run, writer, loop = self._run, self._new_writer(seen), asyncio.get_running_loop()
@@ -206,7 +206,7 @@ class Call:
         """Save how the run stopped, which ends the claim."""
         result = self._run.result
         try:
-            await self._writer.save(result or self._run.snapshot(), _status_after(result))
+            await self._writer.save(result or self._run.snapshot(), status_after(result))
         except StoreError:
             await self._give_up()
             raise
@@ -219,7 +219,7 @@ class Call:
             await self._writer.give_up()
 
 
-def _status_after(result: WorkflowResult | None) -> Status:
+def status_after(result: WorkflowResult | None) -> Status:
     if result is None:
         return "interrupted"
     if result.stop_reason in WAITING:

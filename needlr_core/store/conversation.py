@@ -1,17 +1,12 @@
 """`Conversation`, the handle of one conversation in a store."""
 
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from secrets import token_hex
 
 from ..errors import ConflictError
-from ..records import StopReason
 from ..runtime.events import RunEvent
 from ..runtime.result import WorkflowResult
 from ..runtime.run.keeper import Arguments, Keeper
-from ..runtime.state.cursor import Cursor
-from ..runtime.state.unfinished import unfinished_in
-from ..runtime.state.waiting import abandoned_messages
 from .call import Call
 from .database import Connection, Database
 from .leases import Leases
@@ -49,9 +44,7 @@ class Conversation(Keeper):
         It is `FAILED` if the run was interrupted or cancelled, or is still running.
         """
         stored = await load(self._database, self._key)
-        if stored and stored.is_cancelled:
-            return _cancelled(stored.result)
-        return stored.result if stored else None
+        return stored.latest_result if stored else None
 
     async def cancel(self) -> None:
         """End the run for good, in whichever process, and drop what waits for a person.
@@ -95,20 +88,3 @@ class Conversation(Keeper):
 
     def _events(self, given: Arguments) -> AsyncGenerator[RunEvent, None]:
         return Call(self._database, self._leases, self._key, given).events()
-
-
-def _cancelled(result: WorkflowResult) -> WorkflowResult:
-    """The result with no way to resume it. The calls of its open turns stay on record."""
-    cursor = result._cursor
-    abandoned = abandoned_messages(cursor) if isinstance(cursor, Cursor) else ()
-    return replace(
-        result,
-        turns=(*result.turns, *(unfinished_in(cursor) if cursor else ())),
-        history=(*result.history, *abandoned),
-        stop_reason=StopReason.FAILED,
-        stopped_by=None,
-        pending=(),
-        questions=(),
-        _cursor=None,
-        _failure="The run was cancelled.",
-    )

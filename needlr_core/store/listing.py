@@ -92,6 +92,10 @@ async def list_page(
         raise FormatError(f"The store {database.driver.name} is damaged: {error}") from error
 
 
+def time_of(microseconds: int) -> datetime:
+    return _EPOCH + microseconds * MICROSECOND
+
+
 def _info(rows: list[Any]) -> ConversationInfo:
     """From the rows of one conversation, of which there is one for each request."""
     _, conversation_id, owner, tenant, workflow, status, updated_at, *_ = rows[0]
@@ -102,7 +106,7 @@ def _info(rows: list[Any]) -> ConversationInfo:
         tenant=unescaped(tenant),
         workflow=unescaped(workflow),
         status=status,
-        updated_at=_EPOCH + updated_at * MICROSECOND,
+        updated_at=time_of(updated_at),
         pending=tuple(
             codec.load(ApprovalRequest, data) for kind, data in requests if kind == "approval"
         ),

@@ -17,6 +17,9 @@ from .stored import Key, Stored, tree_of
 _QUIET_SECONDS = 1.0
 """A run moves its `updated_at` at most this often, because each move changes four indexes."""
 
+Rider = Callable[[Status], tuple[Callable[[Connection], None], Callable[[], None]]]
+"""Adds to a save. It gives more work for the transaction, and what to do after the commit."""
+
 
 class Writer:
     """Each save is one transaction. Saves must not overlap.
@@ -26,13 +29,20 @@ class Writer:
     """
 
     def __init__(
-        self, database: Database, key: Key, seen: Stored | None, workflow: str, lease: int
+        self,
+        database: Database,
+        key: Key,
+        seen: Stored | None,
+        workflow: str,
+        lease: int,
+        rider: Rider | None = None,
     ) -> None:
         self.token = token_hex(16)
         self._database, self._key, self._digest = database, key, key.digest
         self._seen, self._workflow, self._lease = seen, escaped(workflow), lease
         self._journal = seen.journal if seen else Journal()
         self._saves = seen.saves if seen else 0
+        self._rider = rider
         self._has_begun = False
         self._quiet_until = 0.0
 
@@ -45,6 +55,7 @@ class Writer:
         is_first, self._has_begun = not self._has_begun, True
         self._saves += entry is not None
         self._journal = Journal()  # After an error, nobody knows if the entry was written.
+        write_more, after_commit = self._rider(status) if self._rider else (None, None)
 
         def write(connection: Connection) -> None:
             if is_first:
@@ -59,9 +70,13 @@ class Writer:
                     "INSERT INTO needlr_requests VALUES (?, ?, ?, ?, ?)",
                     *(self._digest, position, *request),
                 )
+            if write_more:
+                write_more(connection)
 
         await self._database.write(write, on_commit)
         self._journal = journal
+        if after_commit:
+            after_commit()
 
     async def give_up(self) -> None:
         """End the claim without a save, so that the next writer need not wait for the lease."""

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
-from agent_framework import Workflow
+from agent_framework import Message, Workflow
 from agent_framework.observability import OtelAttr, create_workflow_span
 
 from ...controls import Decision
@@ -88,6 +88,8 @@ class Run:
         self._workflow = from_factory(workflow)
         self.built = self._workflow.built
         self.request_data = request_data or {}
+        self.prompt: tuple[Message, ...] = ()
+        """The new messages, as the input guards passed them."""
         self.result: WorkflowResult | None = None
         self.stop: Stop | None = None
         """Why the run stopped. `finish` sets it, with the result."""
@@ -121,6 +123,10 @@ class Run:
         if self.built.guards.output and not result._has_public_text:
             return replace(result, _answer_at=())
         return result
+
+    def listen(self, listener: Callable[[RunEvent], None]) -> None:
+        """Report each event of a turn at once, so before any save that has the turn."""
+        self._stream.listener = listener
 
     def abort(self, error: BaseException) -> None:
         """Cancel the run and save nothing more. `events` then raises this error."""
@@ -156,6 +162,7 @@ class Run:
         else:
             state = resumed_state(built.engine, previous, decisions or {}, answers)
         self.move_to(state)
+        self.prompt = prompt
         self._earlier_sessions = state.cursor.sessions
 
     async def events(self) -> AsyncGenerator[RunEvent, None]:

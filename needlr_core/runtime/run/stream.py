@@ -1,7 +1,7 @@
 """Carries the events of a run's turns to the reader of `stream_workflow`."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agent_framework import AgentResponseUpdate
@@ -28,8 +28,11 @@ class EventStream:
         self._queue: asyncio.Queue[RunEvent | None] = asyncio.Queue()
         self._is_reading = False
         self._open_turns: dict[int, str] = {}
+        self.listener: Callable[[RunEvent], None] | None = None
 
     def put(self, event: RunEvent) -> None:
+        if self.listener:
+            self.listener(event)
         if isinstance(event, TurnStarted):
             self._open_turns[event.turn_id] = event.agent_id
         elif isinstance(event, TurnCompleted | TurnCancelled):

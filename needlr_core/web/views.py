@@ -1,0 +1,62 @@
+"""A conversation as the routes of its owner need it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ..records import ApprovalRequest, Question, StopReason
+from ..runtime.result import WorkflowResult
+from ..store.listing import Status
+from ..store.transcript import PublicMessage
+from .callers import Rights
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """The owner may be sent all of it but `result`."""
+
+    id: str
+    workflow: str
+    """The app's name for it."""
+    status: Status
+    is_cancelled: bool
+    messages: tuple[PublicMessage, ...]
+    waiting: tuple[ApprovalRequest | Question, ...]
+    """Only what waits for the owner."""
+    result: WorkflowResult
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """None until the run has stopped."""
+        return None if is_under_way(self.status) else self.result.stop_reason
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the run has really ended, and was not paused or cut short."""
+        return self.status == "ended" and self.result._has_ended
+
+
+def is_under_way(status: Status) -> bool:
+    """An interrupted conversation is too, because a server will soon go on with it."""
+    return status in ("running", "interrupted")
+
+
+def view_of(
+    conversation_id: str,
+    workflow: str,
+    status: Status,
+    result: WorkflowResult,
+    messages: Iterable[PublicMessage],
+    rights: Rights,
+    *,
+    is_cancelled: bool = False,
+) -> View:
+    requests: tuple[ApprovalRequest | Question, ...] = (*result.pending, *result.questions)
+    return View(
+        id=conversation_id,
+        workflow=workflow,
+        status=status,
+        is_cancelled=is_cancelled,
+        messages=tuple(messages),
+        waiting=tuple(filter(rights.is_for_owner, requests)) if status == "waiting" else (),
+        result=result,
+    )
