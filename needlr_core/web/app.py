@@ -4,14 +4,16 @@ from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 
 from fastapi import FastAPI, Request, Response
+from starlette.routing import Route
 
 from ..controls import Limits
 from ..factory import WorkflowFactory
 from ..store import Store
-from . import routes
+from . import agui, routes
 from .callers import Rights
 from .errors import WebError
 from .gate import Gate
+from .mcp_route import McpRoute
 from .runner import RequestData
 from .service import Authenticate, Service
 from .workflows import Builder, Workflows
@@ -80,6 +82,8 @@ def create_app(
     app = FastAPI(lifespan=lifespan, openapi_url=None, exception_handlers={WebError: _refuse})
     app.add_middleware(Gate, on_request=service.runner.open)  # A mounted app has no lifespan.
     app.include_router(routes.router(service))
+    app.include_router(agui.router(service))
+    app.router.routes.append(Route("/mcp", McpRoute(service)))
     return app
 
 
