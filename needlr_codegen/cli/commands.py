@@ -191,13 +191,26 @@ def _file_option(name: str, text: str) -> Callable[[Any], Any]:
 _factory_option = click.option(
     "--factory", metavar="MODULE:NAME", help="A factory, or a function that returns one."
 )
+_kwarg_option = click.option(
+    "--kwarg", "kwargs", metavar="NAME=TEXT", multiple=True, help="Request data for the tools."
+)
+_limit_option = click.option(
+    "--limit",
+    "limits",
+    metavar="NAME=NUMBER",
+    multiple=True,
+    help="Such as tokens=5000 or seconds=60.",
+)
+_store_option = click.option(
+    "--store", metavar="PATH|URL", help="An SQLite file, or a PostgreSQL URL."
+)
 
 
 def _store_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--tenant", metavar="TEXT", help="The tenant of the conversation."),
         click.option("--owner", metavar="TEXT", help="The owner of the conversation."),
-        click.option("--store", metavar="PATH|URL", help="An SQLite file, or a PostgreSQL URL."),
+        _store_option,
     ):
         function = option(function)
     return function
@@ -217,16 +230,8 @@ def _address(
 @click.argument("workflow")
 @click.argument("message", required=False)
 @_factory_option
-@click.option(
-    "--kwarg", "kwargs", metavar="NAME=TEXT", multiple=True, help="Request data for the tools."
-)
-@click.option(
-    "--limit",
-    "limits",
-    metavar="NAME=NUMBER",
-    multiple=True,
-    help="Such as tokens=5000 or seconds=60.",
-)
+@_kwarg_option
+@_limit_option
 @click.option("--json", "as_json", is_flag=True, help="Print only the result's JSON. Ask nothing.")
 @click.option("--conversation", metavar="ID", help="Keep the run in this conversation, or go on.")
 @_store_options
@@ -263,6 +268,32 @@ def run(
         from ..run.command import run as run_target  # Last, because Agent Framework loads slowly.
 
         sys.exit(run_target(code, topology, options))
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+@main.command()
+@_factory_option
+@_kwarg_option
+@_limit_option
+@_store_option
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+def web(
+    factory: str | None, kwargs: Sequence[str], limits: Sequence[str], store: str | None, port: int
+) -> None:
+    """Chat with the workflows in a browser on this machine. This imports your code."""
+    import asyncio
+    from importlib.util import find_spec
+
+    from .run_target import find_code, limits_of, request_data_of
+
+    if missing := [name for name in ("ag_ui", "fastapi", "mcp", "uvicorn") if not find_spec(name)]:
+        raise click.UsageError(f"The page needs {', '.join(missing)}: install the `web` extra.")
+    try:
+        arguments = find_code(factory), store, port, request_data_of(kwargs), limits_of(limits)
+        from ..web.command import serve  # Last, because Agent Framework loads slowly.
+
+        asyncio.run(serve(*arguments))
     except KeyboardInterrupt:
         sys.exit(130)
 
@@ -326,6 +357,7 @@ def init(name: str) -> None:
         click.echo(f"Wrote {file.as_posix()}")
     click.echo(f"\nTo try it:\n  cd {name}")
     click.echo('  needlr-gen run TriageAgent "Was invoice 7 charged twice?"')
+    click.echo("  needlr-gen web")
 
 
 @main.command()

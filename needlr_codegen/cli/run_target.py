@@ -1,4 +1,4 @@
-"""Reads the arguments of `needlr-gen run`, and finds the workflows without importing anything."""
+"""Reads the arguments of `run` and `web`, and finds the workflows without importing anything."""
 
 import os
 import sys
@@ -35,13 +35,21 @@ def options_of(
     if recording and os.path.realpath(recording) in map(os.path.realpath, filter(None, results)):
         raise click.UsageError("A recording and a result cannot share a file.")
     return Options(
-        request_data=_pairs(kwargs, "--kwarg takes NAME=TEXT."),
-        limits=_pairs(limits, "--limit takes NAME=NUMBER."),
+        request_data=request_data_of(kwargs),
+        limits=limits_of(limits),
         message=_standard_input() if message == "-" else message,
         as_json=as_json,
         conversation=conversation,
         **files,
     )
+
+
+def request_data_of(kwargs: Sequence[str]) -> dict[str, str]:
+    return _pairs(kwargs, "--kwarg takes NAME=TEXT.")
+
+
+def limits_of(limits: Sequence[str]) -> dict[str, str]:
+    return _pairs(limits, "--limit takes NAME=NUMBER.")
 
 
 def _pairs(given: Sequence[str], usage: str) -> dict[str, str]:

@@ -38,7 +38,7 @@ _PLACEHOLDERS = {
 async def load_workflow(
     code: Code, topology: Topology, options: Options, *, resumes: bool
 ) -> DeclaredWorkflow:
-    limits = _limits(options.limits)
+    limits = parse_limits(options.limits)
     try:
         replay = RecordedChatClient(options.replay) if options.replay else None
         # A resumed run adds to its recording. A new one would lose the replies before the pause.
@@ -72,7 +72,7 @@ def build_workflow(
         return _build(factory, topology, **options)
 
 
-def _limits(typed: Mapping[str, str]) -> Limits:
+def parse_limits(typed: Mapping[str, str]) -> Limits:
     names = [field.name for field in fields(Limits)]
     numbers: dict[str, Any] = dict(typed)
     for name, text in typed.items():

@@ -27,3 +27,5 @@ def test_it_generates_and_runs(sample, release, tmp_path, source):
     assert sample.python("-c", RUN, env=env).stdout.startswith(f"Hello. {site}")
     assert sample.python(site / "bin/needlr-gen", "init", "desk", env=env).returncode == 0
     assert len(list(site.glob("needlr_*/py.typed"))) == 2
+    page = "needlr_core/web/page/*.*"
+    assert {path.name for path in site.glob(page)} == {path.name for path in release.glob(page)}

@@ -27,14 +27,16 @@ const SEND_PROBLEMS = {
 
 class Chat {
   messages = [];
-  // The names of the steps that are running.
-  steps = [];
+  // For each step that is running, the name of who takes it.
+  steps = new Map();
   // What `GET /conversations/{id}` last gave.
   stored = null;
   problem = "";
   isFollowing = false;
   isOffline = false;
   #isOpen = true;
+  // Whether the stream brings the run as it goes. Then it is ahead of the store.
+  #isLive = false;
   #loads = 0;
   #connection = null;
 
@@ -60,14 +62,13 @@ class Chat {
   send(workflow, text) {
     this.problem = "";
     this.#setOutgoing({ id: newId(), workflow, text });
-    this.#show([...this.messages]);
+    this.#show(this.messages);
     this.#follow();
   }
 
   // Reads the stored conversation, and follows its run if it has one.
   async refresh() {
-    // The stream is newer than the store, if it shows anything.
-    if (this.steps.length) return;
+    if (this.#isLive) return;
     await this.#load();
     if (this.isBusy && this.#isOpen) this.#follow();
   }
@@ -95,11 +96,14 @@ class Chat {
       if (error.status !== 404) throw error;
       return null;
     });
-    if (load !== this.#loads || this.steps.length) return;
+    if (load !== this.#loads || this.#isLive) return;
     if (stored?.status !== this.stored?.status) this.problem = "";
     this.stored = stored;
     this.isMissing = !stored && !this.outgoing;
-    this.#show(stored?.messages ?? []);
+    const messages = stored?.messages ?? [];
+    // After a lost connection, half a reply stays on show until the whole one comes.
+    const isAhead = ({ id, isPartial }) => isPartial && !messages.some((message) => message.id === id);
+    this.#show([...messages, ...(stored?.status === "running" ? this.messages.filter(isAhead) : [])]);
   }
 
   #show(messages) {
@@ -159,12 +163,13 @@ class Chat {
         if (event.type === "RUN_FINISHED") return null;
         if (event.type === "RUN_ERROR") return event.code ?? "failed";
         this.#apply(event);
-        if (!this.#isOpen && this.steps.length) return null;
+        if (!this.#isOpen && this.#isLive) return null;
         this.onChange();
       }
       throw new Error("The stream ended early.");
     } finally {
-      this.steps = [];
+      this.#isLive = false;
+      this.steps.clear();
     }
   }
 
@@ -172,22 +177,26 @@ class Chat {
     const message = this.messages.findLast(({ id }) => id === event.messageId);
     switch (event.type) {
       case "STEP_STARTED":
-        this.steps.push(event.stepName);
+        this.#isLive = true;
+        this.steps.set(event.stepName, event.metadata?.agent_id ?? event.stepName);
         break;
       case "STEP_FINISHED":
-        this.steps = this.steps.filter((name) => name !== event.stepName);
+        this.steps.delete(event.stepName);
         break;
-      case "TEXT_MESSAGE_START": {
-        const started = { id: event.messageId, role: event.role ?? "assistant", name: event.name, text: "", isPartial: true };
-        if (message) Object.assign(message, started);
-        else this.messages.push(started);
+      case "TEXT_MESSAGE_START":
+        // A turn that had paused adds to its message.
+        if (message) message.isPartial = true;
+        else this.messages.push({ id: event.messageId, role: "assistant", name: event.name, text: "", isPartial: true });
         break;
-      }
       case "TEXT_MESSAGE_CONTENT":
         if (message) message.text += event.delta;
         break;
       case "TEXT_MESSAGE_END":
         if (message) message.isPartial = false;
+        break;
+      case "MESSAGES_SNAPSHOT":
+        // It takes back any text that was refused or cancelled.
+        this.#show(event.messages.map(({ content, ...rest }) => ({ ...rest, text: content })));
         break;
     }
   }

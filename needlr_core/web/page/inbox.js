@@ -51,12 +51,13 @@ class Card {
     const { schema, arguments: given } = this.item;
     // A call with no schema cannot be changed.
     const field = schema ? recordField({ root: schema }, resolved(schema, schema), given) : { node: valueView(given), read: () => given };
-    const first = toJson(field.read());
-    const isChanged = () => toJson(field.read()) !== first;
+    const first = field.read();
+    const changes = () => Object.entries(field.read()).filter(([name, value]) => toJson(value) !== toJson(first[name]));
+    const isChanged = () => changes().length > 0;
     const reason = textField({ label: "Reason, if you decline", mayBeEmpty: true }, {});
     const sendApproval = () => {
       if (!isChanged()) this.#send({ approved: true }, "You approved this.");
-      else if (this.#form.reportValidity()) this.#send({ approved: true, arguments: field.read() }, "You approved this, with your changes.");
+      else if (this.#form.reportValidity()) this.#send({ approved: true, arguments: Object.fromEntries(changes()) }, "You approved this, with your changes.");
     };
     const approve = button("Approve", sendApproval, "primary");
     const decline = button("Decline", () => this.#send({ approved: false, reason: reason.read() }, "You declined this."));
@@ -74,7 +75,7 @@ class Card {
       this.wasSent = true;
       this.#settle(thanks);
     } catch (error) {
-      if (error.status === 404 || error.status === 409) this.#settleAsGone();
+      if (error.status === 404 || (error.status === 409 && !(await this.#isListed()))) this.#settleAsGone();
       else if (error.status === 401) this.#say("This was not sent, because you are not signed in.", true);
       else if (error instanceof Refusal) this.#say(`This was not accepted. ${error.message}`, true);
       else {
@@ -84,6 +85,11 @@ class Card {
     } finally {
       this.#isSending = false;
     }
+  }
+
+  // A conflict may also mean that the run cannot take the decision now.
+  #isListed() {
+    return read("inbox").then(({ items }) => items.some(({ id }) => id === this.item.id), () => false);
   }
 
   // The inbox no longer lists it. A decision that is on its way gets its own reply.

@@ -23,8 +23,8 @@ function noticeOf(chat, cards) {
   const { status, stop_reason: reason, can_retry: canRetry } = chat.stored ?? {};
   if (chat.isOffline) return ["waiting", "The connection was lost. Trying again… Nothing will be sent twice."];
   if (chat.problem) return ["trouble", chat.problem];
-  if (chat.steps.length) {
-    const names = [...new Set(chat.steps.map((name) => inWords(name.replace(/ \(\d+\)$/, ""))))];
+  if (chat.steps.size) {
+    const names = [...new Set(chat.steps.values())].map(inWords);
     return ["working", `${AND.format(names)} ${names.length > 1 ? "are" : "is"} working…`];
   }
   if (status === "interrupted") return ["working", "The work was interrupted. It will go on in a moment…"];
