@@ -59,7 +59,7 @@ async def serve(
             link = PrivateLink(app, listener.getsockname()[1])
             click.echo(f"Open {link.url}")
             click.echo("Whoever has this link can run and approve anything. Ctrl+C stops.")
-            # No access log, as each line would have the token. An open stream must not delay Ctrl+C.
+            # An access log would show the token. An open stream must not delay Ctrl+C.
             config = uvicorn.Config(
                 link, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1
             )

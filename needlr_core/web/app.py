@@ -9,7 +9,7 @@ from starlette.routing import Route
 from ..controls import Limits
 from ..factory import WorkflowFactory
 from ..store import Store
-from . import agui, routes
+from . import agui, page, routes
 from .callers import Rights
 from .errors import WebError
 from .gate import Gate
@@ -81,6 +81,7 @@ def create_app(
     # FastAPI's own pages of docs load scripts from another host.
     app = FastAPI(lifespan=lifespan, openapi_url=None, exception_handlers={WebError: _refuse})
     app.add_middleware(Gate, on_request=service.runner.open)  # A mounted app has no lifespan.
+    app.include_router(page.router)
     app.include_router(routes.router(service))
     app.include_router(agui.router(service))
     app.router.routes.append(Route("/mcp", McpRoute(service)))
