@@ -13,7 +13,15 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 # They become one script. Each uses only those before it.
-_SCRIPTS = ("elements.js", "server.js", "forms.js", "inbox.js", "chat.js", "transcript.js", "app.js")
+_SCRIPTS = (
+    "elements.js",
+    "server.js",
+    "forms.js",
+    "inbox.js",
+    "chat.js",
+    "transcript.js",
+    "app.js",
+)
 
 router = APIRouter()
 

@@ -283,12 +283,12 @@ async def test_a_form_has_a_field_for_each_kind_of_value(desk):
             "speed": "fast",
             "is_gift": True,
             "items": ["ink\r\npot", "nib"],
-            "address": Address(street="Elm 1", floor=3),
-            "payment": Voucher(kind="voucher", digits="008"),
+            "address": {"street": "Elm 1", "floor": 3},
+            "payment": {"kind": "voucher", "digits": "008"},
             "counts": {"pen": 4},
             "day": date(2031, 2, 3),
             "note": None,
-            "billing": Address(street="Oak 2"),
+            "billing": {"street": "Oak 2", "floor": None},
         }
     ]
 
