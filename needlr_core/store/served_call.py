@@ -13,7 +13,7 @@ from .database import Connection, Database
 from .leases import Leases
 from .listing import Status
 from .stored import Key, Stored
-from .transcript import Transcript, read_messages, write_messages
+from .transcript import Transcript, write_messages
 from .writer import Rider, Writer
 
 MAX_CONTINUATIONS = 3
@@ -59,7 +59,8 @@ class ServedCall(Call):
             raise ConflictError(f"The {key} is of another workflow.")
         if terms.statuses and (stored is None or stored.status not in terms.statuses):
             raise ConflictError(f"The {key} is not {' or '.join(terms.statuses)}.")
-        self.transcript = Transcript(await read_messages(self._database, key) if stored else ())
+        if stored:
+            self.transcript = await Transcript.read(self._database, key, stored.result)
         if terms.message_id is not None and terms.message_id in self.transcript:
             raise ConflictError(f"The {key} has this message already.")
         return stored

@@ -13,7 +13,7 @@ from .schema import IS_INTERRUPTED, STATUS, digest, escaped, unescaped
 from .served_call import MAX_CONTINUATIONS, ServedCall, Terms
 from .store import Store
 from .stored import Key, Stored, load
-from .transcript import PublicMessage, read_messages
+from .transcript import PublicMessage, Transcript
 
 
 class Summary(NamedTuple):
@@ -55,8 +55,8 @@ class ServedStore:
     async def load(self, key: Key) -> Stored | None:
         return await load(self._database, key)
 
-    async def messages(self, key: Key) -> list[PublicMessage]:
-        return await read_messages(self._database, key)
+    async def messages(self, key: Key, stored: Stored) -> list[PublicMessage]:
+        return (await Transcript.read(self._database, key, stored.result)).messages
 
     async def has_message(self, key: Key, message_id: str) -> bool:
         query = "SELECT 1 FROM needlr_messages WHERE conversation = ? AND id_digest = ?"

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable
 from secrets import token_hex
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ..records import Question
 from ..runtime.events import RunEvent, TextDelta, TurnCancelled, TurnCompleted
+from ..runtime.result import WorkflowResult
 from .database import Connection, Database
 from .schema import digest
 from .stored import Key
@@ -20,13 +21,6 @@ class PublicMessage(NamedTuple):
     text: str
     run: str
     """Random, and new for each message that begins a run. With a `turn_id` it makes an id."""
-
-
-async def read_messages(database: Database, key: Key) -> list[PublicMessage]:
-    rows = await database.read(
-        "SELECT message FROM needlr_messages WHERE conversation = ? ORDER BY position", key.digest
-    )
-    return [PublicMessage(**json.loads(message)) for (message,) in rows]
 
 
 def write_messages(connection: Connection, key: Key, messages: dict[int, PublicMessage]) -> None:
@@ -48,6 +42,17 @@ class Transcript:
         self._earlier_texts = {message.id: message.text for message in self.messages}
         self._run = self.messages[-1].run if self.messages else token_hex(8)
         self._deltas: dict[int, list[TextDelta]] = {}
+
+    @classmethod
+    async def read(cls, database: Database, key: Key, result: WorkflowResult) -> Self:
+        """If no server has run the conversation yet, it begins with the result's public turns."""
+        query = "SELECT message FROM needlr_messages WHERE conversation = ? ORDER BY position"
+        rows = await database.read(query, key.digest)
+        transcript = cls(PublicMessage(**json.loads(message)) for (message,) in rows)
+        for position, turn in enumerate(() if rows else result.turns):
+            if turn.is_public:
+                transcript._put(f"earlier-{position}", "assistant", turn.agent_id, turn.text)
+        return transcript
 
     def __contains__(self, message_id: str) -> bool:
         return message_id in self._positions

@@ -188,7 +188,7 @@ class Service:
             if (stored := await self._served.load(key)) is None:
                 raise NotFound(_NO_CONVERSATION)
             name = self._name_of(stored.workflow, name)
-            messages = await self._served.messages(key)
+            messages = await self._served.messages(key, stored)
         return view_of(
             *(key.id, name, stored.status, stored.latest_result, messages, self._rights),
             is_cancelled=stored.is_cancelled,
