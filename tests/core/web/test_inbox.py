@@ -170,7 +170,7 @@ async def test_a_paused_turn_is_one_message_and_sees_nothing_of_the_reviewer(des
     @agent(instructions="Refund.", tools=[refund])
     class Billing: ...
 
-    client = ScriptedChatClient([["One moment.", tool_call("refund")], "It is sent."])
+    client = ScriptedChatClient({Billing: [["One moment.", tool_call("refund")], "It is sent."]})
     factory = WorkflowFactory(client, agents=[Billing])
     workflows = {"desk": lambda _: factory.create_sequential_workflow(Billing)}
     async with running(app_of(desk, store, workflows=workflows, authenticate=authenticate)) as app:
