@@ -9,10 +9,12 @@ from fastapi import APIRouter, Request, Response
 from ..records import StopReason
 from .agui_events import OpenTurns, finish_of, snapshot_of
 from .callers import Caller
-from .errors import FAILED_TEXT, Invalid, NotFound, WebError, validated
+from .errors import FAILED_TEXT, Invalid, NotFound, WebError, hiding_failures
 from .event_stream import event_stream
+from .routes import json_in
 from .runs import ServedRun
 from .service import Service
+from .strict_json import validated
 
 
 def router(service: Service) -> APIRouter:
@@ -23,7 +25,7 @@ def router(service: Service) -> APIRouter:
         """Run a workflow for an AG-UI client. `threadId` is the conversation's id."""
         caller = await service.caller(request)
         service.workflows.require(name)
-        given = validated(agui.RunAgentInput, await request.body())
+        given = validated(agui.RunAgentInput, await json_in(request))
         exchange = _Exchange(service, caller, name, given)
         # Before the stream begins, so that a client who leaves cannot cut this short.
         try:
@@ -72,20 +74,23 @@ class _Exchange:
     async def events(self, run: ServedRun | None) -> AsyncIterator[agui.BaseEvent]:
         yield self._started()
         try:
-            view = None
-            if run is not None:
-                turns = OpenTurns(run.message_id)
-                async for event in run.events():
-                    for translated in turns.translate(event):
-                        yield translated
-                for closing in turns.close_all():
-                    yield closing
-                view = await run.outcome()
-            if view is None or view.stop_reason is None:  # Someone else has the run.
-                view = await self.service.wait(self.caller, self.given.thread_id, self.name)
+            with hiding_failures():
+                async for event in self._events_of(run):
+                    yield event
         except WebError as error:
             yield _error_event(error)
-            return
+
+    async def _events_of(self, run: ServedRun | None) -> AsyncIterator[agui.BaseEvent]:
+        if run is None:
+            view = await self.service.wait(self.caller, self.given.thread_id, self.name)
+        else:
+            turns = OpenTurns(run.message_id)
+            async for event in run.events():
+                for translated in turns.translate(event):
+                    yield translated
+            for closing in turns.close_all():
+                yield closing
+            view = await run.outcome()
         yield snapshot_of(view)
         if view.stop_reason is StopReason.FAILED and not view.is_cancelled:
             yield agui.RunErrorEvent(code="failed", message=FAILED_TEXT)

@@ -6,6 +6,8 @@ from ag_ui import core as agui
 
 from ..records import ApprovalRequest, Question
 from ..runtime.events import EventOfTurn, TextDelta, TurnCancelled, TurnCompleted, TurnStarted
+from ..runtime.provider.fitting import encodable
+from .strict_json import sendable
 from .views import View
 
 _DECISION_SCHEMA = {
@@ -35,7 +37,8 @@ class OpenTurns:
                     yield agui.TextMessageStartEvent(
                         message_id=message_id, role="assistant", name=event.agent_id
                     )
-                yield agui.TextMessageContentEvent(message_id=message_id, delta=event.text)
+                delta = encodable(event.text)
+                yield agui.TextMessageContentEvent(message_id=message_id, delta=delta)
             case TurnCompleted() | TurnCancelled():
                 yield from self._close(event.turn_id)
 
@@ -65,9 +68,11 @@ def snapshot_of(view: View) -> agui.MessagesSnapshotEvent:
     """The stored messages. A client drops all others, such as the text of a refused turn."""
     return agui.MessagesSnapshotEvent(
         messages=[
-            agui.UserMessage(id=message.id, content=message.text)
+            agui.UserMessage(id=message.id, content=encodable(message.text))
             if message.role == "user"
-            else agui.AssistantMessage(id=message.id, name=message.name, content=message.text)
+            else agui.AssistantMessage(
+                id=message.id, name=message.name, content=encodable(message.text)
+            )
             for message in view.messages
         ]
     )
@@ -92,8 +97,8 @@ def _interrupt(request: ApprovalRequest | Question) -> agui.Interrupt:
         return agui.Interrupt(
             id=request.id,
             reason="input_required",
-            message=request.text,
-            response_schema=request.schema,
+            message=encodable(request.text),
+            response_schema=sendable(request.schema),
             metadata={"agent_id": request.agent_id},
         )
     return agui.Interrupt(
@@ -104,6 +109,6 @@ def _interrupt(request: ApprovalRequest | Question) -> agui.Interrupt:
         metadata={
             "agent_id": request.agent_id,
             "tool_name": request.tool_name,
-            "arguments": request.arguments,
+            "arguments": sendable(request.arguments),
         },
     )

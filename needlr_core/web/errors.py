@@ -3,16 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 MAX_BODY = 10_000_000
 FAILED_TEXT = "Something went wrong on the server. Please try again."
 REFUSED_TEXT = "This was refused."
-
-_Model = TypeVar("_Model", bound=BaseModel)
 
 logger = logging.getLogger("needlr_core.web")
 
@@ -64,13 +60,3 @@ def hiding_failures() -> Iterator[None]:
     except Exception:
         logger.exception("A request failed.")
         raise Failed from None
-
-
-def validated(model: type[_Model], text: str | bytes) -> _Model:
-    """Read JSON as the model. `Invalid` names the first wrong field, and quotes no validator."""
-    try:
-        return model.model_validate_json(text)
-    except ValidationError as error:
-        first = error.errors(include_url=False)[0]
-        field = ".".join(map(str, first["loc"]))[:200] or "The request"
-        raise Invalid(f"{field} is not valid ({first['type']}).") from None

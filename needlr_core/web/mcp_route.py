@@ -12,9 +12,10 @@ from starlette.types import Receive, Scope, Send
 
 from ..records import StopReason
 from .callers import Caller
-from .errors import FAILED_TEXT, MAX_BODY, WebError, hiding_failures, validated
+from .errors import FAILED_TEXT, MAX_BODY, WebError, hiding_failures
 from .mcp_tool import WorkflowTool
 from .service import Service
+from .strict_json import validated
 
 _CALLER = "needlr.caller"
 _Context = ServerRequestContext[Any, Request]
@@ -57,13 +58,11 @@ class McpRoute:
         self, caller: Caller, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         service, name, tool = self._service, params.name, self._tools[params.name]
-        # As JSON, because a strict model takes a date as text only from JSON.
-        given = validated(tool.arguments, json.dumps(params.arguments or {}))
+        given = validated(tool.arguments, params.arguments or {})
         conversation = given.conversation or uuid4().hex
         run = await service.send(caller, name, conversation, given.message)
-        view = run and await run.outcome()
-        if view is None or view.stop_reason is None:  # Someone else has the run.
-            view = await service.wait(caller, conversation, name)
+        assert run is not None  # The message has no id, so it cannot be a repeat.
+        view = await run.outcome()
         reply = tool.reply(conversation, view.result)
         if view.stop_reason is StopReason.FAILED:
             why = "The conversation was cancelled." if view.is_cancelled else FAILED_TEXT

@@ -1,6 +1,6 @@
 """A workflow as an MCP tool: the types of its arguments and of its reply."""
 
-from contextlib import suppress
+import json
 from typing import Any, Union
 
 from mcp.types import Tool
@@ -13,6 +13,7 @@ from ..runtime.graph.graph import Graph
 from ..runtime.result import WorkflowResult
 from ..runtime.run.built import BuiltWorkflow
 from ..runtime.values.value_type import output_type_of, value_type
+from .strict_json import sendable
 
 
 class OpenQuestion(BaseModel):
@@ -54,21 +55,31 @@ class WorkflowTool:
 
     def reply(self, conversation: str, result: WorkflowResult) -> dict[str, Any]:
         """All of the result that the conversation's owner may see, as JSON values."""
-        answer = None
-        with suppress(LookupError):
-            answer = self._built.with_answer(result).answer
-        reply = self._reply.model_construct(
-            conversation=conversation,
-            stop_reason=result.stop_reason,
-            text=result.text if result._has_public_text else "",
-            answer=answer,
-            questions=[
-                OpenQuestion(id=question.id, text=question.text, answer_schema=question.schema)
-                for question in result.questions
-                if question.is_for_user
-            ],
+        questions = [
+            {"id": question.id, "text": question.text, "schema": question.schema}
+            for question in result.questions
+            if question.is_for_user
+        ]
+        reply: dict[str, Any] = sendable(
+            {
+                "conversation": conversation,
+                "stop_reason": result.stop_reason,
+                "text": result.text if result._has_public_text else "",
+                "answer": self._answer_of(result),
+                "questions": questions,
+            }
         )
-        return reply.model_dump(mode="json", by_alias=True, warnings=False)
+        return reply
+
+    def _answer_of(self, result: WorkflowResult) -> object:
+        """None if there is no answer, or if JSON cannot hold it, as with an infinite float."""
+        try:
+            reply = self._reply.model_construct(answer=self._built.with_answer(result).answer)
+            answer = reply.model_dump(mode="json", by_alias=True, warnings=False)["answer"]
+            json.dumps(answer, allow_nan=False)
+        except (LookupError, ValueError):
+            return None
+        return answer
 
 
 def _message_type(built: BuiltWorkflow) -> Any:

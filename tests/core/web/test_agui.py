@@ -6,6 +6,7 @@ import json
 import pytest
 
 from needlr_core.store import Store
+from needlr_core.testing import ScriptedChatClient, tool_call
 from needlr_core.web import event_stream
 from tests.core.store.support import Desk, shipping
 from tests.support.protocols import served_desk
@@ -204,6 +205,25 @@ async def test_a_run_that_is_cancelled_closes_its_steps(http, desk):
     events = await running
     assert types_of(events)[-3:] == ["STEP_FINISHED", "MESSAGES_SNAPSHOT", "RUN_FINISHED"]
     assert events[-1]["outcome"] == {"type": "cancelled"}
+
+
+async def test_half_a_character_from_a_model_does_not_break_the_conversation(http, desk):
+    desk.client = ScriptedChatClient({"Clerk": [["half \ud83d", tool_call("pay", number=1)]]})
+    for _ in range(2):
+        events = await post(http, body("Hi"))
+        assert texts_of(events)[-1].startswith("half ")
+        assert len(interrupts_of(events)) == 1
+
+
+async def test_half_a_character_from_a_client_is_replaced(http):
+    response = await http.post("agui/desk", content=json.dumps(body("half \ud83d")))
+    assert texts_of(events_in(response.text)) == ["half \ufffd", "Echo: half \ufffd"]
+
+
+@pytest.mark.parametrize("depth", [500, 950, 100_000])
+async def test_a_body_that_is_too_deep_is_invalid(http, depth):
+    content = json.dumps(body("Hi", state="X")).replace('"X"', "[" * depth + "]" * depth)
+    assert (await http.post("agui/desk", content=content)).status_code == 422
 
 
 async def test_what_is_no_run_gets_an_http_error(http):

@@ -3,6 +3,8 @@
 import json
 from contextlib import asynccontextmanager
 from datetime import date
+from decimal import Decimal
+from typing import Any
 
 import httpx2
 import pytest
@@ -10,8 +12,10 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel, Field
 
+from needlr_core import WorkflowFactory
+from needlr_core.testing import ScriptedChatClient
 from tests.core.store.support import Desk
-from tests.support.graphs import graph, node
+from tests.support.graphs import agent_node, graph, node
 from tests.support.protocols import served_desk
 
 
@@ -79,6 +83,34 @@ async def test_a_graph_is_typed_by_its_root_and_its_answer(http, mode):
     assert json.loads(reply.content[0].text) == reply.structured_content
 
 
+class Tree(BaseModel):
+    branches: list["Tree"] = []
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "answer"),
+    [
+        (Tree, Tree(branches=[Tree()]), {"branches": [{"branches": []}]}),
+        (Decimal, Decimal("1.10"), "1.10"),
+        (dict[int, date], {1: date(2030, 1, 7)}, {"1": "2030-01-07"}),
+        (Any, [1, None], [1, None]),
+        (int | None, None, None),
+        (list[float], [float("inf")], None),
+        (bytes, b"\xff", None),
+        (str, "half \ud83d", "half \ufffd"),
+    ],
+)
+async def test_an_answer_fits_its_schema(desk, annotation, value, answer):
+    @node()
+    def give() -> annotation:
+        return value
+
+    async with served_desk(desk, give=lambda factory: graph(give)) as http:
+        reply = await call(http, "give", message="Go")
+    assert not reply.is_error
+    assert reply.structured_content["answer"] == answer
+
+
 async def test_the_next_message_answers_a_question_on_any_server(http, desk):
     asked = (await call(http, message="ask:1")).structured_content
     assert (asked["stop_reason"], asked["answer"]) == ("awaiting_input", None)
@@ -98,6 +130,18 @@ async def test_a_question_to_someone_else_is_not_given(http):
     reply = await call(http, message="rate:1")
     assert reply.structured_content["stop_reason"] == "awaiting_input"
     assert "Rating" not in reply.model_dump_json()
+
+
+async def test_text_that_is_not_public_is_not_given(desk):
+    def create_chain(factory):
+        first, last = agent_node("First"), agent_node("Last")
+        client = ScriptedChatClient({first: ["PRIVATE"], last: [OSError("down")]})
+        return WorkflowFactory(client, agents=[]).create_sequential_workflow(first, last)
+
+    async with served_desk(desk, chain=create_chain) as http:
+        reply = await call(http, "chain", message="Go")
+    assert reply.structured_content["text"] == ""
+    assert "PRIVATE" not in reply.model_dump_json()
 
 
 async def test_a_conflict_is_an_error_and_callers_do_not_share_conversations(http):
