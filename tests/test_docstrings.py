@@ -13,7 +13,9 @@ from itertools import pairwise
 
 import pytest
 
-PACKAGES = [f"needlr_core{suffix}" for suffix in ("", ".testing", ".svcs", ".flow", ".temporal")]
+PACKAGES = [
+    f"needlr_core{suffix}" for suffix in ("", ".testing", ".svcs", ".flow", ".temporal", ".web")
+]
 EXPORTS = {
     f"{package}.{name}": getattr(import_module(package), name)
     for package in PACKAGES
