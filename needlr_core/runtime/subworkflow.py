@@ -135,6 +135,11 @@ class SubworkflowTurn:
         prompt = tuple(new)[::-1] or tuple(this_run)
         model = self._subworkflow.engine.message_type
         if model and self._start.context.host.behaviours.gives_models_to_subworkflows:
+            if len(sources := self._start.sources) > 1:
+                raise NeedlrError(
+                    f"its graph takes one {model.__name__}, but it got the outputs of "
+                    f"{' and '.join(sources)}. Join them in one node before it."
+                )
             return (_as_model(prompt, model),)
         return prompt
 

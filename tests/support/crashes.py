@@ -12,10 +12,17 @@ import traceback
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from uuid import uuid4
 
 from agent_framework import (
+    BaseChatClient,
+    ChatResponse,
+    ChatResponseUpdate,
     Content,
+    FunctionInvocationLayer,
+    Message,
     MiddlewareTermination,
+    ResponseStream,
     TodoProvider,
     ToolApprovalMiddleware,
     function_middleware,
@@ -153,7 +160,32 @@ def calls(function, *names):
     return [tool_call(function, name=name) for name in names]
 
 
-def factory_of(plans, *members):
+class BareClient(FunctionInvocationLayer, BaseChatClient):
+    """Takes no chat middleware, so no stored reply can be replayed. It serves only `Clerk`."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self._answer = answer
+
+    def _inner_get_response(self, *, messages, stream, **_):
+        async def updates():
+            (message,) = (await self._respond(messages)).messages
+            yield ChatResponseUpdate(role="assistant", contents=message.contents)
+
+        if stream:
+            return ResponseStream(updates(), finalizer=ChatResponse.from_updates)
+        return self._respond(messages)
+
+    async def _respond(self, messages):
+        reply = await self._answer("Clerk", messages)
+        calls = [
+            Content.from_function_call(uuid4().hex, call.name, arguments=call.arguments)
+            for call in ([] if isinstance(reply, str) else reply)
+        ]
+        return ChatResponse(messages=Message("assistant", calls or [reply]))
+
+
+def factory_of(plans, *members, client=AnsweringClient):
     """Its model makes the planned calls that it has not seen a result of, and then ends its turn.
 
     It repeats an interrupted call only if the journal shows that it had no effect.
@@ -171,7 +203,7 @@ def factory_of(plans, *members):
             journal.note("reply", agent_id)
         return reply
 
-    return WorkflowFactory(AnsweringClient(answer), agents=members)
+    return WorkflowFactory(client(answer), agents=members)
 
 
 def is_made(planned, messages):
@@ -265,6 +297,15 @@ def approval_rules():
 
 def own_approvals():
     return approvals(ask_first, step=calls("pay", "a", "b"))
+
+
+def bare_client():
+    @agent(tools=TOOLS)
+    class Clerk: ...
+
+    plan = [[*calls("pay", "a"), *calls("post", "b")], calls("refund", "c"), calls("pay", "d")]
+    factory = factory_of({"Clerk": [*plan, "Done."]}, Clerk, client=BareClient)
+    return factory.create_sequential_workflow(Clerk)
 
 
 def delegates():
@@ -387,7 +428,9 @@ def stages():
 
 
 SERIAL = [handoffs, chat, pipeline, queued_approvals, approval_rules, own_approvals, loop, stages]
-SHAPES = {shape.__name__: shape for shape in (*SERIAL, delegates, race, maps, subworkflows)}
+SHAPES = {
+    shape.__name__: shape for shape in (*SERIAL, bare_client, delegates, race, maps, subworkflows)
+}
 
 
 async def drive(shape, conversation, own_journal, *, streams=False):

@@ -12,6 +12,7 @@ from ..conversation.engine import Conversation
 from ..conversation.routing import Routing
 from ..graph.graph import Graph
 from ..graph.plan import GraphPlan
+from ..graph.type_checks import check_one_source
 from ..subworkflow import Subworkflow, participants_in
 from ..turns.conditions import Conditions
 from ..turns.context import Participant
@@ -72,7 +73,11 @@ class EngineBuilder:
         participants = dict(self._participants(live))
         match topology.kind:
             case Kind.GRAPH:
-                return Graph(self._plans.of(live), participants, conditions)
+                plan = self._plans.of(live)
+                for node_id, member in participants.items():
+                    if isinstance(member, Subworkflow) and (model := member.engine.message_type):
+                        check_one_source(plan.nodes[node_id].node, plan.shape, model)
+                return Graph(plan, participants, conditions)
             case Kind.HANDOFF | Kind.GROUP_CHAT:
                 routing = Routing.of(topology, max_turns, live.subworkflows)
                 return Conversation(routing, participants, conditions)

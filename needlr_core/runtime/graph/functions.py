@@ -17,15 +17,12 @@ from ...records import Turn
 from ...topology.graph_terms import FilledBy
 from ...type_hints import annotation_of, without_alias
 from ..state.copying import copy_with
-from ..state.cursor import OpenTurn, StoredStates, Visit
+from ..state.cursor import NOTHING_TO_EDIT, OpenTurn, StoredStates, Visit
 from ..threads import in_own_thread
 from ..turns.context import Reporter, RunContext, TurnPlace
 from ..turns.output_guard import OutputGuard
 from ..values.injected import injected_in
 from ..values.value_type import ValueType, text_of_output
-
-_NOTHING_TO_EDIT = {"type": "object", "properties": {}, "readOnly": True}
-"""The schema of a request to run a function again."""
 
 
 class LostCallError(NeedlrError):
@@ -219,7 +216,7 @@ class CallWatch:
         if not self._asks:
             return progress
         self._request = self._request or self._new_request()
-        parameters = {self._step.id: _NOTHING_TO_EDIT}
+        parameters = {self._step.id: NOTHING_TO_EDIT}
         return copy_with(progress, requests=(self._request,), session={}, parameters=parameters)
 
     def _new_request(self) -> Content:

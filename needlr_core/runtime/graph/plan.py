@@ -1,13 +1,13 @@
 """A graph as the scheduler needs it. A plan never changes, so a factory makes it only once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import NoneType
 from typing import Any, NamedTuple
 
 from ...decorators.marks import agent_id_of, graph_node_of, loops_of
 from ...decorators.wiring import DeclaredEdge, Member
 from ...topology.graph.shape import GraphShape, Scope
-from ...topology.graph_terms import EdgeKind, FilledBy
+from ...topology.graph_terms import EdgeKind, FilledBy, Join
 from ...topology.topology import Edge, Node, Topology
 from ..state.cursor import VisitKey
 from ..values.value_type import ValueType, value_type
@@ -82,6 +82,8 @@ class GraphPlan:
         """The parts that no race may cancel, because something outside their scope reads them."""
         for node_id, plan in self.nodes.items():
             self._index_node(node_id, plan)
+        self.racers = self._before(node.id for node in topology.nodes if node.join is Join.RACE)
+        """The nodes that lead to a race."""
 
     def position_of(self, visit: VisitKey) -> tuple[int, ...]:
         """A key that sorts visits into the order of turns, whenever each of them ran."""
@@ -92,6 +94,15 @@ class GraphPlan:
             key += self.parts[scope][head], number
             scope = head
         return *key, self.parts[scope][node_id], item or 0
+
+    def _before(self, node_ids: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        targets = list(node_ids)
+        while targets:
+            sources = {edge.source for edge in self.shape.incoming[targets.pop()]} - found
+            found |= sources
+            targets += sources
+        return found
 
     def _index_node(self, node_id: str, plan: NodePlan) -> None:
         shape = self.shape

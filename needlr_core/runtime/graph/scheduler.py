@@ -15,6 +15,7 @@ from ..state.cursor import NEW_TURN, Ledger, MapItems, OpenTurn, Visit, VisitKey
 from ..state.run_state import GraphState
 from ..state.transcript import entries_of, shared_among
 from ..state.unfinished import LEFT_UNFINISHED, LOST_RACE, closed
+from ..state.waiting import asks_to_repeat
 from ..stop import ABRUPT, Stop, first_of
 from ..turns.attempts import report_end
 from ..turns.context import RunContext
@@ -66,6 +67,8 @@ class Scheduler:
         self._work: dict[Part, _NodeWork] = {}
         self._has_room: list[Part] = []
         self._at_limit: set[Part] = set()
+        self._racers_in_doubt: set[Part] = set()
+        """No rival starts while these ask to repeat a function, as it might wait for ever."""
         self._running: dict[VisitTask, None] = {}
         self._done: asyncio.Queue[VisitTask] = asyncio.Queue()
         self._abrupt_stop: Stop | None = None
@@ -182,7 +185,7 @@ class Scheduler:
             if visit and visit.choice:
                 continue
             work.unfinished += 1
-            if visit and visit.open_turn.undecided and not self._is_repeatable(part):
+            if visit and self._waits_for_approval(part, visit):
                 work.holds[key] = Stop(StopReason.AWAITING_APPROVAL)
             else:
                 work.queued.append((key, item))
@@ -199,8 +202,13 @@ class Scheduler:
             visit = self._visits[key] = replace(visit, open_turn=watch.asking(NEW_TURN))
         return visit
 
-    def _is_repeatable(self, part: Part) -> bool:
-        return part.id in self._plan.functions and self._plan.nodes[part.id].node.is_repeatable
+    def _waits_for_approval(self, part: Part, visit: Visit) -> bool:
+        if part.id in self._plan.functions and self._plan.nodes[part.id].node.is_repeatable:
+            return False
+        if part.id in self._plan.racers and asks_to_repeat(visit.open_turn):
+            self._racers_in_doubt.add(part)
+            return True
+        return bool(visit.open_turn.undecided)
 
     def _items_of(self, part: Part) -> list[object]:
         (source,) = self._inputs.on_edges(part)
@@ -221,6 +229,7 @@ class Scheduler:
     def _cancel_node(self, part: Part) -> None:
         work = self._work.pop(part, None)
         self._at_limit.discard(part)
+        self._racers_in_doubt.discard(part)
         if work is None:
             return
         for task in work.running:
@@ -231,10 +240,12 @@ class Scheduler:
                 self._abandon(visit, visit.open_turn, LOST_RACE)
 
     def _abandon(self, visit: Visit, progress: OpenTurn, why: str) -> None:
-        """Close a visit that will never finish. If it called no tool, only its tokens stay."""
+        """Close a visit that will never finish. If it had no effect, only its tokens stay."""
         turns = closed(place_of(visit, self._context).turn(text="", error=why), progress)
         has_calls = any(turn.tool_calls for turn in turns)
-        if has_calls and self._context.host.behaviours.guards_effects:
+        # If a subworkflow starts again, its turns tell which functions must ask first.
+        may_repeat = self._context.within and (progress.is_in_doubt or len(turns) > 1)
+        if (has_calls or may_repeat) and self._context.host.behaviours.guards_effects:
             turns = tuple(replace(turn, _incomplete=None) for turn in turns)
             visit = replace(visit, open_turn=NEW_TURN, turns=turns)
         else:
@@ -254,6 +265,9 @@ class Scheduler:
         for part in parts:
             work = self._work.get(part)
             while work and work.queued and len(work.running) < work.limit:
+                if self._racers_in_doubt and not self._has_turn(work.queued[0][0]):
+                    self._has_room.append(part)
+                    break
                 key, item = work.queued.popleft()
                 if key not in self._visits:
                     self._visits[key] = self._begin_visit(key, item)
@@ -265,6 +279,9 @@ class Scheduler:
                 )
                 work.running.append(task)
                 self._running[task] = None
+
+    def _has_turn(self, key: VisitKey) -> bool:
+        return key in self._visits and self._visits[key].turn is not None
 
     def _begin_visit(self, key: VisitKey, item: object) -> Visit:
         (node_id, rounds, index), within, digest = key, self._context.within, ""

@@ -5,7 +5,7 @@ from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from agent_framework import Message
-from pydantic import PydanticUserError
+from pydantic import BaseModel, PydanticUserError
 
 from ...decorators.wiring import Member
 from ...errors import TopologyError
@@ -51,6 +51,18 @@ def check_parameter_types(
     ]
     if errors:
         raise TopologyError(errors)
+
+
+def check_one_source(node: Node, shape: GraphShape, model: type[BaseModel]) -> None:
+    """Refuse a subworkflow that takes one model, if it is sure to be given several outputs."""
+    edges = [edge.source for edge in shape.incoming[node.id]]
+    sources = dict.fromkeys([*edges, *node.sees])
+    if len(sources) > 1 and (node.join is Join.ALL or not set(node.sees) <= set(edges)):
+        problem = (
+            f"takes one {model.__name__}, but gets the outputs of {' and '.join(sources)}, "
+            "so join them in one node before it"
+        )
+        raise TopologyError([_diagnostic(node, problem)])
 
 
 def _given_types(

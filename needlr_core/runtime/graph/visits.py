@@ -164,10 +164,11 @@ class VisitTask:
             )
         if self.visit.item is None:
             view, earlier_runs = inputs.view(part), inputs.earlier_runs(part)
+            sources = tuple(dict.fromkeys(visit.node_id for visit in inputs.on_edges(part)))
         else:
-            view, earlier_runs = inputs.item_view(part, self._item), 0
+            view, earlier_runs, sources = inputs.item_view(part, self._item), 0, ()
             context = context._replace(map_items=(*context.map_items, (part.id, self._item)))
         start = TurnStart(
-            self.place, earlier, context, self.reporter, earlier_runs, self._key_parts
+            self.place, earlier, context, self.reporter, earlier_runs, self._key_parts, sources
         )
         return context.participants[part.id].attempt(view, start)

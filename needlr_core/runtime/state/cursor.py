@@ -23,6 +23,9 @@ VisitKey = tuple[str, tuple[int, ...], int | None]
 EdgeKey = tuple[str, str, str]
 """The source, the target and the kind of an edge."""
 
+NOTHING_TO_EDIT = {"type": "object", "properties": {}, "readOnly": True}
+"""The schema of a request to run a function again."""
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -91,6 +94,11 @@ class OpenTurn:
     @property
     def undecided(self) -> list[Content]:
         return [request for request in self.requests if request.id not in self.decisions]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it is that of a function which may have taken effect, and so asks to repeat."""
+        return bool(self.requests) and NOTHING_TO_EDIT in self.parameters.values()
 
     @property
     def nested_turns(self) -> tuple[Turn, ...]:

@@ -56,7 +56,9 @@ def unfinished_in(cursor: Cursor | Ledger, subworkflow: Turn | None = None) -> I
 
 def _unfinished(blank: Turn, progress: OpenTurn) -> Iterator[Turn]:
     yield from unfinished_within(blank, progress)
-    if (turn := _with_calls(blank, progress)).tool_calls:
+    turn = _with_calls(blank, progress)
+    # If a subworkflow starts again, its turns tell which functions must ask first.
+    if turn.tool_calls or (turn.parent and progress.is_in_doubt):
         yield turn
 
 

@@ -32,6 +32,11 @@ def _with_nested(agent_id: str, turn: OpenTurn) -> Iterator[tuple[str, OpenTurn]
     yield agent_id, turn
 
 
+def asks_to_repeat(turn: OpenTurn) -> bool:
+    """Whether a function waits for approval to run again, in this turn or nested in it."""
+    return any(inner.is_in_doubt and inner.undecided for _, inner in _with_nested("", turn))
+
+
 def pending_of(cursor: Cursor | Ledger | None) -> tuple[ApprovalRequest, ...]:
     return tuple(
         ApprovalRequest(

@@ -113,6 +113,8 @@ class TurnStart(NamedTuple):
     """In a graph, how many messages at the start of the view are from earlier runs."""
     key_parts: tuple[object, ...] = ()
     """In a graph, what the idempotency key of the visit is made from."""
+    sources: tuple[str, ...] = ()
+    """In a graph, the nodes whose edges to it were taken."""
 
 
 class Participant(Protocol):

@@ -23,6 +23,7 @@ EFFECTS = {
     "queued_approvals": ["a", "b", "c"],
     "approval_rules": ["a", "b", "c"],
     "own_approvals": ["a", "b"],
+    "bare_client": ["a", "b", "c", "d"],
     "loop": ["a", "charge", "charge", "charge"],
     "stages": ["a", "b"],
     "delegates": ["a", "b"],

@@ -10,18 +10,21 @@ from needlr_core import (
     Approve,
     ConflictError,
     Deny,
+    KeywordTerminationCondition,
     Limits,
     Returns,
     StopReason,
     WorkflowFactory,
     WorkflowRunError,
+    agent,
     edge_from,
     graph_node,
     idempotency_key,
     subworkflow,
+    workflow_run_termination_condition,
 )
 from needlr_core.testing import ScriptedChatClient
-from tests.support.graphs import forever, graph, node, step
+from tests.support.graphs import AnsweringClient, forever, graph, node, step
 from tests.support.payments import hang_for_an_hour
 from tests.support.runs import approve_all, failure_of, responses_to, speakers, stored
 
@@ -213,6 +216,85 @@ async def test_a_function_that_lost_a_race_asks_nothing(run):
         ["last"],
         ["fast"],
     )
+
+
+def in_subworkflow(function, name, graph_name="g"):
+    """The function as the only node of a graph, and a node that stands for that graph."""
+    team = subworkflow(graph=name)(graph_node(graph_name)(type(name, (), {})))
+    return graph_node(name)(function), team
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+@pytest.mark.parametrize("is_approved", [True, False])
+async def test_in_a_race_it_asks_before_a_rival_can_wait_for_ever(run, is_nested, is_approved):
+    is_first_try = True
+
+    async def pay() -> str:
+        if is_first_try:
+            await hang_for_an_hour()
+        return "paid"
+
+    async def watch():
+        if is_first_try or is_approved:
+            await forever()
+
+    racer = in_subworkflow(pay, "Payer") if is_nested else [node()(pay)]
+    check, rival = step("check", after=racer[-1]), step("rival", watch, repeatable=True)
+    members = *racer, check, rival, step("last", after=[check, rival], join="race")
+    stopped = await run(graph(*members, limits=Limits(seconds=60)), "Go.")
+    is_first_try = False
+    async with asyncio.timeout(10):
+        paused = stored(await run(graph(*members), previous=stored(stopped)))
+        (request,) = paused.pending
+        result = await run(graph(*members), previous=paused, decisions={request.id: is_approved})
+    assert speakers(result)[-2:] == ["check" if is_approved else "rival", "last"]
+
+
+@pytest.mark.parametrize("place", ["node", "nested", "nested and finished"])
+@pytest.mark.parametrize("cause", ["race", "condition"])
+async def test_a_cancelled_function_asks_when_its_subworkflow_starts_again(run, cause, place):
+    calls, has_paid, replies = [], asyncio.Event(), ["No receipt.", '{"number": 7}']
+
+    async def pay() -> str:
+        calls.append("pay")
+        has_paid.set()
+        return "paid" if place == "nested and finished" else await forever()
+
+    async def answer(*_):
+        await has_paid.wait()
+        await asyncio.sleep(0.01)
+        return replies.pop(0)
+
+    quick = agent(graph_node("inner")(type("Quick", (), {})))
+
+    if place == "node":
+        losers = [graph_node("inner")(pay)]
+    else:
+        losers = in_subworkflow(pay, "Payer", "inner")
+    if place == "nested and finished":
+
+        @graph_node("Payer", after=pay, repeatable=True)
+        async def confirm() -> str:
+            return await forever()
+
+        losers = [confirm, *losers]
+
+    @graph_node("inner", after=[quick, losers[-1]], join="race", repeatable=True)
+    def last() -> str:
+        return "No receipt."
+
+    if cause == "condition":
+        quick = workflow_run_termination_condition(KeywordTerminationCondition, "No receipt")(quick)
+
+    @subworkflow(graph="inner", output_from=quick)
+    @node()
+    class Team(Returns[Receipt]): ...
+
+    workflow = graph(*losers, quick, last, Team, client=AnsweringClient(answer))
+    retried = await run(workflow, previous=stored(await failure_of(run(workflow, "Go."))))
+    assert calls == ["pay"]
+    # A nested function asks only once its rival has started, and here the rival then wins.
+    assert [request.tool_name for request in retried.pending] == ["pay"] * (place == "node")
 
 
 async def test_a_plain_run_asks_through_request_info():

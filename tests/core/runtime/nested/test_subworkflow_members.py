@@ -219,6 +219,54 @@ async def test_a_typed_root_does_not_take_only_the_last_output_of_a_map():
         await run_workflow(factory.create_graph_workflow("outer"), "Go.")
 
 
+def team_after_two_orders(wiring):
+    """`wiring` gets two nodes that each give an order, and returns the team's options."""
+
+    @graph_node("inner")
+    def double(order: Order) -> int:
+        return order.count * 2
+
+    @graph_node("outer")
+    def first() -> Order:
+        return Order(count=1)
+
+    @graph_node("outer", after=first)
+    def second() -> Order:
+        return Order(count=2)
+
+    @subworkflow(graph="inner")
+    @graph_node("outer", **wiring(first, second))
+    class Team: ...
+
+    factory = WorkflowFactory(ScriptedChatClient({}), agents=[double, first, second, Team])
+    return factory.create_graph_workflow("outer")
+
+
+@pytest.mark.parametrize(
+    "wiring",
+    [
+        lambda first, second: {"after": [first, second], "join": "all"},
+        lambda first, second: {"after": second, "sees": [first]},
+    ],
+)
+def test_a_typed_root_that_is_sure_to_have_two_sources_is_refused(wiring):
+    with pytest.raises(TopologyError, match="Team takes one Order, but gets the outputs of"):
+        team_after_two_orders(wiring)
+
+
+async def test_a_typed_root_fails_if_two_of_its_edges_are_taken():
+    workflow = team_after_two_orders(lambda *both: {"after": both})
+    with pytest.raises(WorkflowRunError, match="got the outputs of first and second"):
+        await run_workflow(workflow, "Go.")
+
+
+async def test_a_typed_root_may_have_two_edges_if_only_one_is_taken():
+    workflow = team_after_two_orders(
+        lambda first, second: {"after": [edge_from(first).when(lambda _: False), second]}
+    )
+    assert (await run_workflow(workflow, "Go.")).text == "4"
+
+
 def test_it_cannot_be_a_member_of_its_own_workflow():
     team = sequence_member("inner", 1)(subworkflow(pipeline="inner")(plain("Team")))
     factory = WorkflowFactory(ScriptedChatClient({}), agents=[team])
