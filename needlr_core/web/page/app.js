@@ -2,10 +2,18 @@
 
 const REFRESH_MS = 3000;
 const LIST_STEP = 50;
-const STATUS_WORDS = { running: "Working", interrupted: "Working", waiting: "Waiting", stopped: "Stopped" };
+const STATUS_WORDS = {
+  running: "Working",
+  interrupted: "Working",
+  waiting: "Waiting",
+  stopped: "Stopped",
+};
 const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
 
-const inbox = new Inbox(() => refresh());
+const inbox = new Inbox(({ item }) => {
+  if (item.is_own && item.conversation === chat?.id) chat.isStale = true;
+  refresh();
+});
 const listEntries = new Map();
 let conversations = [];
 let listLength = LIST_STEP;
@@ -15,7 +23,6 @@ let frame = 0;
 let chat = null;
 let transcript = null;
 
-const isNewChat = () => chat && !location.hash.startsWith("#conversation=");
 const cardsOf = (id) => inbox.cards.filter(({ item }) => item.is_own && item.conversation === id);
 
 function openPlace() {
@@ -24,10 +31,15 @@ function openPlace() {
   inbox.dropSettled();
   byId("own-requests").replaceChildren();
   if (location.hash !== "#inbox") {
-    const id = new URLSearchParams(location.hash.slice(1)).get("conversation") || recall("new") || newId();
-    chat = new Chat(id, { onChange: drawSoon, onRunEnded: refresh });
+    const id = new URLSearchParams(location.hash.slice(1)).get("conversation");
+    const readInbox = () => inbox.refresh();
+    chat = new Chat(id || newId(), {
+      isNew: !id,
+      onChange: drawSoon,
+      onRunEnded: refresh,
+      readInbox,
+    });
     transcript = new Transcript();
-    if (isNewChat()) remember("new", id);
   }
   byId("menu").ariaExpanded = false;
   draw();
@@ -38,17 +50,21 @@ async function refresh() {
   const number = ++refreshes;
   let problem = "";
   try {
-    const [listed, waiting] = await Promise.all([read("conversations"), read("inbox")]);
+    const [listed] = await Promise.all([read("conversations"), inbox.refresh()]);
     if (number !== refreshes) return;
-    conversations = listed.items.sort((a, b) => Date.parse(b.updated_at) - Date.parse(a.updated_at));
+    conversations = listed.items.sort(
+      (a, b) => Date.parse(b.updated_at) - Date.parse(a.updated_at),
+    );
     const choice = byId("workflow");
-    if (!choice.length) choice.append(...listed.workflows.map((name) => new Option(inWords(name), name)));
-    inbox.update(waiting.items);
-    if (chat && !isNewChat() && hasNews(chat)) await chat.refresh();
+    if (!choice.length)
+      choice.append(...listed.workflows.map((name) => new Option(inWords(name), name)));
     byId("layout").hidden = false;
+    if (chat && !chat.isNew && hasNews(chat)) await chat.refresh();
   } catch (error) {
     const isSignedOut = error.status === 401 || error.status === 403;
-    problem = isSignedOut ? "You are not signed in. Sign in, and then come back to this page." : "The server cannot be reached. Trying again…";
+    problem = isSignedOut
+      ? "You are not signed in. Sign in, and then come back to this page."
+      : "The server cannot be reached. Trying again…";
   }
   if (number === refreshes) setText(byId("connection"), problem);
   draw();
@@ -57,7 +73,13 @@ async function refresh() {
 // Whether the stored conversation may differ from what the chat shows.
 function hasNews(shown) {
   const listed = conversations.find(({ id }) => id === shown.id);
-  return shown.isBusy || !shown.stored || listed?.status !== shown.stored.status || listed.updated_at !== shown.stored.updated_at;
+  return (
+    shown.isBusy ||
+    shown.isStale ||
+    !shown.stored ||
+    listed?.status !== shown.stored.status ||
+    listed.updated_at !== shown.stored.updated_at
+  );
 }
 
 // A stream can bring hundreds of events in a second.
@@ -68,11 +90,11 @@ function drawSoon() {
 function draw() {
   frame = 0;
   const waiting = inbox.cards.filter((card) => card.isOpen).length;
-  const title = !chat ? "Inbox" : isNewChat() ? "New chat" : titleOf(chat);
+  const title = !chat ? "Inbox" : chat.isNew ? "New chat" : titleOf(chat);
   document.title = waiting ? `(${waiting}) ${title}` : title;
   setText(byId("title"), title);
   setText(byId("inbox-count"), waiting ? String(waiting) : "");
-  byId("new").ariaCurrent = isNewChat() ? "page" : null;
+  byId("new").ariaCurrent = chat?.isNew ? "page" : null;
   byId("inbox-link").ariaCurrent = chat ? null : "page";
   byId("chat").hidden = !chat;
   byId("inbox").hidden = Boolean(chat);
@@ -82,30 +104,44 @@ function draw() {
   byId("no-requests").hidden = inbox.cards.length > 0;
   if (!chat) return;
   byId("trace").href = `${ROOT}trace?conversation=${encodeURIComponent(chat.id)}`;
-  byId("welcome").hidden = !isNewChat();
+  byId("welcome").hidden = !chat.isNew;
   byId("choice").hidden = byId("workflow").length < 2;
   // In a chat, a request that is settled makes room for the reply.
   if (chat.stored?.status !== "waiting") inbox.dropSettled((card) => card.wasSent);
+  const focused = document.activeElement;
   transcript.draw(chat, cardsOf(chat.id));
+  if (!focused.isConnected) focusPlace();
 }
 
 const titleOf = ({ id, messages }) =>
-  conversations.find((listed) => listed.id === id)?.title || messages[0]?.text.slice(0, 80) || "Conversation";
+  conversations.find((listed) => listed.id === id)?.title ||
+  messages[0]?.text.slice(0, 80) ||
+  "Conversation";
 
 function drawList() {
-  const nodes = conversations.slice(0, listLength).map(({ id, title, status, updated_at: time }) => {
-    if (!listEntries.has(id)) {
-      const link = element("a", { href: conversationLink(id) }, element("span", { dir: "auto" }), element("span"));
-      listEntries.set(id, element("li", {}, link));
-    }
-    const link = listEntries.get(id).firstChild;
-    const needsCaller = status === "waiting" && cardsOf(id).some((card) => card.isOpen);
-    link.ariaCurrent = id === chat?.id ? "page" : null;
-    link.lastChild.className = needsCaller ? "quiet waiting" : "quiet";
-    setText(link.firstChild, title || "Conversation");
-    setText(link.lastChild, needsCaller ? "Waiting for you" : (STATUS_WORDS[status] ?? WHEN.format(new Date(time))));
-    return listEntries.get(id);
-  });
+  const nodes = conversations
+    .slice(0, listLength)
+    .map(({ id, title, status, updated_at: time }) => {
+      if (!listEntries.has(id)) {
+        const link = element(
+          "a",
+          { href: conversationLink(id) },
+          element("span", { dir: "auto" }),
+          element("span"),
+        );
+        listEntries.set(id, element("li", {}, link));
+      }
+      const link = listEntries.get(id).firstChild;
+      const needsCaller = status === "waiting" && cardsOf(id).some((card) => card.isOpen);
+      link.ariaCurrent = id === chat?.id ? "page" : null;
+      link.lastChild.className = needsCaller ? "quiet waiting" : "quiet";
+      setText(link.firstChild, title || "Conversation");
+      setText(
+        link.lastChild,
+        needsCaller ? "Waiting for you" : (STATUS_WORDS[status] ?? WHEN.format(new Date(time))),
+      );
+      return listEntries.get(id);
+    });
   setChildren(byId("conversations"), nodes);
   byId("no-conversations").hidden = conversations.length > 0;
   byId("more").hidden = conversations.length <= listLength;
@@ -114,12 +150,8 @@ function drawList() {
 function sendDraft() {
   const text = chat.draft.trim();
   if (!text || chat.isBusy || byId("send").ariaDisabled === "true") return;
-  if (isNewChat()) {
-    remember("new", null);
-    history.pushState(null, "", conversationLink(chat.id));
-  }
+  if (chat.isNew) history.pushState(null, "", conversationLink(chat.id));
   inbox.dropSettled();
-  chat.draft = "";
   chat.send(chat.stored?.workflow ?? byId("workflow").value, text);
   draw();
   byId("transcript").scrollTop = byId("transcript").scrollHeight;
@@ -139,7 +171,10 @@ byId("draft").onkeydown = (event) => {
   event.preventDefault();
   sendDraft();
 };
-for (const [id, action] of [["stop", "cancel"], ["retry", "retry"]]) {
+for (const [id, action] of [
+  ["stop", "cancel"],
+  ["retry", "retry"],
+]) {
   byId(id).onclick = () => {
     chat.ask(action);
     focusPlace();

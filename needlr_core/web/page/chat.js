@@ -34,36 +34,49 @@ class Chat {
   problem = "";
   isFollowing = false;
   isOffline = false;
+  isMissing = false;
+  // Whether a request was settled since `stored` was read.
+  isStale = false;
+  #draft = null;
   #isOpen = true;
   // Whether the stream brings the run as it goes. Then it is ahead of the store.
   #isLive = false;
   #loads = 0;
   #connection = null;
 
-  constructor(id, { onChange, onRunEnded }) {
-    Object.assign(this, { id, onChange, onRunEnded });
+  constructor(id, { isNew, onChange, onRunEnded, readInbox }) {
+    Object.assign(this, { id, isNew, onChange, onRunEnded, readInbox });
     this.path = `conversations/${encodeURIComponent(id)}`;
     // A message that the server may not have yet. It keeps its id, so the server runs it only once.
     this.outgoing = recall(`outgoing/${id}`);
   }
 
   get isBusy() {
-    return Boolean(this.outgoing) || this.isFollowing || ["running", "interrupted"].includes(this.stored?.status);
+    return (
+      Boolean(this.outgoing) ||
+      this.isFollowing ||
+      ["running", "interrupted"].includes(this.stored?.status)
+    );
   }
 
   get draft() {
-    return this.typed ?? recall(`draft/${this.id}`) ?? "";
+    return this.#draft ?? recall(this.#draftName) ?? "";
   }
 
   set draft(text) {
-    remember(`draft/${this.id}`, (this.typed = text));
+    remember(this.#draftName, (this.#draft = text));
+  }
+
+  get #draftName() {
+    return this.isNew ? "draft" : `draft/${this.id}`;
   }
 
   send(workflow, text) {
-    this.problem = "";
+    this.problem = this.draft = "";
+    this.isNew = false;
     this.#setOutgoing({ id: newId(), workflow, text });
     this.#show(this.messages);
-    this.#follow();
+    this.#follow({ isFirstTry: true });
   }
 
   // Reads the stored conversation, and follows its run if it has one.
@@ -93,23 +106,32 @@ class Chat {
   async #load() {
     const load = ++this.#loads;
     const stored = await read(this.path).catch((error) => {
-      if (error.status !== 404) throw error;
+      if (error.status !== 404 && error.status !== 422) throw error;
       return null;
     });
+    // Only the inbox tells whether it waits for the caller or for a reviewer.
+    if (stored?.status === "waiting") await this.readInbox();
     if (load !== this.#loads || this.#isLive) return;
     if (stored?.status !== this.stored?.status) this.problem = "";
     this.stored = stored;
+    this.isStale = false;
     this.isMissing = !stored && !this.outgoing;
     const messages = stored?.messages ?? [];
     // After a lost connection, half a reply stays on show until the whole one comes.
-    const isAhead = ({ id, isPartial }) => isPartial && !messages.some((message) => message.id === id);
-    this.#show([...messages, ...(stored?.status === "running" ? this.messages.filter(isAhead) : [])]);
+    const isAhead = ({ id, isPartial }) =>
+      isPartial && !messages.some((message) => message.id === id);
+    this.#show([
+      ...messages,
+      ...(stored?.status === "running" ? this.messages.filter(isAhead) : []),
+    ]);
   }
 
   #show(messages) {
     const sent = this.outgoing;
     const isShown = !sent || messages.some((message) => message.id === sent.id);
-    this.messages = isShown ? [...messages] : [...messages, { id: sent.id, role: "user", text: sent.text }];
+    this.messages = isShown
+      ? [...messages]
+      : [...messages, { id: sent.id, role: "user", text: sent.text }];
     this.onChange();
   }
 
@@ -117,21 +139,23 @@ class Chat {
     remember(`outgoing/${this.id}`, (this.outgoing = message));
   }
 
-  async #follow() {
+  async #follow({ isFirstTry = false } = {}) {
     if (this.isFollowing) return;
     this.isFollowing = true;
     for (let wait = 500; this.#isOpen || this.outgoing; wait = Math.min(wait * 2, 5000)) {
       try {
         const code = await this.#stream();
+        isFirstTry = false;
         await this.#load();
         this.#settleOutgoing(code);
         break;
       } catch (error) {
         if (error instanceof Refusal) {
-          // If the caller must sign in again, nobody knows yet whether an earlier try arrived.
-          if (error.status !== 401) this.#settleOutgoing(error.status);
+          // An earlier try may have arrived. Only once the caller has signed in can we know.
+          if (isFirstTry || error.status !== 401) this.#settleOutgoing(error.status);
           break;
         }
+        isFirstTry = false;
         this.isOffline = true;
         this.onChange();
         await pause(wait);
@@ -158,7 +182,12 @@ class Chat {
     const messages = sent ? [{ id: sent.id, role: "user", content: sent.text }] : [];
     this.#connection = new AbortController();
     try {
-      for await (const event of runEvents((sent ?? this.stored).workflow, this.id, messages, this.#connection)) {
+      for await (const event of runEvents(
+        (sent ?? this.stored).workflow,
+        this.id,
+        messages,
+        this.#connection,
+      )) {
         this.isOffline = false;
         if (event.type === "RUN_FINISHED") return null;
         if (event.type === "RUN_ERROR") return event.code ?? "failed";
@@ -186,7 +215,14 @@ class Chat {
       case "TEXT_MESSAGE_START":
         // A turn that had paused adds to its message.
         if (message) message.isPartial = true;
-        else this.messages.push({ id: event.messageId, role: "assistant", name: event.name, text: "", isPartial: true });
+        else
+          this.messages.push({
+            id: event.messageId,
+            role: "assistant",
+            name: event.name,
+            text: "",
+            isPartial: true,
+          });
         break;
       case "TEXT_MESSAGE_CONTENT":
         if (message) message.text += event.delta;

@@ -47,14 +47,23 @@ const isRecord = (value) => typeof value === "object" && value !== null && !Arra
 
 function valueInWords(value) {
   if (typeof value === "boolean") return value ? "Yes" : "No";
-  if (typeof value === "object") return Object.values(value ?? {}).map(valueInWords).join(", ") || "None";
+  if (typeof value === "object")
+    return (
+      Object.values(value ?? {})
+        .map(valueInWords)
+        .join(", ") || "None"
+    );
   return String(value ?? "") || "None";
 }
 
 // Any JSON value, to be read and not changed.
 function valueView(value) {
   if (Array.isArray(value) && value.length) {
-    return element("ol", { className: "values" }, ...value.map((item) => element("li", {}, valueView(item))));
+    return element(
+      "ol",
+      { className: "values" },
+      ...value.map((item) => element("li", {}, valueView(item))),
+    );
   }
   if (isRecord(value) && Object.keys(value).length) {
     const terms = Object.entries(value).flatMap(([name, item]) => [
@@ -85,4 +94,6 @@ const parseJson = (text) =>
   );
 
 const toJson = (data) =>
-  JSON.stringify(data, (_, value) => (typeof value === "bigint" ? JSON.rawJSON(String(value)) : value));
+  JSON.stringify(data, (_, value) =>
+    typeof value === "bigint" ? JSON.rawJSON(String(value)) : value,
+  );

@@ -13,8 +13,17 @@ class Refusal extends Error {
 }
 
 async function call(path, body, signal = AbortSignal.timeout(30_000)) {
-  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: toJson(body) };
-  const response = await fetch(ROOT + path, { ...post, signal, cache: "no-store", redirect: "manual" });
+  const post = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: toJson(body),
+  };
+  const response = await fetch(ROOT + path, {
+    ...post,
+    signal,
+    cache: "no-store",
+    redirect: "manual",
+  });
   if (response.ok) return response;
   // A proxy redirects to its sign-in page.
   if (response.type === "opaqueredirect") throw new Refusal(401);
@@ -26,14 +35,22 @@ const read = async (path) => parseJson(await (await call(path)).text());
 
 // The AG-UI events of a run. With no new message, nothing runs, and they tell how the run ends.
 async function* runEvents(workflow, threadId, messages, connection) {
-  const input = { threadId, runId: newId(), messages, tools: [], context: [], state: {}, forwardedProps: {} };
+  const input = {
+    threadId,
+    runId: newId(),
+    messages,
+    tools: [],
+    context: [],
+    state: {},
+    forwardedProps: {},
+  };
   const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
   let silence = watch();
   try {
     const response = await call(`agui/${encodeURIComponent(workflow)}`, input, connection.signal);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let rest = "";
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       clearTimeout(silence);
       silence = watch();
       const lines = (rest + chunk.value).split("\n");
@@ -48,6 +65,8 @@ async function* runEvents(workflow, threadId, messages, connection) {
 
 // `crypto.randomUUID` is missing on a page that is not served over HTTPS.
 const newId = () =>
-  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+  Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) =>
+    byte.toString(16).padStart(2, "0"),
+  ).join("");
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

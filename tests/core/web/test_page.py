@@ -30,6 +30,11 @@ CALLERS = {
     "rob": Caller("rob", is_reviewer=True),
 }
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script> &amp;'
+RECORD_NOTICES = """() => {
+    window.notices = [];
+    const node = document.getElementById("notice-text");
+    new MutationObserver(() => notices.push(node.textContent)).observe(node, { childList: true });
+}"""
 
 
 class Address(BaseModel):
@@ -197,8 +202,9 @@ async def test_a_reload_in_mid_reply_sends_nothing_twice_and_keeps_the_draft(des
     assert desk.calls == ["look_up"]
 
 
+@pytest.mark.parametrize("reloads", [False, True])
 @pytest.mark.parametrize("has_arrived", [False, True])
-async def test_a_lost_connection_runs_the_message_once(desk, has_arrived):
+async def test_a_lost_connection_runs_the_message_once(desk, has_arrived, reloads):
     await desk.serve("Hello.")
     page = await desk.visit("ann")
 
@@ -212,9 +218,11 @@ async def test_a_lost_connection_runs_the_message_once(desk, has_arrived):
     await say(page, "Hi")
     await expect(notice(page)).to_contain_text("The connection was lost")
     await page.unroute_all(behavior="wait")
+    if reloads:
+        await page.reload()
 
-    await expect(notice(page)).to_be_empty()
     await expect(messages(page)).to_have_text(["Hi", "Hello."])
+    await expect(notice(page)).to_be_empty()
     assert len(desk.client.requests) == 1
 
 
@@ -296,6 +304,7 @@ async def test_a_form_has_a_field_for_each_kind_of_value(desk):
 async def test_an_owner_approves_in_the_chat_on_a_phone(desk):
     await desk.serve(tool_call("order", **ORDER), "Ordered." * 40, user_approves=["order"])
     page = await desk.visit("ann", viewport={"width": 320, "height": 640}, color_scheme="dark")
+    await page.evaluate(RECORD_NOTICES)
     await say(page, "Order it.")
     await expect(notice(page)).to_have_text("Waiting for your approval.")
     await expect(page.get_by_role("article")).to_contain_text(str(2**63 + 1))
@@ -304,6 +313,8 @@ async def test_an_owner_approves_in_the_chat_on_a_phone(desk):
 
     await expect(messages(page)).to_have_count(2)
     assert await page.locator("#transcript").evaluate("node => node.scrollWidth") <= 320
+    assert "reviewer" not in " ".join(await page.evaluate("notices"))
+    await expect(page.get_by_label("Your message")).to_be_focused()
     await press(page, "History")
     await expect(page.get_by_role("link", name="Order it.")).to_be_visible()
 
@@ -348,7 +359,7 @@ async def test_a_limit_is_explained(desk):
 async def test_stopping_withdraws_what_waits(desk):
     ann, rita = await waiting_for_review(desk, tool_call("refund", amount=120, invoice=7))
     await expect(rita.get_by_label("Amount")).to_be_visible()
-    await press(ann, "Stop")
+    await press(ann, "Cancel")
     await expect(notice(ann)).to_contain_text("This was stopped")
     await expect(rita.get_by_text("This is no longer waiting")).to_be_visible()
 
@@ -366,6 +377,27 @@ async def test_a_refused_message_goes_back_to_the_box(desk):
     await expect(page.get_by_label("Your message")).to_have_value("My password is 1")
     await say(page, "Hi")
     await expect(messages(page)).to_have_text(["Hi", "Hello."])
+
+
+async def test_a_message_is_kept_when_the_sign_in_has_ended(desk):
+    await desk.serve("Hello.")
+    page = await desk.visit("ann")
+    await expect(page.get_by_label("Your message")).to_be_visible()
+    await page.context.clear_cookies()
+    await say(page, "Hi")
+    await expect(notice(page)).to_contain_text("not sent, because you are not signed in")
+    await expect(page.get_by_label("Your message")).to_have_value("Hi")
+
+
+async def test_stopping_a_reply_lets_the_user_write_again(desk):
+    await desk.serve(tool_call("look_up"), "Hello.")
+    page = await desk.visit("ann")
+    await say(page, "Find it.")
+    await expect(notice(page)).to_have_text("Billing agent is working…")
+    await press(page, "Stop")
+    await expect(notice(page)).to_contain_text("This was stopped")
+    await say(page, "Hi")
+    await expect(messages(page)).to_have_text(["Find it.", "Hi", "Hello."])
 
 
 async def test_a_stranger_is_told_to_sign_in(desk):
