@@ -6,6 +6,7 @@ import socket
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import chain, count
+from typing import Any
 
 import click
 import uvicorn
@@ -39,7 +40,7 @@ async def serve(
 ) -> None:
     if not code.topologies:
         raise CannotStartError("No workflows found. `needlr-gen init NAME` makes a project.")
-    options = {"limits": parse_limits(limits)} if limits else {}
+    options: dict[str, Any] = {"limits": parse_limits(limits)} if limits else {}
     logger.addHandler(_FailureHandler(logging.WARNING))
     with _listen(port) as listener, safe_logging():
         factory = await load_factory(code, None)
