@@ -7,7 +7,6 @@ so that it does not run them again.
 import asyncio
 import json
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from typing import Any
@@ -210,37 +209,43 @@ def _repeated_calls(
 ) -> dict[str, str]:
     """For each call that repeats an interrupted one, by id, the id of the first try.
 
-    A repeat has the same tool and arguments. The call stays in doubt until a repeat succeeds.
+    A repeat has the same tool and arguments, before or after a person's edit. The call stays in
+    doubt until a repeat succeeds.
     """
     results = {id(call): result for call, result in calls_and_results(messages) if result}
     if not any(map(was_interrupted, results.values())):
         return {}
     first_tries: dict[str, str] = {}
-    in_doubt: defaultdict[str, deque[str]] = defaultdict(deque)
+    in_doubt: dict[str, set[str]] = {}  # For each first try, every way in which it was asked for.
     for message in messages:
-        still_in_doubt = []  # The calls of one reply cannot repeat each other.
+        still_in_doubt = {}  # The calls of one reply cannot repeat each other.
         for call in message.contents:
             if call.type != "function_call" or not call.id:
                 continue
             result = results.get(id(call))
-            request = _request_of(call, result, edits)
-            if is_repeat := bool(in_doubt[request]):
-                first_tries[call.id] = in_doubt[request].popleft()
+            requests = _requests_of(call, result, edits)
+            matches = (key for request in requests for key in in_doubt if request in in_doubt[key])
+            first_try = next(matches, call.id)
+            if is_repeat := first_try in in_doubt:
+                first_tries[call.id] = first_try
+                requests += in_doubt.pop(first_try)
             if result and (was_interrupted(result) or (is_repeat and _is_error(result))):
-                still_in_doubt.append((request, first_tries.get(call.id, call.id)))
-        for request, first_try in still_in_doubt:
-            in_doubt[request].append(first_try)
+                still_in_doubt[first_try] = set(requests)
+        in_doubt |= still_in_doubt
     return first_tries
 
 
-def _request_of(call: Content, result: Content | None, edits: Mapping[str, dict[str, Any]]) -> str:
-    """The tool's name and the arguments that it gets, which a person may have changed."""
-    arguments = edits.get(call.id or "") or arguments_of(call)
+def _requests_of(
+    call: Content, result: Content | None, edits: Mapping[str, dict[str, Any]]
+) -> list[str]:
+    """The tool's name with the arguments that it gets, and with those that the model gave."""
+    asked = arguments_of(call)
+    given = edits.get(call.id or "") or asked
     # Of an edit in an earlier run, only the note to the model is left.
     if result and result.items and (note := _EDIT_NOTE.fullmatch(result.items[0].text or "")):
         with suppress(ValueError):
-            arguments = json.loads(note[1])
-    return json.dumps([call.name, arguments], sort_keys=True, default=str)
+            given = json.loads(note[1])
+    return [json.dumps([call.name, form], sort_keys=True, default=str) for form in (given, asked)]
 
 
 def _is_error(result: Content) -> bool:

@@ -87,16 +87,21 @@ async def test_asking_again_for_an_interrupted_call_gives_its_key(run, message):
     assert len({interrupted, other, *later}) == 4
 
 
-async def test_the_key_follows_the_arguments_that_a_person_gave():
+@pytest.mark.parametrize(
+    ("asked", "approved", "keys"),
+    [(120, 80, 1), (120, 120, 1), (120, 90, 1), (80, 80, 1), (50, 80, 1), (50, 50, 2)],
+)
+async def test_an_edited_call_is_repeated_as_it_was_asked_or_made(asked, approved, keys):
     bank = Bank(approval_mode="always_require")
 
-    def edited(paused):
-        decisions = {paused.pending[0].id: Approve(arguments={"amount": 80})}
+    def edited(paused, amount):
+        decisions = {paused.pending[0].id: Approve(arguments={"amount": amount})}
         return run_workflow(clerk(bank.pay, ["Ok."]), previous=stored(paused), decisions=decisions)
 
-    stopped = await failure_of(edited(await run_workflow(clerk(bank.pay, [pay(120)]), "Go")))
-    await edited(await run_workflow(clerk(bank.pay, [pay(120)]), "Again.", previous=stopped))
-    assert (len(bank.keys), len(set(bank.keys))) == (2, 1)
+    stopped = await failure_of(edited(await run_workflow(clerk(bank.pay, [pay(120)]), "Go"), 80))
+    paused = await run_workflow(clerk(bank.pay, [pay(asked)]), "Again.", previous=stopped)
+    await edited(paused, approved)
+    assert (len(bank.keys), len(set(bank.keys))) == (2, keys)
 
 
 def paying_graph(keys, **options):
