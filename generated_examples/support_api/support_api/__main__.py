@@ -1,4 +1,4 @@
-"""Run with `python -m support_api [PORT]`. The tokens are the keys of `USERS`."""
+"""Run with `python -m support_api [PORT]`. The names and passwords are in `CALLERS`."""
 
 import os
 import sys
@@ -9,13 +9,18 @@ import uvicorn
 from agent_framework import SupportsChatGetResponse
 
 from needlr_core.testing import Reply, ScriptedChatClient, delegate, handoff, tool_call
+from needlr_core.web import Caller
 
 from .agents import ClaimsAgent, Customer, TriageAgent
-from .app import create_app
+from .app import create_desk
 from .claims import Assessment, Claim, DamageAssessor, Estimate, Intake, PolicyAssessor
 from .tools import ClaimTools
 
-USERS = {"token-1": "customer-1", "token-2": "customer-2", "token-3": "reviewer"}
+CALLERS = {
+    ("customer-1", "demo"): Caller("customer-1"),
+    ("customer-2", "demo"): Caller("customer-2"),
+    ("reviewer", "demo"): Caller("reviewer", is_reviewer=True),
+}
 SCRIPT: dict[type, list[Reply]] = {
     TriageAgent: [handoff(ClaimsAgent)],
     ClaimsAgent: [
@@ -42,5 +47,5 @@ def choose_client() -> SupportsChatGetResponse[Any]:
 
 
 if __name__ == "__main__":
-    app = create_app(choose_client(), Path("support.db"), USERS, reviewers={"reviewer"})
+    app = create_desk(choose_client(), Path(), CALLERS)
     uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]) if sys.argv[1:] else 8000)
