@@ -12,6 +12,7 @@ SUITES = [
     "workflows",
     "graphs",
     "store",
+    "web",
     "flows",
     "conditions",
     "recordings",
