@@ -9,7 +9,7 @@ import json
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cache
+from functools import cache, lru_cache
 from types import MethodType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -379,8 +379,18 @@ def without_tool_loop(client: Any) -> Any:
     """The client as an object whose `get_response` makes one model call and runs no tool."""
     if not isinstance(client, FunctionInvocationLayer):
         return client
-    turned_off = {**client.function_invocation_configuration, "enabled": False}
-    return _twin(client, function_invocation_configuration=property(lambda _: turned_off))
+    twin: object = object.__new__(_class_without_tool_loop(type(client)))
+    twin.__dict__ = client.__dict__
+    return twin
+
+
+@lru_cache(maxsize=64)
+def _class_without_tool_loop(cls: type) -> type:
+    name = "function_invocation_configuration"
+    turned_off = property(lambda client: {**vars(client)[name], "enabled": False})
+    # The original still needs what a `__del__` would close.
+    overrides = {name: turned_off, "__module__": cls.__module__, "__del__": lambda _: None}
+    return type(cls.__name__, (cls,), overrides)
 
 
 async def call_anthropic(

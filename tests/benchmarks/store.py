@@ -49,13 +49,14 @@ def steps(runner, folder):
 def large_map(runner, folder):
     store = Store(folder / "map.db")
 
-    async def share_done(items):
-        await our_graphs.run_map(items, store.conversation(uuid4().hex))
+    async def share_done(items, graph):
+        await our_graphs.run_map(items, store.conversation(uuid4().hex), graph)
         return replies.take_count() / items
 
-    sides = {items: partial(share_done, items) for items in (500, 5000)}
-    time = seconds(sides, 3, expect=1, runner=runner)
-    report("Saved map of 5,000 items", time[5000], "500 items", time[500])
+    for graph, place in (("map", ""), ("nested", ", in a subworkflow")):
+        sides = {items: partial(share_done, items, graph) for items in (500, 5000)}
+        time = seconds(sides, 3, expect=1, runner=runner)
+        report(f"Saved map of 5,000 items{place}", time[5000], "500 items", time[500])
     runner.run(store.close())
 
 

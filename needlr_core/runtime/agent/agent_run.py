@@ -37,8 +37,9 @@ from ..provider.replies import check_reply
 from ..provider.single_call import CallsElsewhere
 from ..provider.speech import as_speech
 from ..result import dump_result, load_result
+from ..state.copying import copy_with
 from ..state.cursor import OpenTurn
-from ..state.messages import is_one_text, usage_of
+from ..state.messages import is_one_text, usage_of, with_contents
 from ..stop import Stop, StopSignal, first_of
 from ..turns.context import RunContext
 from ..turns.sessions import has_lasting_state
@@ -216,7 +217,19 @@ class AgentRun:
             messages = fit(messages, self._agent_id)
             if not (self._earlier.requests or self.recorder.reply_to_replay):
                 agent = self._behind_wrapper(agent, arguments)
+        if takes_middleware(agent) and not is_streamed and self._only_talks(agent):
+            # With no tools the tool loop only copies the messages, but that is half of a long turn.
+            agent = copy_with(agent, client=maf_internals.without_tool_loop(agent.client))  # type: ignore[type-var]
+            messages = list(map(_own_copy, messages))
         return agent, messages, arguments
+
+    def _only_talks(self, agent: Agent[Any]) -> bool:
+        """Whether the run is one model call, by an agent and a client that can be copied."""
+        return (
+            type(agent) is Agent
+            and not getattr(agent.client, "__slots__", ())
+            and not (self.session or self._earlier.messages or self._has_tools_or_hooks(agent))
+        )
 
     async def _run_workflow(
         self, agent: WorkflowAsAgent, messages: list[Message], on_update: OnUpdate | None
@@ -268,9 +281,11 @@ class AgentRun:
 
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
         """Whether the run needs our middleware. One that only talks is cheaper without it."""
+        return bool(provider_of(agent.client)) or self._has_tools_or_hooks(agent)
+
+    def _has_tools_or_hooks(self, agent: Agent[Any]) -> bool:
         return bool(
             self._wired.added_tools
-            or provider_of(agent.client)  # The adapter knows its rules.
             or is_wrapper(agent.client)
             or isinstance(agent.client, CallsElsewhere)
             or _may_use_tools(agent)
@@ -349,6 +364,13 @@ class AgentRun:
         if is_streamed and self.finish_reason and not reply:
             reply = [Message("assistant", [])]  # A stream keeps no message for an empty reply.
         return self._check_reply(reply, self.finish_reason)
+
+
+def _own_copy(message: Message) -> Message:
+    """A copy that a client may change, as those of the tool loop are."""
+    copied = with_contents(message, message.contents)
+    copied.additional_properties = message.additional_properties.copy()
+    return copied
 
 
 def _check_tool_loop(last_text: str) -> None:

@@ -12,6 +12,7 @@ from needlr_core import (
     graph_node,
     loops_to,
     run_workflow,
+    subworkflow,
 )
 
 from .model import PROMPT, InstantClient, replies
@@ -71,11 +72,16 @@ async def split(count: str) -> list[str]:
 class Worker: ...
 
 
-map_factory = WorkflowFactory(client, agents=[split, Worker])
+@subworkflow(graph="map")
+@graph_node("nested")
+class Team: ...
 
 
-async def run_map(items, conversation=None):
-    workflow = map_factory.create_graph_workflow("map")
+map_factory = WorkflowFactory(client, agents=[split, Worker, Team])
+
+
+async def run_map(items, conversation=None, graph="map"):
+    workflow = map_factory.create_graph_workflow(graph)
     return await run_workflow(workflow, str(items), conversation=conversation)
 
 

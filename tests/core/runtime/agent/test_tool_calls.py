@@ -311,3 +311,15 @@ async def test_a_client_without_chat_middleware_has_the_limit_on_levels():
     notes, deep = [], '{"items": ' + "[" * 101 + "]" * 101 + "}"
     result = await run_workflow(bare_workflow([deep, '{"items": [1]}'], notes), "Go.")
     assert (result.text, notes) == ("Done.", [[1]])
+
+
+def test_a_client_without_chat_middleware_cannot_delegate():
+    @agent
+    class Helper: ...
+
+    @agent
+    @delegates_to(Helper)
+    class Boss: ...
+
+    with pytest.raises(TypeError, match="Boss delegates, so its client must have ChatMiddleware"):
+        WorkflowFactory(BareClient([]), agents=[Boss, Helper]).create_delegation_workflow(Boss)
