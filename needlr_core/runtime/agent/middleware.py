@@ -4,6 +4,8 @@ A model call passes `ReplyRecorder`, the user's middleware, and then `ModelEntry
 A tool call passes `ToolRecorder`, the user's middleware, and then `ToolEntry`.
 """
 
+import asyncio
+import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from copy import copy, deepcopy
@@ -175,6 +177,22 @@ def _latest_contents(messages: Sequence[Message]) -> list[Content]:
     return [content for message in reversed(latest) for content in message.contents]
 
 
+class _RunParts:
+    """What tool calls need of a run. A client caches its last middleware, so this holds no more."""
+
+    def __init__(self, run: RunContext) -> None:
+        self.states = run.states
+        self.is_saved = run.saver is not None
+        self._saver = run.saver and weakref.ref(run.saver)
+
+    async def save(self) -> None:
+        if self._saver is None:
+            return
+        if (saver := self._saver()) is None:  # The run is over, so no call may go on unrecorded.
+            raise asyncio.CancelledError
+        await saver.save()
+
+
 class ToolRecorder(FunctionMiddleware):
     """Outermost. Records each result as soon as there is one, or holds the call back.
 
@@ -191,7 +209,7 @@ class ToolRecorder(FunctionMiddleware):
         fail: Callable[[Exception], Stop],
         run: RunContext,
     ) -> None:
-        self._run = run
+        self._run = _RunParts(run)
         self._fail = fail
         self._recorder = recorder
         self._count = count
@@ -260,13 +278,13 @@ class ToolEntry(FunctionMiddleware):
 
     def __init__(self, recorder: TurnRecorder, run: RunContext) -> None:
         self._recorder = recorder
-        self._run = run
+        self._run = _RunParts(run)
 
     async def process(self, context: FunctionInvocationContext, call_next: Next) -> None:
         call = self._recorder.call_of(context)
         if refusal := self._recorder.refusal_of(call):
             raise ValueError(refusal)  # An error, so that the tool loop gives up if it repeats.
-        if self._run.saver and injected_of(context.function).models:
+        if self._run.is_saved and injected_of(context.function).models:
             await _loan.get().take()  # A call that waits for its turn is not under way yet.
         self._recorder.start_tool(call)
         await self._run.save()
