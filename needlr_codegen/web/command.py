@@ -64,7 +64,10 @@ async def serve(
             config = uvicorn.Config(
                 link, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1
             )
-            await uvicorn.Server(config).serve([listener])
+            server = uvicorn.Server(config)
+            # It would report each stream that Ctrl+C cuts as an error.
+            logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)
+            await server.serve([listener])
 
 
 class _FailureHandler(logging.Handler):
