@@ -14,6 +14,7 @@ from needlr_core.testing import ScriptedChatClient
 from tests.support.openai_server import Call, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
 from tests.support.serving import served
+from tests.support.web_clients import chromium
 
 REFUND = [Call("handoff_to_billing"), Call("refund", '{"number": 7}')]
 REVIEWER = ("reviewer", "demo")
@@ -188,3 +189,25 @@ async def test_the_deadline_keeps_the_record_of_a_refund(serve, refunds):
         await http.post("/conversations/chat/retry", json={})
         assert (await read(http))["stop_reason"] == "completed"
     assert refunds() == [(7,)]
+
+
+@pytest.mark.web
+async def test_the_documented_claim_works_in_a_browser(serve, demo_client, payouts):
+    async with serve(client=demo_client) as http, chromium() as browser:
+        customer, reviewer = [
+            await browser.new_page(http_credentials={"username": name, "password": "demo"})
+            for name in ("customer-1", "reviewer")
+        ]
+        await customer.goto(str(http.base_url))
+        for text, reply in [
+            ("My lamp came broken.", "Which invoice is it"),
+            ("Invoice 7, all of it.", "Waiting for a reviewer"),
+        ]:
+            await customer.get_by_label("Your message").fill(text)
+            await customer.get_by_role("button", name="Send", exact=True).click()
+            await customer.get_by_text(reply).first.wait_for()
+        await reviewer.goto(f"{http.base_url}#inbox")
+        await reviewer.get_by_label("Cents").fill("2500")
+        await reviewer.get_by_role("button", name="Approve with changes").click()
+        await customer.get_by_text("That is settled.").first.wait_for()
+    assert payouts() == [(7, 2500)]

@@ -61,7 +61,7 @@ def rally(**options):
 STOP = [KeywordTerminationCondition("Hello")]
 ENDINGS = [
     (pipeline(Writer), "completed", "ended", "success"),
-    (pipeline(Writer, termination_conditions=STOP), "condition", "ended", "success"),
+    (rally(termination_conditions=STOP), "condition", "ended", "success"),
     (pipeline(Writer, Manager, termination_conditions=STOP), "condition", "ended", "cancelled"),
     (rally(max_iterations=3), "max_iterations", "ended", "cancelled"),
     (rally(limits=Limits(model_calls=2)), "limit", "stopped", "cancelled"),
@@ -74,7 +74,11 @@ ENDINGS = [
 
 @pytest.mark.parametrize(("workflow", "reason", "status", "outcome"), ENDINGS)
 async def test_the_outcome_fits_the_ending(store, workflow, reason, status, outcome):
-    script = {Ping: lambda _: handoff(Pong), Pong: lambda _: handoff(Ping), Writer: ["Hello"]}
+    script = {
+        Ping: lambda _: ["Hello", handoff(Pong)],
+        Pong: lambda _: handoff(Ping),
+        Writer: ["Hello"],
+    }
     client = ScriptedChatClient(script)
     factory = WorkflowFactory(client, agents=[Ping, Pong, Writer, publish])
     app = create_app(factory, store, workflows={"desk": workflow}, authenticate=identify)
