@@ -82,9 +82,16 @@ def _graph_fields(diagram: Diagram) -> dict[str, Any]:
 
 
 def _role_fields(diagram: Diagram, node: Node) -> dict[str, Any]:
-    """The keys of a node that is a moderator, a person or a subworkflow."""
+    """The keys of a node that is a moderator, a person or a subworkflow, or that has tools."""
     details = diagram.details[node.id]
     keys: dict[str, Any] = {"moderator": True} if node.is_moderator else {}
+    if details.tools is None:
+        keys["tools"] = None
+    elif details.tools:
+        keys["tools"] = [
+            {"name": tool.name, "kind": tool.kind, "needs_approval": tool.needs_approval}
+            for tool in details.tools
+        ]
     if details.is_person:
         keys["human"] = True
         if details.is_user:

@@ -21,7 +21,10 @@ from ..project.layout import select
 from ..project.packages import SourcePackage
 from ..project.sources import Sources
 from ..scan.analysis import Analysis
+from ..scan.resolve.member_functions import tools_of
+from ..scan.resolve.tools import Tool
 from ..scan.resolve.types import ANY
+from ..scan.resolve.values import ProjectClass
 from .data import as_json
 from .diagram import Diagram, NodeDetails
 from .mermaid import as_mermaid
@@ -95,7 +98,7 @@ def _diagrams(analysis: Analysis, packages: Sequence[SourcePackage]) -> Iterator
 def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> NodeDetails:
     declaration = analysis.classes.declaration(node.ref) if node.ref else None
     if declaration is None:  # The class is outside the project.
-        return NodeDetails([])
+        return NodeDetails([], tools=None)
     conditions = [
         condition.label
         for condition in declaration.conditions.values()
@@ -112,7 +115,37 @@ def _details(analysis: Analysis, nesting: Nesting, node: Node, kind: Kind) -> No
         is_subworkflow=declaration.subworkflow is not None,
         inner=nesting.inner_workflows.get(declaration.ref),
         asks=role.asks if isinstance(role := declaration.role, PersonName) else None,
+        tools=_tools(analysis, node),
+        needs_person=declaration.subworkflow is not None and _needs_person(analysis, nesting, node),
     )
+
+
+def _tools(analysis: Analysis, node: Node) -> tuple[Tool, ...]:
+    reader = analysis.classes.attributes
+    match reader.symbols.exported(node.ref.module, node.ref.name) if node.ref else None:
+        case (ProjectClass() as cls,):
+            found = tools_of(reader.symbols, reader.lineage, cls)
+            return tuple(dict.fromkeys(tool._replace(function=None) for tool in found))
+    return ()
+
+
+def _needs_person(analysis: Analysis, nesting: Nesting, subworkflow: Node) -> bool | None:
+    """Whether it has a person or a tool that needs approval, at any depth. None if not known."""
+    pending, seen = [subworkflow], {subworkflow.ref}
+    answers: set[bool | None] = set()
+    while pending:
+        node = pending.pop()
+        declaration = analysis.classes.declaration(node.ref) if node.ref else None
+        if declaration and (inner := nesting.inner_workflows.get(declaration.ref)):
+            members = (*inner.topology.nodes, *inner.topology.delegates)
+            pending += [member for member in members if member.ref not in seen]
+            seen.update(member.ref for member in members)
+        elif declaration is None or declaration.subworkflow:  # It is outside the project.
+            answers.add(None)
+        else:
+            answers.add(declaration.is_person)
+            answers.update(tool.needs_approval for tool in _tools(analysis, node))
+    return True in answers or (None if None in answers else False)
 
 
 def find_workflow(name: str, workflows: Sequence[Topology], packages: Sequence[str]) -> Topology:

@@ -1,14 +1,17 @@
 """What `show` knows about one workflow, and what every format says of a graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, assert_never
 
 from needlr_core.topology.graph_terms import EdgeKind, Join, Route
+from needlr_core.topology.kinds import Kind
 from needlr_core.topology.naming import helper_name
 from needlr_core.topology.nesting import InnerWorkflow
 from needlr_core.topology.topology import Edge, Node, Topology
+
+from ..scan.resolve.tools import Tool
 
 
 class NodeDetails(NamedTuple):
@@ -26,6 +29,10 @@ class NodeDetails(NamedTuple):
     inner: InnerWorkflow | None = None
     # A person's question, if it is a literal.
     asks: str | None = None
+    # None if the class is outside the project.
+    tools: tuple[Tool, ...] | None = ()
+    # For a subworkflow: whether it has a person or an approval in it. None if that is not known.
+    needs_person: bool | None = False
 
     @property
     def role(self) -> str | None:
@@ -45,10 +52,18 @@ class Diagram(NamedTuple):
 
     topology: Topology
     details: dict[str, NodeDetails]
+    # The first agents of the other handoff workflows that it also stands for.
+    other_starts: tuple[str, ...] = ()
+
+    @property
+    def starts(self) -> tuple[str, ...]:
+        return (self.topology.name, *self.other_starts)
 
     @property
     def title(self) -> str:
-        return f"{self.topology.name} ({self.topology.kind.noun})"
+        first, *others = self.starts
+        names = f"{first} and {len(others)} others" if others[2:] else ", ".join(self.starts)
+        return f"{names} ({self.topology.kind.noun})"
 
     @property
     def helper(self) -> str | None:
@@ -63,6 +78,30 @@ class Diagram(NamedTuple):
         agent_ids = {node.id: node.agent_id for node in self.topology.nodes}
         for edge in self.topology.edges:
             yield edge._replace(source=agent_ids[edge.source], target=agent_ids[edge.target])
+
+
+def merged(diagrams: Iterable[Diagram]) -> list[Diagram]:
+    """The diagrams, with one for all the handoff workflows that have the same members."""
+    groups: dict[object, list[Diagram]] = {}
+    for position, diagram in enumerate(diagrams):
+        members = frozenset((node.id, node.ref) for node in diagram.topology.nodes)
+        key = members if diagram.topology.kind is Kind.HANDOFF else position
+        groups.setdefault(key, []).append(diagram)
+    return [
+        first._replace(other_starts=tuple(other.topology.name for other in others))
+        for first, *others in (
+            sorted(group, key=_ways_out, reverse=True) for group in groups.values()
+        )
+    ]
+
+
+def _ways_out(diagram: Diagram) -> int:
+    """The handoffs of its first agent. The agent with the most is the likely front door."""
+    return sum(edge.source == diagram.topology.name for edge in diagram.topology.edges)
+
+
+def tool_label(tool: Tool) -> str:
+    return f"{tool.name} (MCP server)" if tool.kind == "mcp" else tool.name
 
 
 def node_notes(node: Node) -> Iterator[str]:

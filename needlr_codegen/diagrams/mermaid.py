@@ -9,7 +9,8 @@ from needlr_core.topology.kinds import Kind
 from needlr_core.topology.topology import Node
 
 from .. import escaping
-from .diagram import Diagram, NodeDetails, edge_label, in_order, node_notes
+from ..scan.resolve.tools import Tool
+from .diagram import Diagram, NodeDetails, edge_label, in_order, merged, node_notes, tool_label
 
 _ARROWS = {
     EdgeKind.ALWAYS: "-->",
@@ -19,10 +20,18 @@ _ARROWS = {
     EdgeKind.LOOP: "-.->",
 }
 _LABEL_WIDTH = 28
+# Where a person must act, and where one may have to. A fill comes with a colour for its text, so
+# that it suits both a light page and a dark one.
+_PERSON_STYLES = {
+    True: "fill:#ffe2a8,stroke:#b36b00,color:#000",
+    None: "fill:#fff6e0,stroke:#b36b00,color:#000,stroke-dasharray:2 3",
+}
+_APPROVAL = {True: "a person must approve", None: "may need approval"}
+_PERSON_INSIDE = {True: "a person takes part", None: "a person may take part"}
 
 
 def as_mermaid(diagrams: Sequence[Diagram]) -> str:
-    return "\n\n".join("\n".join(_lines(diagram)) for diagram in diagrams)
+    return "\n\n".join("\n".join(_lines(diagram)) for diagram in merged(diagrams))
 
 
 def _lines(diagram: Diagram) -> Iterator[str]:
@@ -45,10 +54,15 @@ def _agent_lines(diagram: Diagram) -> Iterator[str]:
     names = {node.id: f"n{position}" for position, node in enumerate(diagram.topology.nodes)}
     for position, node in enumerate(diagram.topology.nodes):
         details = diagram.details[node.id]
-        texts = [node.agent_id, *(f"stops on {condition}" for condition in details.conditions)]
-        lines = [*map(escaping.mermaid, texts), *["<i>moderator</i>"] * node.is_moderator]
-        brackets = ("[", "]") if position else ("([", "])")
-        yield f"    {names[node.id]}{_box(details, lines, brackets)}"
+        notes = ["moderator"] * node.is_moderator
+        if diagram.other_starts:
+            notes += ["can start here"] * (node.agent_id in diagram.starts)
+        elif position == 0:
+            notes.append("starts here")
+        notes += [f"stops on {condition}" for condition in details.conditions]
+        lines = [_bold(node.agent_id), *map(_italic, notes)]
+        is_start = position == 0 or node.agent_id in diagram.other_starts
+        yield from _box(names[node.id], details, lines, ("([", "])") if is_start else ("[", "]"))
     for edge in diagram.topology.edges:
         lines = [escaping.mermaid(edge.reason)] if edge.reason and edge.reason.strip() else []
         lines += ["<i>with a note</i>"] * edge.with_note
@@ -63,35 +77,69 @@ def _graph_lines(diagram: Diagram) -> Iterator[str]:
     names = {node.id: f"n{position}" for position, node in enumerate(nodes)}
     routes = {node.id: node.route for node in nodes}
     for node in nodes:
-        yield f"    {names[node.id]}{_node_box(diagram, node)}"
+        yield from _node_box(names[node.id], diagram, node)
     for edge in edges:
         lines = wrap(edge_label(edge, routes[edge.source]), _LABEL_WIDTH, break_long_words=False)
         label = f'|"{"<br>".join(map(escaping.mermaid, lines))}"|' if lines else ""
         yield f"    {names[edge.source]} {_ARROWS[edge.kind]}{label} {names[edge.target]}"
     yield from _delegate_lines(diagram, names)
-    # Only borders are styled, so that the diagram suits both a light page and a dark one.
     for node in nodes:
         styles = ["stroke-dasharray:5 4"] * node.is_optional + ["stroke-width:3px"] * node.is_answer
         if styles:
             yield f"    style {names[node.id]} {','.join(styles)}"
 
 
-def _node_box(diagram: Diagram, node: Node) -> str:
+def _node_box(name: str, diagram: Diagram, node: Node) -> Iterator[str]:
     conditions, is_function, output_type, *_ = details = diagram.details[node.id]
     notes = [*node_notes(node), *(f"stops on {condition}" for condition in conditions)]
     notes += [f"sees {', '.join(node.sees)}"] if node.sees else []
     lines = [f"<b>{escaping.mermaid(node.id)}{'()' if is_function else ''}</b>"]
     lines += [f"gives {escaping.mermaid(output_type)}"] if output_type else []
-    lines += [f"<i>{escaping.mermaid(note)}</i>" for note in notes]
-    return _box(details, lines, ("[[", "]]") if is_function else ("(", ")"))
+    lines += map(_italic, notes)
+    return _box(name, details, lines, ("[[", "]]") if is_function else ("(", ")"))
 
 
-def _box(details: NodeDetails, lines: list[str], brackets: tuple[str, str]) -> str:
-    """A box of escaped `lines`. A person and a subworkflow have shapes in place of `brackets`."""
-    if role := details.role:
-        lines = [*lines, f"<i>{escaping.mermaid(role)}</i>"]
-        brackets = ("[/", "\\]") if details.is_person else ("{{", "}}")
-    return f'{brackets[0]}"{"<br>".join(lines)}"{brackets[1]}'
+def _box(
+    name: str, details: NodeDetails, lines: list[str], brackets: tuple[str, str]
+) -> Iterator[str]:
+    """A box of escaped `lines`, and its tools. A person and a subworkflow have their own shapes."""
+    notes = []
+    if details.is_person:
+        brackets = ("[/", "\\]")
+        notes += [_italic(details.asks)] if details.asks else []
+        notes.append(_bold(f"{'the user' if details.is_user else 'a person'} must answer"))
+    elif details.role:
+        brackets = ("{{", "}}")
+        notes.append(_italic(details.role))
+    if note := _PERSON_INSIDE.get(details.needs_person):
+        notes.append(_bold(note))
+    if details.tools is None:
+        notes.append(_italic("its tools are not known"))
+    yield f'    {name}{brackets[0]}"{"<br>".join(lines + notes)}"{brackets[1]}'
+    if style := _PERSON_STYLES.get(details.is_person or details.needs_person):
+        yield f"    style {name} {style}"
+    yield from _tool_lines(name, details.tools or ())
+
+
+def _tool_lines(owner: str, tools: Sequence[Tool]) -> Iterator[str]:
+    """A box for the tools that need no approval, one for those that do, and one for the rest."""
+    for position, needs_approval in enumerate((False, True, None)):
+        labels = [tool_label(tool) for tool in tools if tool.needs_approval is needs_approval]
+        if not labels:
+            continue
+        name, lines = f"{owner}t{position}", list(map(escaping.mermaid, labels))
+        lines += [_bold(note)] if (note := _APPROVAL.get(needs_approval)) else []
+        yield f'    {owner} ---|"uses"| {name}>"{"<br>".join(lines)}"]'
+        if style := _PERSON_STYLES.get(needs_approval):
+            yield f"    style {name} {style}"
+
+
+def _bold(text: str) -> str:
+    return f"<b>{escaping.mermaid(text)}</b>"
+
+
+def _italic(text: str) -> str:
+    return f"<i>{escaping.mermaid(text)}</i>"
 
 
 def _delegate_lines(diagram: Diagram, node_names: Mapping[str, str]) -> Iterator[str]:
@@ -101,8 +149,9 @@ def _delegate_lines(diagram: Diagram, node_names: Mapping[str, str]) -> Iterator
     names = {node.agent_id: node_names[node.id] for node in reversed(topology.nodes)}
     for position, node in enumerate(topology.delegates):
         names[node.agent_id] = f"d{position}"
-        box = _box(diagram.details[node.id], [escaping.mermaid(node.agent_id)], ("[", "]"))
-        yield f"    d{position}{box}"
+        yield from _box(
+            f"d{position}", diagram.details[node.id], [_bold(node.agent_id)], ("[", "]")
+        )
     for source, target, reason, *_ in topology.delegations:
         lines = ["<i>delegates</i>", *([escaping.mermaid(reason)] if reason else [])]
         yield f'    {names[source]} -.-o|"{"<br>".join(lines)}"| {names[target]}'

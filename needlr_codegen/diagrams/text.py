@@ -5,17 +5,26 @@ from typing import assert_never
 
 from needlr_core.topology.graph_terms import EdgeKind
 from needlr_core.topology.kinds import Kind
+from needlr_core.topology.naming import helper_name
 
 from .. import escaping
-from .diagram import Diagram, edge_label, in_order, node_notes
+from .diagram import Diagram, edge_label, in_order, merged, node_notes, tool_label
+
+_APPROVAL = {True: " [needs approval]", None: " [may need approval]", False: ""}
 
 
 def as_text(diagrams: Sequence[Diagram]) -> str:
-    return "\n\n".join("\n".join(map(escaping.terminal, _lines(diagram))) for diagram in diagrams)
+    blocks = (map(escaping.terminal, _lines(diagram)) for diagram in merged(diagrams))
+    return "\n\n".join(map("\n".join, blocks))
 
 
 def _lines(diagram: Diagram) -> Iterator[str]:
-    yield f"{diagram.title}: {diagram.helper or 'no helper'}"
+    if diagram.other_starts:
+        yield diagram.title
+        for start in diagram.starts:
+            yield f"  starts at {start}: {helper_name(Kind.HANDOFF, start) or 'no helper'}"
+    else:
+        yield f"{diagram.title}: {diagram.helper or 'no helper'}"
     nodes = diagram.topology.nodes
     match diagram.topology.kind:
         case Kind.HANDOFF:
@@ -33,6 +42,7 @@ def _lines(diagram: Diagram) -> Iterator[str]:
         case _:
             assert_never(diagram.topology.kind)
     yield from _role_lines(diagram)
+    yield from _tool_lines(diagram)
     for agent_id, condition in dict.fromkeys(
         (node.agent_id, condition)
         for node in nodes
@@ -68,3 +78,12 @@ def _role_lines(diagram: Diagram) -> Iterator[str]:
         yield f"  {source} delegates to {target}{f': {reason}' if reason else ''}"
     roles = {node.agent_id: diagram.details[node.id].role for node in diagram.everyone}
     yield from (f"  {agent_id} is {role}" for agent_id, role in roles.items() if role)
+
+
+def _tool_lines(diagram: Diagram) -> Iterator[str]:
+    by_agent = {node.agent_id: diagram.details[node.id].tools for node in diagram.everyone}
+    for agent_id, tools in by_agent.items():
+        if tools is None:
+            yield f"  {agent_id} is outside the project, so its tools are not known"
+        for tool in tools or ():
+            yield f"  {agent_id} uses {tool_label(tool)}{_APPROVAL[tool.needs_approval]}"

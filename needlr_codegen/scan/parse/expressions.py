@@ -17,6 +17,8 @@ _MAX_DEPTH = 40
 _EDGE_METHODS = ("when", "otherwise", "each")
 # The keywords that take a function of a node's output, which diagrams show.
 _FUNCTION_KEYWORDS = ("when", "test", "items")
+# The calls that make a tool or an MCP server. Their arguments say whether it needs approval.
+_TOOL_MAKER = re.compile(r"tool|FunctionTool|MCP\w+Tool")
 _MAX_CODE_LENGTH = 200
 _EMPTY_MODULE = cst.Module(body=())
 # Enough for a type in quotes, and too little for most prose.
@@ -190,12 +192,34 @@ def read_default(node: cst.BaseExpression) -> Expr:
 
 def read_argument(node: cst.Arg, depth: int = 0, *, is_function: bool = False) -> Argument:
     keyword = node.star or (fold(node.keyword.value) if node.keyword else None)
+    if keyword == "tools":
+        return Argument(keyword, _tools(node.value, depth))
     value = read_wiring(node.value, depth)
     is_function = keyword in _FUNCTION_KEYWORDS if keyword else is_function
     if is_function and not isinstance(value, forms.Const | forms.Name | forms.Attribute):
         written = node.value
         value = _lambda(written) if type(written) is cst.Lambda else forms.Code(code_of(written))
     return Argument(keyword, value)
+
+
+def _tools(node: cst.BaseExpression, depth: int) -> Expr:
+    """An agent's `tools`. What cannot be followed is kept as `Code`, for diagrams."""
+    if depth > _MAX_DEPTH:
+        return UNKNOWN
+    if (type(node) is cst.List or type(node) is cst.Tuple) and node.elements:
+        items = (_tools(element.value, depth + 1) for element in node.elements)
+        return forms.Items(tuple(Argument(None, item) for item in items))
+    if type(node) is cst.BinaryOperation and type(node.operator) is cst.Add:
+        return forms.Items(
+            tuple(Argument(None, _tools(side, depth + 1)) for side in (node.left, node.right))
+        )
+    found = read_wiring(node, depth)
+    if isinstance(found, forms.Name | forms.Attribute | forms.Call | forms.Const | forms.Strings):
+        return found
+    # The arguments of a call and the entries of a dict are left out, as they may hold a key.
+    if type(node) is cst.Call and last_name(callee := read_expression(node.func)):
+        return forms.Call(callee, (Argument("**", UNKNOWN),))
+    return forms.Code("{...}" if type(node) is cst.Dict else code_of(node))
 
 
 def _lambda(node: cst.Lambda) -> Expr:
@@ -246,7 +270,7 @@ def _wiring_call(node: cst.Call, depth: int) -> Expr:
         return forms.Alias(
             tuple(map(forms.source_of, listed)), read_type(node.args[1].value, depth)
         )
-    if len(node.args) <= 1 and last_name(callee):
+    if (name := last_name(callee)) and (len(node.args) <= 1 or _TOOL_MAKER.fullmatch(name)):
         return forms.Call(callee, tuple(read_argument(argument, depth) for argument in node.args))
     return UNKNOWN
 
