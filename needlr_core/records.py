@@ -96,6 +96,10 @@ class ToolCall:
     """
     failed: bool = field(default=False, compare=False, metadata=OMIT_DEFAULT)
     """Whether the tool raised, was interrupted, did not exist or refused its arguments."""
+    started_at: datetime | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
+    """When the call began, with a time zone. None if it never did, and in format 1 or 2."""
+    duration: float | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
+    """The seconds that it took, without the wait for a person. None if its end is not known."""
 
 
 @dataclass(frozen=True, kw_only=True)

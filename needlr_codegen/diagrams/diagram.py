@@ -84,9 +84,14 @@ def merged(diagrams: Iterable[Diagram]) -> list[Diagram]:
     """The diagrams, with one for all the handoff workflows that have the same members."""
     groups: dict[object, list[Diagram]] = {}
     for position, diagram in enumerate(diagrams):
-        members = frozenset((node.id, node.ref) for node in diagram.topology.nodes)
-        key = members if diagram.topology.kind is Kind.HANDOFF else position
-        groups.setdefault(key, []).append(diagram)
+        match diagram.topology.kind:
+            case Kind.HANDOFF:
+                members = frozenset((node.id, node.ref) for node in diagram.topology.nodes)
+                groups.setdefault(members, []).append(diagram)
+            case Kind.GROUP_CHAT | Kind.SEQUENTIAL | Kind.GRAPH | Kind.DELEGATION:
+                groups[position] = [diagram]
+            case _:
+                assert_never(diagram.topology.kind)
     return [
         first._replace(other_starts=tuple(other.topology.name for other in others))
         for first, *others in (

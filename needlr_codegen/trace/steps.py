@@ -119,7 +119,9 @@ def _unfinished(turn: Turn, progress: OpenTurn) -> Step:
     waits_for = [request.id or "" for request in progress.undecided]
     if progress.question and progress.answer is None:
         waits_for.append(progress.question.id)
-    calls = tool_calls_of(progress.messages, (), progress.denied, progress.edits)
+    calls = tool_calls_of(
+        progress.messages, (), progress.denied, progress.edits, progress.call_times
+    )
     so_far = replace(
         turn,
         text="\n".join(

@@ -7,8 +7,9 @@ so that it does not run them again.
 import asyncio
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 from agent_framework import ChatResponse, Content, FunctionInvocationContext, Message
@@ -18,6 +19,7 @@ from .. import maf_internals
 from ..state.cursor import OpenTurn
 from ..state.messages import (
     INTERRUPTED,
+    CallTime,
     arguments_of,
     calls_and_results,
     has_malformed_arguments,
@@ -76,6 +78,7 @@ class TurnRecorder:
         """Whether the last reply's calls are past their approvals."""
         self.holds: list[Stop] = []
         """Why calls of the last reply were held back."""
+        self.call_times = dict(earlier.call_times)
 
     @property
     def messages(self) -> list[Message]:
@@ -168,6 +171,17 @@ class TurnRecorder:
         if recorded := [self._with_decision(call, result) for call, result in pairs if result]:
             self._messages.append(Message("tool", recorded))
             self._early_results, self._open_calls = {}, None
+
+    @contextmanager
+    def timing(self, call: Content, now: Callable[[], datetime]) -> Iterator[None]:
+        """Add to the call's time. A delegation that paused runs in several parts."""
+        call_id, began = call.id or call.call_id or "", now()
+        so_far = self.call_times.setdefault(call_id, CallTime(began))
+        try:
+            yield
+        finally:
+            seconds = (so_far.duration or 0) + (now() - began).total_seconds()
+            self.call_times[call_id] = CallTime(so_far.started_at, seconds)
 
     def start_tool(self, call: Content) -> None:
         self._under_way[id(call)] = call

@@ -94,7 +94,7 @@ class AgentTurn:
         agent_run, earlier, began = self._under_way
         error = asyncio.CancelledError()
         left = self._with_passed_text(self._progress_on_error(error, agent_run), error)
-        return self._with_totals(left, earlier, agent_run.adapter.usage, began)
+        return self._with_totals(left, earlier, agent_run, agent_run.adapter.usage, began)
 
     @property
     def prompt(self) -> list[Message | str]:
@@ -180,7 +180,9 @@ class AgentTurn:
             raise
         finally:
             self._under_way = None
-            self._progress = self._with_totals(self._progress, earlier, agent_run.usage, began)
+            self._progress = self._with_totals(
+                self._progress, earlier, agent_run, agent_run.usage, began
+            )
         if stream:
             if self._is_held:
                 await self._report_held(stream, recorder.given, self._as_stored(response.messages))
@@ -188,7 +190,12 @@ class AgentTurn:
         return response
 
     def _with_totals(
-        self, progress: OpenTurn, earlier: OpenTurn, usage: Usage, began: datetime
+        self,
+        progress: OpenTurn,
+        earlier: OpenTurn,
+        agent_run: AgentRun,
+        usage: Usage,
+        began: datetime,
     ) -> OpenTurn:
         """Add the tokens, time and delegations of one run of the agent to the earlier ones."""
         delegations = self._delegations
@@ -200,6 +207,7 @@ class AgentTurn:
             else earlier.delegations,
             started_at=earlier.started_at or began,
             duration=earlier.duration + (self._context.host.now() - began).total_seconds(),
+            call_times=dict(agent_run.recorder.call_times),
         )
 
     async def _pass_guards(self, messages: Sequence[Message]) -> None:
@@ -377,7 +385,8 @@ class AgentTurn:
 
     def _tool_calls(self, messages: Sequence[Message]) -> dict[int, ToolCall]:
         handoff_tools, progress = self._wired.handoffs.targets, self._progress
-        calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits)
+        times = self._under_way[0].recorder.call_times if self._under_way else progress.call_times
+        calls = tool_calls_of(messages, handoff_tools, progress.denied, progress.edits, times)
         if self._context.host.behaviours.checks_tool_calls:
             return calls
         return {position: replace(call, failed=False) for position, call in calls.items()}

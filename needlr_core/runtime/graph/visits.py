@@ -7,7 +7,7 @@ from functools import partial
 
 from ...records import Turn
 from ..state.cursor import NEW_TURN, OpenTurn, StoredStates, Visit
-from ..state.messages import finished_calls
+from ..state.messages import CallTime, finished_calls
 from ..state.unfinished import calls_of
 from ..stop import Stop
 from ..turns.attempts import run_attempt
@@ -81,7 +81,12 @@ class VisitTask:
             return self._watch.asking(NEW_TURN)
         if turn := self.visit.turn:  # It finished in an earlier call, which kept only its turns.
             if turn.tool_calls:
-                return OpenTurn(messages=calls_of(turn, "retry"), usage=self.visit.total_usage)
+                messages = calls_of(turn, "retry")
+                times = {
+                    content.call_id or "": CallTime(call.started_at, call.duration)
+                    for content, call in zip(messages[0].contents, turn.tool_calls, strict=True)
+                }
+                return OpenTurn(messages=messages, usage=self.visit.total_usage, call_times=times)
             return OpenTurn(usage=turn.usage, earlier_tries=self.visit.turns[:-1]).started_again()
         progress = self.progress
         if progress.inner or progress.question:

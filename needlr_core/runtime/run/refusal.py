@@ -42,7 +42,7 @@ def refused_result(
 
 def _has_tool_run(state: State, turns: Sequence[Turn]) -> bool:
     return any(turn.tool_calls for turn in turns) or any(
-        tool_calls_of(turn.messages, (), turn.denied, turn.edits)
+        tool_calls_of(turn.messages, (), turn.denied, turn.edits, turn.call_times)
         for _, turn in all_open_turns(state.cursor)
     )
 

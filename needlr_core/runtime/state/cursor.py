@@ -14,6 +14,7 @@ from pydantic import StrictBool
 from ...records import NO_USAGE, OMIT_DEFAULT, Question, Turn, Usage
 from . import codec
 from .codec import StoredContent, StoredMessage
+from .messages import CallTime
 
 StoredSessions = dict[str, dict[str, Any]]
 """The state of each agent's context providers, by agent id. Only the outermost cursor has it."""
@@ -86,6 +87,10 @@ class OpenTurn:
     """The stored result of a stage that is a workflow's `as_agent()`, and did not finish."""
     started_at: datetime | None = field(default=None, compare=False, metadata=OMIT_DEFAULT)
     duration: float = field(default=0, compare=False, metadata=OMIT_DEFAULT)
+    call_times: dict[str, CallTime] = field(
+        default_factory=dict, compare=False, metadata=OMIT_DEFAULT
+    )
+    """For each tool call that has begun, by its id."""
 
     def __post_init__(self) -> None:
         if self.requests and self.session is None:

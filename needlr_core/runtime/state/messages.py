@@ -4,6 +4,8 @@ import json
 from collections import OrderedDict, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy, deepcopy
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from agent_framework import Content, Message, UsageDetails
@@ -13,6 +15,17 @@ from ...records import NO_USAGE, ToolCall, Usage
 INTERRUPTED = "Error: the call was interrupted. It may or may not have taken effect."
 
 _APPROVAL_TYPES = ("function_approval_request", "function_approval_response")
+
+
+@dataclass(frozen=True, slots=True)
+class CallTime:
+    """When a tool call first began, and how long it has run. No message holds this."""
+
+    started_at: datetime | None = None
+    duration: float | None = None
+
+
+_NO_TIME = CallTime()
 
 
 def text_of(messages: Iterable[Message]) -> str:
@@ -212,6 +225,7 @@ def tool_calls_of(
     handoff_tools: Collection[str],
     denied: Collection[str],
     edits: Mapping[str, dict[str, Any]],
+    times: Mapping[str, CallTime],
 ) -> dict[int, ToolCall]:
     """The calls that were made, by their position among all the calls."""
     return {
@@ -219,8 +233,10 @@ def tool_calls_of(
             name=call.name or "",
             arguments=deepcopy(edits.get(call.id or "", {})) or arguments_of(call),
             result=str(result.result or ""),
-            id=call.id or call.call_id or "",
+            id=(call_id := call.id or call.call_id or ""),
             failed=result.exception is not None or was_interrupted(result),
+            started_at=times.get(call_id, _NO_TIME).started_at,
+            duration=times.get(call_id, _NO_TIME).duration,
         )
         for position, (call, result) in enumerate(calls_and_results(messages))
         if result is not None and call.name not in handoff_tools and call.id not in denied

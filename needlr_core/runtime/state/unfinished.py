@@ -63,7 +63,9 @@ def _unfinished(blank: Turn, progress: OpenTurn) -> Iterator[Turn]:
 
 
 def _with_calls(blank: Turn, progress: OpenTurn) -> Turn:
-    calls = tool_calls_of(progress.messages, (), progress.denied, progress.edits)
+    calls = tool_calls_of(
+        progress.messages, (), progress.denied, progress.edits, progress.call_times
+    )
     return replace(
         blank,
         tool_calls=tuple(calls.values()),

@@ -5,17 +5,21 @@ import pytest
 
 from tests.support.runs import DESK
 
+TOOLS = "  Billing uses find_invoice\n  Billing uses refund [needs approval]"
 STOP = '@agent_termination_condition(KeywordTerminationCondition, "OK", whole_line=flag())\n'
 
 
 def test_text(project):
     project.declare(DESK.replace("class Tech", STOP + "class Tech"))
-    assert project.gen("show").stdout.split("\n\n")[1:] == [
-        "Triage (handoff): create_triage_handoff_workflow\n"
-        "  Triage -> Billing: Money matters\n  Triage -> Tech\n  Billing -> Triage",
+    assert project.gen("show").stdout.split("\n\n") == [
+        "Triage, Billing (handoff)\n"
+        "  starts at Triage: create_triage_handoff_workflow\n"
+        "  starts at Billing: create_billing_handoff_workflow\n"
+        f"  Triage -> Billing: Money matters\n  Triage -> Tech\n  Billing -> Triage\n{TOOLS}",
         "desk (group chat): create_desk_group_chat_workflow\n  1. Triage\n  2. Billing\n  3. Tech\n"
-        "  Tech stops it on KeywordTerminationCondition('OK', whole_line=...)",
-        "desk (pipeline): create_desk_sequential_workflow\n  1. Triage\n  2. Billing\n  3. Tech\n",
+        f"{TOOLS}\n  Tech stops it on KeywordTerminationCondition('OK', whole_line=...)",
+        "desk (pipeline): create_desk_sequential_workflow\n  1. Triage\n  2. Billing\n  3. Tech\n"
+        f"{TOOLS}\n",
     ]
     assert not (project.root / "shop/needlr_generated.py").exists()
 
@@ -23,8 +27,14 @@ def test_text(project):
 def test_mermaid_has_one_diagram_for_each_workflow_with_its_declared_edges(project):
     text = project.declare(DESK).gen("show", "--format", "mermaid").stdout
     diagrams = re.findall(r"```mermaid\nflowchart LR\n(.*?)```", text, re.DOTALL)
-    assert [diagram.count("-->") for diagram in diagrams] == [3, 3, 3, 2]
-    assert 'n0 -->|"Money matters"| n1' in diagrams[1]
+    assert [diagram.count("-->") for diagram in diagrams] == [3, 3, 2]
+    assert 'n0 -->|"Money matters"| n1' in diagrams[0]
+    assert re.findall(r"<b>(\w+)</b><br><i>can start here", diagrams[0]) == ["Triage", "Billing"]
+
+
+def test_json_keeps_an_entry_for_each_helper_of_a_merged_diagram(project):
+    workflows = json.loads(project.declare(DESK).gen("show", "--format=json").stdout)["workflows"]
+    assert [found["name"] for found in workflows] == ["Billing", "Triage", "desk", "desk"]
 
 
 def test_a_users_text_stays_text(project):
@@ -35,7 +45,7 @@ def test_a_users_text_stays_text(project):
     )
     mermaid = project.gen("show", "--format", "mermaid").stdout
     for label in re.findall('"(.*?)"', mermaid):
-        assert re.fullmatch(r"([A-Za-z0-9 ,.-]|#\d+;)+", label)
+        assert re.fullmatch(r"([A-Za-z0-9 ,.-]|#\d+;|</?[bi]>|<br>)+", label)
     assert (mermaid.count("-->"), mermaid.count("```")) == (1, 4)
     assert "\x1b" not in project.gen("show").stdout
     shown = json.loads(project.gen("show", "--format", "json").stdout)

@@ -99,13 +99,15 @@ def test_text(claims):
 
 def test_mermaid(claims):
     assert set(map(str.strip, shown(claims, "Reception", "mermaid").splitlines())) >= {
-        'n2[/"Customer<br><i>a person</i>"\\]',
+        'n2[/"<b>Customer</b><br><b>a person must answer</b>"\\]',
         'n0 -->|"A complaint<br><i>with a note</i>"| n2',
-        'd0{{"Assessment<br><i>the group chat assessment, with the output of Chair</i>"}}',
+        'd0{{"<b>Assessment</b><br><i>the group chat assessment, with the output of Chair</i>"}}',
         'n1 -.-o|"<i>delegates</i><br>To value the damage"| d0',
         'n1 -.-o|"<i>delegates</i><br>For a missing fact"| n2',
     }
-    assert 'n0(["Chair<br><i>moderator</i>"])' in shown(claims, "assessment", "mermaid")
+    assert 'n0(["<b>Chair</b><br><i>moderator</i><br><i>starts here</i>"])' in shown(
+        claims, "assessment", "mermaid"
+    )
 
 
 def test_json(claims):
@@ -151,7 +153,7 @@ def test_a_subworkflow_in_a_conversation_is_shown(project, front, inner, workflo
 def test_the_user_is_shown(project):
     project.declare('@human(is_user=True)\n@sequence_member("ask", 1)\nclass Caller: ...')
     assert "  Caller is the user\n" in shown(project, "ask", "text")
-    assert "<i>the user</i>" in shown(project, "ask", "mermaid")
+    assert "<b>the user must answer</b>" in shown(project, "ask", "mermaid")
     (pipeline,) = json.loads(shown(project, "ask", "json"))["workflows"]
     assert pipeline["agents"][0]["is_user"] is True
 
