@@ -8,7 +8,8 @@ from rich.cells import cell_len, set_cell_size
 
 from ..escaping import safe_text, terminal
 from . import words
-from .timeline import Row, Timeline
+from .axis import Span
+from .timeline import CallRow, Row, Timeline
 
 _COLOURS = {
     "done": "cyan",
@@ -35,10 +36,20 @@ def _pad(text: str, width: int) -> str:
     return text + " " * (width - cell_len(text))
 
 
+def _call_name(row: CallRow) -> str:
+    return f"  | {_cut(row.call.name, _MAX_NAME_WIDTH - 13)}{' (failed)' * row.call.failed}"
+
+
 class _Lines:
     def __init__(self, timeline: Timeline, width: int) -> None:
         self.timeline, self.width = timeline, width
         widths = [2 * row.depth + cell_len(terminal(row.name)) for row in timeline.rows]
+        widths += [
+            2 * row.depth + cell_len(_call_name(call))
+            for row in timeline.rows
+            for call in row.calls
+            if call.bar
+        ]
         self.name_width = min(max([len("(other)"), *widths]), _MAX_NAME_WIDTH)
         self.bar_width = max(width - self.name_width - _FIGURES_WIDTH - 2, 10)
         self.pauses = [timeline.axis.place(pause).start for pause in timeline.axis.pauses]
@@ -65,30 +76,39 @@ class _Lines:
             "-" if turn.duration is None else words.duration(turn.duration),
             f"{turn.usage.total_tokens:,}",
         )
-        yield figures + self._bar(row)
+        yield figures + self._bar(row.bar, "█", _COLOURS[row.status])
         room = max(self.width - len(indent) - 11, 20)
-        for tool_call in turn.tool_calls:
-            call = _cut(words.call(tool_call.name, tool_call.arguments), room * 2 // 3)
-            outcome = "failed:" if tool_call.failed else "->"
-            yield click.style(
-                f"{indent}  | tool: {_cut(f'{call} {outcome} {tool_call.result}', room)}", dim=True
-            )
+        for call in row.calls:
+            yield from self._call(call, indent, room)
         if turn.text.strip():
             yield click.style(f"{indent}  | said: {_cut(turn.text, room)}", dim=True)
         for label, text in row.notes:
             yield f"{indent}  | {click.style(label, fg=_COLOURS[row.status])}: {terminal(text)}"
 
-    def _bar(self, row: Row) -> str:
-        if row.bar is None:
+    def _call(self, row: CallRow, indent: str, room: int) -> Iterator[str]:
+        call = row.call
+        if row.start is not None:
+            time = "-" if call.duration is None else words.duration(call.duration)
+            figures = self._columns(indent + _call_name(row), words.duration(row.start), time, "")
+            if call.failed:
+                yield click.style(figures, fg="red") + self._bar(row.bar, "x", "red")
+            else:
+                yield figures + self._bar(row.bar, "━", "green")
+        asked = _cut(words.call(call.name, call.arguments), room * 2 // 3)
+        line = _cut(f"{asked} {'failed:' if call.failed else '->'} {call.result}", room)
+        yield click.style(f"{indent}  | tool: {line}", dim=True, fg="red" if call.failed else None)
+
+    def _bar(self, bar: Span | None, mark: str, colour: str) -> str:
+        if bar is None:
             return ""
-        first = min(int(row.bar.start * self.bar_width), self.bar_width - 1)
-        last = min(max(math.floor(row.bar.end * self.bar_width + 0.5), first + 1), self.bar_width)
+        first = min(int(bar.start * self.bar_width), self.bar_width - 1)
+        last = min(max(math.floor(bar.end * self.bar_width + 0.5), first + 1), self.bar_width)
         track = ["·"] * self.bar_width
         for pause in self.pauses:
             track[min(int(pause * self.bar_width + 0.5), self.bar_width - 1)] = "/"
         return (
             f"  {click.style(''.join(track[:first]), dim=True)}"
-            f"{click.style('█' * (last - first), fg=_COLOURS[row.status])}"
+            f"{click.style(mark * (last - first), fg=colour)}"
             f"{click.style(''.join(track[last:]), dim=True)}"
         )
 

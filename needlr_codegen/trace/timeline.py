@@ -1,19 +1,28 @@
-"""What a trace shows: a row for each turn, and the totals of each agent."""
+"""What a trace shows: a row for each turn and tool call, and the totals of each agent."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC
 
 from needlr_core.errors import FormatError
-from needlr_core.records import NO_USAGE, StopReason, Turn, Usage
+from needlr_core.records import NO_USAGE, StopReason, ToolCall, Turn, Usage
 from needlr_core.runtime.result import WorkflowResult
 
 from . import words
-from .axis import Axis, Span, covered
+from .axis import Axis, Span, covered, merged
 from .steps import Status, Step, steps_of
 
 _MAX_NAMES = 5
 _MAX_SECONDS = 1e10
+_ROUNDING_SECONDS = 1e-5
+
+
+@dataclass(frozen=True)
+class CallRow:
+    call: ToolCall
+    bar: Span | None
+    """Its place on the axis. None if the result has no time for it."""
+    start: float | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Row:
     own_seconds: float
     """Its duration, without the time that nested turns took."""
     is_stop: bool
+    calls: tuple[CallRow, ...]
 
     @property
     def name(self) -> str:
@@ -71,7 +81,7 @@ class Timeline:
 
 def timeline_of(result: WorkflowResult) -> Timeline:
     steps = [inner for step in steps_of(result) for inner in step.walk()]
-    axis = Axis(span for _, step in steps if (span := _span(step.turn)))
+    axis = Axis(span for _, step in steps for span in _work_of(step.turn))
     looped = {step.turn.agent_id for _, step in steps if step.turn.round > 1}
     waits = {
         **{question.id: ("asked", question.text) for question in result.questions},
@@ -99,26 +109,44 @@ def timeline_of(result: WorkflowResult) -> Timeline:
                 start=axis.elapsed(whole.start) if whole else None,
                 own_seconds=max((turn.duration or 0) - nested, 0),
                 is_stop=is_open and step.is_stop,
+                calls=tuple(_call_row(call, axis) for call in turn.tool_calls),
             )
         )
     return Timeline(result, _with_failure(rows, result._failure), _totals(rows, result), axis)
 
 
-def _span(turn: Turn) -> Span | None:
-    seconds = turn.duration or 0
+def _call_row(call: ToolCall, axis: Axis) -> CallRow:
+    span = _span(call)
+    return CallRow(call, span and axis.place(span), span and axis.elapsed(span.start))
+
+
+def _work_of(turn: Turn) -> list[Span]:
+    """When the turn worked. A call that ends later than its duration allows came after a pause."""
+    calls = merged(span for call in turn.tool_calls if (span := _span(call)))
+    if (first := _span(turn)) is None:
+        return calls
+    for span in reversed(calls):
+        if span.end > first.end + _ROUNDING_SECONDS:
+            first = Span(first.start, max(first.start, first.end - span.length))
+    return [first, *calls]
+
+
+def _span(timed: Turn | ToolCall) -> Span | None:
+    seconds = timed.duration or 0
     if not abs(seconds) < _MAX_SECONDS:
-        raise FormatError(f"This workflow result is damaged: {turn.agent_id} took {seconds} s")
-    if turn.started_at is None:
+        name = timed.agent_id if isinstance(timed, Turn) else timed.name
+        raise FormatError(f"This workflow result is damaged: {name} took {seconds} s")
+    if timed.started_at is None:
         return None
     # `timestamp` would fail on the earliest dates that have no time zone.
-    moment = turn.started_at
+    moment = timed.started_at
     start = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     return Span(start, start + max(seconds, 0))
 
 
 def _whole_span(step: Step) -> Span | None:
-    """A caller's bar covers its nested turns, also those that ran after a pause."""
-    spans = [span for _, inner in step.walk() if (span := _span(inner.turn))]
+    """A caller's bar covers its calls and nested turns, also those that ran after a pause."""
+    spans = [span for _, inner in step.walk() for span in _work_of(inner.turn)]
     return Span(min(spans).start, max(span.end for span in spans)) if spans else None
 
 
