@@ -121,6 +121,13 @@ def test_the_readmes_diagram_is_the_real_one(project):
     assert dict(blocks_of(README))["mermaid"] in project.gen("show", "--format=mermaid").stdout
 
 
+def test_the_diagram_of_tools_is_the_real_one(project):
+    blocks = blocks_of(REPOSITORY / "docs/diagrams.md")
+    for _, block in blocks:
+        write_if_file(project, block)
+    assert dict(blocks)["mermaid"] in project.gen("show", "--format=mermaid").stdout
+
+
 def anchor_of(heading):
     """As GitHub makes it, with no punctuation."""
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")

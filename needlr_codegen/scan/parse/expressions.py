@@ -190,6 +190,13 @@ def read_default(node: cst.BaseExpression) -> Expr:
     return found
 
 
+def read_attribute(node: cst.BaseExpression) -> Expr:
+    """The value of a class's attribute. A call is kept only if it may make a tool."""
+    if type(node) is cst.Call and last_name(read_expression(node.func)) == "tool":
+        return read_wiring(node)
+    return read_expression(node)
+
+
 def read_argument(node: cst.Arg, depth: int = 0, *, is_function: bool = False) -> Argument:
     keyword = node.star or (fold(node.keyword.value) if node.keyword else None)
     if keyword == "tools":

@@ -9,6 +9,7 @@ from .expressions import (
     code_of,
     dotted,
     read_argument,
+    read_attribute,
     read_default,
     read_expression,
     read_type,
@@ -178,10 +179,10 @@ def plain_attributes(node: cst.ClassDef) -> dict[str, Expr]:
         for statement in line.body if type(line) is cst.SimpleStatementLine else [line]:
             if type(statement) is cst.Assign:
                 is_config = dotted(statement.targets[0].target) == "model_config"
-                value = (read_default if is_config else read_expression)(statement.value)
+                value = (read_default if is_config else read_attribute)(statement.value)
                 attributes |= {dotted(assigned.target): value for assigned in statement.targets}
             elif type(statement) is cst.AnnAssign and statement.value:
-                attributes[dotted(statement.target)] = read_expression(statement.value)
+                attributes[dotted(statement.target)] = read_attribute(statement.value)
             elif type(statement) is cst.AugAssign:
                 attributes[dotted(statement.target)] = UNKNOWN
     return attributes

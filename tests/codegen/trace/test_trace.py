@@ -261,3 +261,36 @@ async def test_the_calls_of_a_failed_delegate_are_shown(trace):
     script = {clerk: [delegate(payer, "Pay.")], payer: [tool_call("pay"), OSError("down")]}
     result = await run_workflow(graph(payer, clerk, client=ScriptedChatClient(script)), "Go.")
     assert "Receipt 81" in trace(result.to_json(), "html")
+
+
+def timed_call(name, start, seconds, **more):
+    began = (NOON + timedelta(seconds=start)).isoformat()
+    return {"name": name, "started_at": began, "duration": seconds, **more}
+
+
+def test_each_call_has_a_bar_and_a_failed_one_is_marked(trace):
+    calls = [timed_call("look", 0, 5), timed_call("pay", 5, 5, failed=True), {"name": "old"}]
+    stored = result(turn("A", seconds=10, tool_calls=calls))
+    look, pay = re.findall(r"  \| (?!tool:).*", trace(stored))
+    assert re.fullmatch(r"  \| look +0.0 ms +5.0 s +━{25}·{25}", look)
+    assert re.fullmatch(r"  \| pay \(failed\) +5.0 s +5.0 s +·{25}x{25}", pay)
+    marks = re.findall(r'class="(mark.*?)" style="(.*?)"', trace(stored, "html"))
+    assert set(marks) == {
+        ("mark", "left:0.000%;width:50.000%"),
+        ("mark failed", "left:50.000%;width:50.000%"),
+    }
+
+
+@pytest.mark.parametrize("wait", [2, 3600])
+def test_an_approved_call_comes_after_the_pause_and_counts_once(trace, wait):
+    text = trace(result(turn("A", seconds=6, tool_calls=[timed_call("pay", 1 + wait, 5)])))
+    assert re.search(r"\| pay +1.0 s +5.0 s +·+/·*━+\n", text)
+    assert re.search(r"6.0 s, and (2.0 s|1 h 0 min) in 1 pause", text)
+
+
+def test_a_call_of_endless_length_is_damage(tmp_path):
+    (path := tmp_path / "run.json").write_text(
+        result(turn("A", tool_calls=[timed_call("pay", 0, 1e300)]))
+    )
+    done = invoke(path)
+    assert (done.exit_code, "pay took 1e+300 s" in done.output) == (2, True)

@@ -1,5 +1,7 @@
 """A run ends on Temporal as it does in one process, and providers accept what it sends."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 from agent_framework import (
     Agent,
@@ -91,6 +93,20 @@ async def test_tool_approval_middleware(cluster, shop, cached):
         await run.decide({request.id: True for request in requests})
     assert summary(await run.result()) == summary(local)
     assert sorted(shop.module.calls) == [("refund", 1)] * 2 + [("refund", 2)] * 2
+
+
+@pytest.mark.parametrize("cached", [100, 0], ids=["cached", "replayed at every step"])
+async def test_a_calls_time_leaves_out_the_wait_for_a_person(cluster, shop, cached):
+    script = {"Billing": [tool_call("find_invoice", number=7), refund(1), "Done."]}
+    await cluster.serve(ScriptedChatClient(script), max_cached_workflows=cached)
+    run = await cluster.start("billing", "Go")
+    (request,) = await run.pending()
+    decided_at = datetime.now(UTC)
+    await run.decide({request.id: True})
+    looked_up, refunded = (await run.result()).turns[0].tool_calls
+    assert looked_up.started_at + timedelta(seconds=looked_up.duration) <= decided_at
+    assert decided_at <= refunded.started_at
+    assert min(looked_up.duration, refunded.duration) > 0
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

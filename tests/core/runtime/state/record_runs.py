@@ -90,6 +90,7 @@ RESULTS = {
     "mistaken": (lambda: packing(tool_call("ship", parcels="many")), ()),
     "asked": (lambda: packing(delegate("Sender", "Where to?")), ()),
     "described": (lambda: packing([delegate("Sender", "Where to?")]), ()),
+    "timed": (lambda: packing(tool_call("track", town="Oslo"), SHIP), ()),
     "shown": (lambda: packing(SHIP), ()),
     "untracked": (
         lambda: packing(

@@ -173,3 +173,10 @@ async def test_a_checkpoint_goes_on(kind, tmp_path):
     result = await workflow.run(checkpoint_id=checkpoint.checkpoint_id, responses=responses)
     assert (result.get_outputs()[-1].text, calls.count(("ship", 2))) == ("Sent.", 1)
     assert [results_in(request)[-1] for request in client.requests] == ["Done."]
+
+
+async def test_a_call_before_the_pause_keeps_its_time():
+    (stored,) = opened("timed")._cursor.open_turn.call_times.values()
+    tracked, shipped = (await run_workflow(packing(), **approved("timed"))).turns[0].tool_calls
+    assert (tracked.started_at, tracked.duration) == (stored.started_at, stored.duration)
+    assert tracked.started_at < shipped.started_at
