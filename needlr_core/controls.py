@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 
@@ -64,10 +65,15 @@ class Limits:
     """The tool calls of the whole run. Delegations count, and handoffs do not."""
     tokens: int | None = None
     """Once the run has used this many tokens, no model call or tool call starts."""
+    cost: Decimal | float | None = None
+    """The same for money, in the unit of the factory's `prices`. It is kept as a `Decimal`.
+
+    After a call whose cost is not known, no other call starts.
+    """
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is None:
+            if value is None or name == "cost":
                 continue
             kinds, noun = ((int, float), "a number") if name == "seconds" else (int, "an integer")
             if not isinstance(value, kinds) or isinstance(value, bool):
@@ -75,6 +81,17 @@ class Limits:
             if not (0 < value < float("inf") if name == "seconds" else value >= 0):
                 rule = "above zero, and finite" if name == "seconds" else "zero or more"
                 raise ValueError(f"Limits: {name} must be {rule}, not {value!r}")
+        if self.cost is not None:
+            object.__setattr__(self, "cost", _amount(self.cost))
+
+
+def _amount(cost: object) -> Decimal:
+    if not isinstance(cost, Decimal | int | float) or isinstance(cost, bool):
+        raise TypeError(f"Limits: cost must be a number or None, not {cost!r}")
+    amount = Decimal(str(cost))  # So 0.1 is one tenth, and not the float that is nearest to it.
+    if not amount.is_finite() or amount < 0:
+        raise ValueError(f"Limits: cost must be zero or more, and finite, not {cost}")
+    return amount
 
 
 NO_LIMITS = Limits()

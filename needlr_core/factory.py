@@ -23,6 +23,7 @@ from .runtime.build.agents import AgentBuilder, Configure, Resolve
 from .runtime.build.checks import check_agent_class
 from .runtime.build.engines import EngineBuilder, GraphPlans
 from .runtime.guards import Guard, Guards
+from .runtime.provider.meter import Prices
 from .runtime.resume.spent_approvals import SpentApprovals
 from .runtime.run.built import BuiltWorkflow
 from .runtime.run.declared_workflow import DeclaredWorkflow, TypedWorkflow
@@ -50,6 +51,8 @@ class WorkflowFactory:
         input_guards: Functions that get each message and each person's answer, before anything
             runs. Each returns the text to use, or raises `RefusedError`.
         output_guards: The same, for each reply of a public turn and each question to the user.
+        prices: Called with a model's name and the `Usage` of one call. It returns the cost as a
+            `Decimal`, or None if that is not known. Without it, no cost is known.
 
     Raises:
         TypeError: An argument has the wrong type.
@@ -73,6 +76,7 @@ class WorkflowFactory:
         resolve: Resolve | None = None,
         input_guards: Iterable[Guard] = (),
         output_guards: Iterable[Guard] = (),
+        prices: Prices | None = None,
     ) -> None:
         require(agents, Iterable, "agents must be a list of classes")
         classes = list(agents)
@@ -81,6 +85,9 @@ class WorkflowFactory:
         self._catalog = Catalog(_names(packages, "packages"), classes, _names(exclude, "exclude"))
         self._builder = AgentBuilder.for_client(client).adjusted(configure, resolve)
         self._guards = Guards().extended(input_guards, output_guards)
+        if prices is not None and not callable(prices):
+            raise TypeError(f"prices must be a function of a model and a Usage, not {prices!r}")
+        self._prices = prices
         self._plans = GraphPlans()
         self._spent_approvals = SpentApprovals()
         self._forced_resolve: Resolve | None = None
@@ -313,7 +320,7 @@ class WorkflowFactory:
         )
         engines = EngineBuilder(live, builder, given, self._plans)
         engine = engines.build(max_turns, previous_only=previous_only)
-        built = BuiltWorkflow(live, engine, limits, guards, self._spent_approvals)
+        built = BuiltWorkflow(live, engine, limits, guards, self._spent_approvals, self._prices)
         return workflow_of(live.topology, built, storage)
 
 

@@ -1,8 +1,12 @@
 """The frozen records that describe a run: turns, tool calls, token counts and why it stopped."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
+from decimal import MAX_PREC, Context, Decimal
 from enum import StrEnum
+from functools import reduce
+from operator import add, attrgetter, sub
 from typing import Any
 
 OMIT_DEFAULT = {"is_optional": True}
@@ -34,7 +38,7 @@ class StopReason(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Usage:
-    """Token counts, as the provider reported them. A count that it did not report is zero."""
+    """Token counts, and what they cost. A count that the provider did not report is zero."""
 
     input_tokens: int = 0
     """The tokens that were sent to the model."""
@@ -42,12 +46,42 @@ class Usage:
     """The tokens that the model wrote."""
     total_tokens: int = 0
     """The input and output tokens together."""
+    cached_input_tokens: int = field(default=0, metadata=OMIT_DEFAULT)
+    """The part of the input that was read from the provider's cache."""
+    cache_write_tokens: int = field(default=0, metadata=OMIT_DEFAULT)
+    """The part of the input that was written to that cache."""
+    reasoning_tokens: int = field(default=0, metadata=OMIT_DEFAULT)
+    """The part of the output that was reasoning."""
+    cost: Decimal | None = field(default=None, metadata=OMIT_DEFAULT)
+    """What the calls cost. None with no `prices`, or if any had no price or no token counts."""
     # A guess for the calls with no reported counts. Only budgets read it.
     _estimated_tokens: int = field(default=0, repr=False, compare=False, metadata=OMIT_DEFAULT)
+    # If only some calls have a price: their cost, and `_unpriced`. Subtraction needs both.
+    _partly_priced: tuple[Decimal, int] | None = field(
+        default=None, repr=False, compare=False, metadata=OMIT_DEFAULT
+    )
 
     @property
     def _spent(self) -> int:
         return self.total_tokens + self._estimated_tokens
+
+    @property
+    def _unpriced(self) -> int:
+        """A measure of the work that has no price. It is zero only if there is no such work."""
+        if self._partly_priced:
+            return self._partly_priced[1]
+        return self._spent if self.cost is None else 0
+
+    @property
+    def _known_cost(self) -> Decimal:
+        return self._partly_priced[0] if self._partly_priced else self.cost or Decimal(0)
+
+    @property
+    def _tokens(self) -> "Usage":
+        """The reported counts alone."""
+        if self is NO_USAGE:
+            return self
+        return replace(self, cost=None, _partly_priced=None, _estimated_tokens=0)
 
     def __add__(self, other: "Usage") -> "Usage":
         """Add two usages, count by count."""
@@ -55,12 +89,7 @@ class Usage:
             return self
         if self is NO_USAGE:
             return other
-        return Usage(
-            input_tokens=self.input_tokens + other.input_tokens,
-            output_tokens=self.output_tokens + other.output_tokens,
-            total_tokens=self.total_tokens + other.total_tokens,
-            _estimated_tokens=self._estimated_tokens + other._estimated_tokens,
-        )
+        return self._combined(other, add, _EXACT.add)
 
     def __sub__(self, other: "Usage") -> "Usage":
         """Subtract a usage, count by count."""
@@ -68,15 +97,52 @@ class Usage:
             return self
         if other is self:
             return NO_USAGE
-        return Usage(
-            input_tokens=self.input_tokens - other.input_tokens,
-            output_tokens=self.output_tokens - other.output_tokens,
-            total_tokens=self.total_tokens - other.total_tokens,
-            _estimated_tokens=self._estimated_tokens - other._estimated_tokens,
-        )
+        return self._combined(other, sub, _EXACT.subtract)
+
+    def _combined(
+        self,
+        other: "Usage",
+        counts: Callable[[int, int], int],
+        costs: Callable[[Decimal, Decimal], Decimal],
+    ) -> "Usage":
+        usage = _usage_with(map(counts, _counts_of(self), _counts_of(other)))
+        if _prices_of(self) == _prices_of(other) == (None, None):
+            return usage
+        known = costs(self._known_cost, other._known_cost)
+        return _with_cost(usage, known, counts(self._unpriced, other._unpriced))
 
 
 NO_USAGE = Usage()
+UNKNOWN_COST = Usage(_partly_priced=(Decimal(0), 1))
+"""Added for a call whose cost is not known."""
+
+_COUNTS = [count.name for count in fields(Usage) if count.type is int]
+_counts_of = attrgetter(*_COUNTS)
+_prices_of = attrgetter("cost", "_partly_priced")
+_EXACT = Context(prec=MAX_PREC)  # The program's own context may round.
+
+
+def total_of(usages: Sequence[Usage]) -> Usage:
+    """Their sum. Adding them one by one is several times slower, and each save needs it."""
+    if len(usages) < 2:
+        return usages[0] if usages else NO_USAGE
+    total = _usage_with(map(sum, zip(*map(_counts_of, usages), strict=True)))
+    if set(map(_prices_of, usages)) == {(None, None)}:
+        return total
+    known = reduce(_EXACT.add, [usage._known_cost for usage in usages])
+    return _with_cost(total, known, sum(usage._unpriced for usage in usages))
+
+
+def _usage_with(counts: Iterable[int]) -> Usage:
+    usage = object.__new__(Usage)  # Several times faster than a frozen class's `__init__`.
+    vars(usage).update(zip(_COUNTS, counts, strict=True))
+    return usage
+
+
+def _with_cost(usage: Usage, known: Decimal, unpriced: int) -> Usage:
+    if unpriced:
+        return replace(usage, _partly_priced=(known, unpriced))
+    return replace(usage, cost=known)
 
 
 @dataclass(frozen=True, kw_only=True)

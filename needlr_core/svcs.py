@@ -10,6 +10,7 @@ from .decorators.wiring import Member
 from .factory import WorkflowFactory
 from .runtime.build.agents import Configure, Resolve
 from .runtime.guards import Guard
+from .runtime.provider.meter import Prices
 
 __all__ = ["using_agent_framework"]
 
@@ -25,6 +26,7 @@ def using_agent_framework(
     resolve: Resolve | None = None,
     input_guards: Iterable[Guard] = (),
     output_guards: Iterable[Guard] = (),
+    prices: Prices | None = None,
 ) -> None:
     """Register `WorkflowFactory` with svcs. The arguments are those of the factory.
 
@@ -41,6 +43,7 @@ def using_agent_framework(
         resolve: Takes a tool class, and returns an instance. By default, the container's `get`.
         input_guards: Functions that change or refuse what people send.
         output_guards: Functions that change or refuse what people are told.
+        prices: Takes a model's name and the `Usage` of one call, and returns its cost or None.
 
     Example:
         ```python
@@ -57,6 +60,7 @@ def using_agent_framework(
         configure=configure,
         input_guards=input_guards,
         output_guards=output_guards,
+        prices=prices,
     )
 
     def for_container(svcs_container: Container) -> WorkflowFactory:

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields
+from decimal import Decimal, InvalidOperation
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, assert_never
 
@@ -14,6 +16,7 @@ from agent_framework import SupportsChatGetResponse
 
 from needlr_core import AgentOverrides, Limits, WorkflowFactory
 from needlr_core.runtime.build.agents import Configure
+from needlr_core.runtime.provider.meter import Prices
 from needlr_core.runtime.run.declared_workflow import DeclaredWorkflow
 from needlr_core.testing import RecordedChatClient
 from needlr_core.testing.recording import Recording
@@ -62,7 +65,18 @@ async def load_factory(code: Code, client: SupportsChatGetResponse[Any] | None) 
     if code.factory:
         return await _named_factory(code.factory)
     client = client or _client_from_environment()
-    return WorkflowFactory(client, packages=code.packages, exclude=code.exclude)
+    return WorkflowFactory(
+        client, packages=code.packages, exclude=code.exclude, prices=_public_prices()
+    )
+
+
+def _public_prices() -> Prices | None:
+    """None unless the `prices` extra is installed."""
+    if find_spec("genai_prices") is None:
+        return None
+    from needlr_core.prices import public_prices
+
+    return public_prices
 
 
 def build_workflow(
@@ -78,8 +92,9 @@ def parse_limits(typed: Mapping[str, str]) -> Limits:
     for name, text in typed.items():
         if name not in names:
             raise CannotStartError(f"--limit takes one of {', '.join(names)}, not {name!r}.")
-        with suppress(ValueError):  # `Limits` says what is wrong with it.
-            numbers[name] = float(text) if "." in text else int(text)
+        with suppress(ValueError, InvalidOperation):  # `Limits` says what is wrong with it.
+            kind = Decimal if name == "cost" else float if "." in text else int
+            numbers[name] = kind(text)
     try:
         return Limits(**numbers)
     except (TypeError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from decimal import Decimal
 
 from needlr_core.records import StopReason
 from needlr_core.runtime.result import WorkflowResult
@@ -38,8 +39,15 @@ def figures(result: WorkflowResult, seconds: float | None) -> str:
     return (
         f"{count(len(result.turns), 'turn')}, {count(usage.total_tokens, 'token')} "
         f"({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
+        f"{'' if usage.cost is None else f', cost {amount(usage.cost)}'}"
         f"{'' if seconds is None else f', {duration(seconds)}'}"
     )
+
+
+def amount(cost: Decimal) -> str:
+    """With two decimals, or with as many as three digits of a small amount need."""
+    whole, _, decimals = f"{cost:,.{max(2, 2 - cost.adjusted())}f}".partition(".")
+    return f"{whole}.{decimals.rstrip('0').ljust(2, '0')}"
 
 
 def duration(seconds: float) -> str:

@@ -10,6 +10,7 @@ from ..controls import Approve, Decision
 from .agent.turn import AgentParticipant
 from .graph.functions import Caller, FunctionStep
 from .guards import GuardChain, Guards
+from .provider.meter import Prices
 from .result import WorkflowResult
 from .resume.spent_approvals import SpentApprovals
 from .resume.start import resumed_state
@@ -67,6 +68,10 @@ def functions_of(workflow: Workflow) -> Mapping[Key, FunctionStep]:
 
 def guards_of(workflow: Workflow) -> Guards:
     return from_factory(workflow).built.guards
+
+
+def prices_of(workflow: Workflow) -> Prices | None:
+    return from_factory(workflow).built.prices
 
 
 def is_checkpointed(workflow: Workflow) -> bool:

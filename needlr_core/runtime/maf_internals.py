@@ -10,6 +10,7 @@ import sys
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache, lru_cache
+from operator import is_
 from types import MethodType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
@@ -29,6 +30,7 @@ from agent_framework import (
     Message,
     RawAgent,
     SingleEdgeGroup,
+    SummarizationStrategy,
     TokenizerProtocol,
     UsageDetails,
     Workflow,
@@ -234,6 +236,27 @@ def take_over_compaction(
     return strategy, tokenizer
 
 
+def with_summary_clients(compacting: Any, replace: Callable[[Any], object]) -> Any:
+    """A compaction strategy or provider, with the client of each summarising part replaced."""
+    if isinstance(compacting, list):
+        parts = [with_summary_clients(part, replace) for part in compacting]
+        return compacting if all(map(is_, parts, compacting)) else parts
+    changed: dict[str, object] = {}
+    if isinstance(compacting, SummarizationStrategy):
+        changed["client"] = replace(compacting.client)
+    for name in ("strategy", "strategies", "before_strategy", "after_strategy"):
+        part = getattr(compacting, "__dict__", {}).get(name)
+        if part is not None and (new := with_summary_clients(part, replace)) is not part:
+            changed[name] = new
+    if not changed:
+        return compacting
+    return _twin(compacting, **{name: _constant(value) for name, value in changed.items()})
+
+
+def _constant(value: object) -> property:
+    return property(lambda _: value)
+
+
 class _CompactsNothing:
     """Stands in for a strategy, so that the client still refuses one that cannot work with it."""
 
@@ -394,16 +417,18 @@ def _class_without_tool_loop(cls: type) -> type:
 
 
 async def call_anthropic(
-    context: ChatContext, on_reply: Callable[[UsageDetails | None, str | None], None]
+    context: ChatContext, on_reply: Callable[[UsageDetails | None, str | None, str], None]
 ) -> ChatResponse[Any]:
     """What `call_next` does in the innermost middleware, for a whole reply.
 
-    `on_reply` gets the tokens and the stop reason of each request that the client makes.
+    `on_reply` gets the tokens, the stop reason and the model of each request that the client makes.
     """
     client: Any = context.client
 
     def process_message(_: object, message: Any, *arguments: Any, **keywords: Any) -> Any:
-        on_reply(client._parse_usage_from_anthropic(message.usage), message.stop_reason)
+        on_reply(
+            client._parse_usage_from_anthropic(message.usage), message.stop_reason, message.model
+        )
         return client._process_message(message, *arguments, **keywords)
 
     twin = _twin(client, _process_message=process_message)
@@ -421,6 +446,15 @@ async def call_ollama(context: ChatContext) -> ChatResponse[Any]:
 
     twin = _twin(client, _get_finish_reason_from_ollama=finish_reason)
     return cast(ChatResponse[Any], await twin._middleware_handler(context))
+
+
+def add_mistral_cached_tokens(reply: ChatResponse[Any]) -> None:
+    """Mistral's client looks for this count in a dict, but its SDK gives a model."""
+    raw = reply.raw_representation
+    for part in raw if isinstance(raw, list) else [raw]:  # A stream has a list of its chunks.
+        details = getattr(getattr(part, "usage", None), "prompt_tokens_details", None)
+        if reply.usage_details and (cached := getattr(details, "cached_tokens", None)):
+            reply.usage_details["cache_read_input_token_count"] = cached
 
 
 def checked_tools(tools: Iterable[Any], check: Callable[[], None]) -> list[Any]:

@@ -27,8 +27,9 @@ from ..runtime.agent.injected_tools import Supplies, enable_injection, supplying
 from ..runtime.agent.recorder import drop_deep_arguments
 from ..runtime.agent.user_middleware import catching_refusals
 from ..runtime.graph.functions import LostCallError
-from ..runtime.hosting import Key, functions_of, guards_of, participants_of
+from ..runtime.hosting import Key, functions_of, guards_of, participants_of, prices_of
 from ..runtime.provider.adapter import as_incomplete_reply
+from ..runtime.provider.meter import Prices
 from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
 from ..runtime.state.messages import unanswered_calls, usage_of
 from ..runtime.stop import StopSignal
@@ -66,7 +67,7 @@ class Activities:
 
     @activity.defn(name=wire.MODEL_CALL)
     async def call_model(self, request: dict[str, Any]) -> RawValue:
-        return await self._serve(request, ModelRequest, _call_model, is_model=True)
+        return await self._serve(request, ModelRequest, self._call_model, is_model=True)
 
     @activity.defn(name=wire.TOOL_CALL)
     async def call_tool(self, request: dict[str, Any]) -> RawValue:
@@ -107,6 +108,11 @@ class Activities:
                 kind=kind,
             )
         raise failure  # Outside `except`, for the same reason as in `_serve`.
+
+    async def _call_model(
+        self, agent: Agent[Any], tools: Sequence[Any], request: ModelRequest
+    ) -> RawValue:
+        return await _call_model(agent, tools, request, prices_of(self._workflow_of(request)))
 
     def _build(self, workflow: str, run_id: str | None) -> Workflow:
         return self._setup.build(workflow, with_tool_instances=True)
@@ -193,13 +199,15 @@ async def _send_heartbeats() -> None:
         await asyncio.sleep(timeout.total_seconds() / HEARTBEATS_PER_TIMEOUT)
 
 
-async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelRequest) -> RawValue:
+async def _call_model(
+    agent: Agent[Any], tools: Sequence[Any], request: ModelRequest, prices: Prices | None
+) -> RawValue:
     options = apply_diff(agent.default_options, request["options"])
     if request["tools"]:
         options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
     messages = list(map(Message.from_dict, request["messages"]))
     try:
-        adapter = CountingAdapter(request["agent_id"], request.get("calls_left"))
+        adapter = CountingAdapter(request["agent_id"], request.get("calls_left"), prices)
         response = await _get_response(agent, adapter, messages, options)
     except StopSignal as signal:
         refused = ModelReply(response={}, refusal=signal.stop.guard_message or "")
@@ -215,6 +223,10 @@ async def _call_model(agent: Agent[Any], tools: Sequence[Any], request: ModelReq
     reply = ModelReply(response=response.to_dict())
     if adapter.pauses:
         reply["pauses"] = adapter.pauses
+    if adapter.usage.cost is not None:
+        reply["cost"] = str(adapter.usage.cost)
+    if adapter.price_error:
+        reply["price_error"] = adapter.price_error
     return wire.pack(reply, f"The reply to {request['agent_id']}", request)
 
 
@@ -230,13 +242,8 @@ async def _get_response(
         response = await call_once(client, adapter, messages, options, stream=False, **arguments)
     except OutOfCallsError:  # The workflow counts the pauses, and so stops at its limit.
         response = ChatResponse(messages=[], finish_reason=FinishReason("pause_turn"))
-    # The client's middleware may have thrown replies away, and their tokens count too.
-    if (usage := adapter.usage).total_tokens > usage_of(response.usage_details).total_tokens:
-        response.usage_details = {
-            "input_token_count": usage.input_tokens,
-            "output_token_count": usage.output_tokens,
-            "total_token_count": usage.total_tokens,
-        }
+    adapter.count_unseen(usage_of(response.usage_details), response.model)
+    adapter.show_all_tokens(response)
     return response
 
 

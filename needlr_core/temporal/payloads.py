@@ -90,6 +90,10 @@ class ModelReply(TypedDict):
     response: Serialized
     pauses: NotRequired[int]
     """How often the provider paused the reply, so that it needed one more request."""
+    cost: NotRequired[str]
+    """What the call cost, if that is known."""
+    price_error: NotRequired[str]
+    """Why the factory's `prices` failed."""
     refusal: NotRequired[str]
     """Why the client's own middleware refused. The response is then empty."""
 

@@ -33,7 +33,7 @@ from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCa
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
 from ..runtime.provider.fitting import TakesSeparateMessages
-from ..runtime.provider.single_call import PAUSES, CallsElsewhere
+from ..runtime.provider.single_call import COST, PAUSES, PRICE_ERROR, CallsElsewhere
 from ..runtime.state.messages import INTERRUPTED, arguments_of
 from ..runtime.stop import Stop, StopSignal
 from ..runtime.turns.behaviours import behaviours_of
@@ -222,6 +222,8 @@ class _ProxyClient(
             raise StopSignal(Stop.refused(self._agent_id, RefusedError(reply["refusal"])))
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])
         response.additional_properties[PAUSES] = reply.get("pauses", 0)
+        response.additional_properties[COST] = reply.get("cost")
+        response.additional_properties[PRICE_ERROR] = reply.get("price_error")
         return response
 
     def _key_of(self, tool: object) -> str | int:

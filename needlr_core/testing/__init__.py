@@ -9,6 +9,7 @@ from .replies import (
     delegate,
     filtered,
     handoff,
+    with_usage,
 )
 from .scripted import ScriptedChatClient
 from .tool_calls import tool_call
@@ -24,4 +25,5 @@ __all__ = [
     "filtered",
     "handoff",
     "tool_call",
+    "with_usage",
 ]

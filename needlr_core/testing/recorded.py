@@ -19,10 +19,9 @@ from agent_framework import (
 
 from ..runtime import maf_internals
 from ..runtime.agent.user_middleware import catching_refusals
-from ..runtime.provider.adapter import ProviderAdapter
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
-from ..runtime.provider.single_call import call_once
+from ..runtime.provider.single_call import CountingAdapter, call_once
 from ..runtime.run.watchers import RunWatcher
 from .recorded_forms import recorded_reply, recorded_request
 from .recording import Recording
@@ -109,11 +108,14 @@ class RecordedChatClient(
             )
         options = {key: value for key, value in options.items() if key != AGENT_OPTION}
         real = catching_refusals(self._real, request.agent)
-        response = call_once(real, ProviderAdapter(request.agent), messages, options, stream=stream)
+        adapter = CountingAdapter(request.agent, calls_left=None, prices=None)
+        response = call_once(real, adapter, messages, options, stream=stream)
 
         # With a conversation id, the next request would leave out what the provider has stored.
         def record(reply: ChatResponse) -> ChatResponse:
             reply.conversation_id = None
+            reply.model = reply.model or adapter.model
+            adapter.show_all_tokens(reply)
             self._recording.add(request, recorded_reply(reply, self._normalize, stream=stream))
             return reply
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from agent_framework import ChatResponse, Content, FinishReason, FunctionTool, Message, UsageDetails
+from agent_framework import ChatResponse, Content, FinishReason, FunctionTool, Message
 
 from ..records import NO_USAGE, Usage
 from ..runtime.provider.clients import AGENT_OPTION
-from ..runtime.state.messages import arguments_of, has_malformed_arguments, usage_of
+from ..runtime.state.messages import arguments_of, details_of, has_malformed_arguments, usage_of
 
 Normalize = Callable[[str], str]
 
@@ -51,11 +51,7 @@ class RecordedReply:
             messages=[] if self.contents is None else [Message("assistant", contents)],
             finish_reason=FinishReason(self.finish_reason) if self.finish_reason else None,
             model=self.model,
-            usage_details=UsageDetails(
-                input_token_count=self.usage.input_tokens,
-                output_token_count=self.usage.output_tokens,
-                total_token_count=self.usage.total_tokens,
-            ),
+            usage_details=details_of(self.usage),
         )
 
 

@@ -25,6 +25,7 @@ from pydantic import BaseModel
 
 from ..decorators.marks import agent_id_of
 from ..errors import NeedlrError
+from ..records import Usage
 from ..runtime.agent.handoffs import DELEGATE_PROPERTY, HANDOFF_PROPERTY, is_wrapped
 from ..runtime.provider.error_text import ShowsPrompt
 from ..runtime.values.value_type import text_of_model
@@ -57,12 +58,20 @@ class Stopped:
     finish_reason: FinishReasonLiteral
 
 
-FixedReply = Part | Sequence[Part] | Stopped | BaseException
+@dataclass(frozen=True)
+class Counted:
+    reply: Part | Sequence[Part] | Stopped
+    usage: Usage
+    model: str | None
+
+
+FixedReply = Part | Sequence[Part] | Stopped | Counted | BaseException
 ReplyFunction = Callable[["ScriptedRequest"], "Reply"]
 
 Reply = FixedReply | ReplyFunction
 """One answer: text, a pydantic model, `handoff()`, `delegate()`, `tool_call()`, a list of those,
-`cut_off()`, `filtered()`, an exception, or a function from the `ScriptedRequest` to any of them."""
+`cut_off()`, `filtered()`, `with_usage()`, an exception, or a function from the `ScriptedRequest` to
+any of them."""
 
 
 def handoff(target: type | str, note: str | None = None) -> TargetCall:
@@ -107,6 +116,22 @@ def filtered(reply: Part | Sequence[Part] = "") -> Stopped:
         reply: What the model wrote until then.
     """
     return Stopped(reply, "content_filter")
+
+
+def with_usage(
+    reply: Part | Sequence[Part] | Stopped, usage: Usage, *, model: str | None = None
+) -> Counted:
+    """Make a scripted reply that reports these token counts, in place of its counted words.
+
+    Args:
+        reply: What the model answers.
+        usage: The counts. The total is the input and the output, unless it is given. The cost
+            comes from the factory's `prices`.
+        model: The name of the model that answers.
+    """
+    if not isinstance(usage, Usage):
+        raise TypeError(f"with_usage needs a Usage, not {usage!r}")
+    return Counted(reply, usage, model)
 
 
 @dataclass(frozen=True, kw_only=True)

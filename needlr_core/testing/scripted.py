@@ -28,7 +28,9 @@ from pydantic import BaseModel
 from ..runtime.agent.handoffs import HANDOFF_PROPERTY
 from ..runtime.provider.clients import AGENT_OPTION, AgentAwareClient
 from ..runtime.provider.fitting import TakesSeparateMessages
+from ..runtime.state.messages import details_of
 from .replies import (
+    Counted,
     Part,
     Reply,
     ReplyFunction,
@@ -87,7 +89,7 @@ class ScriptedChatClient(
         for key, replies in script.items() if isinstance(script, Mapping) else ():
             agent_id = id_of(key)
             # A pydantic model can be iterated, and would give its fields as replies.
-            if isinstance(replies, Part | Stopped | BaseException):
+            if isinstance(replies, Part | Stopped | Counted | BaseException):
                 raise TypeError(f"The script for {agent_id} must be a list of replies")
             if agent_id in self._replies:
                 raise ValueError(f"There are two scripts for {agent_id}")
@@ -119,6 +121,8 @@ class ScriptedChatClient(
             reply = reply(request)
         if isinstance(reply, BaseException):
             raise reply
+        counted = reply if isinstance(reply, Counted) else None
+        reply = reply.reply if isinstance(reply, Counted) else reply
         reason = reply.finish_reason if isinstance(reply, Stopped) else None
         reply = reply.reply if isinstance(reply, Stopped) else reply
         parts = [reply] if isinstance(reply, str) or not isinstance(reply, Sequence) else reply
@@ -137,7 +141,8 @@ class ScriptedChatClient(
         is_text = all(isinstance(part, str) for part in parts)
         return ChatResponse(
             messages=Message("assistant", contents),
-            usage_details=usage,
+            usage_details=details_of(counted.usage) if counted else usage,
+            model=counted.model if counted else None,
             finish_reason=reason or ("stop" if is_text else "tool_calls"),
         )
 

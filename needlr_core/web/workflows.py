@@ -6,6 +6,7 @@ from copy import copy
 
 from ..controls import NO_LIMITS, Limits
 from ..factory import WorkflowFactory
+from ..runtime.run.built import require_prices
 from ..runtime.run.owner import FactoryWorkflow, from_factory
 from .errors import NotFound
 
@@ -30,6 +31,7 @@ class Workflows:
                     "workflows must map each name to a function that takes the factory and "
                     f"builds a workflow, but it maps {name!r} to {builder!r}"
                 )
+        require_prices(limits, factory._prices)
         self._factory, self._builders, self._limits = factory, dict(builders), limits
         self.names = list(builders)
         self.samples = {name: from_factory(build(factory)) for name, build in builders.items()}

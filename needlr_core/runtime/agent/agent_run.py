@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import ExitStack
 from copy import copy
+from decimal import Decimal
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -22,7 +23,7 @@ from agent_framework import (
 )
 
 from ...errors import IncompleteReplyError, NeedlrError
-from ...records import NO_USAGE, StopReason
+from ...records import StopReason, Usage
 from .. import maf_internals
 from ..provider import a2a
 from ..provider.clients import (
@@ -116,8 +117,10 @@ class AgentRun:
         self._response: AgentResponse[Any] | None = None
         # Used when the agent is itself a workflow.
         self._nested: NestedRun | None = None
-        self.usage = NO_USAGE
-        """Set when `run` ends, however it ends."""
+
+    @property
+    def usage(self) -> Usage:
+        return self.adapter.usage
 
     @property
     def finish_reason(self) -> str | None:
@@ -153,16 +156,23 @@ class AgentRun:
         try:
             with self._cleanup:
                 return await self._run(view, on_update)
-        except MiddlewareTermination as termination:  # From a hook on the stream.
-            raise StopSignal(Stop.refused(self._agent_id, termination)) from termination
+        except BaseException as error:
+            if not (self._nested and self._nested.result):
+                self.adapter.fail_request(error)
+            if isinstance(error, MiddlewareTermination):  # From a hook on the stream.
+                raise StopSignal(Stop.refused(self._agent_id, error)) from error
+            raise
         finally:
-            # The adapter misses replies that middleware made up, and the response those it dropped.
-            reported = usage_of(self._response.usage_details if self._response else None)
-            self.usage = counted = self.adapter.usage
-            if reported is not NO_USAGE or self._nested:
-                seen = reported, counted, self._nested.usage if self._nested else NO_USAGE
-                self.usage = max(seen, key=lambda usage: usage._spent)
-                self._context.tally.add_usage(self.usage - counted)
+            self._count_rest()
+
+    def _count_rest(self) -> None:
+        """Count what the adapter could not see: a nested workflow, or a reply from middleware."""
+        if self._nested and self._nested.result:
+            self.adapter.close_request(Decimal(0))  # Its own factory has priced its calls.
+            self.adapter.add_usage(self._nested.usage)
+        elif self._response and (details := self._response.usage_details):
+            self.adapter.count_unseen(usage_of(details), self.model)
+        self.adapter.close_request(None)
 
     async def _run(self, view: list[Message], on_update: OnUpdate | None) -> AgentResponse[Any]:
         agent, tally = self._wired.agent, self._context.tally
@@ -170,6 +180,7 @@ class AgentRun:
         messages = [*view, *self.recorder.given]
         if isinstance(agent, WorkflowAsAgent):
             tally.start_model_call(self._agent_id)
+            self.adapter.open_request()
             return await self._run_workflow(agent, messages, on_update)
         agent, messages, arguments = self._prepare(agent, messages, is_streamed=bool(on_update))
         if on_update is None:
@@ -209,6 +220,7 @@ class AgentRun:
         if not ("middleware" in arguments and self.recorder.can_replay):
             # Our chat middleware will not run, so do its work here.
             self._context.tally.start_model_call(self._agent_id)
+            self.adapter.open_request()
             if a2a.is_a2a(agent):
                 messages = [a2a.as_one_message(messages, self._agent_id)]
             elif takes_middleware(agent) and not isinstance(agent.client, TakesSeparateMessages):
@@ -281,7 +293,8 @@ class AgentRun:
 
     def _needs_middleware(self, agent: Agent[Any]) -> bool:
         """Whether the run needs our middleware. One that only talks is cheaper without it."""
-        return bool(provider_of(agent.client)) or self._has_tools_or_hooks(agent)
+        needs_adapter = provider_of(agent.client) or self._context.tally.prices
+        return bool(needs_adapter) or self._has_tools_or_hooks(agent)
 
     def _has_tools_or_hooks(self, agent: Agent[Any]) -> bool:
         return bool(
@@ -335,7 +348,7 @@ class AgentRun:
             outer.append(ChatRefusalCatcher(self._agent_id, self._is_held))
         agent.middleware = [*outer, *watched(own, is_held=self._is_held)]
         agent.context_providers = with_our_providers(
-            agent.context_providers, self.adapter, self._guard
+            self.adapter.counting_summaries(agent.context_providers), self.adapter, self._guard
         )
         return agent, inner
 

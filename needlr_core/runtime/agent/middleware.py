@@ -9,6 +9,8 @@ import weakref
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from copy import copy, deepcopy
+from dataclasses import replace
+from decimal import Decimal
 from itertools import takewhile
 from typing import Any
 
@@ -30,12 +32,12 @@ from agent_framework import (
     SessionContext,
 )
 
-from ...errors import IncompleteReplyError
+from ...errors import IncompleteReplyError, NeedlrError
 from ...records import Usage
 from .. import maf_internals
 from ..provider.adapter import ProviderAdapter, estimated_usage
 from ..provider.request import tool_mode
-from ..provider.single_call import PAUSES, CallsElsewhere
+from ..provider.single_call import COST, PAUSES, PRICE_ERROR, CallsElsewhere
 from ..state.messages import INTERRUPTED, detached, unanswered_calls
 from ..stop import ABRUPT, Stop, StopSignal, first_of
 from ..turns.context import RunContext
@@ -129,7 +131,7 @@ class ModelEntry(ProviderAdapter):
     """Innermost. Counts each real model call and its tokens against the run's limits."""
 
     def __init__(self, agent_id: str, tally: Tally, *, estimates_tokens: bool) -> None:
-        super().__init__(agent_id)
+        super().__init__(agent_id, tally.prices)
         self._tally = tally
         self._estimates_tokens = estimates_tokens
         self._is_counted = False
@@ -138,6 +140,7 @@ class ModelEntry(ProviderAdapter):
     def count_first_call(self) -> None:
         """Count it now, as a wrapper around the client may never run this middleware."""
         self.start_request()
+        self.open_request()
         self._is_counted = True
 
     def require_run(self, client_name: str) -> None:
@@ -165,11 +168,25 @@ class ModelEntry(ProviderAdapter):
 
     def add_uncounted(self, messages: Sequence[Message], options: Mapping[str, Any]) -> None:
         if self._estimates_tokens:
-            self.add_usage(estimated_usage(messages, options))
+            estimate = estimated_usage(messages, options)
+            # If no call came this way, the reply was middleware's or a stored one, and so is free.
+            is_free = self._prices and not self.has_run
+            self.add_usage(replace(estimate, cost=Decimal(0)) if is_free else estimate)
 
     def add_usage(self, usage: Usage) -> None:
         super().add_usage(usage)
         self._tally.add_usage(usage)
+
+    def add_price_error(self, error: NeedlrError) -> None:
+        self._tally.price_failure = Stop.failed("The prices function", error)
+
+    def price_reply(self, reply: ChatResponse[Any]) -> None:
+        if COST not in (properties := reply.additional_properties):
+            return super().price_reply(reply)
+        if problem := properties.pop(PRICE_ERROR):
+            self.add_price_error(NeedlrError(problem))
+        cost = properties.pop(COST)
+        return self.close_request(None if cost is None else Decimal(cost))
 
 
 def _latest_contents(messages: Sequence[Message]) -> list[Content]:
@@ -182,6 +199,7 @@ class _RunParts:
 
     def __init__(self, run: RunContext) -> None:
         self.states = run.states
+        self.now = run.host.now
         self.is_saved = run.saver is not None
         self._saver = run.saver and weakref.ref(run.saver)
 
@@ -245,7 +263,7 @@ class ToolRecorder(FunctionMiddleware):
         try:
             if not recorder.refusal_of(call):
                 self._count(call)
-            with using_key(recorder.key_of(call)):
+            with using_key(recorder.key_of(call)), recorder.timing(call, self._run.now):
                 await call_next()
         except StopSignal as signal:
             if signal.stop.reason in ABRUPT or not recorder.can_replay:

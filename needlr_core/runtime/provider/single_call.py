@@ -3,22 +3,30 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from agent_framework import ChatMiddlewareLayer, Message, MiddlewareFailure
+from agent_framework import ChatMiddlewareLayer, ChatResponse, Message, MiddlewareFailure
 
+from ...errors import NeedlrError
 from .. import maf_internals
+from ..state.messages import details_of, usage_of
 from .adapter import ProviderAdapter
 from .clients import AGENT_OPTION, AgentAwareClient, is_wrapper
 from .fitting import TakesSeparateMessages, fit
+from .meter import Prices
 from .request import function_tools, with_locked_tools
 
 PAUSES = "needlr_pauses"
 """In a reply's properties: how often the provider paused it, and needed another request."""
+COST = "needlr_cost"
+"""In a reply's properties: what it cost, as text, if a worker knew its price."""
+PRICE_ERROR = "needlr_price_error"
+"""In a reply's properties: why the worker's `prices` failed."""
 
 
 class CallsElsewhere:
     """A stand-in client whose real client is on a worker, where the run's limits are not known.
 
     It gets the keyword `calls_left`, and its reply says under `PAUSES` how many more it needed.
+    The worker also prices the call, so that a replay never depends on today's prices.
     """
 
 
@@ -29,10 +37,19 @@ class OutOfCallsError(BaseException):
 class CountingAdapter(ProviderAdapter):
     """The adapter on such a worker."""
 
-    def __init__(self, agent_id: str, calls_left: int | None) -> None:
-        super().__init__(agent_id)
+    def __init__(self, agent_id: str, calls_left: int | None, prices: Prices | None) -> None:
+        super().__init__(agent_id, prices)
         self._calls_left = calls_left
         self.pauses = 0
+        self.price_error: str | None = None
+
+    def add_price_error(self, error: NeedlrError) -> None:
+        self.price_error = str(error)
+
+    def show_all_tokens(self, reply: ChatResponse[Any]) -> None:
+        """Add the tokens of summaries, and of replies that the client's middleware threw away."""
+        if self.usage.total_tokens > usage_of(reply.usage_details).total_tokens:
+            reply.usage_details = details_of(self.usage)
 
     def start_request(self) -> None:
         self.pauses += 1

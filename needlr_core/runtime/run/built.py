@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, cast
 
 from ...controls import Limits
 from ...discovery.catalog import LiveTopology
-from ...records import StopReason
+from ...records import StopReason, Usage
 from ...topology.kinds import Kind
 from ..agent.wired_agent import WiredAgent
 from ..answer import source_of
 from ..guards import Guards
+from ..provider.meter import Prices
 from ..result import WorkflowResult
 from ..resume.spent_approvals import SpentApprovals
 from ..state.cursor import StoredStates
@@ -33,11 +35,13 @@ class BuiltWorkflow:
     limits: Limits
     guards: Guards
     spent_approvals: SpentApprovals
+    prices: Prices | None
     host: Host = field(default_factory=Host)
     spent_seconds: float = 0
     """Taken off `Limits.seconds`, by a host that calls a run function again after each pause."""
 
     def __post_init__(self) -> None:
+        require_prices(self.limits, self.prices)
         # Read now, before a host replaces the tools.
         self.injected = list(_injected_in(self.engine))
         models = (model for _, injected in self.injected for model in injected.models.values())
@@ -52,6 +56,8 @@ class BuiltWorkflow:
     def with_answer(self, result: WorkflowResult) -> WorkflowResult:
         """The result, with what `answer` needs to know about this workflow."""
         result = replace(result, _is_normal_end=self._is_normal_end(result.stop_reason))
+        if self.prices and result.usage.cost is None and not result.usage._unpriced:
+            result = replace(result, usage=Usage(cost=Decimal(0)))  # It called no model.
         members = self.live.classes  # A stored turn may be of one that has left the workflow.
         match result._answering_turns:
             case [turn] if result._has_ended and turn.is_public and turn.agent_id in members:
@@ -75,6 +81,14 @@ class BuiltWorkflow:
         for model in {model for _, injected in self.injected for model in injected.models.values()}:
             if model.__name__ in states:
                 load_state(model, states)
+
+
+def require_prices(limits: Limits, prices: Prices | None) -> None:
+    if limits.cost is not None and prices is None:
+        raise ValueError(
+            "Limits(cost=) needs prices. Give the factory prices=public_prices, from "
+            "needlr_core.prices (the `prices` extra), or your own function."
+        )
 
 
 def _injected_in(engine: Engine) -> Iterator[tuple[str, Injected]]:

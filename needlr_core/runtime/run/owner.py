@@ -208,7 +208,10 @@ class Run:
         context = self._context(state)
         self._stepper = self.built.engine.stepper(state, context, observer)
         self._sessions = context.sessions
-        return await self._stepper.step()
+        stop = await self._stepper.step()
+        if stop and stop.reason in RESUMABLE and not stop.failure:
+            return context.tally.price_failure or stop
+        return stop
 
     async def finish(self, stop: Stop) -> Stop:
         """Make the result, and return the final stop. Raises `WorkflowRunError` for a failure."""
@@ -244,7 +247,7 @@ class Run:
         return RunContext(
             self.request_data,
             built.host,
-            Tally(state, built.limits, self._deadline),
+            Tally(state, built.limits, self._deadline, built.prices),
             self._reporter,
             built.engine.participants,
             built.engine.conditions,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, Field, fields, is_dataclass
 from datetime import datetime
+from decimal import Decimal
 from enum import Enum
 from functools import cache
 from typing import Annotated, Any, Self, TypeVar, cast
@@ -92,6 +93,8 @@ def dump(value: object, keep: FieldFilter = is_stored) -> Any:
         return [dump(item, keep) for item in value]
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, Decimal):
+        return f"{value:f}"  # As text, because a JSON number is read as a float.
     return value.value if isinstance(value, Enum) else value
 
 

@@ -62,9 +62,34 @@ def usage_of(details: UsageDetails | None) -> Usage:
     read = details.get("input_token_count") or 0
     written = details.get("output_token_count") or 0
     total = details.get("total_token_count") or read + written
+    reasoning = details.get("reasoning_output_token_count") or 0
     # Most providers count reasoning as output. Gemini and xAI count it only in the total.
-    written += max(0, min(details.get("reasoning_output_token_count") or 0, total - read - written))
-    return Usage(input_tokens=read, output_tokens=written, total_tokens=total)
+    written += max(0, min(reasoning, total - read - written))
+    # Anthropic and Bedrock leave the cache out of the input, but their clients add it.
+    return Usage(
+        input_tokens=read,
+        output_tokens=written,
+        total_tokens=total,
+        cached_input_tokens=details.get("cache_read_input_token_count") or 0,
+        cache_write_tokens=details.get("cache_creation_input_token_count") or 0,
+        reasoning_tokens=reasoning,
+    )
+
+
+def details_of(usage: Usage) -> UsageDetails:
+    """The reverse of `usage_of`."""
+    details = UsageDetails(
+        input_token_count=usage.input_tokens,
+        output_token_count=usage.output_tokens,
+        total_token_count=usage.total_tokens,
+    )
+    if usage.cached_input_tokens:
+        details["cache_read_input_token_count"] = usage.cached_input_tokens
+    if usage.cache_write_tokens:
+        details["cache_creation_input_token_count"] = usage.cache_write_tokens
+    if usage.reasoning_tokens:
+        details["reasoning_output_token_count"] = usage.reasoning_tokens
+    return details
 
 
 def with_contents(message: Message, contents: Iterable[Content]) -> Message:

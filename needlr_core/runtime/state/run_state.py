@@ -1,19 +1,17 @@
 """The whole run so far: `RunState` for a conversation, and `GraphState` for a graph."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, Self
 
 from agent_framework import Message
 
-from ...records import NO_USAGE, Turn, Usage
+from ...records import NO_USAGE, Turn, Usage, total_of
 from . import codec, waiting
 from .codec import StoredMessage
 from .cursor import Cursor, Ledger, StoredSessions, StoredStates
 from .transcript import TranscriptEntry, entries_of
-
-_COUNTS = [count.name for count in fields(Usage)]
 
 
 class RunState(codec.Checkpointed):
@@ -39,7 +37,7 @@ class RunState(codec.Checkpointed):
 
     @property
     def usage(self) -> Usage:
-        return _usage_of(self.turns) + self.cursor.open_turn.total_usage
+        return total_of([turn.usage for turn in self.turns]) + self.cursor.open_turn.total_usage
 
     @property
     def answer_at(self) -> None:
@@ -70,14 +68,6 @@ class RunState(codec.Checkpointed):
         with codec.reading(data, "checkpoint"):
             stored = codec.load(_StoredState, data)
             return cls(entries_of(stored.history), stored.turns, Cursor.from_dict(stored.cursor))
-
-
-def _usage_of(turns: tuple[Turn, ...]) -> Usage:
-    """Their sum. Adding them one by one is several times slower, and each save needs it."""
-    if not turns:
-        return NO_USAGE
-    counts = map(attrgetter(*_COUNTS), map(attrgetter("usage"), turns))
-    return Usage(**dict(zip(_COUNTS, map(sum, zip(*counts, strict=True)), strict=True)))
 
 
 @dataclass(frozen=True)

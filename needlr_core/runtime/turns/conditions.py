@@ -72,6 +72,8 @@ class Conditions:
 
     async def check(self, turn: Turn, tally: Tally, so_far: SoFar | None = None) -> Stop | None:
         """Ask about a turn. `so_far` gives this workflow's turns, with it, and its usage."""
+        if tally.price_failure:  # A retry starts here again, so the turn is kept.
+            return tally.price_failure
         if turn.error:  # It has no output to ask about.
             return None
         self._used = True

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from ...controls import Limits
 from ...records import NO_USAGE, StopReason, Turn, Usage
+from ..provider.meter import Prices
 from ..result import State
 from ..state.cursor import Counts
 from ..stop import Stop, StopSignal
@@ -13,9 +14,14 @@ from ..stop import Stop, StopSignal
 class Tally:
     """Starts from a run's state, and follows the run from there."""
 
-    def __init__(self, state: State, limits: Limits, deadline: float | None) -> None:
+    def __init__(
+        self, state: State, limits: Limits, deadline: float | None, prices: Prices | None
+    ) -> None:
         self._state = state
         self._limits = limits
+        self.prices = prices
+        self.price_failure: Stop | None = None
+        """Set if `prices` has failed. The run stops with it after a turn, so no work is lost."""
         self.deadline = deadline
         """On the event loop's clock."""
         counts = state.cursor.counts
@@ -68,8 +74,8 @@ class Tally:
     def is_out_of_time(self) -> bool:
         return self.deadline is not None and asyncio.get_running_loop().time() >= self.deadline
 
-    def stop_at(self, limit: str, agent_id: str) -> Stop:
-        cause = f"Limits({limit}={getattr(self._limits, limit)})"
+    def stop_at(self, limit: str, agent_id: str, detail: str = "") -> Stop:
+        cause = f"Limits({limit}={getattr(self._limits, limit)}){detail}"
         return Stop.because(StopReason.LIMIT, agent_id, cause)
 
     @cached_property
@@ -82,5 +88,11 @@ class Tally:
             raise StopSignal(self.stop_at(limit, agent_id))
         if most_tokens is not None and self.usage._spent >= most_tokens:
             raise StopSignal(self.stop_at("tokens", agent_id))
+        if (most_cost := self._limits.cost) is not None:
+            usage = self.usage
+            if usage._unpriced:
+                raise StopSignal(self.stop_at("cost", agent_id, ": a call's cost is not known"))
+            if (usage.cost or 0) >= most_cost:
+                raise StopSignal(self.stop_at("cost", agent_id))
         if self.is_out_of_time():
             raise StopSignal(self.stop_at("seconds", agent_id))

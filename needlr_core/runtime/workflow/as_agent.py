@@ -14,7 +14,6 @@ from agent_framework import (
     Content,
     Message,
     ResponseStream,
-    UsageDetails,
     WorkflowAgent,
     normalize_messages,
 )
@@ -24,7 +23,7 @@ from .. import maf_internals
 from ..result import WorkflowResult
 from ..run.owner import FactoryWorkflow
 from ..state import codec
-from ..state.messages import with_contents
+from ..state.messages import details_of, with_contents
 from ..turns.saver import Saver
 from ..turns.workflow_agent import WorkflowAsAgent
 from .plain_run import PlainRun
@@ -164,10 +163,5 @@ class AnswerRun(PlainRun):
             response.finish_reason = "length"
         elif result.stop_reason is StopReason.REFUSED:
             response.finish_reason = "content_filter"
-        usage = self.usage
-        response.usage_details = UsageDetails(
-            input_token_count=usage.input_tokens,
-            output_token_count=usage.output_tokens,
-            total_token_count=usage.total_tokens,
-        )
+        response.usage_details = details_of(self.usage)
         return response

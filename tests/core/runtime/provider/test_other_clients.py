@@ -125,7 +125,7 @@ async def test_a_token_limit_holds_on_an_estimate_also_after_resuming(service, r
 async def test_reasoning_counts_as_output_once(service, run):
     service.play(say("Fair."))
     usage = (await run(service.alone(Triage), "Is it fair?")).usage
-    assert usage == Usage(input_tokens=100, output_tokens=30, total_tokens=130)
+    assert (usage.input_tokens, usage.output_tokens, usage.total_tokens) == (100, 30, 130)
 
 
 @only(Responses)
