@@ -402,7 +402,7 @@ def without_tool_loop(client: Any) -> Any:
     """The client as an object whose `get_response` makes one model call and runs no tool."""
     if not isinstance(client, FunctionInvocationLayer):
         return client
-    twin: object = object.__new__(_class_without_tool_loop(type(client)))
+    twin: object = object.__new__(_class_without_tool_loop(type(client)))  # type: ignore[arg-type]
     twin.__dict__ = client.__dict__
     return twin
 
