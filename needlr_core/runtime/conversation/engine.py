@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from ...errors import WorkflowChangedError
 from ...records import StopReason, Turn
+from ...topology import links
+from ...topology.topology import Topology
 from ..result import State
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, Cursor, Ledger
@@ -32,6 +34,10 @@ class Conversation:
     conditions: Conditions
     new_run_id: IdSource = uuid4
     message_type: ClassVar[None] = None
+
+    @property
+    def topology(self) -> Topology:
+        return self.routing.topology
 
     @property
     def is_endless(self) -> bool:
@@ -121,6 +127,7 @@ class TurnTaker:
             )
         if routing.is_out_of_turns(node_id, turns, context.parent):
             return Stop(StopReason.MAX_ITERATIONS)
+        links.take(routing.topology, links.LinkKind.EDGE, state.cursor.node_id, node_id)
         cursor = Cursor(
             node_id,
             routing.nodes[node_id],

@@ -16,7 +16,7 @@ from ..state.transcript import Labels, ending_on_user, entries_of, shared_result
 class Routing(NamedTuple):
     """A topology, indexed for a run, with the settings that steer the run."""
 
-    kind: Kind
+    topology: Topology
     # The agent's id for each node's id. A run starts at the first node.
     nodes: Mapping[str, str]
     # The targets of each node that has any.
@@ -42,7 +42,11 @@ class Routing(NamedTuple):
             edges.setdefault(edge.source, []).append(edge.target)
         moderator = next((node.id for node in topology.nodes if node.is_moderator), None)
         nested = frozenset(nodes.values()).intersection(subworkflows)
-        return cls(topology.kind, nodes, edges, max_turns, previous_only, moderator, nested)
+        return cls(topology, nodes, edges, max_turns, previous_only, moderator, nested)
+
+    @property
+    def kind(self) -> Kind:
+        return self.topology.kind
 
     @property
     def first_node(self) -> str:

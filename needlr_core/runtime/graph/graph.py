@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from ...errors import WorkflowChangedError
 from ...records import Turn
 from ...topology.graph_terms import FilledBy
+from ...topology.topology import Topology
 from ..result import State
 from ..state.cursor import Choice, Cursor, Ledger
 from ..state.run_state import GraphState
@@ -36,6 +37,10 @@ class Graph:
     """For the functions that a host calls somewhere else."""
     new_run_id: IdSource = uuid4
     is_endless: ClassVar[bool] = False
+
+    @property
+    def topology(self) -> Topology:
+        return self.plan.topology
 
     @cached_property
     def message_type(self) -> type[BaseModel] | None:

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from ...records import NO_USAGE, Turn, Usage
 from ...topology.graph.shape import Scope
 from ...topology.graph_terms import Join
+from ...topology.links import LinkKind
 from ...topology.topology import Edge
 from ..state.cursor import NEW_TURN, Visit, VisitKey
 from .plan import GraphPlan
@@ -41,6 +42,15 @@ class Part:
         self.refused_by: set[str] = set()
         """For a loop that ran out of rounds: the tails whose tests were still true."""
 
+    def started_by(self) -> list[tuple[LinkKind, str]]:
+        """The edges or loops that made this node start, each with its source."""
+        round = self.round
+        if round.loop is None or round.scope != self.id:
+            return [(LinkKind.EDGE, source) for source in self.taken]
+        if round.numbers[-1] == 1:
+            return [(LinkKind.EDGE, source) for source in round.loop.taken]
+        return [(LinkKind.LOOP, visit.node_id) for visit in round.just_sent_back]
+
 
 class Round:
     """One pass over the parts of a loop, or the only pass over the whole graph."""
@@ -56,6 +66,7 @@ class Round:
         # All the rounds of a loop share this list. A copy for each would take quadratic memory.
         self._all_sent_back: list[Visit] = earlier._all_sent_back if earlier else []
         self._all_sent_back += sent_back
+        self.just_sent_back = sent_back
         self._sent_back_count = len(self._all_sent_back)
         self.parts = {
             # The edges to a head were settled once, for its loop.

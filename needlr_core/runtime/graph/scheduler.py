@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from ...records import StopReason, Turn
+from ...topology import links
 from ..state.copying import copy_with
 from ..state.cursor import NEW_TURN, Ledger, MapItems, OpenTurn, Visit, VisitKey
 from ..state.run_state import GraphState
@@ -271,6 +272,9 @@ class Scheduler:
                 key, item = work.queued.popleft()
                 if key not in self._visits:
                     self._visits[key] = self._begin_visit(key, item)
+                    if links.taken is not None:
+                        for kind, source in part.started_by():
+                            links.take(self._plan.topology, kind, source, part.id)
                 is_answer = part.id in self._plan.answer_from
                 visit, run_id = self._visits[key], self._state.cursor.run_id
                 task = VisitTask(part, visit, item, self._context, run_id, is_answer=is_answer)

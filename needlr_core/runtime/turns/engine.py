@@ -7,6 +7,7 @@ from agent_framework import Message
 from pydantic import BaseModel
 
 from ...records import Turn
+from ...topology.topology import Topology
 from ..result import State
 from ..state.cursor import Cursor, Ledger
 from ..stop import Stop
@@ -53,6 +54,9 @@ class Engine(Protocol):
     participants: dict[str, Participant]
     conditions: Conditions
     new_run_id: IdSource
+
+    @property
+    def topology(self) -> Topology: ...
 
     @property
     def message_type(self) -> type[BaseModel] | None:

@@ -1,0 +1,1 @@
+"""The pytest plugin that reports the declared links which no test took."""
