@@ -201,7 +201,7 @@ class _RunParts:
         self.states = run.states
         self.now = run.host.now
         self.is_saved = run.saver is not None
-        self._saver = run.saver and weakref.ref(run.saver)
+        self._saver = weakref.ref(run.saver) if run.saver else None
 
     async def save(self) -> None:
         if self._saver is None:
