@@ -41,6 +41,8 @@ devui:
 test: lint
 	$(BIN)/python -m compileall -q needlr_core needlr_codegen
 	$(BIN)/needlr-gen check --strict $(EXAMPLES)
+	$(BIN)/pytest -q $(addsuffix tests,$(EXAMPLES)) -o pythonpath='$(EXAMPLES)' \
+		$(addprefix --needlr-cov-path=,$(EXAMPLES)) --needlr-cov-fail-under=100
 	$(BIN)/pytest -n auto
 
 # The tests start and stop their own servers.

@@ -90,6 +90,7 @@ class SubworkflowTurn:
         context = outer._replace(
             participants=engine.participants,
             conditions=engine.conditions.fresh_copy(),
+            topology=engine.topology,
             reminders=outer.reminders.with_calls_of(earlier.earlier_tries),
             tried_before=outer.tried_before | {turn.agent_id for turn in earlier.earlier_tries},
             within=place,

@@ -9,6 +9,7 @@ from agent_framework import Content, FunctionInvocationContext, FunctionMiddlewa
 from pydantic import BaseModel, ValidationError
 
 from ...records import Turn
+from ...topology import links
 from ..state.cursor import NEW_TURN, Delegation
 from ..state.messages import calls_and_results, media_in
 from ..state.transcript import shared_among, shared_results
@@ -89,6 +90,7 @@ class Delegations:
         key, context = (call_id, task), self._context
         if key not in self._records:
             self._started.add(call_id)
+            links.take(context.topology, links.LinkKind.DELEGATION, self._caller.agent_id, target)
             turn_id = context.tally.new_turn_id()
             self._records[key] = Delegation(
                 turn_id=turn_id, call_id=call_id, target=target, task=task

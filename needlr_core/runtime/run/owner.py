@@ -251,6 +251,7 @@ class Run:
             self._reporter,
             built.engine.participants,
             built.engine.conditions,
+            built.engine.topology,
             built.guards,
             Sessions(state.cursor.sessions),
             SharedStates(state.cursor.states),

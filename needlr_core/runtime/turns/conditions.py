@@ -11,7 +11,7 @@ from ...decorators.wiring import Member
 from ...errors import TopologyError
 from ...records import StoppedBy, StopReason, Turn, Usage
 from ...termination import AgentCondition, TerminationCondition, TerminationContext
-from ...topology import rules
+from ...topology import links, rules
 from ...topology.declarations import ClassRef, Site
 from ...topology.diagnostics import diagnose
 from ..stop import Stop
@@ -26,6 +26,8 @@ class _ScopedCondition(NamedTuple):
     condition: TerminationCondition
     # The one agent whose turns it sees, or None for all.
     agent_id: str | None
+    # Its position among the conditions that this agent declares.
+    position: int = 0
 
 
 class Conditions:
@@ -81,7 +83,7 @@ class Conditions:
         stop = None
         timeout = None
         try:
-            for condition, agent_id in self._conditions:
+            for condition, agent_id, position in self._conditions:
                 if agent_id not in (None, turn.agent_id) or (stop and agent_id):
                     continue
                 # The given conditions belong to the outermost workflow, so they see the whole run.
@@ -95,6 +97,8 @@ class Conditions:
                     async with (timeout := asyncio.timeout_at(tally.deadline)):
                         answer = await answer
                 if answer:
+                    if links.taken is not None and agent_id:
+                        links.taken.add(_link_of(self._members[agent_id], position))
                     cause = StoppedBy(agent_id=turn.agent_id, condition=_describe(condition))
                     stop = Stop(
                         StopReason.CONDITION, cause, ends_only_subworkflow=is_inner, after=turn
@@ -122,10 +126,10 @@ class Conditions:
 
     def _create(self) -> list[_ScopedCondition]:
         declared = [
-            _ScopedCondition(create_condition(cls, mark), agent_id_of(cls))
+            _ScopedCondition(create_condition(cls, mark), agent_id_of(cls), position)
             for cls in self._members.values()
             if isinstance(cls, type)
-            for mark in conditions_of(cls)
+            for position, mark in enumerate(conditions_of(cls))
             if self._is_chat or not mark.chat_only
         ]
         return declared + self._given
@@ -139,6 +143,11 @@ def create_condition(cls: type, declared: DeclaredCondition) -> TerminationCondi
         problem = f"cannot be built: {type(error).__name__}: {error}"
         raise _condition_error("a stop condition", problem, site) from error
     return _checked(condition, [agent_id_of(cls)], site)
+
+
+def _link_of(cls: Member, position: int) -> links.Link:
+    ref = ClassRef(cls.__module__, cls.__name__)
+    return links.Link(links.LinkKind.CONDITION, ref, position=position)
 
 
 def _checked(

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from agent_framework import AgentResponse, AgentResponseUpdate, Message
 
 from ...records import ToolCall, Turn
+from ...topology.topology import Topology
 from ..guards import Guards
 from ..state.copying import copy_with
 from ..state.cursor import OpenTurn, StoredSessions, StoredStates
@@ -151,6 +152,8 @@ class RunContext(NamedTuple):
     """Those of the innermost workflow, with their delegates."""
     conditions: Conditions
     """Those of the innermost workflow."""
+    topology: Topology
+    """That of the innermost workflow."""
     guards: Guards
     sessions: Sessions
     states: SharedStates
