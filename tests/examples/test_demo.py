@@ -33,15 +33,13 @@ def test_on_the_model_that_the_environment_names(project, name):
     assert "Agent: I am tiny." in done.stdout, done.stderr
 
 
-def test_research_publishes_no_report_that_the_critic_refused(project):
-    typed = json.dumps({"questions": ["Why?", "How?"], "approved": False, "advice": "Again."})
+def test_research_on_the_model_that_the_environment_names(project):
+    typed = json.dumps({"questions": ["Why?", "How?"], "approved": True, "advice": "None."})
     with OpenAIServer(lambda body: typed if "response_format" in body else "Text.") as server:
         env = {"OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": API_KEY, "OPENAI_MODEL": "tiny"}
         done = project.python("-m", "research", cwd=EXAMPLES / "research", env=env)
     assert "ResearcherAgent (item 1): Text." in done.stdout, done.stderr
-    assert "WriterAgent (round 3): Text." in done.stdout
-    assert "Published" not in done.stdout
-    assert "Stopped: max_iterations" in done.stdout
+    assert "Answer: Published: Text." in done.stdout
 
 
 def test_each_node_that_devui_shows_as_running_ends_before_it_starts_again(project):

@@ -56,6 +56,7 @@ def test_the_project_passes_its_checks(project, name):
 def test_the_project_passes_its_own_test(project):
     done = project.python("-m", "pytest", cwd=init(project, "Help-Desk"))
     assert "1 passed" in done.stdout, done.stdout
+    assert "TOTAL 1 0 100%" in " ".join(done.stdout.split())
 
 
 def test_it_lists_every_file_that_it_wrote(project):
