@@ -23,6 +23,7 @@ from needlr_codegen.run import command, prompts
 from needlr_core import ApprovalRequest, StopReason, WorkflowResult
 from tests.support.openai_server import API_KEY, OpenAIServer, Status
 from tests.support.projects import REPOSITORY
+from tests.support.providers import OpenAIChat, say
 
 AGENTS = """
 import asyncio, pathlib, sys, time, warnings
@@ -392,6 +393,24 @@ def test_with_no_factory_it_says_what_to_set(shop):
     assert done.exit_code == 2
     assert "Set OPENAI_API_KEY and OPENAI_MODEL" in done.stderr
     assert shop.configure(factory=["shop"]).errors() == [("NDL004", "pyproject.toml", 2)]
+
+
+def test_the_public_prices_give_a_cost_and_a_limit(shop, monkeypatch, tmp_path):
+    saved = tmp_path / "run.json"
+    with OpenAIChat(lambda _: say("Hello.")) as mock:
+        answer = mock.answer
+
+        def as_known_model(*arguments):
+            kind, data = answer(*arguments)
+            return kind, data.replace(b'"model": "m"', b'"model": "gpt-4o"')
+
+        mock.answer = as_known_model
+        use_server(monkeypatch, f"{mock.url}/v1")
+        limit = ("--limit", "cost=0.00040", "--save", str(saved))
+        done = shop.configure().gen("run", "desk", "Hi", *limit)
+    assert "Limits(cost=0.00040)" in done.stdout + done.stderr
+    assert "(100 in, 30 out), cost 0.000475" in done.stdout + done.stderr
+    assert "cost 0.000475" in shop.gen("trace", str(saved)).stdout
 
 
 def test_an_unreachable_model_gets_one_message(shop, monkeypatch):

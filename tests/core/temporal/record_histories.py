@@ -20,6 +20,7 @@ from needlr_core import RefusedError, WorkflowFactory
 from needlr_core.temporal import create_worker, start_workflow, wire
 from tests.core.temporal import graphs, screened, teams, trips, unfinished
 from tests.core.temporal.support import FLOWS
+from tests.support.costs import prices
 from tests.support.openai_server import OpenAIServer
 from tests.support.projects import REPOSITORY
 from tests.support.providers import OpenAIChat, Reply, call, say
@@ -84,11 +85,13 @@ async def record(client, name):
         function = getattr(import_module("shop.graphs"), name)
         server, arguments = OpenAIServer(unfinished.reply_to), {"message": "Go"}
     else:
-        flow, replies = RUNS[name]
+        flow, replies = RUNS["approved" if name == "priced" else name]
         function, server = getattr(import_module("shop.flows"), flow), Lenient(replies)
         arguments = {"message": "Go"}
     with server as model:
-        factory = WorkflowFactory(model.client(), packages="shop")
+        factory = WorkflowFactory(
+            model.client(), packages="shop", prices=prices if name == "priced" else None
+        )
         async with create_worker(
             client, factory, task_queue=name, workflows=[function], build_id="fixture"
         ):
@@ -122,7 +125,7 @@ async def main():
         write_shop(Path(folder))
         # The default identity holds the name of this machine.
         client = await Client.connect(server.address, identity="fixture")
-        for name in [*RUNS, "graph", "team", "screened", "trip", *unfinished.NAMES]:
+        for name in [*RUNS, "graph", "team", "screened", "trip", "priced", *unfinished.NAMES]:
             if not (FOLDER / f"{name}.json").exists():
                 await record(client, name)
 

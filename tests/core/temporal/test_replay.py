@@ -26,7 +26,7 @@ def test_under_any_hash_seed_and_with_no_call(shop, project, seed):
     for number in range(2, wire.FORMAT + 1):
         names += [f"history_v{number}/{name}" for name in ("graph", "team", *unfinished.NAMES)]
     for number in range(3, wire.FORMAT + 1):
-        names += [f"history_v{number}/{name}" for name in ("screened", "trip")]
+        names += [f"history_v{number}/{name}" for name in ("screened", "trip", "priced")]
     names.append("history_v2/fenced")  # That release asked again for JSON in a code fence.
     replayed = dict.fromkeys(names, "NoneType")
     assert replay(project, FIXTURES, seed) == {**replayed, "calls": "0"}

@@ -20,6 +20,7 @@ from needlr_core import (
 )
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call
 from tests.support import pricing, shipping, trips
+from tests.support.costs import paid, prices
 from tests.support.projects import REPOSITORY
 from tests.support.shipping import CAST, Packer, scripted
 
@@ -53,6 +54,12 @@ def touring(**options):
         return SHIP if town == "Rome" else "Arrived."
 
     return scripted(Driver=drive)[1].create_graph_workflow("tour", **options)
+
+
+def priced(*replies):
+    client = ScriptedChatClient({Packer: replies})
+    factory = WorkflowFactory(client, agents=CAST, prices=prices)
+    return factory.create_sequential_workflow(Packer)
 
 
 def unmeasured():
@@ -99,6 +106,8 @@ RESULTS = {
         ["track"],
     ),
     "unmeasured": (unmeasured, ()),
+    "priced": (lambda: priced(paid(SHIP)), ()),
+    "partly_priced": (lambda: priced(paid(tool_call("track", town="Oslo")), paid(SHIP, "x")), ()),
     "guarded": (guarded, ()),
     "weighed": (weighed, ()),
     "staged": (staged, ()),

@@ -15,8 +15,9 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient
-from tests.core.runtime.state.record_runs import FIXTURES
+from tests.core.runtime.state.record_runs import FIXTURES, priced
 from tests.support import shipping, trips
+from tests.support.costs import ONE_CALL, paid
 from tests.support.runs import responses_to, results_in
 from tests.support.shipping import Packer, archive, calls, scripted
 
@@ -106,6 +107,18 @@ async def test_a_failed_call_is_not_done_work():
 async def test_estimated_tokens_count_against_a_budget():
     result = await run_workflow(packing(limits=Limits(tokens=5)), **approved("unmeasured"))
     assert (result.stop_reason, result.usage.total_tokens) == (StopReason.LIMIT, 0)
+
+
+@pytest.mark.parametrize(("name", "cost"), [("priced", 2 * ONE_CALL), ("partly_priced", None)])
+async def test_a_cost_goes_on(name, cost):
+    result = await run_workflow(priced(paid("Sent.")), **approved(name))
+    assert (result.text, result.usage.cost) == ("Sent.", cost)
+    assert (result.usage - opened(name).usage).cost == ONE_CALL
+
+
+def test_an_older_format_has_no_cost():
+    for path in FIXTURES.glob("result_v[12]/*.json"):
+        assert WorkflowResult.from_json(path.read_text()).usage.cost is None
 
 
 def test_the_text_is_what_the_guards_passed():
