@@ -6,9 +6,11 @@ from decimal import Decimal, localcontext
 
 import pytest
 from agent_framework import (
+    CharacterEstimatorTokenizer,
     ChatResponse,
     Message,
     SummarizationStrategy,
+    TokenBudgetComposedStrategy,
     chat_middleware,
     tool,
 )
@@ -17,6 +19,7 @@ from hypothesis import strategies as st
 
 from needlr_core import (
     Limits,
+    Returns,
     StopReason,
     Usage,
     WorkflowFactory,
@@ -26,6 +29,7 @@ from needlr_core import (
     edge_from,
     graph_node,
     run_workflow,
+    stream_workflow,
     subworkflow,
 )
 from needlr_core.store import Store
@@ -99,6 +103,12 @@ def slow(seconds):
             return response.with_transform_hook(wait) if stream else later()
 
     return Slow(lambda request: paid("Done."))
+
+
+def within_budget(strategy):
+    return TokenBudgetComposedStrategy(
+        token_budget=60, tokenizer=CharacterEstimatorTokenizer(), strategies=[strategy]
+    )
 
 
 async def test_the_cost_at_every_depth_equals_a_sum_by_hand(run):
@@ -186,6 +196,19 @@ async def test_a_reply_that_middleware_threw_away_is_paid_for(run):
     assert (await run(workflow, "Go.")).usage.cost == 2 * ONE_CALL
 
 
+async def test_a_corrected_reply_is_paid_for(run):
+    @agent
+    class Counter(Returns[list[int]]): ...
+
+    result = await run(alone(Counter, paid("[["), paid("[1]")), "Go.")
+    assert (result.output_of(Counter), result.usage.cost) == ([1], 2 * ONE_CALL)
+
+
+async def test_an_event_has_the_cost_as_text():
+    events = [event async for event in stream_workflow(alone(Writer, paid("Done.")), "Go.")]
+    assert '"cost": "0.0007060"' in json.dumps(events[-1].to_dict())
+
+
 async def test_a_reply_that_middleware_made_up_is_free(run):
     @chat_middleware
     async def cached(context, call_next):
@@ -194,12 +217,20 @@ async def test_a_reply_that_middleware_made_up_is_free(run):
     assert (await run(alone(Writer, middleware=[cached]), "Go.")).usage.cost == 0
 
 
-async def test_summaries_are_paid_for(run):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        lambda strategy: {"compaction_strategy": strategy},
+        lambda strategy: {"compaction_strategy": within_budget(strategy)},
+    ],
+    ids=["alone", "composed"],
+)
+async def test_summaries_are_paid_for(run, settings):
     summarizer = ScriptedChatClient(lambda _: paid("Earlier."))
     summarizer._caller = lambda _: "Summarizer"
     strategy = SummarizationStrategy(client=summarizer, target_count=1, threshold=0)
-    workflow = alone(Writer, paid("A."), paid("B."), compaction_strategy=strategy)
-    result = await run(workflow, "Again.", previous=await run(workflow, "Go."))
+    workflow = alone(Writer, paid("A."), paid("B."), **settings(strategy))
+    result = await run(workflow, "Again.", previous=await run(workflow, "Go. " * 10))
     assert len(summarizer.requests) == 1
     assert (result.usage.total_tokens, result.usage.cost) == (260, 2 * ONE_CALL)
     assert strategy.client is summarizer
