@@ -396,7 +396,7 @@ def test_with_no_factory_it_says_what_to_set(shop):
 
 
 def test_the_public_prices_give_a_cost_and_a_limit(shop, monkeypatch, tmp_path):
-    saved = tmp_path / "run.json"
+    saved = str(tmp_path / "run.json")
     with OpenAIChat(lambda _: say("Hello.")) as mock:
         answer = mock.answer
 
@@ -406,11 +406,11 @@ def test_the_public_prices_give_a_cost_and_a_limit(shop, monkeypatch, tmp_path):
 
         mock.answer = as_known_model
         use_server(monkeypatch, f"{mock.url}/v1")
-        limit = ("--limit", "cost=0.00040", "--save", str(saved))
-        done = shop.configure().gen("run", "desk", "Hi", *limit)
-    assert "Limits(cost=0.00040)" in done.stdout + done.stderr
-    assert "(100 in, 30 out), cost 0.000475" in done.stdout + done.stderr
-    assert "cost 0.000475" in shop.gen("trace", str(saved)).stdout
+        done = shop.configure().gen("run", "desk", "Hi", "--limit", "cost=0.50", "--save", saved)
+        stopped = shop.gen("run", "desk", "Hi", "--limit", "cost=0.00")
+    assert (len(mock.requests), "Limits(cost=0.00)" in stopped.stdout) == (1, True)
+    assert "(100 in, 30 out), cost 0.000475" in done.stdout
+    assert "cost 0.000475" in shop.gen("trace", saved).stdout
 
 
 def test_an_unreachable_model_gets_one_message(shop, monkeypatch):
