@@ -25,7 +25,7 @@ async def test_each_reply_of_anthropic_is_seen_before_the_client_acts_on_it(serv
     @chat_middleware
     async def watch(context, call_next):
         await maf_internals.call_anthropic(
-            context, lambda usage, reason: seen.append((usage["output_token_count"], reason))
+            context, lambda usage, reason, _: seen.append((usage["output_token_count"], reason))
         )
 
     service.play(say("Searching.", finish="pause_turn", think=False), CUT_CALL)
