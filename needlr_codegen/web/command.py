@@ -41,7 +41,8 @@ async def serve(
     if not code.topologies:
         raise CannotStartError("No workflows found. `needlr-gen init NAME` makes a project.")
     options: dict[str, Any] = {"limits": parse_limits(limits)} if limits else {}
-    logger.addHandler(_FailureHandler(logging.WARNING))
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_TerminalHandler())
     with _listen(port) as listener, safe_logging():
         factory = await load_factory(code, None)
         workflows = {
@@ -70,15 +71,15 @@ async def serve(
             await server.serve([listener])
 
 
-class _FailureHandler(logging.Handler):
-    """Prints the cause of a failure, which the page does not tell."""
+class _TerminalHandler(logging.Handler):
+    """Prints each decision, and the cause of a failure, which the page does not tell."""
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info and record.exc_info[1]
         if isinstance(error, WorkflowRunError):
             click.echo(f"Error: {failure_text(error)}", err=True)
         else:
-            click.echo(safe_text(f"{record.getMessage()} {error or ''}"), err=True)
+            click.echo(safe_text(f"{record.getMessage()} {error or ''}".rstrip()), err=True)
 
 
 def _listen(port: int) -> socket.socket:

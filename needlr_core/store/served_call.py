@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from ..controls import Decision
-from ..errors import ConflictError
+from ..errors import ConflictError, NeedlrError, RefusedError
+from ..runtime.guards import GuardChain, RequestData
 from ..runtime.result import WorkflowResult
 from ..runtime.run.keeper import Arguments
 from ..runtime.values.value_type import text_of_answer
@@ -33,6 +34,18 @@ class Terms(NamedTuple):
     """Nobody asked for the call, so it counts against `MAX_CONTINUATIONS`."""
 
 
+class _InputGuards(GuardChain):
+    """Keeps the crash of a guard apart from the errors that mean a mistake of the caller."""
+
+    async def apply(self, text: str, request_data: RequestData) -> str:
+        try:
+            return await super().apply(text, request_data)
+        except RefusedError:
+            raise
+        except Exception as error:
+            raise NeedlrError(f"An input guard failed with {error!r}") from error
+
+
 class ServedCall(Call):
     """`on_stored` is called once what is new is in the database."""
 
@@ -46,6 +59,8 @@ class ServedCall(Call):
         on_stored: Callable[[], None],
     ) -> None:
         super().__init__(database, leases, key, given)
+        built = self._run.built
+        built.guards = built.guards._replace(input=_InputGuards(built.guards.input.guards))
         self.transcript = Transcript()
         self._terms, self._on_stored = terms, on_stored
         self._answers: Mapping[str, object] = {}

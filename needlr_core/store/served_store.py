@@ -1,6 +1,7 @@
 """What a server needs of a store, beyond what a program does."""
 
 import json
+import re
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from .served_call import MAX_CONTINUATIONS, ServedCall, Terms
 from .store import Store
 from .stored import Key, Stored, load
 from .transcript import PublicMessage, Transcript
+
+_RANDOM_ID = re.compile(r"(af-call-)?[0-9a-f]{32}")
 
 
 class Summary(NamedTuple):
@@ -36,6 +39,13 @@ class Waiting(NamedTuple):
     key: Key
     workflow: str
     request: ApprovalRequest | Question
+
+    @property
+    def id(self) -> str:
+        """It names this request alone. An id that a provider chose may repeat, so it is longer."""
+        if _RANDOM_ID.fullmatch(self.request.id):
+            return self.request.id
+        return f"{self.request.id}~{digest(*self.key, json.dumps(codec.dump(self.request)))}"
 
 
 class ServedStore:
@@ -87,9 +97,10 @@ class ServedStore:
         ]
 
     async def waiting(
-        self, tenant: str, owner: str | None = None, request_id: str | None = None
+        self, tenant: str, owner: str | None = None, item_id: str | None = None
     ) -> list[Waiting]:
         """The tenant's requests, with the oldest first."""
+        request_id = item_id and item_id.rsplit("~", 1)[0]
         filters = {"tenant_digest": tenant, "owner_digest": owner, "id_digest": request_id}
         digests = {column: digest(text) for column, text in filters.items() if text is not None}
         rows = await self._database.read(
@@ -99,7 +110,8 @@ class ServedStore:
             f"AND {self._is_served} ORDER BY updated_at, key, position",
             *(*digests.values(), *self._workflows),
         )
-        return [Waiting(_key_in(row), unescaped(row[3]), _request(*row[4:])) for row in rows]
+        found = [Waiting(_key_in(row), unescaped(row[3]), _request(*row[4:])) for row in rows]
+        return [item for item in found if item_id is None or item.id == item_id]
 
     async def interrupted(self) -> list[tuple[Key, str, int]]:
         """Each one's key and workflow, and how often in a row it was continued."""

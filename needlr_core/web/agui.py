@@ -26,7 +26,7 @@ def router(service: Service) -> APIRouter:
         caller = await service.caller(request)
         service.workflows.require(name)
         given = validated(agui.RunAgentInput, await json_in(request))
-        exchange = _Exchange(service, caller, name, given)
+        exchange = _Exchange(service, caller, name, given, "live" in request.query_params)
         # Before the stream begins, so that a client who leaves cannot cut this short.
         try:
             return event_stream(exchange.events(await exchange.take_news()))
@@ -44,6 +44,8 @@ class _Exchange:
     caller: Caller
     name: str
     given: agui.RunAgentInput
+    is_live: bool
+    """Whether the client wants the events of a run that it did not begin."""
 
     async def take_news(self) -> ServedRun | None:
         """Store the entries that still wait, or else a new message. None if nothing runs."""
@@ -81,17 +83,18 @@ class _Exchange:
             yield _error_event(error)
 
     async def _events_of(self, run: ServedRun | None) -> AsyncIterator[agui.BaseEvent]:
-        if run is None:
-            view = await self.service.wait(self.caller, self.given.thread_id, self.name)
-        else:
-            turns = OpenTurns(run.message_id)
-            async for event in run.events():
+        place, shown = (self.caller, self.given.thread_id, self.name), run
+        if not run and self.is_live and (shown := self.service.run_here(*place)):
+            yield snapshot_of(shown.earlier_messages)  # The client drops the text that comes again.
+        if shown:
+            turns = OpenTurns(shown.message_id)
+            async for event in shown.events():
                 for translated in turns.translate(event):
                     yield translated
             for closing in turns.close_all():
                 yield closing
-            view = await run.outcome()
-        yield snapshot_of(view)
+        view = await (run.outcome() if run else self.service.wait(*place))
+        yield snapshot_of(view.messages)
         if view.stop_reason is StopReason.FAILED and not view.is_cancelled:
             yield agui.RunErrorEvent(code="failed", message=FAILED_TEXT)
         else:

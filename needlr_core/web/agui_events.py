@@ -1,12 +1,13 @@
 """A run as AG-UI events. They hold only what the conversation's owner may see."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ag_ui import core as agui
 
 from ..records import ApprovalRequest, Question
 from ..runtime.events import EventOfTurn, TextDelta, TurnCancelled, TurnCompleted, TurnStarted
 from ..runtime.provider.fitting import encodable
+from ..store.transcript import PublicMessage
 from .strict_json import sendable
 from .views import View
 
@@ -64,7 +65,7 @@ class OpenTurns:
             yield agui.StepFinishedEvent(step_name=step.step_name, metadata=step.metadata)
 
 
-def snapshot_of(view: View) -> agui.MessagesSnapshotEvent:
+def snapshot_of(messages: Iterable[PublicMessage]) -> agui.MessagesSnapshotEvent:
     """The stored messages. A client drops all others, such as the text of a refused turn."""
     return agui.MessagesSnapshotEvent(
         messages=[
@@ -73,7 +74,7 @@ def snapshot_of(view: View) -> agui.MessagesSnapshotEvent:
             else agui.AssistantMessage(
                 id=message.id, name=message.name, content=encodable(message.text)
             )
-            for message in view.messages
+            for message in messages
         ]
     )
 

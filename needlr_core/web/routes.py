@@ -57,7 +57,7 @@ def router(service: Service) -> APIRouter:
                 "status": view.status,
                 "updated_at": updated_at.isoformat(),
                 "stop_reason": view.stop_reason,
-                "can_retry": view.status == "stopped" and not view.is_cancelled,
+                "can_retry": view.can_retry,
                 "messages": messages,
             }
         )
@@ -110,7 +110,7 @@ def _title(text: str) -> str:
 def _item(caller: Caller, waiting: Waiting, workflow: str) -> dict[str, Any]:
     key, _, request = waiting
     item = {
-        "id": request.id,
+        "id": waiting.id,
         "owner": key.owner,
         "conversation": key.id,
         "workflow": workflow,

@@ -87,10 +87,14 @@ class Runner:
             given = Arguments(workflow, message, decisions, answers, request_data, streams=True)
             return self._store.call(key, given, terms, report)
 
-        run = ServedRun(key, prepare, self._describer(key, name))
+        run = ServedRun(key, name, prepare, self._describer(key, name))
         self._runs.add(run)
         run.task.add_done_callback(lambda _: self._runs.discard(run))
         return run
+
+    def run_of(self, key: Key, name: str) -> ServedRun | None:
+        runs = (run for run in self._runs if run.is_under_way)
+        return next((run for run in runs if (run.key, run.name) == (key, name)), None)
 
     async def _data_of(self, key: Key) -> Mapping[str, Any]:
         data = self._request_data(key.owner, key.tenant) if self._request_data else {}

@@ -10,6 +10,7 @@ from ..runtime.events import EventOfTurn, RunFinished
 from ..runtime.result import WorkflowResult, WorkflowRunError
 from ..store.served_call import ServedCall
 from ..store.stored import Key
+from ..store.transcript import PublicMessage
 from .errors import Failed, logger
 from .views import View
 
@@ -20,10 +21,13 @@ Describe = Callable[[ServedCall, WorkflowResult | None], Awaitable[View]]
 
 
 class ServedRun:
-    def __init__(self, key: Key, prepare: Prepare, describe: Describe) -> None:
-        self.key, self._describe = key, describe
+    def __init__(self, key: Key, name: str, prepare: Prepare, describe: Describe) -> None:
+        self.key, self.name, self._describe = key, name, describe
+        self.earlier_messages: tuple[PublicMessage, ...] = ()
+        """The messages that come before its events."""
         self._call: ServedCall
-        self._events: asyncio.Queue[EventOfTurn | None] = asyncio.Queue()
+        self._events: list[EventOfTurn] = []
+        self._has_news = asyncio.Event()
         self._is_stored = False
         self._is_settled = asyncio.Event()
         self._error: Exception | None = None
@@ -32,6 +36,10 @@ class ServedRun:
         self.task = asyncio.create_task(self._run(prepare), context=Context())
         self.task.add_done_callback(self._end)
 
+    @property
+    def is_under_way(self) -> bool:
+        return self._is_stored and not self.task.done()
+
     async def stored(self) -> None:
         """Wait until what is new is stored. Raises the call's own error if it never will be."""
         await self._is_settled.wait()
@@ -39,9 +47,15 @@ class ServedRun:
             raise self._error or Failed()
 
     async def events(self) -> AsyncIterator[EventOfTurn]:
-        """The events from the start, with their private parts. They have one reader."""
-        while event := await self._events.get():
-            yield event
+        """The events from the start, with their private parts. The run waits for no reader."""
+        position = 0
+        while position < len(self._events) or not self.task.done():
+            if position < len(self._events):
+                yield self._events[position]
+                position += 1
+            else:
+                self._has_news.clear()
+                await self._has_news.wait()
 
     def message_id(self, turn_id: int) -> str:
         """The id of a public turn's message."""
@@ -62,7 +76,8 @@ class ServedRun:
                     if isinstance(event, RunFinished):
                         self._result = event.result
                     else:
-                        self._events.put_nowait(event)
+                        self._events.append(event)
+                        self._has_news.set()
         except WorkflowRunError as error:
             self._result = error.result
             logger.exception("The run of %r failed.", self.key)
@@ -72,9 +87,11 @@ class ServedRun:
                 logger.exception("The run of %r was interrupted.", self.key)
 
     def _note_stored(self) -> None:
+        if not self._is_stored:
+            self.earlier_messages = tuple(self._call.transcript.messages)
         self._is_stored = True
         self._is_settled.set()
 
     def _end(self, _: object) -> None:
         self._is_settled.set()
-        self._events.put_nowait(None)
+        self._has_news.set()

@@ -99,15 +99,12 @@ class Service:
                     raise
                 tried = requests
 
-    async def decide(self, caller: Caller, request_id: str, body: object) -> None:
+    async def decide(self, caller: Caller, item_id: str, body: object) -> None:
         """Store the decision or the answer for one item of the caller's inbox."""
-        match await self.inbox(caller, request_id):
-            case []:
-                raise NotFound("This does not wait for you. Someone may have decided it already.")
-            case [(key, workflow, request)]:
-                name = self.workflows.by_stored_name[workflow]
-            case _:
-                raise Conflict("Several requests have this id, so it is unclear which is meant.")
+        if not (found := await self.inbox(caller, item_id)):
+            raise NotFound("This does not wait for you. Someone may have decided it already.")
+        key, workflow, request = found[0]
+        name = self.workflows.by_stored_name[workflow]
         if isinstance(request, Question):
             await self._reply(caller, key, name, {}, {request.id: answer_in(body)})
         else:
@@ -133,6 +130,10 @@ class Service:
         """The view once the run has stopped, in whichever process."""
         return await self._wait(key_of(caller, conversation_id), name)
 
+    def run_here(self, caller: Caller, conversation_id: str, name: str) -> ServedRun | None:
+        """The conversation's run, if it is under way in this process."""
+        return self.runner.run_of(key_of(caller, conversation_id), name)
+
     async def updated_at(self, caller: Caller, conversation_id: str) -> datetime:
         return (await self._standing(key_of(caller, conversation_id), None)).updated_at
 
@@ -140,11 +141,11 @@ class Service:
         with hiding_failures():
             return await self._served.summaries(caller.id, caller.tenant)
 
-    async def inbox(self, caller: Caller, request_id: str | None = None) -> list[Waiting]:
+    async def inbox(self, caller: Caller, item_id: str | None = None) -> list[Waiting]:
         """All that the caller may decide."""
         owner = None if caller.is_reviewer else caller.id
         with hiding_failures():
-            found = await self._served.waiting(caller.tenant, owner, request_id)
+            found = await self._served.waiting(caller.tenant, owner, item_id)
         return [item for item in found if self._rights.may_decide(caller, item.key, item.request)]
 
     async def _reply(
@@ -157,9 +158,10 @@ class Service:
     ) -> ServedRun:
         def log() -> None:
             # `%r` escapes line ends, so that no id can forge a line.
+            who = repr(caller.id) if caller.id else "The operator"
             acts = {request_id: _act(decision) for request_id, decision in decisions.items()}
             for request_id, act in (acts | dict.fromkeys(answers, "answered")).items():
-                logger.info("%r %s the request %r in %r.", caller.id, act, request_id, key)
+                logger.info("%s %s the request %r in %r.", who, act, request_id, key)
 
         run = self.runner.start(key, name, decisions=decisions, answers=answers, on_stored=log)
         conflict = "This no longer waits. Someone may have decided it already."

@@ -34,6 +34,14 @@ class View:
         """Whether the run has really ended, and was not paused or cut short."""
         return self.status == "ended" and self.result._has_ended
 
+    @property
+    def can_retry(self) -> bool:
+        """Whether a retry would get further. Of the limits, only the time begins anew."""
+        if self.status != "stopped" or self.is_cancelled:
+            return False
+        limit = self.result.stopped_by if self.stop_reason is StopReason.LIMIT else None
+        return limit is None or limit.condition.startswith("Limits(seconds=")
+
 
 def is_under_way(status: Status) -> bool:
     """An interrupted conversation is too, because a server will soon go on with it."""

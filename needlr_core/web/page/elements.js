@@ -86,14 +86,23 @@ function textView(text) {
 }
 
 // A whole number that is too long for a JavaScript number, such as an account's, keeps its digits.
-const parseJson = (text) =>
-  JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(context?.source)
-      ? BigInt(context.source)
+// Not every browser can read or write those in JSON, so they pass as text behind a random mark.
+const LONG_MARK = `${crypto.getRandomValues(new Uint32Array(4)).join("x")}x`;
+
+function parseJson(text) {
+  const marked = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
+    /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token))
+      ? `"${LONG_MARK}${token}"`
+      : token,
+  );
+  return JSON.parse(marked, (_, value) =>
+    typeof value === "string" && value.startsWith(LONG_MARK)
+      ? BigInt(value.slice(LONG_MARK.length))
       : value,
   );
+}
 
 const toJson = (data) =>
   JSON.stringify(data, (_, value) =>
-    typeof value === "bigint" ? JSON.rawJSON(String(value)) : value,
-  );
+    typeof value === "bigint" ? `${LONG_MARK}${value}` : value,
+  )?.replace(new RegExp(`"${LONG_MARK}(-?\\d+)"`, "g"), "$1");

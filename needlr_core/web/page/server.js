@@ -33,7 +33,7 @@ async function call(path, body, signal = AbortSignal.timeout(30_000)) {
 
 const read = async (path) => parseJson(await (await call(path)).text());
 
-// The AG-UI events of a run. With no new message, nothing runs, and they tell how the run ends.
+// The AG-UI events of a run. With no new message, nothing runs, and they follow the run under way.
 async function* runEvents(workflow, threadId, messages, connection) {
   const input = {
     threadId,
@@ -47,7 +47,8 @@ async function* runEvents(workflow, threadId, messages, connection) {
   const watch = () => setTimeout(() => connection.abort(), SILENCE_MS);
   let silence = watch();
   try {
-    const response = await call(`agui/${encodeURIComponent(workflow)}`, input, connection.signal);
+    const path = `agui/${encodeURIComponent(workflow)}?live`;
+    const response = await call(path, input, connection.signal);
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let rest = "";
     for (let chunk; !(chunk = await reader.read()).done;) {

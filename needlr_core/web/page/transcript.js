@@ -6,7 +6,8 @@ const AND = new Intl.ListFormat("en", { type: "conjunction" });
 const ENDINGS = {
   failed:
     "Something went wrong, and the reply was not finished. If you try again, it goes on from where it stopped.",
-  limit: "This took more time or work than is allowed, so it was stopped.",
+  limit:
+    "This took more time or work than is allowed, so it was stopped. You can send a new message.",
   max_iterations: "This took more turns than are allowed, so it was stopped.",
   incomplete: "The reply could not be completed. You can ask again in other words.",
   refused: "This request was refused.",

@@ -83,11 +83,13 @@ def test_its_one_caller_edits_their_own_approval_and_gives_the_request_data(desk
     desk.write({"desk/desk/paying.py": PAYING})
     desk.edit("desk/desk/offline.py", "= {", '= {"Payer": tool_call("pay", euros=9),')
     desk.gen("generate", cwd="desk")
-    with web(desk, "--kwarg", "user=u-17") as (_, http):
+    with web(desk, "--kwarg", "user=u-17") as (process, http):
         assert say(http, "c", 1, "pay_out")["status"] == "waiting"
         (item,) = http.get("inbox").json()["items"]
         http.post(f"inbox/{item['id']}", json={"approved": True, "arguments": {"euros": 5}})
         assert "Paid 5 euros to u-17." in say(http, "c", 1, "pay_out")["messages"][-1]["text"]
+        process.send_signal(signal.SIGINT)
+        assert "The operator changed ['euros'] and approved" in process.communicate(timeout=30)[1]
 
 
 def test_a_limit_applies_and_the_terminal_has_the_cause_of_a_failure(desk):

@@ -232,3 +232,18 @@ async def test_what_is_no_run_gets_an_http_error(http):
     response = await http.post("agui/desk", json={"runId": "r", "messages": []})
     assert response.status_code == 422
     assert "threadId" in response.text
+
+
+async def test_a_live_follower_gets_the_run_from_its_start(http, desk):
+    first = asyncio.create_task(post(http, body("hold:1")))
+    await desk.until("hold:1")
+    text = ""
+    async with http.stream("POST", "agui/desk?live", json=body()) as follower:
+        async for chunk in follower.aiter_text():
+            text += chunk
+            if "STEP_STARTED" in text:
+                desk.let_go()
+    started, earlier, *rest = events_in(text)
+    assert [message["content"] for message in earlier["messages"]] == ["hold:1"]
+    assert [started, *rest] == await first
+    assert desk.effects == ["hold:1"]

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from needlr_core import Limits, RefusedError, run_workflow
+from needlr_core import ConflictError, Limits, RefusedError, run_workflow
 from tests.core.store.support import shipping
 from tests.core.web.desk_app import Person, app_of, path_of, running
 
@@ -187,3 +187,34 @@ async def test_a_conversation_that_a_program_began_shows_its_public_turns(ann, d
 
     assert (await ann.read())["messages"][:1] == before
     assert await ann.texts() == ["Echo: Hello", "Again", "Echo: Again"]
+
+
+@pytest.mark.parametrize("kind", [ValueError, ConflictError, OSError])
+async def test_a_guard_that_crashes_is_a_logged_failure(desk, store, caplog, kind):
+    def broken(text):
+        if text == "Blue":
+            raise kind("rule 17")
+        return text
+
+    workflows = {"desk": lambda factory: desk.workflow(input_guards=[broken])}
+    async with running(app_of(desk, store, workflows=workflows)) as app:
+        ann = Person(app, "ann")
+        ending = await ann.say("Blue")
+        await ann.say("ask:1")
+        reply = await ann.decide(*await ann.inbox(), answer="Blue")
+
+    assert (ending["code"], reply.status_code) == ("failed", 500)
+    assert [record.levelname for record in caplog.records] == ["ERROR", "ERROR"]
+    assert "rule 17" in caplog.text
+    assert "rule 17" not in f"{ending}{reply.text}"
+
+
+@pytest.mark.parametrize(
+    ("limits", "can_retry"), [(Limits(model_calls=1), False), (Limits(seconds=0.2), True)]
+)
+async def test_a_retry_is_offered_only_after_a_limit_of_time(desk, store, limits, can_retry):
+    async with running(app_of(desk, store, limits=limits)) as app:
+        await Person(app, "ann").say("look:1 hold:1")
+        found = await Person(app, "ann").read()
+
+    assert (found["stop_reason"], found["can_retry"]) == ("limit", can_retry)

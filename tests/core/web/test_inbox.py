@@ -5,7 +5,7 @@ import logging
 from contextvars import ContextVar
 
 import pytest
-from agent_framework import tool
+from agent_framework import Content, tool
 
 from needlr_core import WorkflowFactory, agent
 from needlr_core.testing import ScriptedChatClient, tool_call
@@ -183,3 +183,21 @@ async def test_a_paused_turn_is_one_message_and_sees_nothing_of_the_reviewer(des
     assert paused["text"] == "One moment."
     assert whole == paused | {"text": "One moment.\nIt is sent."}
     assert seen == [None]
+
+
+async def test_an_id_that_a_provider_repeats_names_one_request(ann, rita, desk):
+    def pay(number):
+        return Content.from_function_call("call", "pay", arguments={"number": number}, id="same~1")
+
+    desk.client = ScriptedChatClient({"Clerk": [pay(1), pay(2), "Done.", pay(3), "Done."]})
+    await ann.say("Pay.", "one")
+    await ann.say("Pay.", "two")
+    first, second = await rita.inbox()
+
+    assert (await rita.decide(second, approved=True)).status_code == 202
+    await ann.until("ended", "two")
+    await ann.say("Pay more.", "two")
+
+    assert (await rita.decide(second, approved=True)).status_code == 404
+    assert (await rita.inbox())[0] == first
+    assert desk.effects == ["pay:2"]

@@ -192,7 +192,7 @@ async def test_a_reload_in_mid_reply_sends_nothing_twice_and_keeps_the_draft(des
     await expect(notice(page)).to_have_text("Billing agent is working…")
     await say(page, "Thanks")  # It is busy, so this stays a draft.
     await page.reload()
-    await expect(notice(page)).to_have_text("Working…")
+    await expect(notice(page)).to_have_text("Billing agent is working…")
     desk.gate.set()
 
     await expect(messages(page)).to_have_text(["Find it.", "Found it."])
@@ -354,6 +354,7 @@ async def test_a_limit_is_explained(desk):
     page = await desk.visit("ann")
     await say(page, "Hi")
     await expect(notice(page)).to_contain_text("more time or work than is allowed")
+    await expect(page.get_by_role("button", name="Try again")).to_be_hidden()
 
 
 async def test_stopping_withdraws_what_waits(desk):
@@ -422,3 +423,35 @@ async def test_it_works_below_a_prefix(desk, address):
     await say(page, "Hi")
     await expect(messages(page)).to_have_text(["Hi", "Hello."])
     assert page.url.partition("#")[0].endswith(address)
+
+
+async def test_the_reply_after_an_approval_is_shown_as_it_comes(desk):
+    replies = ["First.", tool_call("refund", amount=1, invoice=7)], ["Next.", tool_call("look_up")]
+    await desk.serve(*replies, "Last.", user_approves=["refund"])
+    page = await desk.visit("ann")
+    await say(page, "Hi")
+    await press(page, "Approve")
+
+    await expect(messages(page)).to_have_text(["Hi", "First. Next."])
+    await page.reload()
+    await expect(messages(page)).to_have_text(["Hi", "First. Next."])
+    await expect(notice(page)).to_have_text("Billing agent is working…")
+    desk.gate.set()
+    await expect(messages(page)).to_have_text(["Hi", "First. Next. Last."])
+
+
+async def test_a_long_number_beside_an_edit_keeps_its_digits_in_an_older_browser(desk):
+    address = {"street": f'"{2**63}', "floor": 2**53 + 1}
+    ann, rita = await waiting_for_review(desk, tool_call("order", **ORDER | {"address": address}))
+    await rita.add_init_script("""
+        const parse = JSON.parse;
+        JSON.parse = (text, revive) => parse(text, revive && ((key, value) => revive(key, value)));
+        delete JSON.rawJSON;
+    """)
+    await rita.reload()
+    await expect(rita.get_by_label("Street")).to_have_value(address["street"])
+    await rita.get_by_label("Street").fill("Oak 2")
+    await press(rita, "Approve with changes")
+
+    await expect(messages(ann)).to_have_count(2)
+    assert desk.calls[0]["address"] == {"street": "Oak 2", "floor": 2**53 + 1}
