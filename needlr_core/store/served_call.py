@@ -75,7 +75,8 @@ class ServedCall(Call):
         if terms.statuses and (stored is None or stored.status not in terms.statuses):
             raise ConflictError(f"The {key} is not {' or '.join(terms.statuses)}.")
         if stored:
-            self.transcript = await Transcript.read(self._database, key, stored.result)
+            history, engine = stored.result.history, self._run.built.engine
+            self.transcript = await Transcript.read(self._database, key, history, engine)
         if terms.message_id is not None and terms.message_id in self.transcript:
             raise ConflictError(f"The {key} has this message already.")
         return stored
@@ -100,7 +101,7 @@ class ServedCall(Call):
                     self.transcript.add_answer(question, answer_id, text)
         elif message_id is not None:
             text = "\n".join(message.text for message in self._run.prompt)
-            self.transcript.begin_run(message_id, text)
+            self.transcript.begin_run(message_id, text, self._run.state.history)
         return super()._new_writer(seen, self._ride)
 
     def _ride(self, status: Status) -> tuple[Callable[[Connection], None], Callable[[], None]]:

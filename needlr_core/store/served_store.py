@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..records import ApprovalRequest, Question
 from ..runtime.run.keeper import Arguments
 from ..runtime.state import codec
+from ..runtime.turns.engine import Engine
 from .listing import Status, time_of
 from .schema import IS_INTERRUPTED, STATUS, digest, escaped, unescaped
 from .served_call import MAX_CONTINUATIONS, ServedCall, Terms
@@ -65,12 +66,8 @@ class ServedStore:
     async def load(self, key: Key) -> Stored | None:
         return await load(self._database, key)
 
-    async def messages(self, key: Key, stored: Stored) -> list[PublicMessage]:
-        return (await Transcript.read(self._database, key, stored.result)).messages
-
-    async def has_message(self, key: Key, message_id: str) -> bool:
-        query = "SELECT 1 FROM needlr_messages WHERE conversation = ? AND id_digest = ?"
-        return bool(await self._database.read(query, key.digest, digest(message_id)))
+    async def messages(self, key: Key, stored: Stored, engine: Engine) -> list[PublicMessage]:
+        return (await Transcript.read(self._database, key, stored.result.history, engine)).messages
 
     async def standing(self, key: Key) -> Standing | None:
         """Where the conversation stands, without reading its result."""

@@ -1,16 +1,23 @@
 """What a server has shown to the owner of a conversation, in all of its runs."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from secrets import token_hex
 from typing import NamedTuple, Self
 
+from agent_framework import Message
+
 from ..records import Question
 from ..runtime.events import RunEvent, TextDelta, TurnCancelled, TurnCompleted
-from ..runtime.result import WorkflowResult
+from ..runtime.turns.engine import Engine
 from .database import Connection, Database
+from .history import is_prompt, public_roles, text_in
 from .schema import digest
 from .stored import Key
+
+_HEAD = 100
+"""So many characters of a message always stay in its row, for a title."""
 
 
 class PublicMessage(NamedTuple):
@@ -21,6 +28,17 @@ class PublicMessage(NamedTuple):
     text: str
     run: str
     """Random, and new for each message that begins a run. With a `turn_id` it makes an id."""
+    start: int
+    """Where the history has the message that began the run."""
+    end: tuple[int, int] | None = None
+    """If `text` is only the beginning: where the history has the rest, and how long that is."""
+
+
+def _whole(message: PublicMessage, history: Sequence[Message]) -> PublicMessage:
+    if message.end is None:
+        return message
+    at, length = message.end
+    return message._replace(text=message.text + text_in(history[at])[-length:], end=None)
 
 
 def write_messages(connection: Connection, key: Key, messages: dict[int, PublicMessage]) -> None:
@@ -41,17 +59,21 @@ class Transcript:
         self._positions = {message.id: position for position, message in enumerate(self.messages)}
         self._earlier_texts = {message.id: message.text for message in self.messages}
         self._run = self.messages[-1].run if self.messages else token_hex(8)
+        self._start = self.messages[-1].start if self.messages else 0
         self._deltas: dict[int, list[TextDelta]] = {}
 
     @classmethod
-    async def read(cls, database: Database, key: Key, result: WorkflowResult) -> Self:
-        """If no server has run the conversation yet, it begins with the result's public turns."""
+    async def read(
+        cls, database: Database, key: Key, history: Sequence[Message], engine: Engine
+    ) -> Self:
+        """The stored messages, and then those of any later runs that no server made."""
         query = "SELECT message FROM needlr_messages WHERE conversation = ? ORDER BY position"
         rows = await database.read(query, key.digest)
-        transcript = cls(PublicMessage(**json.loads(message)) for (message,) in rows)
-        for position, turn in enumerate(() if rows else result.turns):
-            if turn.is_public:
-                transcript._put(f"earlier-{position}", "assistant", turn.agent_id, turn.text)
+        stored = (PublicMessage(**json.loads(message)) for (message,) in rows)
+        # A message that ends beyond this history was written after the history was read.
+        known = takewhile(lambda message: not message.end or message.end[0] < len(history), stored)
+        transcript = cls(_whole(message, history) for message in known)
+        transcript._add_later_runs(history, engine)
         return transcript
 
     def __contains__(self, message_id: str) -> bool:
@@ -60,8 +82,10 @@ class Transcript:
     def message_id(self, turn_id: int) -> str:
         return f"{self._run}-{turn_id}"
 
-    def begin_run(self, message_id: str, text: str) -> None:
-        self._run = token_hex(8)
+    def begin_run(self, message_id: str, text: str, history: Sequence[Message]) -> None:
+        """`history` ends with the new message."""
+        self._shorten_finished_runs(history[:-1])
+        self._run, self._start = token_hex(8), len(history) - 1
         self._put(message_id, "user", None, text)
 
     def add_answer(self, question: Question, message_id: str, text: str) -> None:
@@ -90,6 +114,36 @@ class Transcript:
             if self.unsaved.get(position) is message:
                 del self.unsaved[position]
 
+    def _add_later_runs(self, history: Sequence[Message], engine: Engine) -> None:
+        prompts = [at for at in range(self._start, len(history)) if is_prompt(history[at])]
+        known = next((message.text for message in self.messages if message.run == self._run), None)
+        # After a refusal, another message may have taken the place of the last known one.
+        if prompts and text_in(history[prompts[0]]) == known:
+            del prompts[0]
+        for at, role in public_roles(history, min(prompts, default=len(history)), engine):
+            if is_prompt(said := history[at]):
+                self._run, self._start = f"earlier-{at}", at
+            name = None if role == "user" else said.author_name
+            self._put(f"earlier-{at}", role, name, text_in(said))
+
+    def _shorten_finished_runs(self, history: Sequence[Message]) -> None:
+        """Store no text that the history has. Not earlier, because a refusal cuts the history."""
+        latest = {
+            position: message
+            for position, message in enumerate(self.messages)
+            if message.run == self._run or position in self.unsaved
+        }
+        start = min((message.start for message in latest.values()), default=0)
+        texts = [(at, text_in(history[at])) for at in range(start, len(history))]
+        ends = {text[-_HEAD:]: (at, text) for at, text in texts if len(text) > 2 * _HEAD}
+        for position, message in latest.items():
+            at, text = ends.get(message.text[-_HEAD:], (0, ""))
+            if text and message.text.endswith(text):
+                length = len(text) - _HEAD
+                self.unsaved[position] = message._replace(
+                    text=message.text[:-length], end=(at, length)
+                )
+
     def _put_turn(self, turn_id: int, agent_id: str, text: str) -> None:
         self._put(self.message_id(turn_id), "assistant", agent_id, text)
 
@@ -97,6 +151,6 @@ class Transcript:
         if text:
             position = self._positions.setdefault(message_id, len(self.messages))
             message = self.unsaved[position] = PublicMessage(
-                message_id, role, name, text, self._run
+                message_id, role, name, text, self._run, self._start
             )
             self.messages[position : position + 1] = [message]

@@ -69,10 +69,8 @@ class Service:
         try:
             await _stored(run, "The conversation cannot take a message now.")
         except Conflict:
-            with hiding_failures():
-                if not await self._served.has_message(key, message_id):
-                    raise
-                await self._standing(key, name)
+            if all(said.id != message_id for said in (await self._read(key, name)).messages):
+                raise
             return None
         return run
 
@@ -190,7 +188,8 @@ class Service:
             if (stored := await self._served.load(key)) is None:
                 raise NotFound(_NO_CONVERSATION)
             name = self._name_of(stored.workflow, name)
-            messages = await self._served.messages(key, stored)
+            engine = self.workflows.samples[name].built.engine
+            messages = await self._served.messages(key, stored, engine)
         return view_of(
             *(key.id, name, stored.status, stored.latest_result, messages, self._rights),
             is_cancelled=stored.is_cancelled,

@@ -5,6 +5,7 @@ import resource
 import socket
 import traceback
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from agent_framework import function_middleware
 
 from needlr_core import FormatError, NeedlrError, WorkflowFactory, agent
 from needlr_core.store import Store
+from needlr_core.store.database import Database, StoreError
 from tests.core.store.support import LEASE, calls_in, is_postgres, sql, tables_in, until_status
 
 PASSWORD = "hunter2"
@@ -98,6 +100,28 @@ async def test_on_a_full_disk_nothing_starts_and_no_decision_is_lost(
             await desk.run(ticket, decisions=decisions)
     assert (desk.effects, len(desk.client.requests)) == ([], 1)
     assert (await desk.run(ticket, decisions=decisions)).text == "Done."
+
+
+@pytest.mark.parametrize("was_written", [False, True])
+async def test_an_approved_call_still_runs_after_the_save_before_it_failed(
+    ticket, desk, run, monkeypatch, was_written
+):
+    paused = await run(desk.workflow(), "pay:1,pay:2", conversation=ticket)
+    decisions, writes, write = {one.id: True for one in paused.pending}, count(1), Database.write
+
+    async def fail_second(*arguments):
+        if next(writes) != 2:
+            return await write(*arguments)
+        if was_written:
+            await write(*arguments)
+        raise StoreError("The connection broke.")
+
+    monkeypatch.setattr(Database, "write", fail_second)
+    with pytest.raises(StoreError):
+        await run(desk.workflow(), decisions=decisions, conversation=ticket)
+    assert desk.effects == []
+    assert calls_in(await run(desk.workflow(), conversation=ticket)) == [("pay", False)] * 2
+    assert desk.effects == ["pay:1", "pay:2"]
 
 
 async def test_middleware_cannot_swallow_a_failed_save(store_url, ticket, desk, run):

@@ -8,6 +8,7 @@ from uuid import uuid4
 
 import httpx
 
+from needlr_core import WorkflowFactory
 from needlr_core.web import Caller, create_app
 
 
@@ -20,7 +21,7 @@ async def identify(request):
 def app_of(desk, store, **options):
     options.setdefault("workflows", {"desk": lambda factory: desk.workflow()})
     options.setdefault("authenticate", identify)
-    return create_app(None, store, **options)
+    return create_app(WorkflowFactory(desk.client), store, **options)
 
 
 @asynccontextmanager

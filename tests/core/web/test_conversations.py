@@ -4,8 +4,17 @@ import asyncio
 
 import pytest
 
-from needlr_core import ConflictError, Limits, RefusedError, run_workflow
-from tests.core.store.support import shipping
+from needlr_core import (
+    ConflictError,
+    Limits,
+    RefusedError,
+    Returns,
+    WorkflowFactory,
+    agent,
+    run_workflow,
+)
+from needlr_core.testing import ScriptedChatClient, tool_call
+from tests.core.store.support import Rating, contents_of, shipping
 from tests.core.web.desk_app import Person, app_of, path_of, running
 
 
@@ -179,14 +188,64 @@ async def test_an_id_belongs_to_one_workflow_even_if_two_have_one_name(desk, sto
         assert await ann.texts() == ["Hello", "Echo: Hello"]
 
 
-async def test_a_conversation_that_a_program_began_shows_its_public_turns(ann, desk, store):
-    await desk.run(store.conversation("c", owner="ann"), "Hello")
+async def test_the_runs_of_a_program_are_shown_among_those_of_the_server(app, ann, desk, store):
+    ticket = store.conversation("c", owner="ann")
+    await desk.run(ticket, "Hello")
+    await desk.run(ticket, "look:1")
     before = (await ann.read())["messages"]
 
+    repeat = await ann.say("look:1", message_id=before[2]["id"])
     await ann.say("Again")
+    paused = await desk.run(ticket, "pay:1")
+    await Person(app, "rita", is_reviewer=True).decide({"id": paused.pending[0].id}, approved=True)
 
-    assert (await ann.read())["messages"][:1] == before
-    assert await ann.texts() == ["Echo: Hello", "Again", "Echo: Again"]
+    assert (await ann.until("ended"))["messages"][:4] == before
+    assert repeat["outcome"] == {"type": "success"}
+    assert await ann.texts() == [
+        *("Hello", "Echo: Hello", "look:1", "Done."),
+        *("Again", "Echo: Again", "pay:1", "Done."),
+    ]
+
+
+async def test_the_runs_of_a_program_show_only_what_was_public(desk, store):
+    async def look() -> str:
+        return "PRIVATE"
+
+    @agent(instructions="PRIVATE")
+    class Drafter: ...
+
+    @agent(tools=[look])
+    class Judge(Returns[Rating]): ...
+
+    replies = [["PRIVATE", tool_call("look")], "PRIVATE", '{"stars":3}']
+    factory = WorkflowFactory(ScriptedChatClient({Drafter: ["PRIVATE"] * 2, Judge: replies * 2}))
+    workflows = {"desk": lambda _: factory.create_sequential_workflow(Drafter, Judge)}
+    for message in ("One", "Two"):
+        ticket = store.conversation("c", owner="ann")
+        await run_workflow(workflows["desk"](None), message, conversation=ticket)
+
+    async with running(app_of(desk, store, workflows=workflows)) as app:
+        assert await Person(app, "ann").texts() == ["One", '{"stars":3}', "Two", '{"stars":3}']
+
+
+async def test_long_messages_take_at_most_twice_the_result(desk, store, store_url):
+    def check(text):
+        if text.startswith("Echo: 3 "):
+            raise RefusedError("No.")
+        return text
+
+    workflows = {"desk": lambda factory: desk.workflow(output_guards=[check])}
+    async with running(app_of(desk, store, workflows=workflows)) as app:
+        ann, said = Person(app, "ann"), []
+        for number in range(16):
+            text = f"{number} {'word ' * 10_000}"
+            await ann.say(text)
+            said += [text] if number == 3 else [text, f"Echo: {text}"]
+            result = await store.conversation("c", owner="ann").result()
+            assert len(contents_of(store_url)) <= 2 * len(result.to_json()) + 200_000
+
+        assert await ann.texts() == said
+        assert (await ann.get("/conversations")).json()["items"][0]["title"].startswith("0 word")
 
 
 @pytest.mark.parametrize("kind", [ValueError, ConflictError, OSError])

@@ -5,10 +5,11 @@ import logging
 from contextvars import ContextVar
 
 import pytest
-from agent_framework import Content, tool
+from agent_framework import tool
 
 from needlr_core import WorkflowFactory, agent
 from needlr_core.testing import ScriptedChatClient, tool_call
+from tests.core.store.support import reply_to
 from tests.core.web.desk_app import Person, app_of, identify, running
 
 
@@ -186,17 +187,21 @@ async def test_a_paused_turn_is_one_message_and_sees_nothing_of_the_reviewer(des
 
 
 async def test_an_id_that_a_provider_repeats_names_one_request(ann, rita, desk):
-    def pay(number):
-        return Content.from_function_call("call", "pay", arguments={"number": number}, id="same~1")
+    class RepeatsIds(ScriptedChatClient):
+        def _content(self, *arguments):
+            content = super()._content(*arguments)
+            content.id = "same~1"
+            return content
 
-    desk.client = ScriptedChatClient({"Clerk": [pay(1), pay(2), "Done.", pay(3), "Done."]})
-    await ann.say("Pay.", "one")
-    await ann.say("Pay.", "two")
+    desk.client = RepeatsIds(reply_to)
+    await ann.say("pay:2", "one")
+    await ann.say("pay:2", "two")
     first, second = await rita.inbox()
 
+    assert first["id"].startswith("same~1")
     assert (await rita.decide(second, approved=True)).status_code == 202
     await ann.until("ended", "two")
-    await ann.say("Pay more.", "two")
+    await ann.say("pay:3", "two")
 
     assert (await rita.decide(second, approved=True)).status_code == 404
     assert (await rita.inbox())[0] == first
