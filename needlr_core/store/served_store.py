@@ -43,10 +43,14 @@ class Waiting(NamedTuple):
 
     @property
     def id(self) -> str:
-        """It names this request alone. An id that a provider chose may repeat, so it is longer."""
-        if _RANDOM_ID.fullmatch(self.request.id):
-            return self.request.id
-        return f"{self.request.id}~{digest(*self.key, json.dumps(codec.dump(self.request)))}"
+        return served_id(self.key, self.request)
+
+
+def served_id(key: Key, request: ApprovalRequest | Question) -> str:
+    """The id that callers know. One that a provider chose may repeat, so it is made longer."""
+    if _RANDOM_ID.fullmatch(request.id):
+        return request.id
+    return f"{request.id}~{digest(*key, json.dumps(codec.dump(request), default=str))}"
 
 
 class ServedStore:

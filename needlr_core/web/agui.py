@@ -70,8 +70,7 @@ class _Exchange:
             view = await self.service.read(self.caller, self.given.thread_id, self.name)
         except NotFound:
             return []
-        waiting = {request.id for request in view.waiting}
-        return [entry for entry in self.given.resume if entry.interrupt_id in waiting]
+        return [entry for entry in self.given.resume if entry.interrupt_id in view.waiting]
 
     async def events(self, run: ServedRun | None) -> AsyncIterator[agui.BaseEvent]:
         yield self._started()

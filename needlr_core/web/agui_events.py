@@ -82,7 +82,8 @@ def snapshot_of(messages: Iterable[PublicMessage]) -> agui.MessagesSnapshotEvent
 def finish_of(view: View, run_id: str) -> agui.RunFinishedEvent:
     outcome: agui.RunFinishedOutcome
     if view.waiting:
-        outcome = agui.RunFinishedInterruptOutcome(interrupts=list(map(_interrupt, view.waiting)))
+        interrupts = [_interrupt(*waiting) for waiting in view.waiting.items()]
+        outcome = agui.RunFinishedInterruptOutcome(interrupts=interrupts)
     elif view.has_ended:
         outcome = agui.RunFinishedSuccessOutcome()
     else:
@@ -93,17 +94,17 @@ def finish_of(view: View, run_id: str) -> agui.RunFinishedEvent:
     )
 
 
-def _interrupt(request: ApprovalRequest | Question) -> agui.Interrupt:
+def _interrupt(interrupt_id: str, request: ApprovalRequest | Question) -> agui.Interrupt:
     if isinstance(request, Question):
         return agui.Interrupt(
-            id=request.id,
+            id=interrupt_id,
             reason="input_required",
             message=encodable(request.text),
             response_schema=sendable(request.schema),
             metadata={"agent_id": request.agent_id},
         )
     return agui.Interrupt(
-        id=request.id,
+        id=interrupt_id,
         reason="confirmation",
         message=f"{request.agent_id} asks to use {request.tool_name}.",
         response_schema=_DECISION_SCHEMA,

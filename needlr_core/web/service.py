@@ -81,15 +81,17 @@ class Service:
         key, tried = key_of(caller, conversation_id), None
         while True:
             view = await self.read(caller, conversation_id, name)
-            requests = [request for request in view.waiting if request.id in payloads]
+            requests = {
+                known: request for known, request in view.waiting.items() if known in payloads
+            }
             if not requests:
                 return None
             decisions, answers = {}, {}
-            for request in requests:
+            for known, request in requests.items():
                 if isinstance(request, Question):
-                    answers[request.id] = payloads[request.id]
+                    answers[request.id] = payloads[known]
                 else:
-                    decisions[request.id] = decision_in(payloads[request.id], may_edit=False)
+                    decisions[request.id] = decision_in(payloads[known], may_edit=False)
             try:
                 return await self._reply(caller, key, name, decisions, answers)
             except Conflict:  # A twin of this request may have given some of them.
@@ -191,7 +193,7 @@ class Service:
             engine = self.workflows.samples[name].built.engine
             messages = await self._served.messages(key, stored, engine)
         return view_of(
-            *(key.id, name, stored.status, stored.latest_result, messages, self._rights),
+            *(key, name, stored.status, stored.latest_result, messages, self._rights),
             is_cancelled=stored.is_cancelled,
         )
 
@@ -210,7 +212,7 @@ class Service:
             if result is None:
                 return await self._wait(key, name)
             messages = call.transcript.messages
-            return view_of(key.id, name, status_after(result), result, messages, self._rights)
+            return view_of(key, name, status_after(result), result, messages, self._rights)
 
         return describe
 

@@ -1,11 +1,13 @@
 """A conversation as the routes of its owner need it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ..records import ApprovalRequest, Question, StopReason
 from ..runtime.result import WorkflowResult
 from ..store.listing import Status
+from ..store.served_store import served_id
+from ..store.stored import Key
 from ..store.transcript import PublicMessage
 from .callers import Rights
 
@@ -20,8 +22,8 @@ class View:
     status: Status
     is_cancelled: bool
     messages: tuple[PublicMessage, ...]
-    waiting: tuple[ApprovalRequest | Question, ...]
-    """Only what waits for the owner."""
+    waiting: Mapping[str, ApprovalRequest | Question]
+    """Only what waits for the owner, by the ids that the inbox has."""
     result: WorkflowResult
 
     @property
@@ -49,7 +51,7 @@ def is_under_way(status: Status) -> bool:
 
 
 def view_of(
-    conversation_id: str,
+    key: Key,
     workflow: str,
     status: Status,
     result: WorkflowResult,
@@ -59,12 +61,13 @@ def view_of(
     is_cancelled: bool = False,
 ) -> View:
     requests: tuple[ApprovalRequest | Question, ...] = (*result.pending, *result.questions)
+    for_owner = filter(rights.is_for_owner, requests if status == "waiting" else ())
     return View(
-        id=conversation_id,
+        id=key.id,
         workflow=workflow,
         status=status,
         is_cancelled=is_cancelled,
         messages=tuple(messages),
-        waiting=tuple(filter(rights.is_for_owner, requests)) if status == "waiting" else (),
+        waiting={served_id(key, request): request for request in for_owner},
         result=result,
     )

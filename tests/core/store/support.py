@@ -129,6 +129,15 @@ class Desk:
         assert task.cancelled()
 
 
+class RepeatsIds(ScriptedChatClient):
+    """A provider that gives every call the same id."""
+
+    def _content(self, *arguments):
+        content = super()._content(*arguments)
+        content.id = "same~1"
+        return content
+
+
 def shipping(desk):
     """A graph of two functions. The second waits for `let_go`."""
 

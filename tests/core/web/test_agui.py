@@ -8,7 +8,7 @@ import pytest
 from needlr_core.store import Store
 from needlr_core.testing import ScriptedChatClient, tool_call
 from needlr_core.web import event_stream
-from tests.core.store.support import Desk, shipping
+from tests.core.store.support import Desk, RepeatsIds, reply_to, shipping
 from tests.support.protocols import served_desk
 
 
@@ -247,3 +247,15 @@ async def test_a_live_follower_gets_the_run_from_its_start(http, desk):
     assert [message["content"] for message in earlier["messages"]] == ["hold:1"]
     assert [started, *rest] == await first
     assert desk.effects == ["hold:1"]
+
+
+async def test_a_repeated_resume_does_not_approve_a_later_call_with_the_same_id(http, desk):
+    desk.client = RepeatsIds(reply_to)
+    (interrupt,) = interrupts_of(await post(http, body("pay:1")))
+    assert [item["id"] for item in (await http.get("inbox")).json()["items"]] == [interrupt["id"]]
+    resume = body("pay:1", resume=[resolved(interrupt, {"approved": True})])
+    await post(http, resume)
+    later = interrupts_of(await post(http, body("pay:2", "m2")))
+
+    assert interrupts_of(await post(http, resume)) == later
+    assert desk.effects == ["pay:1"]

@@ -9,7 +9,7 @@ from agent_framework import tool
 
 from needlr_core import WorkflowFactory, agent
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.core.store.support import reply_to
+from tests.core.store.support import RepeatsIds, reply_to
 from tests.core.web.desk_app import Person, app_of, identify, running
 
 
@@ -187,12 +187,6 @@ async def test_a_paused_turn_is_one_message_and_sees_nothing_of_the_reviewer(des
 
 
 async def test_an_id_that_a_provider_repeats_names_one_request(ann, rita, desk):
-    class RepeatsIds(ScriptedChatClient):
-        def _content(self, *arguments):
-            content = super()._content(*arguments)
-            content.id = "same~1"
-            return content
-
     desk.client = RepeatsIds(reply_to)
     await ann.say("pay:2", "one")
     await ann.say("pay:2", "two")
