@@ -134,14 +134,13 @@ class Transcript:
             if message.run == self._run or position in self.unsaved
         }
         start = min((message.start for message in latest.values()), default=0)
-        texts = [(at, text_in(history[at])) for at in range(start, len(history))]
-        ends = {text[-_HEAD:]: (at, text) for at, text in texts if len(text) > 2 * _HEAD}
+        places = {text_in(history[at]): at for at in range(start, len(history))}
+        texts = sorted((text for text in places if len(text) > 2 * _HEAD), key=len, reverse=True)
         for position, message in latest.items():
-            at, text = ends.get(message.text[-_HEAD:], (0, ""))
-            if text and message.text.endswith(text):
+            if text := next(filter(message.text.endswith, texts), None):
                 length = len(text) - _HEAD
                 self.unsaved[position] = message._replace(
-                    text=message.text[:-length], end=(at, length)
+                    text=message.text[:-length], end=(places[text], length)
                 )
 
     def _put_turn(self, turn_id: int, agent_id: str, text: str) -> None:

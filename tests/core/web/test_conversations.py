@@ -14,7 +14,7 @@ from needlr_core import (
     run_workflow,
 )
 from needlr_core.testing import ScriptedChatClient, tool_call
-from tests.core.store.support import Rating, contents_of, shipping
+from tests.core.store.support import Rating, contents_of, shipping, sql
 from tests.core.web.desk_app import Person, app_of, path_of, running
 
 
@@ -238,13 +238,15 @@ async def test_long_messages_take_at_most_twice_the_result(desk, store, store_ur
     async with running(app_of(desk, store, workflows=workflows)) as app:
         ann, said = Person(app, "ann"), []
         for number in range(16):
-            text = f"{number} {'word ' * 10_000}"
+            text = f"{number} {'word-' * 10_000}"
             await ann.say(text)
             said += [text] if number == 3 else [text, f"Echo: {text}"]
             result = await store.conversation("c", owner="ann").result()
             assert len(contents_of(store_url)) <= 2 * len(result.to_json()) + 200_000
 
         assert await ann.texts() == said
+        whole = sql(store_url, "SELECT position FROM needlr_messages WHERE length(message) > 500")
+        assert sorted(whole) == [(6,), (29,), (30,)]  # The refused message, and the last run.
         assert (await ann.get("/conversations")).json()["items"][0]["title"].startswith("0 word")
 
 
