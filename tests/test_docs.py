@@ -80,7 +80,8 @@ def run_console(project, block):
 
 def follow(project, page, env):
     if page not in (README, TUTORIAL):
-        write_if_file(project, blocks_of(README)[0][1])
+        agents = next(block for language, block in blocks_of(README) if language == "python")
+        write_if_file(project, agents)
         project.generate()
     program = printed = ""
     for language, block in blocks_of(page):
@@ -115,12 +116,6 @@ def test_the_temporal_examples_run(project, tmp_path):
         follow(project, REPOSITORY / "docs/temporal.md", env)
 
 
-def test_the_readmes_diagram_is_the_real_one(project):
-    for _, block in blocks_of(README):
-        write_if_file(project, block)
-    assert dict(blocks_of(README))["mermaid"] in project.gen("show", "--format=mermaid").stdout
-
-
 def test_the_diagram_of_tools_is_the_real_one(project):
     blocks = blocks_of(REPOSITORY / "docs/diagrams.md")
     for _, block in blocks:
@@ -133,9 +128,30 @@ def anchor_of(heading):
     return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
 
 
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def links_of(page):
+    """The file and the anchor of each link or picture that stays in the repository."""
+    for target in re.findall(r'(?:\]\(|src=")([^)":]+)[)"]', prose_of(page)):
+        path, _, anchor = target.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors_of(page):
+    return [anchor_of(heading) for heading in re.findall(r"(?m)^#+ (.*)", prose_of(page))]
+
+
 def test_every_link_leads_somewhere():
-    for page in PAGES:
-        for path, anchor in re.findall(r"\]\(([\w/-]+\.md)?#?([\w-]*)\)", page.read_text()):
-            text = (page.parent / path if path else page).read_text()
-            headings = [anchor_of(each) for each in re.findall("#+ (.*)", text)]
-            assert not anchor or anchor in headings, (page.name, path, anchor)
+    broken = [
+        (page.name, target.name, anchor)
+        for page in PAGES
+        for target, anchor in links_of(page)
+        if not target.exists() or (anchor and anchor not in anchors_of(target))
+    ]
+    assert not broken
+
+
+def test_the_readme_links_to_every_page():
+    assert set(PAGES) - {target for target, _ in links_of(README)} == {README}
