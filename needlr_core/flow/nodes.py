@@ -180,6 +180,7 @@ def _require(value: object, kind: type, source: str) -> None:
 if TYPE_CHECKING:
     from ..factory import CreatesWorkflow, WorkflowFactory
     from ..runtime.result import WorkflowResult
+    from ..runtime.run.keeper import Keeper
     from ..type_variables import AnswerT, DataT, Exactly, MessageT
 else:  # This package runs on the standard library alone.
     DataT = TypeVar("DataT")
@@ -200,12 +201,14 @@ _OUTCOMES = {
 class RunArguments(TypedDict, Generic[DataT], total=False):
     """Keyword arguments for `run_workflow`, as a `workflow_node`'s `arguments_selector` gives."""
 
+    conversation: "Keeper | None"
+    """What `Store.conversation` gave. It keeps the run, in place of `previous`."""
     previous: "WorkflowResult | None"
     """An earlier result, to continue its conversation or its unfinished run."""
     decisions: Mapping[str, Decision] | None
-    """Decisions about the approvals that are pending in `previous`, by id."""
+    """Decisions about the pending approvals, by id."""
     answers: Mapping[str, object] | None
-    """Answers to the questions of `previous`, by id."""
+    """Answers to the waiting questions, by id."""
     function_invocation_kwargs: DataT
     """Values for the tools' context. The model does not see them."""
 
@@ -228,8 +231,8 @@ def workflow_node(
     Args:
         create_workflow: A function from a factory to a `Workflow`, such as a generated helper.
         factory: Passed to `create_workflow` each time the node runs.
-        message_selector: Takes the state, and returns the message, or None to go on from
-            `previous`. Sync or async.
+        message_selector: Takes the state, and returns the message, or None to go on with an
+            unfinished run. Sync or async.
         result_writer: Takes the state and the `WorkflowResult`, even a failed one. Sync or async.
         arguments_selector: Takes the state, and returns more arguments for the run. Sync or async.
         outcomes: The outcome for a stop reason, where you want another than the default.

@@ -13,12 +13,14 @@ from needlr_core.flow import (
     FlowStepper,
     FunctionInvoker,
     NodeOutcome,
+    RunArguments,
     ToolCallRequest,
     ToolCallResult,
     embodied_agent_flow,
     tool_call_node,
     workflow_node,
 )
+from needlr_core.store import Store
 from needlr_core.testing import ScriptedChatClient, cut_off, handoff, tool_call
 
 SUCCESS, CONTINUE, RETRY, FAILED, HALT = NodeOutcome
@@ -183,6 +185,20 @@ async def test_a_later_visit_can_answer_an_approval(desk):
     graph = FlowGraph("a").add_node("a", node).add_transition("a", "a", HALT)
     result = await FlowRunner(graph).run([])
     assert (result.state[-1].text, desk.module.calls) == ("Done.", [("refund", 7)])
+
+
+async def test_a_workflow_node_keeps_its_runs_in_a_conversation(desk, tmp_path):
+    assert "conversation" in RunArguments.__optional_keys__
+    async with Store(tmp_path / "desk.db") as store:
+        node = desk_node(
+            desk,
+            {"Triage": ["One.", "Two."]},
+            message_selector=lambda results: "Hello.",
+            arguments_selector=lambda results: RunArguments(conversation=store.conversation("a")),
+        )
+        await visit(node, [])
+        (result,) = (await visit(node, [])).state
+    assert [message.text for message in result.history] == ["Hello.", "One.", "Hello.", "Two."]
 
 
 def test_a_workflow_node_refuses_a_built_workflow(desk):
