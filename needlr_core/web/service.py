@@ -161,7 +161,8 @@ class Service:
             who = repr(caller.id) if caller.id else "The operator"
             acts = {request_id: _act(decision) for request_id, decision in decisions.items()}
             for request_id, act in (acts | dict.fromkeys(answers, "answered")).items():
-                logger.info("%s %s the request %r in %r.", who, act, request_id, key)
+                # Not INFO, which Python drops by default. This may be the only record of it.
+                logger.warning("%s %s the request %r in %r.", who, act, request_id, key)
 
         run = self.runner.start(key, name, decisions=decisions, answers=answers, on_stored=log)
         conflict = "This no longer waits. Someone may have decided it already."

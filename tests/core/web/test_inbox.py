@@ -1,7 +1,6 @@
 """Who may decide what, and what a decision does."""
 
 import asyncio
-import logging
 from contextvars import ContextVar
 
 import pytest
@@ -87,7 +86,6 @@ async def test_the_run_goes_on_after_the_last_decision_with_the_owners_data(ann,
 
 
 async def test_of_rival_reviewers_one_wins_and_is_logged(app, ann, desk, caplog):
-    caplog.set_level(logging.INFO, "needlr_core.web")
     await ann.say("pay:1")
     rivals = [Person(app, f"r{number}\nforged", is_reviewer=True) for number in range(6)]
     (item,) = await rivals[0].inbox()
