@@ -19,6 +19,7 @@ from needlr_core.runtime.resume.start import resumed_state
 from needlr_core.runtime.run.declared_workflow import DeclaredWorkflow
 from needlr_core.runtime.run.owner import from_factory
 from needlr_core.runtime.stop import WAITING
+from needlr_core.runtime.turns.tally import COST_NOT_KNOWN
 
 from ..escaping import safe_text, terminal
 from ..trace import words
@@ -94,7 +95,9 @@ class Session:
             status = UNFINISHED
         if (resume := self._keeper.resume_options) and self.result and can_go_on(self.result):
             if self.result.stop_reason is StopReason.LIMIT:
-                resume += ", and a larger limit"
+                # No amount is large enough for a cost that is not known.
+                is_unknown = words.cause(self.result).endswith(COST_NOT_KNOWN)
+                resume += ", and no cost limit" if is_unknown else ", and a larger limit"
             self._hint(f"To go on, run it again with {resume}")
         elif status == WAITS:
             self._hint("To answer later, run it with --conversation ID or --save FILE.")

@@ -29,7 +29,7 @@ from ..runtime.agent.user_middleware import catching_refusals
 from ..runtime.graph.functions import LostCallError
 from ..runtime.hosting import Key, functions_of, guards_of, participants_of, prices_of
 from ..runtime.provider.adapter import as_incomplete_reply
-from ..runtime.provider.meter import Prices
+from ..runtime.provider.meter import Prices, is_rejection, mark_as_maybe_billed
 from ..runtime.provider.single_call import CountingAdapter, OutOfCallsError, call_once
 from ..runtime.state.messages import unanswered_calls, usage_of
 from ..runtime.stop import StopSignal
@@ -142,6 +142,9 @@ class Activities:
             raise
         except Exception as error:
             fatal = isinstance(error, DurabilityError | MiddlewareFailure)
+            is_free = is_model and is_rejection(error) and _earlier_attempts_were_free()
+            if is_free:
+                activity.heartbeat(activity.info().attempt)
             failure = to_activity_failure(
                 error,
                 (agent.client, agent.default_options, payload.get("kwargs")) if agent else (),
@@ -149,6 +152,7 @@ class Activities:
                 non_retryable=fatal or (is_model and is_permanent(error)),
                 delay=retry_delay(error) if is_model else None,
                 kind=wire.FATAL if fatal else None,
+                may_be_billed=is_model and not is_free,
             )
         # Raised inside `except`, it would carry the original error, secrets too, into the history.
         raise failure
@@ -159,6 +163,12 @@ class Activities:
             raise _missing("agent", request)
         agent = require_chat_agent(key.id, found.agent)
         return agent, [*tools_of(key.id, agent), *found.added_tools]
+
+
+def _earlier_attempts_were_free() -> bool:
+    """Whether the provider turned them all away. Each such attempt ends on a numbered heartbeat."""
+    info = activity.info()
+    return info.attempt == 1 or list(info.heartbeat_details) == [info.attempt - 1]
 
 
 def _key_of(request: CallRequest) -> Key:
@@ -206,13 +216,15 @@ async def _call_model(
     if request["tools"]:
         options["tools"] = [_find_tool(tools, key) for key in request["tools"]]
     messages = list(map(Message.from_dict, request["messages"]))
+    adapter = CountingAdapter(request["agent_id"], request.get("calls_left"), prices)
     try:
-        adapter = CountingAdapter(request["agent_id"], request.get("calls_left"), prices)
         response = await _get_response(agent, adapter, messages, options)
     except StopSignal as signal:
         refused = ModelReply(response={}, refusal=signal.stop.guard_message or "")
         return wire.pack(refused, f"The reply to {request['agent_id']}", request)
     except Exception as error:
+        if adapter.usage.cost or adapter.usage._unpriced:  # Such as a summary before the call.
+            mark_as_maybe_billed(error)
         if incomplete := as_incomplete_reply(error):
             raise incomplete from None
         raise
@@ -223,7 +235,7 @@ async def _call_model(
     reply = ModelReply(response=response.to_dict())
     if adapter.pauses:
         reply["pauses"] = adapter.pauses
-    if adapter.usage.cost is not None:
+    if adapter.usage.cost is not None and _earlier_attempts_were_free():
         reply["cost"] = str(adapter.usage.cost)
     if adapter.price_error:
         reply["price_error"] = adapter.price_error

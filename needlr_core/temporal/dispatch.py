@@ -5,6 +5,7 @@ from collections import Counter
 
 from temporalio import exceptions, workflow
 
+from ..runtime.provider.meter import mark_as_maybe_billed
 from ..runtime.turns.behaviours import behaviours_of
 from ..runtime.turns.context import current_visit
 from ..runtime.turns.idempotency import idempotency_key
@@ -44,9 +45,10 @@ def _model_copies(*, is_typed: bool) -> int:
 class CallFailedError(Exception):
     """The last attempt at a call raised an exception. `kind` is the name of its class."""
 
-    def __init__(self, message: str, kind: str | None) -> None:
+    def __init__(self, message: str, kind: str | None, *, may_be_billed: bool) -> None:
         super().__init__(message)
         self.kind = kind
+        self.may_be_billed = may_be_billed
 
 
 class Dispatcher:
@@ -155,8 +157,12 @@ def _to_exception(error: exceptions.ActivityError, call_id: str) -> BaseExceptio
     match cause := error.cause:
         case exceptions.CancelledError():  # The tool loop would catch any other error, and go on.
             return asyncio.CancelledError()
-        case exceptions.ApplicationError(details=[wire.RAISED], type=wire.FATAL):
-            return DurabilityError(cause.message)
-        case exceptions.ApplicationError(details=[wire.RAISED]):
-            return CallFailedError(cause.message, cause.type)
+        case exceptions.ApplicationError(details=[wire.RAISED, *_], type=wire.FATAL):
+            fatal = DurabilityError(cause.message)
+            if wire.MAYBE_BILLED in cause.details:
+                mark_as_maybe_billed(fatal)
+            return fatal
+        case exceptions.ApplicationError(details=[wire.RAISED, *rest]):
+            may_be_billed = wire.MAYBE_BILLED in rest
+            return CallFailedError(cause.message, cause.type, may_be_billed=may_be_billed)
     return TimeoutError(f"{call_id} timed out, or its worker stopped: {cause}")

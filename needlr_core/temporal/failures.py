@@ -32,6 +32,7 @@ def to_activity_failure(
     non_retryable: bool,
     kind: str | None = None,
     delay: timedelta | None = None,
+    may_be_billed: bool = False,
 ) -> ApplicationError:
     """The failure that an activity reports for this error.
 
@@ -41,8 +42,9 @@ def to_activity_failure(
     notes = without_secrets(" ".join(["", *getattr(error, "__notes__", ())]), secret_holders)
     text = _storable(error_text(error, prompt, secret_holders) + notes)
     kind = kind or type(error).__name__
+    details = [wire.RAISED, wire.MAYBE_BILLED] if may_be_billed else [wire.RAISED]
     return ApplicationError(
-        text, wire.RAISED, type=kind, non_retryable=non_retryable, next_retry_delay=delay
+        text, *details, type=kind, non_retryable=non_retryable, next_retry_delay=delay
     )
 
 

@@ -33,6 +33,7 @@ from ..runtime.graph.functions import Caller, FunctionCall, FunctionStep, LostCa
 from ..runtime.guards import GuardChain
 from ..runtime.hosting import Key
 from ..runtime.provider.fitting import TakesSeparateMessages
+from ..runtime.provider.meter import mark_as_maybe_billed
 from ..runtime.provider.single_call import COST, PAUSES, PRICE_ERROR, CallsElsewhere
 from ..runtime.state.messages import INTERRUPTED, arguments_of
 from ..runtime.stop import Stop, StopSignal
@@ -217,7 +218,10 @@ class _ProxyClient(
         except CallFailedError as failure:
             if failure.kind == IncompleteReplyError.__name__:
                 raise IncompleteReplyError(str(failure)) from None
-            raise ChatClientException(f"{failure.kind}: {failure}", log_level=None) from None
+            error = ChatClientException(f"{failure.kind}: {failure}", log_level=None)
+            if failure.may_be_billed:
+                mark_as_maybe_billed(error)
+            raise error from None
         if "refusal" in reply:
             raise StopSignal(Stop.refused(self._agent_id, RefusedError(reply["refusal"])))
         response: ChatResponse[Any] = ChatResponse.from_dict(reply["response"])

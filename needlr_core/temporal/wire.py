@@ -41,6 +41,8 @@ FATAL = "DurabilityError"
 # The detail that marks a failure as raised by the call itself. Temporal reports a worker's
 # shutdown with the same class of error, but without this detail.
 RAISED = "raised"
+# A second detail: the provider may have billed an attempt at this model call.
+MAYBE_BILLED = "maybe billed"
 
 # Temporal's default limit is 2 MiB. A larger payload would stall the run instead of failing it.
 MAX_PAYLOAD = 1_900_000

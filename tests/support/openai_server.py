@@ -11,6 +11,7 @@ from agent_framework.openai import OpenAIChatCompletionClient
 from openai import AsyncOpenAI
 
 API_KEY = "sk-test-0123456789abcdef"
+MODEL = "test"
 
 
 @dataclass
@@ -152,4 +153,4 @@ _USAGE = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}
 
 def _envelope(choice, usage=None):
     choices = [{"index": 0, **choice}]
-    return {"id": "reply", "created": 0, "model": "test", "choices": choices, "usage": usage}
+    return {"id": "reply", "created": 0, "model": MODEL, "choices": choices, "usage": usage}

@@ -108,9 +108,7 @@ class AgentRun:
             is_structured=wired.is_structured,
             needs_normal_end=context.host.behaviours.needs_normal_end,
         )
-        self.adapter = ModelEntry(
-            agent_id, context.tally, estimates_tokens=context.host.behaviours.estimates_tokens
-        )
+        self.adapter = ModelEntry(agent_id, context)
         self.catcher = HandoffCatcher(wired.handoffs)
         self.session: AgentSession | None = None
         self._cleanup = ExitStack()
@@ -183,6 +181,7 @@ class AgentRun:
             self.adapter.open_request()
             return await self._run_workflow(agent, messages, on_update)
         agent, messages, arguments = self._prepare(agent, messages, is_streamed=bool(on_update))
+        await self.adapter.before_sending()
         if on_update is None:
             self._response = await agent.run(messages, session=self.session, **arguments)
         else:

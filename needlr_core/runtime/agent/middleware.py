@@ -43,7 +43,6 @@ from ..stop import ABRUPT, Stop, StopSignal, first_of
 from ..turns.context import RunContext
 from ..turns.idempotency import using_key
 from ..turns.shared_states import StateLoan
-from ..turns.tally import Tally
 from .handoffs import HANDOFF_PROPERTY
 from .injected_tools import Supplies, enable_injection, injected_of, supplying
 from .recorder import HELD, TurnRecorder
@@ -130,10 +129,11 @@ class ReplyRecorder(ChatMiddleware):
 class ModelEntry(ProviderAdapter):
     """Innermost. Counts each real model call and its tokens against the run's limits."""
 
-    def __init__(self, agent_id: str, tally: Tally, *, estimates_tokens: bool) -> None:
-        super().__init__(agent_id, tally.prices)
-        self._tally = tally
-        self._estimates_tokens = estimates_tokens
+    def __init__(self, agent_id: str, run: RunContext) -> None:
+        super().__init__(agent_id, run.tally.prices)
+        self._tally = run.tally
+        self._run = _RunParts(run)
+        self._estimates_tokens = run.host.behaviours.estimates_tokens
         self._is_counted = False
         self.has_run = False
 
@@ -165,6 +165,11 @@ class ModelEntry(ProviderAdapter):
 
     def start_request(self) -> None:
         self._tally.start_model_call(self.agent_id)
+
+    async def before_sending(self) -> None:
+        """Save that a request is open. Otherwise a crash would leave a cost that is too low."""
+        if self.awaits_price:
+            await self._run.save()
 
     def add_uncounted(self, messages: Sequence[Message], options: Mapping[str, Any]) -> None:
         if self._estimates_tokens:

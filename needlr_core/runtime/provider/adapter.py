@@ -77,6 +77,7 @@ class ProviderAdapter(Meter, ChatMiddleware):
         self.model = model_asked(context.client, context.options or {})
         self.open_request()
         try:
+            await self.before_sending()
             await self._call(context, call_next)
         except BaseException as error:
             self.fail_request(error)
@@ -184,6 +185,7 @@ class _SummaryClient:
         meter = self._meter
         meter.open_request()
         try:
+            await meter.before_sending()
             reply: ChatResponse[Any] = await self._client.get_response(messages, **arguments)
         except BaseException as error:
             meter.fail_request(error)

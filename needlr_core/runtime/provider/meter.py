@@ -15,6 +15,7 @@ _NOTHING_YET = Decimal(0)
 _LOST_REPLY = re.compile(
     "Timeout|Cancelled|ReadError|RemoteProtocol|ConnectionClosed|IncompleteReply|FinishReason"
 )
+_MAY_BE_BILLED = "needlr_may_be_billed"
 
 
 class Meter:
@@ -24,13 +25,17 @@ class Meter:
         self._prices = prices
         self._counted = NO_USAGE
         self._open: Usage | None = None
-        """The tokens of the request under way. Always None with no prices."""
+        """The tokens of the request under way."""
         self._has_output = False
 
     @property
     def usage(self) -> Usage:
         """All that was counted. While a request is open, the cost is not known."""
-        return self._counted if self._open is None else self._counted + UNKNOWN_COST
+        return self._counted + UNKNOWN_COST if self.awaits_price else self._counted
+
+    @property
+    def awaits_price(self) -> bool:
+        return self._open is not None and self._prices is not None
 
     def add_usage(self, usage: Usage) -> None:
         self._counted += usage
@@ -39,21 +44,23 @@ class Meter:
         """Called if `prices` fails. It is not raised, because that would lose the reply."""
 
     def open_request(self) -> None:
-        if self._prices:
-            if self._has_output:  # Middleware has dropped a stream before its end.
-                self.close_request(None)
-            self._open, self._has_output = NO_USAGE, False
+        if self._has_output:  # Middleware has dropped a stream before its end.
+            self.close_request(None)
+        self._open, self._has_output = NO_USAGE, False
+
+    async def before_sending(self) -> None:
+        """Called when a request is open, and is about to be sent."""
 
     def count(self, usage: Usage) -> None:
         """Add tokens of the open request. Their cost follows when it is closed."""
-        if self._open is not None and usage is not NO_USAGE:
+        if self._prices and self._open is not None and usage is not NO_USAGE:
             self._open += usage
             usage = replace(usage, cost=_NOTHING_YET)
         self.add_usage(usage)
 
     def close_request(self, cost: Decimal | None) -> None:
-        if self._open is not None:
-            self._open = None
+        awaited_price, self._open = self.awaits_price, None
+        if awaited_price:
             self.add_usage(UNKNOWN_COST if cost is None else Usage(cost=cost))
 
     def price_request(self, model: str | None) -> None:
@@ -64,9 +71,13 @@ class Meter:
 
     def fail_request(self, error: BaseException) -> None:
         """Close a request that has no reply. It is free only if it was turned away."""
-        if self._open is not None:
-            is_free = not self._has_output and _is_rejection(error)
-            self.close_request(_NOTHING_YET if is_free else None)
+        if self._open is None:
+            return
+        if not self._has_output and is_rejection(error):
+            self.close_request(_NOTHING_YET)
+        else:  # With no prices too, because the run may be resumed with them.
+            self._open = None
+            self.add_usage(UNKNOWN_COST)
 
     def count_unseen(self, reported: Usage, model: str | None) -> None:
         """Add what was reported beyond the counted tokens, such as a reply from middleware."""
@@ -93,13 +104,19 @@ class Meter:
         return None
 
 
-def _is_rejection(error: BaseException) -> bool:
+def mark_as_maybe_billed(error: BaseException) -> None:
+    """Note that the provider may have done some work, although the error does not show it."""
+    vars(error)[_MAY_BE_BILLED] = True
+
+
+def is_rejection(error: BaseException) -> bool:
     """Whether the call failed before the provider did any work, as with an HTTP error."""
     causes: list[BaseException] = []
     cause: BaseException | None = error
     while cause is not None and cause not in causes:
         causes.append(cause)
         cause = cause.__cause__
-    # On Temporal, the text starts with the name of the activity's error.
-    names = [*(type(cause).__name__ for cause in causes), str(error).partition(":")[0]]
-    return isinstance(error, Exception) and not any(map(_LOST_REPLY.search, names))
+    return isinstance(error, Exception) and not any(
+        _MAY_BE_BILLED in vars(cause) or _LOST_REPLY.search(type(cause).__name__)
+        for cause in causes
+    )

@@ -1,12 +1,13 @@
 """Makes the state that a run starts from, out of an earlier result and what is new."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from agent_framework import Content, Message
 
 from ...controls import Decision
 from ...errors import ConflictError
-from ...records import Question
+from ...records import UNKNOWN_COST, Question
 from ..result import State, WorkflowResult
 from ..state.cursor import Cursor
 from ..state.transcript import entries_of
@@ -54,6 +55,14 @@ def resumed_state(
     state = engine.resume(previous.history, previous.turns, previous._cursor)
     check_fit(engine, state)
     return answered_state(engine, state, decisions, answers)
+
+
+def ready_for_prices(state: State, previous: WorkflowResult) -> State:
+    """The state, with an unknown cost if its calls had no prices and left no tokens."""
+    usage = previous.usage
+    if usage.cost is not None or usage._unpriced or not state.cursor.counts.model_calls:
+        return state
+    return state.with_open_turns(lambda _, turn: replace(turn, usage=turn.usage + UNKNOWN_COST))
 
 
 def answered_state(

@@ -14,7 +14,7 @@ from ...records import StopReason
 from .. import maf_internals
 from ..events import RunEvent, RunFinished
 from ..result import State, WorkflowResult, WorkflowRunError, result_of
-from ..resume.start import resumed_state, state_for_message
+from ..resume.start import ready_for_prices, resumed_state, state_for_message
 from ..state.cursor import OpenTurn, StoredSessions
 from ..state.unfinished import Reminders
 from ..stop import RESUMABLE, Failure, Stop, StopSignal
@@ -161,6 +161,8 @@ class Run:
             state = state_for_message(built.engine, previous, prompt, built.host.behaviours)
         else:
             state = resumed_state(built.engine, previous, decisions or {}, answers)
+            if built.prices:
+                state = ready_for_prices(state, previous)
         self.move_to(state)
         self.prompt = prompt
         self._earlier_sessions = state.cursor.sessions

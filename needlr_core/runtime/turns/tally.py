@@ -10,6 +10,8 @@ from ..result import State
 from ..state.cursor import Counts
 from ..stop import Stop, StopSignal
 
+COST_NOT_KNOWN = ": a call's cost is not known"
+
 
 class Tally:
     """Starts from a run's state, and follows the run from there."""
@@ -91,7 +93,7 @@ class Tally:
         if (most_cost := self._limits.cost) is not None:
             usage = self.usage
             if usage._unpriced:
-                raise StopSignal(self.stop_at("cost", agent_id, ": a call's cost is not known"))
+                raise StopSignal(self.stop_at("cost", agent_id, COST_NOT_KNOWN))
             if (usage.cost or 0) >= most_cost:
                 raise StopSignal(self.stop_at("cost", agent_id))
         if self.is_out_of_time():

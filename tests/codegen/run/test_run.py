@@ -411,6 +411,15 @@ def test_the_public_prices_give_a_cost_and_a_limit(shop, monkeypatch, tmp_path):
     assert (len(mock.requests), "Limits(cost=0.00)" in stopped.stdout) == (1, True)
     assert "(100 in, 30 out), cost 0.000475" in done.stdout
     assert "cost 0.000475" in shop.gen("trace", saved).stdout
+    assert "<dd>0.000475</dd>" in shop.gen("trace", saved, "--format", "html").stdout
+
+
+def test_a_larger_limit_is_not_advised_for_an_unknown_cost(shop, monkeypatch, tmp_path):
+    with OpenAIChat(lambda _: say("Hello.")) as mock:
+        use_server(monkeypatch, f"{mock.url}/v1")
+        options = ["--limit", "cost=0.50", "--save", str(tmp_path / "run.json")]
+        stopped = shop.configure().gen("run", "talk", "Hi", *options)
+    assert "and no cost limit" in stopped.stderr
 
 
 def test_an_unreachable_model_gets_one_message(shop, monkeypatch):

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from tests.support.openai_server import API_KEY, OpenAIServer
 from tests.support.web_clients import chromium
 
 PAYING = """
@@ -101,6 +102,19 @@ def test_a_limit_applies_and_the_terminal_has_the_cause_of_a_failure(desk):
         assert say(http, "b", 1, "pay_out")["stop_reason"] == "failed"
         process.terminate()
         assert "no credit" in process.communicate(timeout=30)[1]
+
+
+def test_its_own_factory_has_the_public_prices(desk, monkeypatch):
+    desk.edit("desk/pyproject.toml", "factory = ", "# factory = ")
+    monkeypatch.setattr("tests.support.openai_server.MODEL", "gpt-4o")
+    with OpenAIServer(["Hello."]) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", API_KEY)
+        monkeypatch.setenv("OPENAI_MODEL", "gpt-4o")
+        with web(desk, "--limit", "cost=0.50") as (_, http):
+            assert say(http, "c", 1)["status"] == "ended"
+            # 10 tokens at 2.50 dollars a million, and 2 at 10 dollars.
+            assert "<dt>Cost</dt><dd>0.000045<" in http.get("trace?conversation=c").text
 
 
 def test_it_says_why_it_cannot_start(desk, monkeypatch):

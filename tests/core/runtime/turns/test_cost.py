@@ -5,9 +5,11 @@ import json
 from decimal import Decimal, localcontext
 
 import pytest
+import svcs
 from agent_framework import (
     CharacterEstimatorTokenizer,
     ChatResponse,
+    CompactionProvider,
     Message,
     SummarizationStrategy,
     TokenBudgetComposedStrategy,
@@ -33,6 +35,7 @@ from needlr_core import (
     subworkflow,
 )
 from needlr_core.store import Store
+from needlr_core.svcs import using_agent_framework
 from needlr_core.testing import ScriptedChatClient, delegate, tool_call, with_usage
 from tests.support.costs import ONE_CALL, paid, prices
 from tests.support.runs import limit_of, stored
@@ -171,18 +174,97 @@ async def test_no_call_starts_after_one_with_no_price_or_no_counts(run, reply):
     assert result.usage.cost is None
 
 
-async def test_a_call_that_was_cut_off_has_no_known_cost(run):
-    workflow = factory_of(slow(60)).create_sequential_workflow(Writer, limits=Limits(seconds=0.05))
+@pytest.mark.parametrize("before", [prices, None])
+async def test_a_call_that_was_cut_off_has_no_known_cost(run, before):
+    factory = factory_of(slow(60), before)
+    workflow = factory.create_sequential_workflow(Writer, limits=Limits(seconds=0.05))
     stopped = stored(await run(workflow, "Go."))
     result = await run(alone(Writer, paid("Done.")), previous=stopped)
     assert (stopped.usage.cost, result.usage.cost, result.text) == (None, None, "Done.")
 
 
-@pytest.mark.parametrize(("error", "cost"), [(OSError("429"), ONE_CALL), (TimeoutError(), None)])
-async def test_a_rejected_call_is_free_but_a_lost_reply_is_not(run, error, cost):
-    workflow = alone(Writer, error, paid("Done."))
+@pytest.mark.parametrize("before", [prices, None])
+async def test_nested_calls_that_were_cut_off_have_no_known_cost(run, before):
+    first = {"client": ScriptedChatClient(lambda _: paid(delegate(Team, "2")))}
+    workflow = factory_of(slow(60), before).create_delegation_workflow(
+        Lead, limits=Limits(seconds=0.2), configure=lambda member: first if member is Lead else {}
+    )
+    graph = factory_of(slow(60), before).create_graph_workflow("spread", limits=Limits(seconds=0.2))
+    factory = factory_of(slow(0))
+    for cut, again in (
+        (workflow, factory.create_delegation_workflow(Lead)),
+        (graph, factory.create_graph_workflow("spread")),
+    ):
+        result = await run(again, previous=stored(await run(cut, "2")))
+        assert (result.stop_reason, result.usage.cost) == (StopReason.COMPLETED, None)
+
+
+async def test_a_race_with_a_loser_in_mid_call_has_no_known_cost(run):
+    client = slow(60)
+
+    @agent
+    @graph_node("race")
+    class Loser: ...
+
+    @graph_node("race")
+    async def winner() -> str:
+        while not client.requests:
+            await asyncio.sleep(0.001)
+        return "First."
+
+    @agent
+    @graph_node("race", after=[Loser, winner], join="race")
+    class Judge: ...
+
+    quick = {"client": ScriptedChatClient(lambda _: paid("Done."))}
+    workflow = WorkflowFactory(
+        client, agents=[Loser, winner, Judge], prices=prices
+    ).create_graph_workflow("race", configure=lambda member: quick if member is Judge else {})
+    result = stored(await run(workflow, "Go."))
+    assert (result.turns[-1].usage.cost, result.usage.cost) == (ONE_CALL, None)
+
+
+async def test_a_crash_in_mid_call_leaves_no_known_cost(run, tmp_path):
+    """A process that is killed leaves what the store has at that moment."""
+    client = slow(60)
+    first = {"client": ScriptedChatClient(lambda _: paid("Draft."))}
+    workflow = factory_of(client).create_sequential_workflow(
+        Writer, Clerk, configure=lambda member: first if member is Writer else {}
+    )
+    async with Store(tmp_path / "store.db") as store:
+        task = asyncio.create_task(run(workflow, "Go.", conversation=store.conversation("c")))
+        while not (client.requests or task.done()):
+            await asyncio.sleep(0.001)
+        left = await store.conversation("c").result()
+        task.cancel()
+        await asyncio.wait([task])
+    workflow = factory_of({Clerk: [paid("Done.")]}).create_sequential_workflow(Writer, Clerk)
+    result = await run(workflow, previous=left)
+    assert (result.turns[0].usage.cost, result.usage.cost, result.text) == (ONE_CALL, None, "Done.")
+
+
+async def test_a_factory_from_svcs_has_the_prices(run):
+    registry = svcs.Registry()
+    using_agent_framework(registry, ScriptedChatClient(lambda _: paid("Done.")), prices=prices)
+    with svcs.Container(registry) as container:
+        workflow = container.get(WorkflowFactory).create_sequential_workflow(Writer)
+        assert (await run(workflow, "Go.")).usage.cost == ONE_CALL
+
+
+@pytest.mark.parametrize(
+    ("before", "error", "cost"),
+    [
+        (prices, OSError("429"), ONE_CALL),
+        (prices, TimeoutError(), None),
+        (None, TimeoutError(), None),
+        # An older release stored a lost reply just like this.
+        (None, OSError("429"), None),
+    ],
+)
+async def test_a_rejected_call_is_free_but_a_lost_reply_is_not(run, before, error, cost):
     with pytest.raises(WorkflowRunError) as failure:
-        await run(workflow, "Go.")
+        await run(alone(Writer, error, prices=before), "Go.")
+    workflow = alone(Writer, paid("Done."))
     assert (await run(workflow, previous=stored(failure.value.result))).usage.cost == cost
 
 
@@ -222,8 +304,9 @@ async def test_a_reply_that_middleware_made_up_is_free(run):
     [
         lambda strategy: {"compaction_strategy": strategy},
         lambda strategy: {"compaction_strategy": within_budget(strategy)},
+        lambda strategy: {"context_providers": [CompactionProvider(before_strategy=strategy)]},
     ],
-    ids=["alone", "composed"],
+    ids=["alone", "composed", "provider"],
 )
 async def test_summaries_are_paid_for(run, settings):
     summarizer = ScriptedChatClient(lambda _: paid("Earlier."))
