@@ -331,7 +331,8 @@ class Scheduler:
     def _reach_limit(self, part: Part, key: VisitKey) -> None:
         """Start nothing more. Of the items that did nothing before the limit, keep only one."""
         visit = self._visits[key]
-        if part in self._at_limit and not visit.turns and visit.open_turn == NEW_TURN:
+        is_untouched = visit.open_turn == NEW_TURN and not visit.open_turn.usage._unpriced
+        if part in self._at_limit and not visit.turns and is_untouched:
             del self._visits[key]
         self._at_limit.add(part)
 

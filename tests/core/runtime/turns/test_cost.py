@@ -199,6 +199,23 @@ async def test_nested_calls_that_were_cut_off_have_no_known_cost(run, before):
         assert (result.stop_reason, result.usage.cost) == (StopReason.COMPLETED, None)
 
 
+async def test_a_limit_does_not_forget_an_item_that_was_cut_off(run):
+    errors = [TimeoutError(), OSError("429")]
+
+    @chat_middleware
+    async def together(context, call_next):
+        await asyncio.sleep(0.02)
+        await call_next()
+
+    workflow = factory_of(lambda _: errors.pop()).create_graph_workflow(
+        "spread", limits=Limits(cost=1), configure=lambda _: {"middleware": [together]}
+    )
+    with pytest.raises(WorkflowRunError) as failure:
+        await run(workflow, "2")
+    stopped = await run(workflow, previous=stored(failure.value.result))
+    assert (errors, stopped.stop_reason, stopped.usage.cost) == ([], StopReason.LIMIT, None)
+
+
 async def test_a_race_with_a_loser_in_mid_call_has_no_known_cost(run):
     client = slow(60)
 
