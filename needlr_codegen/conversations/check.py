@@ -64,13 +64,12 @@ class Workflows:
 
     def _listed_pipeline(self, name: str) -> list[DeclaredWorkflow]:
         """A pipeline that the code makes from a list of agent classes is named for its stages."""
-        listed, _, noun = name.rpartition(" ")
+        stages = name.removesuffix(f" {Kind.SEQUENTIAL.noun}").split(", ")
         with starting(f"Cannot build the {name}"):
             classes = {
                 agent_id_of(cls): cls for cls in self._factory._catalog.check_everything()[0]
             }
-            stages = listed.split(", ")
-            if noun != Kind.SEQUENTIAL.noun or not all(stage in classes for stage in stages):
+            if not all(stage in classes for stage in stages):
                 return []
             return [self._factory.create_sequential_workflow(*(classes[stage] for stage in stages))]
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from dataclasses import astuple
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -107,6 +108,6 @@ def test_the_streams_of_a_stopped_run_report_everything_once(plan, failing_calls
     started = {(e.turn_id, e.agent_id, e.parent) for e in events if isinstance(e, TurnStarted)}
     assert sorted(started) == sorted((e.turn_id, e.agent_id, e.turn.parent) for e in completed)
     assert len({each.turn_id for each in completed}) == len(completed)
-    called = [(e.turn_id, repr(e.tool_call)) for e in events if isinstance(e, ToolCalled)]
-    made = [(e.turn_id, repr(call)) for e in completed for call in e.turn.tool_calls]
-    assert sorted(called) == sorted(made)
+    called = [(e.turn_id, astuple(e.tool_call)) for e in events if isinstance(e, ToolCalled)]
+    made = [(e.turn_id, astuple(call)) for e in completed for call in e.turn.tool_calls]
+    assert sorted(called, key=str) == sorted(made, key=str)
